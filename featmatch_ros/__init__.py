@@ -1,0 +1,13 @@
+"""SuperPoint and LightGlue for real-time visual odometry. Imports neither ROS nor PyTorch."""
+
+import pkgutil
+
+# Run from a checkout, the generated `featmatch_ros.msg` lies in another folder of the same name.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError
+from featmatch_ros.frontend.matcher import Matcher
+from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.settings import Settings
+
+__version__ = "0.1.0"

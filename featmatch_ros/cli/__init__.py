@@ -1,0 +1,1 @@
+"""The `featmatch` command, a file per subcommand."""

@@ -1,0 +1,1 @@
+"""Matching, tracking and odometry: NumPy in, NumPy out."""

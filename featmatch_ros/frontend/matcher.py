@@ -1,0 +1,50 @@
+"""`Matcher`: two images, or a stream of them, in; matches out."""
+
+from typing import Any
+
+import numpy as np
+
+from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.networks import NetworkUser, View
+from featmatch_ros.frontend.results import Features, Matches
+
+
+class Matcher(NetworkUser):
+    """Takes the fields of `Settings` as keywords. Colour images are BGR, as OpenCV reads them.
+
+    with Matcher(model="builtin") as matcher:
+        result = matcher.match(image0, image1)
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._views = [self._networks.new_view(self._mask) for _ in range(3)]
+        self._previous: View | None = None
+
+    def _spare(self) -> list[View]:
+        return [view for view in self._views if view is not self._previous]
+
+    def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
+        view = self._spare()[0]
+        self._networks.extract(view, to_grey(image))
+        return self._networks.features(view, descriptors)
+
+    def match(self, image0: np.ndarray, image1: np.ndarray, descriptors: bool = False) -> Matches:
+        """Match two images of any sizes. The stream of `push` is left as it is."""
+        first, second, *_ = self._spare()
+        self._networks.extract(first, to_grey(image0))
+        self._networks.extract(second, to_grey(image1))
+        return self._networks.match(first, second, descriptors)
+
+    def push(self, image: np.ndarray, descriptors: bool = False) -> Matches:
+        """Match against the image pushed before. A change of size starts a new stream."""
+        previous, current = self._previous, self._spare()[0]
+        self._networks.extract(current, to_grey(image))
+        self._previous = current
+        if previous is None or previous.size != current.size:
+            return Matches.none(self._networks.features(current, descriptors))
+        return self._networks.match(previous, current, descriptors)
+
+    def reset(self) -> None:
+        """Forget the image pushed before."""
+        self._previous = None

@@ -1,0 +1,1 @@
+"""Image encodings, recordings, calibration files, result files and drawing."""

@@ -1,0 +1,1 @@
+"""Checkpoints to ONNX graphs, a file per network."""

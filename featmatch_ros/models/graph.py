@@ -1,0 +1,184 @@
+"""A thin layer over `onnx.helper`, so that a network reads like its equations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET = 17
+IR_VERSION = 8
+
+Weights = dict[str, np.ndarray]
+Dims = Sequence[int | str]
+
+
+def _onnx_type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+class Graph:
+    """A graph being written. `real` is the type of weights and activations."""
+
+    def __init__(self, name: str, half: bool) -> None:
+        self.real = np.float16 if half else np.float32
+        self._proto = helper.make_graph([], name, [], [])
+
+    def input(self, name: str, dtype: Any, shape: Dims) -> Tensor:
+        self._proto.input.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
+        return Tensor(self, name, dtype)
+
+    def output(self, name: str, value: Tensor, shape: Dims) -> None:
+        self._proto.node.append(helper.make_node("Identity", [value.name], [name], name))
+        info = helper.make_tensor_value_info(name, _onnx_type(value.dtype), shape)
+        self._proto.output.append(info)
+
+    def constant(self, value: Any, dtype: Any) -> Tensor:
+        name = f"constant{len(self._proto.initializer)}"
+        self._proto.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        return Tensor(self, name, dtype)
+
+    def op(self, kind: str, *inputs: Tensor | None, dtype: Any, **attributes: Any) -> Tensor:
+        name = f"{kind}{len(self._proto.node)}"
+        names = [tensor.name if tensor else "" for tensor in inputs]
+        self._proto.node.append(helper.make_node(kind, names, [name], name, **attributes))
+        return Tensor(self, name, dtype)
+
+    def model(self) -> onnx.ModelProto:
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            self._proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="featmatch_ros"
+        )
+
+
+class Tensor:
+    """A value in a graph. Numbers and arrays that meet it become constants of its type."""
+
+    def __init__(self, graph: Graph, name: str, dtype: Any) -> None:
+        self.graph, self.name, self.dtype = graph, name, dtype
+
+    def op(self, kind: str, *others: Any, dtype: Any = None, **attributes: Any) -> Tensor:
+        inputs = [
+            x if x is None or isinstance(x, Tensor) else self.graph.constant(x, self.dtype)
+            for x in others
+        ]
+        return self.graph.op(kind, self, *inputs, dtype=dtype or self.dtype, **attributes)
+
+    def _ints(self, values: Any) -> Tensor:
+        return self.graph.constant(values, np.int64)
+
+    def __add__(self, other: Any) -> Tensor:
+        return self.op("Add", other)
+
+    def __sub__(self, other: Any) -> Tensor:
+        return self.op("Sub", other)
+
+    def __mul__(self, other: Any) -> Tensor:
+        return self.op("Mul", other)
+
+    def __truediv__(self, other: Any) -> Tensor:
+        return self.op("Div", other)
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return self.op("MatMul", other)
+
+    def __neg__(self) -> Tensor:
+        return self.op("Neg")
+
+    def cast(self, dtype: Any) -> Tensor:
+        return self if dtype == self.dtype else self.op("Cast", dtype=dtype, to=_onnx_type(dtype))
+
+    def clip(self, low: Any, high: Any) -> Tensor:
+        return self.op("Max", low).op("Min", high)
+
+    def compare(self, kind: str, other: Any) -> Tensor:
+        """1 where the comparison holds and 0 elsewhere, in this tensor's type."""
+        return self.op(kind, other, dtype=np.bool_).cast(self.dtype)
+
+    def reshape(self, *shape: int) -> Tensor:
+        """0 keeps that axis as it is; -1 takes the rest."""
+        return self.op("Reshape", self._ints(shape))
+
+    def transpose(self, *order: int) -> Tensor:
+        return self.op("Transpose", perm=order)
+
+    def unsqueeze(self, *axes: int) -> Tensor:
+        return self.op("Unsqueeze", self._ints(axes))
+
+    def slice(self, axis: int, start: int, stop: int) -> Tensor:
+        return self.op("Slice", self._ints([start]), self._ints([stop]), self._ints([axis]))
+
+    def at(self, axis: int, index: int) -> Tensor:
+        """One entry along an axis, without that axis."""
+        return self.op("Gather", self._ints(index), axis=axis)
+
+    def concat(self, *others: Tensor, axis: int) -> Tensor:
+        return self.op("Concat", *others, axis=axis)
+
+    def sum(self, *axes: int, keep: bool = False) -> Tensor:
+        return self.op("ReduceSum", self._ints(axes), keepdims=int(keep))
+
+    def max(self, axis: int, keep: bool = False) -> Tensor:
+        return self.op("ReduceMax", axes=[axis], keepdims=int(keep))
+
+    def shape(self) -> Tensor:
+        return self.op("Shape", dtype=np.int64)
+
+    def size(self, axis: int) -> Tensor:
+        """The length of an axis, as a float32 scalar."""
+        return self.shape().at(0, axis).cast(np.float32)
+
+    def positions(self, axis: int) -> Tensor:
+        """0, 1, ... along an axis, as a float32 vector."""
+        stop = self.shape().at(0, axis)
+        return self._ints(0).op("Range", stop, 1).cast(np.float32)
+
+    def linear(self, weight: np.ndarray, bias: np.ndarray) -> Tensor:
+        """x W^T + b, with W as PyTorch stores it: [out, in]."""
+        return self @ weight.T + bias
+
+    def conv(self, weight: np.ndarray, bias: np.ndarray | None = None) -> Tensor:
+        """A convolution that keeps the size."""
+        constants = [weight] if bias is None else [weight, bias]
+        return self.op("Conv", *constants, pads=[weight.shape[-1] // 2] * 4)
+
+    def normalised(self, axis: int) -> Tensor:
+        """Unit length along an axis. In FP32, since the squares overflow FP16."""
+        x = self.cast(np.float32)
+        return x / (x * x).sum(axis, keep=True).op("Sqrt").op("Max", 1e-12)
+
+
+def corners(x: Tensor, y: Tensor, width: Tensor, height: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """The four (x, y, weight) of bilinear sampling. A corner outside the map weighs nothing."""
+
+    def neighbours(position: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
+        low = position.op("Floor")
+        pairs = []
+        for pixel, weight in ((low, low + 1 - position), (low + 1, position - low)):
+            inside = pixel.clip(0, size - 1)
+            pairs.append((inside, weight * inside.compare("Equal", pixel)))
+        return pairs
+
+    columns, rows = neighbours(x, width), neighbours(y, height)
+    return [(cx, cy, wx * wy) for cx, wx in columns for cy, wy in rows]
+
+
+def pixel(features: Tensor, channels: int, x: Tensor, y: Tensor) -> Tensor:
+    """features [1, h, w, C] at whole positions x, y [...] inside it -> float32 [..., C]."""
+    index = y.cast(np.int32) * features.size(2).cast(np.int32) + x.cast(np.int32)
+    return features.reshape(-1, channels).op("Gather", index, axis=0).cast(np.float32)
+
+
+def bilinear(features: Tensor, channels: int, x: Tensor, y: Tensor) -> Tensor:
+    """features [1, h, w, C] at x, y [...] -> float32 [..., C].
+
+    Written with Gather: GridSample would need the positions in FP16 whenever the map is.
+    """
+    first, *rest = (
+        pixel(features, channels, cx, cy) * weight.unsqueeze(-1)
+        for cx, cy, weight in corners(x, y, features.size(2), features.size(1))
+    )
+    return sum(rest, first)

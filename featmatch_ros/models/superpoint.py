@@ -1,0 +1,90 @@
+"""SuperPoint (arXiv 1712.07629), at whatever widths the checkpoint has."""
+
+import re
+
+import numpy as np
+import onnx
+
+from featmatch_ros.models.checkpoint import layer_shapes, require, rows
+from featmatch_ros.models.extractor import Detection, Extractor, Refinement
+from featmatch_ros.models.graph import Graph, Tensor, Weights, bilinear
+
+CELL = 8
+CELL_CENTRE = (CELL - 1) / 2
+ENCODER = [f"conv{level}{half}" for level in "1234" for half in "ab"]
+
+
+def _own_name(name: str) -> str:
+    """Hugging Face's name for a tensor -> the authors'."""
+    name = name.removeprefix("keypoint_detector.")
+    name = re.sub(r"encoder\.conv_blocks\.(\d)\.conv_", lambda m: f"conv{int(m[1]) + 1}", name)
+    name = name.replace("keypoint_decoder.conv_score_", "convP")
+    return name.replace("descriptor_decoder.conv_descriptor_", "convD")
+
+
+class SuperPoint(Extractor):
+    detection = Detection(radius=4, border=4, threshold=0.0005)
+
+    def __init__(self, weights: Weights) -> None:
+        # Hugging Face keeps the extractor and the matcher in one file.
+        nested = {k: v for k, v in weights.items() if k.startswith("keypoint_detector.")}
+        self._weights = w = {_own_name(k): v for k, v in (nested or weights).items()}
+        shapes, width = dict[str, tuple[int, ...]](), 1
+        for name in ENCODER:
+            shapes |= layer_shapes(name, rows(w, f"{name}.weight"), width, 3, 3)
+            width = rows(w, f"{name}.weight")
+        self.descriptor_size = rows(w, "convDb.weight")
+        for head, outputs in (("convP", CELL * CELL + 1), ("convD", self.descriptor_size)):
+            hidden = rows(w, f"{head}a.weight")
+            shapes |= layer_shapes(f"{head}a", hidden, width, 3, 3)
+            shapes |= layer_shapes(f"{head}b", outputs, hidden, 1, 1)
+        require(w, shapes)
+
+    def _conv(self, x: Tensor, name: str) -> Tensor:
+        return x.conv(self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+
+    def _head(self, x: Tensor, name: str) -> Tensor:
+        return self._conv(self._conv(x, f"{name}a").op("Relu"), f"{name}b")
+
+    def dense(self, half: bool) -> onnx.ModelProto:
+        g = Graph("superpoint_dense", half)
+        x = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real)
+        for name in ENCODER:
+            x = self._conv(x, name).op("Relu")
+            if name in ("conv1b", "conv2b", "conv3b"):
+                x = x.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
+        cells = self._head(x, "convP").cast(np.float32).op("Softmax", axis=1)
+        scores = cells.slice(1, 0, CELL * CELL).op("DepthToSpace", blocksize=CELL)
+        g.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
+        features = self._head(x, "convD").transpose(0, 2, 3, 1).normalised(3).cast(g.real)
+        g.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
+        return g.model()
+
+    def describe(self, half: bool) -> onnx.ModelProto:
+        return sampling_graph(self.descriptor_size, half, centred=False)
+
+
+class SlimSuperPoint(SuperPoint):
+    """The built-in extractor, trained to give sub-pixel positions and centred descriptor cells."""
+
+    detection = Detection(radius=2, border=4, threshold=0.005, refinement=Refinement.CENTROID)
+
+    def describe(self, half: bool) -> onnx.ModelProto:
+        return sampling_graph(self.descriptor_size, half, centred=True)
+
+
+def sampling_graph(size: int, half: bool, centred: bool) -> onnx.ModelProto:
+    """Unit `features` [1, H/8, W/8, size] sampled at `keypoints`, and made unit again."""
+    g = Graph("superpoint_describe", half)
+    features = g.input("features", g.real, [1, "H/8", "W/8", size])
+    keypoints = g.input("keypoints", np.float32, ["K", 2])
+
+    def in_cells(pixels: Tensor, cells: Tensor) -> Tensor:
+        if centred:
+            return (pixels - CELL_CENTRE) / CELL
+        # The authors' mapping, which puts the last pixel on the last cell's centre.
+        return (pixels - CELL_CENTRE) * (cells - 1) / (cells * CELL - CELL_CENTRE - 1)
+
+    x, y = in_cells(keypoints.at(1, 0), features.size(2)), in_cells(keypoints.at(1, 1), features.size(1))
+    g.output("descriptors", bilinear(features, size, x, y).normalised(1).cast(g.real), ["K", size])
+    return g.model()

@@ -1,0 +1,130 @@
+"""The table of models, and which files a set of options stands for."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.files import read_bytes, sha256
+from featmatch_ros.models import official
+from featmatch_ros.models.aliked import Aliked
+from featmatch_ros.models.checkpoint import MAX_BYTES, read_checkpoint
+from featmatch_ros.models.extractor import Extractor
+from featmatch_ros.models.graph import Weights
+from featmatch_ros.models.lightglue_weights import LightGlueWeights, load_lightglue
+from featmatch_ros.models.official import Official
+from featmatch_ros.models.superpoint import SlimSuperPoint, SuperPoint
+from featmatch_ros.settings import Settings
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parents[1]
+# Installing puts the built-in model inside the package; a checkout has it beside the builder.
+BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.parent / "engines/builtin"
+
+
+@dataclass(frozen=True)
+class Row:
+    network: type[Extractor]
+    extractor: Official | Path
+    matcher: Official | Path
+
+
+MODELS = {
+    "superpoint": Row(SuperPoint, official.SUPERPOINT, official.SUPERPOINT_LIGHTGLUE),
+    "aliked": Row(Aliked, official.ALIKED, official.ALIKED_LIGHTGLUE),
+    "builtin": Row(SlimSuperPoint, BUILTIN / "extractor.safetensors", BUILTIN / "matcher.safetensors"),
+}
+
+
+def _sources(name: str, settings: Settings) -> list[Official | Path]:
+    """The extractor's file and the matcher's. The user's own replace the table's."""
+    row = MODELS[name]
+    extractor = settings.extractor_onnx or settings.extractor_weights
+    matcher = settings.matcher_onnx or settings.matcher_weights
+    return [
+        Path(own).expanduser() if own else usual
+        for own, usual in ((extractor, row.extractor), (matcher, row.matcher))
+    ]
+
+
+def choose_model(settings: Settings) -> tuple[str, str]:
+    """The model's name, and why."""
+    official.folders(settings.weights)
+    if settings.model != "auto":
+        return settings.model, "as asked"
+    sources = _sources("superpoint", settings)
+    if any(isinstance(source, Path) for source in sources):
+        return "superpoint", "the default for files of your own; choose another with the model option"
+    for source in sources:
+        assert isinstance(source, Official)
+        path = official.find(source, settings.weights)
+        if path is None or not official.is_intact(source, path):
+            return "builtin", (
+                f"the official {source.name} is not on this machine. For SuperPoint "
+                "(non-commercial) run: featmatch build --model superpoint"
+            )
+    return "superpoint", "its official weights are on this machine"
+
+
+def download_model(settings: Settings) -> None:
+    """Bring the official checkpoints that these options need into the cache."""
+    for source in _sources(choose_model(settings)[0], settings):
+        if isinstance(source, Official):
+            official.download(source, settings.weights)
+
+
+class Model:
+    """An extractor and a matcher, found on disk. Each is read when first asked for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.name, reason = choose_model(settings)
+        log.info("model %s: %s", self.name, reason)
+        self.extractor_path, self.matcher_path = (
+            self._locate(source, settings.weights) for source in _sources(self.name, settings)
+        )
+
+    def _locate(self, source: Official | Path, weights: str) -> Path:
+        if isinstance(source, Path):
+            return source
+        path = official.find(source, weights)
+        if path is None:
+            searched = " or ".join(map(str, official.folders(weights)))
+            raise InputError(
+                f"{source.name} is not in {searched}. To download it, run: "
+                f"featmatch build --model {self.name}"
+            )
+        if not official.is_intact(source, path):
+            raise InputError(
+                f"{path} is not the official {source.name}: its SHA-256 differs. Delete it and run "
+                f"`featmatch build --model {self.name}`, or pass a checkpoint of your own as "
+                "--extractor-weights or --matcher-weights"
+            )
+        return path
+
+    def _load(self, path: Path, role: str, load: Callable[[Weights], T]) -> T:
+        weights = read_checkpoint(path)
+        try:
+            return load(weights)
+        except InputError as error:
+            raise InputError(f"{path} is not {role} for model {self.name}: {error}") from error
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        return self._load(self.extractor_path, "an extractor", MODELS[self.name].network)
+
+    @cached_property
+    def matcher(self) -> LightGlueWeights:
+        return self._load(self.matcher_path, "a matcher", load_lightglue)
+
+    @cached_property
+    def extractor_hash(self) -> str:
+        return sha256(read_bytes(self.extractor_path, MAX_BYTES))
+
+    @cached_property
+    def matcher_hash(self) -> str:
+        return sha256(read_bytes(self.matcher_path, MAX_BYTES))

@@ -1,0 +1,1 @@
+"""Nodes, parameters and message conversion. The only package that imports rclpy."""

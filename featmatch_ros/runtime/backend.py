@@ -1,0 +1,116 @@
+"""Chooses the back end, and opens a pipeline on it."""
+
+import logging
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.files import locked, write_bytes
+from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime import cuda, kernels, trt
+from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.runtime.gpu import GpuPipeline
+from featmatch_ros.runtime.host import HostPipeline, OpenSession, OwnExtractor, OwnMatcher
+from featmatch_ros.runtime.host_foreign import OnnxExtractor, OnnxMatcher
+from featmatch_ros.runtime.parts import Part
+from featmatch_ros.runtime.pipeline import Pipeline
+from featmatch_ros.runtime.selfcheck import self_check
+from featmatch_ros.runtime.store import EngineStore, engine_folder, path_of
+from featmatch_ros.runtime.trt_session import TrtSession
+from featmatch_ros.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class Opened(NamedTuple):
+    pipeline: Pipeline
+    model: str
+    settings: Settings  # with the preset filled in
+
+
+def choose_backend(settings: Settings) -> tuple[str, str]:
+    """The back end's name, and why."""
+    if settings.backend == "cpu":
+        return "cpu", "as asked"
+    try:
+        gpu, _ = cuda.describe_gpu(settings.device)
+        found = f"{trt.version()} on {gpu}"
+        kernels.nvrtc()
+    except InputError as error:
+        if settings.backend == "tensorrt":
+            raise InputError(f"backend tensorrt cannot run: {error}. See `featmatch doctor`") from error
+        return "cpu", f"{error}. See `featmatch doctor`"
+    return "tensorrt", found
+
+
+def _require_same_size(model: Model, given: int, taken: int) -> None:
+    if given != taken:
+        raise InputError(
+            f"{model.extractor_path} gives descriptors of {given} numbers, but {model.matcher_path} takes {taken}"
+        )
+
+
+def host_pipeline(backend: str, model: Model, settings: Settings, open_session: OpenSession, owned: ExitStack) -> HostPipeline:
+    extractor = (OnnxExtractor if settings.extractor_onnx else OwnExtractor)(model, settings, open_session)
+    matcher = (OnnxMatcher if settings.matcher_onnx else OwnMatcher)(model, settings, open_session)
+    _require_same_size(model, extractor.descriptor_size, matcher.descriptor_size)
+    return HostPipeline(backend, extractor, matcher, owned)
+
+
+def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipeline:
+    sessions = ExitStack()
+
+    def open_session(part: Part) -> CpuSession:
+        graph = part.graph(False)
+        if export:
+            write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
+        return sessions.enter_context(closing(CpuSession(graph)))
+
+    return host_pipeline("cpu", model, settings, open_session, sessions)
+
+
+def _build_cpu(model: Model, settings: Settings) -> Pipeline:
+    with locked(engine_folder()):
+        pipeline = _open_cpu(model, settings, export=True)
+    log.info("self-check: %s", self_check(pipeline, None, settings.max_side))
+    return pipeline
+
+
+def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
+    pipeline: Pipeline
+    with ExitStack() as on_failure, locked(engine_folder()):
+        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))))
+        if settings.extractor_onnx or settings.matcher_onnx:
+            owned = ExitStack()
+            owned.callback(store.device.close)
+            pipeline = host_pipeline("tensorrt", model, settings, lambda part: TrtSession(store.engine(part)), owned)
+        else:
+            _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)
+            pipeline = GpuPipeline(model, settings, store)
+        if check or store.unchecked:
+            with closing(_open_cpu(model, settings)) as reference:
+                report = self_check(pipeline, reference, settings.max_side)
+            log.info("self-check: %s", report)
+            store.approve(report)
+        store.save_kernels()
+        on_failure.pop_all()
+    return pipeline
+
+
+def open_pipeline(settings: Settings, build: bool = False) -> Opened:
+    """Load the networks, building whatever is missing. `build` also forces the self-check."""
+    model = Model(settings)
+    backend, reason = choose_backend(settings)
+    log.info("backend %s: %s", backend, reason)
+    settings = settings.with_preset(on_gpu=backend == "tensorrt")
+    if backend == "tensorrt":
+        pipeline = _open_tensorrt(model, settings, build)
+    else:
+        pipeline = _build_cpu(model, settings) if build else _open_cpu(model, settings)
+    try:
+        if settings.image_width:
+            pipeline.warm(settings.image_width, settings.image_height)
+    except BaseException:
+        pipeline.close()
+        raise
+    return Opened(pipeline, model.name, settings)

@@ -1,0 +1,43 @@
+"""One graph on ONNX Runtime."""
+
+import os
+
+import numpy as np
+import onnx
+
+from featmatch_ros.errors import BackendError, InputError
+
+
+class CpuSession:
+    def __init__(self, model: onnx.ModelProto) -> None:
+        import onnxruntime  # slow to import, and a warm TensorRT start never needs it
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # errors reach us as exceptions
+        # Its default counts the machine's cores, not the ones that this process may use.
+        options.intra_op_num_threads = min(8, len(os.sched_getaffinity(0)))
+        # Several sessions take turns; an idle one that spins would steal the others' cores.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self._name = model.graph.name
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # its exceptions share no narrower base
+            raise InputError(f"ONNX Runtime cannot load graph {self._name}: {error}") from error
+        types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+        self._inputs = {
+            value.name: onnx.helper.tensor_dtype_to_np_dtype(types[value.name])
+            for value in self._session.get_inputs()
+        }
+        self._outputs = [value.name for value in self._session.get_outputs()]
+
+    def __call__(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        inputs = {name: np.ascontiguousarray(tensors[name], dtype) for name, dtype in self._inputs.items()}
+        try:
+            return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        except Exception as error:
+            raise BackendError(f"ONNX Runtime failed in graph {self._name}: {error}") from error
+
+    def close(self) -> None:
+        del self._session

@@ -1,0 +1,132 @@
+"""The CUDA driver through cuda-python: every return code checked, every resource with one owner."""
+
+import ctypes
+import functools
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+
+from featmatch_ros.errors import BackendError, ContextLostError, InputError
+
+
+@functools.cache
+def driver() -> Any:
+    """The initialised driver API, or an error that names the missing piece."""
+    try:
+        from cuda.bindings import driver as api
+    except ImportError as error:
+        raise InputError("cuda-python 12.6.2 or newer is not installed") from error
+    try:
+        (status,) = api.cuInit(0)
+    except (RuntimeError, OSError) as error:
+        raise InputError("no NVIDIA driver was found (libcuda.so.1)") from error
+    if status:
+        raise InputError(f"the NVIDIA driver has no GPU to offer: {status.name}")
+    return api
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """One driver function, with its status checked. Gives its result, if it has one."""
+    status, *results = getattr(driver(), name)(*arguments)
+    if status:
+        raise failure(f"{name} failed with {status.name}")
+    return results[0] if results else None
+
+
+def failure(message: str) -> BackendError:
+    """The error for a failed call. After some, such as a bad address, every later call fails too."""
+    (status,) = driver().cuCtxSynchronize()
+    if status and status.name not in ("CUDA_ERROR_INVALID_CONTEXT", "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"):
+        return ContextLostError(f"{message}, and the CUDA context is lost ({status.name})")
+    return BackendError(message)
+
+
+def describe_gpu(index: int) -> tuple[str, int]:
+    """A GPU's name and its compute capability, such as 87 for 8.7."""
+    if index >= (count := call("cuDeviceGetCount")):
+        raise InputError(f"device is {index}, but this machine has {count} GPU(s)")
+    handle, attributes = call("cuDeviceGet", index), driver().CUdevice_attribute
+    major, minor = (
+        call("cuDeviceGetAttribute", getattr(attributes, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"), handle)
+        for part in ("MAJOR", "MINOR")
+    )
+    return call("cuDeviceGetName", 256, handle).split(b"\0")[0].decode(), 10 * major + minor
+
+
+class Arena(ExitStack):
+    """Owns CUDA memory, modules and graphs, and frees them in reverse order when closed."""
+
+    def own(self, handle: Any, release: str) -> Any:
+        # Unchecked on purpose: after a lost context every release fails, and all must be tried.
+        self.callback(getattr(driver(), release), handle)
+        return handle
+
+    def device_memory(self, size: int) -> int:
+        return int(self.own(call("cuMemAlloc", max(size, 1)), "cuMemFree"))
+
+    def pinned_memory(self, size: int) -> np.ndarray:
+        """uint8 host memory that kernels and copies reach at the same address."""
+        flags = driver().CU_MEMHOSTALLOC_DEVICEMAP
+        address = int(self.own(call("cuMemHostAlloc", size, flags), "cuMemFreeHost"))
+        memory = np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8)
+        memory[:] = 0
+        return memory
+
+
+class Device:
+    """One GPU's primary context, which TensorRT shares, and a stream of our own on it."""
+
+    def __init__(self, index: int) -> None:
+        self.name, self.capability = describe_gpu(index)
+        handle = call("cuDeviceGet", index)
+        with Arena() as arena:
+            self._context = call("cuDevicePrimaryCtxRetain", handle)
+            arena.own(handle, "cuDevicePrimaryCtxRelease")
+            self.enter()
+            flags = int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
+            self.stream = arena.own(call("cuStreamCreate", flags), "cuStreamDestroy")
+            self.arena = arena.pop_all()
+
+    def enter(self) -> None:
+        """Make this GPU the calling thread's."""
+        call("cuCtxSetCurrent", self._context)
+
+    def wait(self) -> None:
+        call("cuStreamSynchronize", self.stream)
+
+    def upload(self, target: int, source: np.ndarray) -> None:
+        call("cuMemcpyHtoDAsync", target, source.ctypes.data, source.nbytes, self.stream)
+
+    def download(self, target: np.ndarray, source: int) -> None:
+        call("cuMemcpyDtoHAsync", target.ctypes.data, source, target.nbytes, self.stream)
+
+    def clear(self, target: int, size: int) -> None:
+        call("cuMemsetD8Async", target, 0, size, self.stream)
+
+    def launch(self, kernel: Any, blocks: tuple[int, int], threads: int, *arguments: int) -> None:
+        """Every argument, pointer or not, travels as 64 bits; `kernels.cu` declares them so."""
+        values = (arguments, (ctypes.c_longlong,) * len(arguments))
+        call("cuLaunchKernel", kernel, *blocks, 1, threads, 1, 1, 0, self.stream, values, 0)
+
+    def capture(self, arena: Arena, enqueue: Callable[[], None]) -> Callable[[], None]:
+        """Run `enqueue` once, so that everything lazy is done, then record it as a CUDA graph."""
+        enqueue()
+        self.wait()
+        mode = driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        call("cuStreamBeginCapture", self.stream, mode)
+        try:
+            enqueue()
+        except BaseException:
+            driver().cuStreamEndCapture(self.stream)
+            raise
+        graph = arena.own(call("cuStreamEndCapture", self.stream), "cuGraphDestroy")
+        ready = arena.own(call("cuGraphInstantiate", graph, 0), "cuGraphExecDestroy")
+        call("cuGraphUpload", ready, self.stream)
+        return functools.partial(call, "cuGraphLaunch", ready, self.stream)
+
+    def close(self) -> None:
+        driver().cuCtxSetCurrent(self._context)
+        driver().cuStreamSynchronize(self.stream)
+        self.arena.close()

@@ -1,0 +1,130 @@
+"""A loaded TensorRT engine and its execution contexts, with tensors bound by name."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from featmatch_ros.errors import BackendError
+from featmatch_ros.runtime import trt
+from featmatch_ros.runtime.cuda import Arena, Device, failure
+from featmatch_ros.runtime.parts import Shape
+
+
+def _require(succeeded: Any, what: str) -> Any:
+    if not succeeded:
+        raise failure(f"TensorRT could not {what}: {trt.recent_errors()}")
+    return succeeded
+
+
+def check_shapes(name: str, limits: Mapping[str, list[Shape]], shapes: Mapping[str, Shape]) -> None:
+    """Refuse an input whose shape is unset or outside its (smallest, usual, largest)."""
+    for tensor, (smallest, _, largest) in limits.items():
+        if tensor not in shapes:
+            raise BackendError(f"engine {name}: the shape of input {tensor} is not set")
+        shape = shapes[tensor]
+        if len(shape) != len(largest) or not all(
+            low <= n <= high for low, n, high in zip(smallest, shape, largest, strict=True)
+        ):
+            raise BackendError(
+                f"engine {name}: input {tensor} has shape {shape}, outside its profile {smallest} to {largest}"
+            )
+
+
+class Engine:
+    """Owned by the device's arena. `kernels` is what `compiled_kernels` gave in an earlier run."""
+
+    def __init__(self, device: Device, name: str, plan: bytes, kernels: bytes, resident: bool) -> None:
+        api = trt.tensorrt()
+        self.device, self.name = device, name
+        self._config = self._cache = None
+        self._runtime = api.Runtime(trt.logger())
+        self.handle = self._runtime.deserialize_cuda_engine(plan)
+        device.arena.callback(self._release)
+        _require(self.handle is not None, f"load engine {name}")
+        names = [self.handle.get_tensor_name(i) for i in range(self.handle.num_io_tensors)]
+        self.inputs = [n for n in names if self.handle.get_tensor_mode(n) == api.TensorIOMode.INPUT]
+        self.outputs = [n for n in names if n not in self.inputs]
+        self.dtypes = {n: np.dtype(api.nptype(self.handle.get_tensor_dtype(n))) for n in names}
+
+        strategies = api.ExecutionContextAllocationStrategy
+        self._allocation = strategies.USER_MANAGED if resident else strategies.STATIC
+        if trt.is_rtx(api):
+            self._config = config = self.handle.create_runtime_config()
+            config.set_execution_context_allocation_strategy(self._allocation)
+            if resident:  # else a CUDA graph would freeze in the slow kernels that run meanwhile
+                eager = api.DynamicShapesKernelSpecializationStrategy.EAGER
+                config.dynamic_shapes_kernel_specialization_strategy = eager
+            self._cache = cache = config.create_runtime_cache()
+            if kernels and not cache.deserialize(kernels):
+                cache.reset()
+            _require(config.set_runtime_cache(cache), "take its runtime cache")
+
+    def new_context(self) -> Any:
+        context = self.handle.create_execution_context(self._config or self._allocation)
+        return _require(context, f"make a context for engine {self.name}")
+
+    def limits(self, profile: int) -> dict[str, list[Shape]]:
+        return {n: [tuple(s) for s in self.handle.get_tensor_profile_shape(n, profile)] for n in self.inputs}
+
+    def compiled_kernels(self) -> bytes:
+        """What TensorRT-RTX has compiled for the shapes seen so far. Nothing for classic TensorRT."""
+        return bytes(self._cache.serialize()) if self._cache else b""
+
+    def _release(self) -> None:
+        self._config = None
+        self._cache = None
+        self.handle = None
+        self._runtime = None
+
+
+class Context:
+    """An engine at one set of input shapes. None exists without them, so none can run unset."""
+
+    def __init__(self, engine: Engine, arena: Arena, shapes: Mapping[str, Shape], profile: int = 0) -> None:
+        self.engine, self._stream = engine, int(engine.device.stream)
+        self._limits = engine.limits(profile)
+        check_shapes(engine.name, self._limits, shapes)
+        self.handle = engine.new_context()
+        arena.callback(setattr, self, "handle", None)
+        if profile:
+            _require(self.handle.set_optimization_profile_async(profile, self._stream), "set a profile")
+        self.set_shapes(shapes)
+
+    def set_shapes(self, shapes: Mapping[str, Shape]) -> None:
+        check_shapes(self.engine.name, self._limits, shapes)
+        for name in self.engine.inputs:
+            _require(self.handle.set_input_shape(name, shapes[name]), f"take shape {shapes[name]} for {name}")
+
+    def shape(self, name: str) -> Shape:
+        return tuple(self.handle.get_tensor_shape(name))
+
+    def bytes_of(self, name: str) -> int:
+        return math.prod(self.shape(name)) * self.engine.dtypes[name].itemsize
+
+    def set_address(self, name: str, address: int) -> None:
+        _require(self.handle.set_tensor_address(name, address), f"bind tensor {name}")
+
+    def enqueue(self) -> None:
+        _require(self.handle.execute_async_v3(self._stream), f"run engine {self.engine.name}")
+
+
+def bind(contexts: list[Context], arena: Arena, given: Mapping[str, int]) -> dict[str, int]:
+    """Memory for contexts that run one after another: a buffer per tensor name, and one scratch."""
+    sizes: dict[str, int] = {}
+    for context in contexts:
+        for name in context.engine.dtypes.keys() - given.keys():
+            sizes[name] = max(sizes.get(name, 0), context.bytes_of(name))
+    addresses = {name: arena.device_memory(size) for name, size in sizes.items()}
+    for name, size in sizes.items():
+        contexts[0].engine.device.clear(addresses[name], size)
+    addresses |= given
+
+    scratch_size = max(context.handle.update_device_memory_size_for_shapes() for context in contexts)
+    scratch = arena.device_memory(scratch_size)
+    for context in contexts:
+        context.handle.set_device_memory(scratch, scratch_size)
+        for name in context.engine.dtypes:
+            context.set_address(name, addresses[name])
+    return addresses

@@ -1,0 +1,94 @@
+"""The TensorRT pipeline for our own graphs. Descriptors never leave the GPU unless asked for."""
+
+import numpy as np
+
+from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime.gpu_extractor import GpuExtractor
+from featmatch_ros.runtime.gpu_matcher import GpuMatcher
+from featmatch_ros.runtime.gpu_slot import GpuSlot
+from featmatch_ros.runtime.kernels import definitions, load_kernels
+from featmatch_ros.runtime.parts import buckets, extractor_parts, matcher_parts
+from featmatch_ros.runtime.pipeline import Assignment, Pipeline
+from featmatch_ros.runtime.store import EngineStore
+from featmatch_ros.settings import Settings
+
+
+class GpuPipeline(Pipeline):
+    """Takes over the store's device, and closes it."""
+
+    backend = "tensorrt"
+
+    def __init__(self, model: Model, settings: Settings, store: EngineStore) -> None:
+        self._store, self._device = store, store.device
+        sizes = buckets(settings.max_keypoints)
+        self._room, self._descriptor_size = sizes[-1], model.extractor.descriptor_size
+        self._in_flight: GpuSlot | None = None
+
+        kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
+        parts = matcher_parts(model, settings)
+        dense, describe = map(store.engine, extractor_parts(model, settings))
+        self._extractor = GpuExtractor(dense, describe, kernels, self.new_slot(), model.extractor.detection, settings.max_side)
+        stages = {depth: store.engine(part) for depth, part in parts.stages.items()}
+        self._matcher = GpuMatcher(stages, store.engine(parts.assignment), kernels["stack"], sizes)
+
+    def _settle(self) -> None:
+        """Wait for the extraction in flight, if there is one."""
+        self._device.enter()
+        if self._in_flight:
+            self._device.wait()
+            self._in_flight = None
+
+    def new_slot(self, mask: np.ndarray | None = None) -> GpuSlot:
+        self._settle()
+        slot = GpuSlot(self._device.arena, self._room, self._descriptor_size)
+        if mask is not None:
+            slot.mask = mask.shape[1], mask.shape[0], self._device.arena.device_memory(mask.size)
+            self._device.upload(slot.mask[2], np.ascontiguousarray(mask))
+            self._device.wait()
+        return slot
+
+    def warm(self, width: int, height: int) -> None:
+        self._settle()
+        if not self._extractor.is_warm(width, height) and self._extractor.warm(width, height):
+            self._store.save_kernels()
+
+    def extract(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
+        height, width = grey.shape
+        self.warm(width, height)
+        if self._extractor.is_warm(width, height):
+            self._extractor.start(slot, grey, threshold)
+            self._in_flight = slot
+        else:
+            slot.count[0] = 0
+
+    def keypoints(self, slot: GpuSlot) -> tuple[np.ndarray, np.ndarray]:
+        if slot is self._in_flight:
+            self._settle()
+        count = slot.count.item()
+        return slot.fit.to_source(slot.keypoints[:count].copy()), slot.scores[:count].copy()
+
+    def descriptors(self, slot: GpuSlot) -> np.ndarray:
+        self._settle()
+        descriptors = np.empty((slot.count.item(), self._descriptor_size), np.float16)
+        if descriptors.size:
+            self._device.download(descriptors, slot.descriptors_address)
+            self._device.wait()
+        return descriptors.astype(np.float32)
+
+    def match(self, first: GpuSlot, second: GpuSlot) -> Assignment:
+        self._device.enter()
+        # If the side that we know already needs the largest bucket, the other's count cannot
+        # change that, and the matcher is queued behind the extractor without a wait.
+        counts = [slot.count.item() for slot in (first, second) if slot is not self._in_flight]
+        if not counts or not self._matcher.fills_top_bucket(max(counts)):
+            self._settle()
+            counts = [first.count.item(), second.count.item()]
+        layers = self._matcher.run(first, second, max(counts)) if min(counts) else 0
+        self._settle()
+        count = first.count.item()
+        if not count or not second.count.item():
+            return Assignment.none(count)
+        return Assignment(self._matcher.matches[:count].copy(), self._matcher.scores[:count].copy(), layers)
+
+    def close(self) -> None:
+        self._device.close()

@@ -1,0 +1,75 @@
+"""Checks a pipeline against FP32 and against a known shift.
+
+The pair is shifted and not square, because an identical pair still matches when keypoints are
+normalised wrongly, and a square one hides a swap of width and height.
+"""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.runtime.pipeline import Pipeline
+
+SIZE = (448, 320)
+SHIFT = (21, 10)
+MIN_AGREEMENT = 0.85
+MIN_CORRECT = 0.7
+
+
+class Outcome(NamedTuple):
+    keypoints0: np.ndarray
+    keypoints1: np.ndarray
+    pairs: np.ndarray  # [M, 4]: x0, y0, x1, y1
+
+
+def shifted_pair() -> tuple[np.ndarray, np.ndarray]:
+    """Two views of random shapes; whatever is at p in the first is at p - SHIFT in the second."""
+    random, (width, height), (dx, dy) = np.random.default_rng(7), SIZE, SHIFT
+    clouds = random.integers(60, 200, (12, 16), np.uint8)
+    canvas = cv2.resize(clouds, (width + dx, height + dy), interpolation=cv2.INTER_CUBIC)
+    for _ in range(260):
+        outline = random.uniform(0, canvas.shape[::-1]) + random.normal(0, 13, (4, 2))
+        cv2.fillPoly(canvas, [outline.astype(np.int32)], (int(random.integers(256)),), cv2.LINE_AA)
+    return canvas[:height, :width].copy(), canvas[dy:, dx:].copy()
+
+
+def agreement(a: np.ndarray, b: np.ndarray, tolerance: float = 0.5) -> float:
+    """The share of rows that have a twin in the other array, whichever way round is worse."""
+    if not len(a) or not len(b):
+        return float(len(a) == len(b))
+    close = np.ones((len(a), len(b)), bool)
+    for column_a, column_b in zip(a.T, b.T, strict=True):
+        close &= np.abs(column_a[:, None] - column_b) <= tolerance
+    return float(min(close.any(0).mean(), close.any(1).mean()))
+
+
+def _outcome(pipeline: Pipeline) -> Outcome:
+    slots = pipeline.new_slot(), pipeline.new_slot()
+    for slot, image in zip(slots, shifted_pair(), strict=True):
+        pipeline.extract(slot, image, -1)
+    matches, scores, _ = pipeline.match(*slots)
+    first, second = (pipeline.keypoints(slot)[0] for slot in slots)
+    kept = (matches >= 0) & (scores > 0.1)
+    return Outcome(first, second, np.hstack([first[kept], second[matches[kept]]]))
+
+
+def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) -> str:
+    """One line on how well the pipeline did. Raises if that is not well enough."""
+    ours = _outcome(pipeline)
+    pixel = max(1, max(SIZE) / max_side)
+    misses = np.linalg.norm(ours.pairs[:, :2] - ours.pairs[:, 2:] - SHIFT, axis=1)
+    correct = int((misses < 3 * pixel).sum())
+    report = f"{correct} of {len(misses)} matches follow the shift"
+    # A handful of keypoints proves little, and one of them is a large share.
+    slack = 3 / max(1, len(ours.keypoints0))
+    passed = correct >= MIN_CORRECT * len(misses) and (correct > 0 or 0 < len(ours.keypoints0) < 16)
+    if reference:
+        exact = _outcome(reference)
+        shares = [agreement(a, b, 0.5 * pixel) for a, b in zip(ours, exact, strict=True)]
+        report += f"; {min(shares[:2]):.1%} of keypoints and {shares[2]:.1%} of matches agree with FP32"
+        passed &= min(shares) >= MIN_AGREEMENT - slack
+    if not passed:
+        raise InputError(f"the self-check failed: {report}. Do the extractor and the matcher belong together?")
+    return report
