@@ -1,0 +1,73 @@
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(CHECKOUT / "test"))  # for `support`
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+os.environ.pop("FEATMATCH_WEIGHTS", None)
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        from featmatch_ros import Settings
+        from featmatch_ros.runtime.backend import choose_backend
+
+        backend, reason = choose_backend(Settings())
+        if backend != "tensorrt":
+            (pytest.fail if os.environ.get("FEATMATCH_REQUIRE_GPU") else pytest.skip)(f"no GPU: {reason}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Tests never touch the user's cache. FEATMATCH_TEST_HOME keeps engines between runs."""
+    os.environ["FEATMATCH_HOME"] = os.environ.get("FEATMATCH_TEST_HOME") or str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    """An empty cache."""
+    monkeypatch.setenv("FEATMATCH_HOME", str(tmp_path / "home"))
+    return tmp_path / "home"
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("tensorrt", marks=pytest.mark.gpu)])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def weights():
+    folder = Path(os.environ.get("FEATMATCH_TEST_WEIGHTS") or CHECKOUT / ".run/test-weights")
+    if not (folder / "superpoint_lightglue_standin.safetensors").is_file():
+        pytest.skip("no test checkpoints: run ./run test-weights")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def models(weights):
+    """The options that load each model."""
+    stand_in = weights / "superpoint_lightglue_standin.safetensors"
+    return {
+        "superpoint": {"model": "superpoint", "weights": weights, "matcher_weights": stand_in},
+        "aliked": {"model": "aliked", "weights": weights},
+        "builtin": {"model": "builtin"},
+    }
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Real recordings with ground truth, which cannot be shipped. docs/development.md has the layout."""
+    folder = Path(os.environ.get("FEATMATCH_DATA") or CHECKOUT.parent / "shared/data")
+    if not (folder / "sequences").is_dir():
+        pytest.skip("no real camera data: set FEATMATCH_DATA")
+    return folder

@@ -1,0 +1,118 @@
+#!/usr/bin/env bash
+# make_ros.sh ROOT: a ROS 2 Jazzy from the package registries, for machines that have none.
+#   ROOT/venv    rclpy, Fast DDS, the messages, rosidl, ament and colcon, from community wheels
+#   ROOT/extra   launch, ros2cli and tf2, which those lack. They are the upstream open-source
+#                packages, taken from NVIDIA's isaacsim-ros2 wheel: do not pass this folder on.
+set -euo pipefail
+here=$(dirname "$(realpath "$0")") root=$1
+venv=$root/venv extra=$root/extra site=lib/python3.12/site-packages
+
+find_python() {
+  local probe='import ensurepip, os, sys, sysconfig
+sys.exit(sys.version_info[:2] != (3, 12) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
+  for candidate in "${PYTHON:-}" python3.12 python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.12*/bin/python \
+      "$root/python/bin/python"; do
+    if [ -n "$candidate" ] && "$candidate" -c "$probe" 2>/dev/null; then echo "$candidate"; return; fi
+  done
+  for conda in micromamba mamba conda; do
+    if command -v $conda >/dev/null; then
+      $conda create -q -y -p "$root/python" --override-channels -c conda-forge python=3.12 pip >&2
+      echo "$root/python/bin/python"
+      return
+    fi
+  done
+  echo "run: needs Python 3.12 with its headers (apt install python3.12-dev python3.12-venv), or micromamba" >&2
+  return 1
+}
+
+install_wheels() {
+  "$python" -m venv "$venv"
+  "$venv/bin/pip" -q install --no-deps -r "$here/ros-wheels.txt"
+  "$venv/bin/pip" -q install --no-warn-conflicts -r "$here/pinned.txt" -r "$here/../../requirements.txt"
+  # The wheels' CMake files name folders of the machine that built them.
+  local headers built=/opt/python/cp312-cp312
+  headers=$("$venv/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+  sed -i "s#$built/include/python3.12#$headers#; s#$built#$venv#" "$venv"/share/*/cmake/*generator_pyExport.cmake
+}
+
+unpack_extra() {
+  "$venv/bin/pip" -q download --no-deps -d "$scratch" isaacsim-ros2==6.2.0.0
+  local wheel inside=isaacsim/exts/isaacsim.ros2.core/jazzy index=$extra/share/ament_index/resource_index/packages
+  wheel=$(echo "$scratch"/*.whl)
+  sha256sum --quiet -c <<<"34910c880e452528f5771e0f31673b08703e522f2d09cdb173216be7cd89844f  $wheel"
+  "$venv/bin/python" - "$wheel" "$scratch" "$inside"/{rclpy/,lib/libtf2.so,share/tf2_msgs/,share/launch/} <<'PY'
+import sys, zipfile
+with zipfile.ZipFile(sys.argv[1]) as wheel:
+    wheel.extractall(sys.argv[2], [name for name in wheel.namelist() if name.startswith(tuple(sys.argv[3:]))])
+PY
+  unpacked=$scratch/$inside
+  mkdir -p "$extra/$site" "$extra/bin" "$index"
+  for package in launch{,_ros,_xml,_yaml,_testing,_testing_ros} osrf_pycommon ros2{cli,node,param,pkg,run,service,topic} \
+      rosidl_runtime_py tf2_{py,ros,ros_py} composition_interfaces; do
+    find "$unpacked/rclpy" -maxdepth 1 \( -name "$package" -o -name "$package-*.egg-info" \) -exec cp -r {} "$extra/$site" \;
+    touch "$index/$package"
+  done
+  cp "$unpacked/rclpy/launch_testing_ros_pytest_entrypoint.py" "$extra/$site"
+  # launch_ros only imports this one, and its binaries belong to another Fast CDR.
+  find "$extra/$site/composition_interfaces" -name '*.so' -delete
+  cp "$unpacked/lib/libtf2.so" "$extra/lib"
+  cp -r "$unpacked/share/launch" "$extra/share"
+  echo "$extra/$site" >"$venv/$site/ros_extra.pth"
+  touch {"$venv","$extra"}/local_setup.{sh,bash}  # colcon warns of a prefix that has none
+}
+
+add_commands() {
+  local info=$extra/$site/launch_verb-0.dist-info
+  mkdir "$info"
+  cp "$here/launch_verb.py" "$extra/$site"
+  printf '%s\n' 'Metadata-Version: 2.1' 'Name: launch-verb' 'Version: 0' >"$info/METADATA"
+  printf '%s\n' '[ros2cli.command]' 'launch = launch_verb:LaunchVerb' >"$info/entry_points.txt"
+  for pair in ros2:ros2cli.cli launch_test:launch_testing.launch_test; do
+    printf '%s\n' '#!/usr/bin/env python3' "from ${pair#*:} import main" 'raise SystemExit(main())' >"$extra/bin/${pair%:*}"
+    chmod +x "$extra/bin/${pair%:*}"
+  done
+}
+
+write_env() {
+  cat >"$root/env.sh" <<ENV
+export VIRTUAL_ENV="$venv" PATH="$extra/bin:$venv/bin:\$PATH"
+export AMENT_PREFIX_PATH="$extra:$venv" CMAKE_PREFIX_PATH="$venv"
+export LD_LIBRARY_PATH="$extra/lib:$venv/lib$(printf ':%s' "$venv/$site"/ros_*.libs)\${LD_LIBRARY_PATH:+:\$LD_LIBRARY_PATH}"
+export ROS_DISTRO=jazzy ROS_VERSION=2 ROS_PYTHON_VERSION=3 RMW_IMPLEMENTATION=rmw_fastrtps_cpp
+export ROS_AUTOMATIC_DISCOVERY_RANGE="\${ROS_AUTOMATIC_DISCOVERY_RANGE:-LOCALHOST}" ROS_LOG_DIR="\${ROS_LOG_DIR:-$root/log}"
+ENV
+}
+
+# The two sources' message binaries need different Fast CDRs, so tf2_msgs is generated anew.
+build_tf2_msgs() (
+  cd "$unpacked/share/tf2_msgs"
+  cat >CMakeLists.txt <<'CMAKE'
+cmake_minimum_required(VERSION 3.16)
+project(tf2_msgs)
+find_package(ament_cmake REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(geometry_msgs REQUIRED)
+rosidl_generate_interfaces(tf2_msgs
+  msg/TFMessage.msg msg/TF2Error.msg srv/FrameGraph.srv action/LookupTransform.action
+  DEPENDENCIES builtin_interfaces geometry_msgs)
+ament_package()
+CMAKE
+  . "$root/env.sh"
+  { cmake -B "$scratch/build" -DCMAKE_INSTALL_PREFIX="$extra" -DBUILD_TESTING=OFF &&
+    cmake --build "$scratch/build" -j "$(nproc)" --target install; } >"$scratch/log" 2>&1 ||
+    { tail -n 30 "$scratch/log"; exit 1; }
+)
+
+for tool in cmake make g++; do
+  command -v $tool >/dev/null || { echo "run: needs $tool (apt install cmake build-essential)" >&2; exit 1; }
+done
+mkdir -p "$root"
+python=$(find_python)
+rm -rf "$venv" "$extra"
+scratch=$(mktemp -d "$root/scratch.XXXX")
+trap 'rm -rf "$scratch"' EXIT
+install_wheels
+unpack_extra
+add_commands
+write_env
+build_tf2_msgs

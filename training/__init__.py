@@ -1,0 +1,1 @@
+"""Makes the built-in model. See README.md in this folder."""

@@ -1,0 +1,72 @@
+"""Trains the built-in model: python -m training"""
+
+import argparse
+import logging
+import math
+from functools import partial
+from pathlib import Path
+
+import safetensors.torch
+import torch
+
+from featmatch_ros.models import official
+from featmatch_ros.models.checkpoint import read_checkpoint
+from featmatch_ros.models.lightglue_weights import load_lightglue
+from tools.test_weights import fetch_checkpoints
+from training import extractor, matcher, photos
+from training.lightglue import LightGlue
+from training.scenes import make_scenes
+from training.schedule import optimise
+
+log = logging.getLogger("training")
+DEPTH = 6  # as many layers as fit in 16 MiB beside the extractor
+
+
+def save(weights: dict[str, torch.Tensor], path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    safetensors.torch.save_file({k: v.detach().half().contiguous().cpu() for k, v in weights.items()}, path)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, default=Path(".run/trained"))
+    parser.add_argument("--photos", type=Path, default=Path(".run/photos"), help="gathered here if missing")
+    parser.add_argument("--weights", type=Path, help="a folder with ALIKED's two checkpoints")
+    parser.add_argument("--scenes", type=int, default=8000)
+    parser.add_argument("--pairs", type=int, nargs=2, default=(96, 24), help="per step: extractor, matcher")
+    parser.add_argument("--steps", type=int, nargs=2, default=(100000, 100000), help="extractor, matcher")
+    parser.add_argument("--seconds", type=float, nargs=2, default=(math.inf, math.inf), help="end each schedule by then")
+    args = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
+
+    if not (args.photos / "credits.txt").is_file():
+        photos.gather(args.photos)
+    if not args.weights:
+        fetch_checkpoints(Path(".run/test-weights"))
+    weights = args.weights or Path(".run/test-weights")
+    made = make_scenes(args.photos, args.scenes)
+    log.info("made %d scenes", len(made))
+
+    torch.manual_seed(0)
+    torch.set_default_device("cuda" if torch.cuda.is_available() else "cpu")
+    scenes = torch.as_tensor(made)
+    labels = extractor.label(scenes, weights / official.ALIKED.name)
+    log.info("labelled them with %.0f keypoints each", labels.keypoints.isfinite().sum() / len(made) / 2)
+
+    torch.backends.cudnn.benchmark = True
+    student = extractor.Student().to(memory_format=torch.channels_last)
+    step = partial(extractor.losses, student, scenes, labels, args.pairs[0])
+    optimise(student.parameters(), step, 4e-3, args.steps[0], args.seconds[0])
+    save(student.folded(), args.out / "extractor.safetensors")
+
+    torch.set_float32_matmul_precision("high")
+    source = load_lightglue(read_checkpoint(weights / official.ALIKED_LIGHTGLUE.name))
+    short, teacher = LightGlue(source, DEPTH), LightGlue(source, len(source.layers))
+    step = partial(matcher.losses, short, teacher, student, scenes, args.pairs[1])
+    optimise(short.weights.values(), step, 1e-4, args.steps[1], args.seconds[1])
+    save(short.weights, args.out / "matcher.safetensors")
+    log.info("the model is in %s", args.out)
+
+
+if __name__ == "__main__":
+    main()

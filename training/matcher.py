@@ -1,0 +1,97 @@
+"""Tunes the first layers of ALIKED's LightGlue to the student's features, on pairs with parallax."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from featmatch_ros.models.superpoint import CELL, SlimSuperPoint
+from training import views
+from training.extractor import Student, describe
+from training.lightglue import LightGlue, Prediction
+from training.scenes import SIDE
+
+VIEW = (512, 384)
+KEYPOINTS = 704
+MATCH_PX, NO_MATCH_PX = 2.5, 3.5  # between the two, a keypoint teaches nothing
+
+
+class Layered(NamedTuple):
+    """2B views of B scenes, each a background with a foreground that moves differently."""
+
+    back: Tensor
+    front: Tensor
+    outline: Tensor  # positive where the foreground is
+
+    @classmethod
+    def random(cls, pairs: int) -> "Layered":
+        strength = views.uniform(0.05, 1.1, pairs).repeat(2)
+        centres = SIDE / 2 + 55 * strength[:, None] * torch.randn(2 * pairs, 2)
+        back = views.homographies(centres, VIEW, strength)
+        parallax = views.homographies(28 * strength[:, None] * torch.randn(2 * pairs, 2) + SIDE / 2, (SIDE, SIDE), strength / 5)
+        outline = torch.randn(pairs, 1, 5, 5) - views.uniform(0.2, 1.8, pairs, 1, 1, 1)
+        return cls(back, parallax @ back, outline.repeat(2, 1, 1, 1))
+
+    def in_front(self, points: Tensor) -> Tensor:
+        return views.look_up(self.outline, views.mapped(points, self.front)) > 0
+
+    def render(self, scenes: Tensor) -> Tensor:
+        back, front = (
+            views.render(scenes[torch.randint(len(scenes), (len(h) // 2,)).repeat(2)], h, VIEW) for h in self[:2]
+        )
+        return torch.where(self.in_front(views.pixel_grid(VIEW)).view(back.shape), front, back)
+
+    def in_other_view(self, points: Tensor) -> Tensor:
+        """Where each point [2B, N, 2] is in its pair's other view; far away if it is hidden there."""
+        half, in_front = len(points) // 2, self.in_front(points)
+        back, front = (views.mapped(views.mapped(points, h), views.inverse(h).roll(half, 0)) for h in self[:2])
+        moved = torch.where(in_front[..., None], front, back)
+        hidden = self.in_front(moved.roll(half, 0)).roll(half, 0) & ~in_front
+        return moved.masked_fill(hidden[..., None], -1e3)
+
+
+def detect(student: Student, images: Tensor) -> tuple[Tensor, Tensor]:
+    logits, features = student(images)
+    scores, radius = F.pixel_shuffle(logits.softmax(1)[:, :-1], CELL).contiguous(), SlimSuperPoint.detection.radius
+    peaks = (scores * (scores == F.max_pool2d(scores, 2 * radius + 1, 1, radius))).flatten(1)
+    grid = views.pixel_grid(VIEW)
+    best = (peaks * views.inside(grid, VIEW, SlimSuperPoint.detection.border)).topk(KEYPOINTS).indices
+    around = views.pixel_grid((3, 3))[0] - 1
+    window = (best[..., None] + (around[:, 1] * VIEW[0] + around[:, 0]).long()).clamp(0, peaks.shape[1] - 1)
+    weights = F.normalize(scores.flatten(1).gather(1, window.flatten(1)).view(window.shape), p=1, dim=2)
+    keypoints = grid[0, best] + weights @ around
+    return keypoints, describe(features, keypoints)
+
+
+def _choices(prediction: Prediction) -> Tensor:
+    """Each keypoint's likeliest partner [2B, N], or -1."""
+    best, index = map(torch.cat, zip(prediction.log_match.max(2), prediction.log_match.max(1), strict=True))
+    return index.masked_fill(best < prediction.log_unmatched, -1)
+
+
+def losses(matcher: LightGlue, teacher: LightGlue, student: Student, scenes: Tensor, pairs: int) -> dict[str, Tensor]:
+    with torch.no_grad():
+        layered = Layered.random(pairs)
+        keypoints, descriptors = detect(student, views.degraded(layered.render(scenes)))
+        forward, backward = torch.cdist(
+            layered.in_other_view(keypoints), keypoints.roll(pairs, 0), compute_mode="donot_use_mm_for_euclid_dist"
+        ).chunk(2)
+        miss = (forward + backward.mT) / 2
+        rows, columns = miss.amin(2, keepdim=True), miss.amin(1, keepdim=True)
+        true = ((miss == rows) & (miss == columns) & (miss < MATCH_PX)).float()
+        alone = (torch.cat([rows[..., 0], columns[:, 0]]) > NO_MATCH_PX).float()
+        normalised = (keypoints - torch.tensor(VIEW) / 2) / (max(VIEW) / 2)
+        # The teacher learnt on real 3D scenes. Its guesses keep that, except where they are plainly wrong.
+        (taught,) = teacher(normalised, descriptors, skip=teacher.depth - 1)
+        target = true + 0.5 * taught.log_match.exp() * (miss < NO_MATCH_PX)
+
+    predictions = list(matcher(normalised, descriptors))
+    final, count = _choices(predictions[-1]), pairs * KEYPOINTS
+    return {
+        "matched": -torch.stack([(p.log_match * target).sum() for p in predictions]).mean() / (1.4 * count),
+        "alone": -torch.stack([(p.log_unmatched * alone).sum() for p in predictions]).mean() / (2 * count),
+        "confidence": torch.stack(
+            [F.binary_cross_entropy_with_logits(p.confidence, (_choices(p) == final).float()) for p in predictions if p.confidence is not None]
+        ).mean(),
+    }
