@@ -31,6 +31,14 @@ def read_bytes(path: Path, limit: int) -> bytes:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
 
 
+def read_or_empty(path: Path) -> bytes:
+    """For the cache, where a file that cannot be read is made again."""
+    try:
+        return path.read_bytes()
+    except OSError:
+        return b""
+
+
 def sha256(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
 

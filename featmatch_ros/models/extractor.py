@@ -6,13 +6,18 @@ An extractor is two graphs with keypoint selection between them:
 - describe: those maps, `keypoints` [K, 2] and, if it wants it, `region` (left, top, width, height
   of the image inside its padding) -> unit `descriptors` [K, D].
 
+In FP16, an extractor that has a `stem` leaves those layers to the runtime: its dense graph takes
+their result, `stem` [1, H/2, W/2, C], in place of `image`.
+
 A dimension named "H/8" is the image's padded height divided by 8, rounded down.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
+import numpy as np
 import onnx
 
 from featmatch_ros.models.graph import Weights
@@ -37,11 +42,21 @@ class Detection:
     pad_to: int = 1  # the image is padded, centred and by replication, to a multiple of this
 
 
+class Stem(NamedTuple):
+    """Two 3x3 convolutions with ReLU, on the image itself, and then 2x2 max-pooling."""
+
+    first: np.ndarray
+    first_bias: np.ndarray
+    second: np.ndarray
+    second_bias: np.ndarray
+
+
 class Extractor(ABC):
     """A network with its weights. The constructor refuses weights that are not this network's."""
 
     detection: Detection
     descriptor_size: int
+    stem: Stem | None = None
 
     @abstractmethod
     def __init__(self, weights: Weights) -> None: ...

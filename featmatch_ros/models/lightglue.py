@@ -34,9 +34,11 @@ def _swapped(x: Tensor) -> Tensor:
     return x.op("Gather", x.graph.constant([1, 0], np.int64), axis=0)
 
 
-def _heads(x: Tensor, layer: Linear) -> Tensor:
-    """[2, N, 256] -> [2, 4, N, 64]."""
-    return x.linear(*layer).reshape(0, 0, HEADS, HEAD).transpose(0, 2, 1, 3)
+def _heads(x: Tensor, *layers: Linear) -> list[Tensor]:
+    """[2, N, 256] -> [2, 4, N, 64] for each layer, all from one product."""
+    weight, bias = (np.concatenate(parts) for parts in zip(*layers, strict=True))
+    heads = x.linear(weight, bias).reshape(0, 0, len(layers) * HEADS, HEAD).transpose(0, 2, 1, 3)
+    return [heads.slice(1, n * HEADS, (n + 1) * HEADS) for n in range(len(layers))]
 
 
 def _rotary(keypoints: Tensor, sizes: Tensor, frequencies: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -71,18 +73,17 @@ def _update(x: Tensor, message: Tensor, block: Block) -> Tensor:
 
 
 def _self_attention(x: Tensor, block: Block, cos: Tensor, sin: Tensor, mask: Tensor) -> Tensor:
-    query, key = (
-        _turned(_heads(x, _scaled(layer, HEAD**-0.25, PAIRS_APART)), cos, sin)
-        for layer in (block.query, block.key)
-    )
-    return _update(x, _attend(query, key, _heads(x, block.value), mask), block)
+    scaled = (_scaled(layer, HEAD**-0.25, PAIRS_APART) for layer in (block.query, block.key))
+    query, key, value = _heads(x, *scaled, block.value)
+    return _update(x, _attend(_turned(query, cos, sin), _turned(key, cos, sin), value, mask), block)
 
 
 def _cross_attention(x: Tensor, block: Block, other_mask: Tensor) -> Tensor:
-    query = _heads(x, _scaled(block.query, HEAD**-0.25))
     shared = all(map(np.array_equal, block.query, block.key))
-    key = query if shared else _heads(x, _scaled(block.key, HEAD**-0.25))
-    return _update(x, _attend(query, _swapped(key), _swapped(_heads(x, block.value)), other_mask), block)
+    scaled = (_scaled(layer, HEAD**-0.25) for layer in (block.query, block.key)[: 1 if shared else 2])
+    heads = _heads(x, *scaled, block.value)
+    query, key, value = heads[0], heads[-2], heads[-1]
+    return _update(x, _attend(query, _swapped(key), _swapped(value), other_mask), block)
 
 
 def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> onnx.ModelProto:

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from featmatch_ros.models.checkpoint import layer_shapes, require, rows
-from featmatch_ros.models.extractor import Detection, Extractor, Refinement
+from featmatch_ros.models.extractor import Detection, Extractor, Refinement, Stem
 from featmatch_ros.models.graph import Graph, Tensor, Weights, bilinear
 
 CELL = 8
@@ -39,6 +39,8 @@ class SuperPoint(Extractor):
             shapes |= layer_shapes(f"{head}a", hidden, width, 3, 3)
             shapes |= layer_shapes(f"{head}b", outputs, hidden, 1, 1)
         require(w, shapes)
+        stem = Stem(*(w[f"{name}.{part}"] for name in ENCODER[:2] for part in ("weight", "bias")))
+        self.stem = stem if {len(stem.first), len(stem.second)} <= {16, 32, 48, 64} else None
 
     def _conv(self, x: Tensor, name: str) -> Tensor:
         return x.conv(self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
@@ -48,8 +50,12 @@ class SuperPoint(Extractor):
 
     def dense(self, half: bool) -> onnx.ModelProto:
         g = Graph("superpoint_dense", half)
-        x = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real)
-        for name in ENCODER:
+        if half and self.stem:
+            x = g.input("stem", g.real, [1, "H/2", "W/2", len(self.stem.second)]).transpose(0, 3, 1, 2)
+            layers = ENCODER[2:]
+        else:
+            x, layers = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real), ENCODER
+        for name in layers:
             x = self._conv(x, name).op("Relu")
             if name in ("conv1b", "conv2b", "conv3b"):
                 x = x.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])

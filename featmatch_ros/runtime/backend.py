@@ -2,6 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
@@ -79,11 +80,11 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
 def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))))
+        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
             owned.callback(store.device.close)
-            pipeline = host_pipeline("tensorrt", model, settings, lambda part: TrtSession(store.engine(part)), owned)
+            pipeline = host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
         else:
             _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)
             pipeline = GpuPipeline(model, settings, store)
@@ -92,7 +93,7 @@ def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
                 report = self_check(pipeline, reference, settings.max_side)
             log.info("self-check: %s", report)
             store.approve(report)
-        store.save_kernels()
+        store.kernels.save()
         on_failure.pop_all()
     return pipeline
 

@@ -99,6 +99,13 @@ class Device:
     def upload(self, target: int, source: np.ndarray) -> None:
         call("cuMemcpyHtoDAsync", target, source.ctypes.data, source.nbytes, self.stream)
 
+    def constant(self, source: np.ndarray) -> int:
+        """The address of a copy that lasts as long as the device."""
+        address, source = self.arena.device_memory(source.nbytes), np.ascontiguousarray(source)
+        self.upload(address, source)
+        self.wait()
+        return address
+
     def download(self, target: np.ndarray, source: int) -> None:
         call("cuMemcpyDtoHAsync", target.ctypes.data, source, target.nbytes, self.stream)
 

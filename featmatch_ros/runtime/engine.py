@@ -9,6 +9,7 @@ import numpy as np
 from featmatch_ros.errors import BackendError
 from featmatch_ros.runtime import trt
 from featmatch_ros.runtime.cuda import Arena, Device, failure
+from featmatch_ros.runtime.kernel_cache import KernelCache
 from featmatch_ros.runtime.parts import Shape
 
 
@@ -33,12 +34,12 @@ def check_shapes(name: str, limits: Mapping[str, list[Shape]], shapes: Mapping[s
 
 
 class Engine:
-    """Owned by the device's arena. `kernels` is what `compiled_kernels` gave in an earlier run."""
+    """Owned by the device's arena."""
 
-    def __init__(self, device: Device, name: str, plan: bytes, kernels: bytes, resident: bool) -> None:
+    def __init__(self, device: Device, name: str, plan: bytes, kernels: KernelCache, resident: bool) -> None:
         api = trt.tensorrt()
         self.device, self.name = device, name
-        self._config = self._cache = None
+        self._config = None
         self._runtime = api.Runtime(trt.logger())
         self.handle = self._runtime.deserialize_cuda_engine(plan)
         device.arena.callback(self._release)
@@ -56,10 +57,7 @@ class Engine:
             if resident:  # else a CUDA graph would freeze in the slow kernels that run meanwhile
                 eager = api.DynamicShapesKernelSpecializationStrategy.EAGER
                 config.dynamic_shapes_kernel_specialization_strategy = eager
-            self._cache = cache = config.create_runtime_cache()
-            if kernels and not cache.deserialize(kernels):
-                cache.reset()
-            _require(config.set_runtime_cache(cache), "take its runtime cache")
+            _require(config.set_runtime_cache(kernels.for_config(config)), "take its runtime cache")
 
     def new_context(self) -> Any:
         context = self.handle.create_execution_context(self._config or self._allocation)
@@ -68,13 +66,8 @@ class Engine:
     def limits(self, profile: int) -> dict[str, list[Shape]]:
         return {n: [tuple(s) for s in self.handle.get_tensor_profile_shape(n, profile)] for n in self.inputs}
 
-    def compiled_kernels(self) -> bytes:
-        """What TensorRT-RTX has compiled for the shapes seen so far. Nothing for classic TensorRT."""
-        return bytes(self._cache.serialize()) if self._cache else b""
-
     def _release(self) -> None:
         self._config = None
-        self._cache = None
         self.handle = None
         self._runtime = None
 

@@ -27,7 +27,7 @@ class GpuPipeline(Pipeline):
         kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
         parts = matcher_parts(model, settings)
         dense, describe = map(store.engine, extractor_parts(model, settings))
-        self._extractor = GpuExtractor(dense, describe, kernels, self.new_slot(), model.extractor.detection, settings.max_side)
+        self._extractor = GpuExtractor(dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side)
         stages = {depth: store.engine(part) for depth, part in parts.stages.items()}
         self._matcher = GpuMatcher(stages, store.engine(parts.assignment), kernels["stack"], sizes)
 
@@ -42,15 +42,13 @@ class GpuPipeline(Pipeline):
         self._settle()
         slot = GpuSlot(self._device.arena, self._room, self._descriptor_size)
         if mask is not None:
-            slot.mask = mask.shape[1], mask.shape[0], self._device.arena.device_memory(mask.size)
-            self._device.upload(slot.mask[2], np.ascontiguousarray(mask))
-            self._device.wait()
+            slot.mask = mask.shape[1], mask.shape[0], self._device.constant(mask)
         return slot
 
     def warm(self, width: int, height: int) -> None:
         self._settle()
         if not self._extractor.is_warm(width, height) and self._extractor.warm(width, height):
-            self._store.save_kernels()
+            self._store.kernels.save()
 
     def extract(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
         height, width = grey.shape

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from featmatch_ros.models.extractor import Detection
+from featmatch_ros.models.extractor import Extractor
 from featmatch_ros.runtime.cuda import Arena
 from featmatch_ros.runtime.engine import Context, Engine, bind
 from featmatch_ros.runtime.gpu_slot import HEADER, GpuSlot
-from featmatch_ros.runtime.kernels import TILE, blocks
+from featmatch_ros.runtime.kernels import STEM_PATCH, TILE, blocks, packed
 from featmatch_ros.runtime.pipeline import Fit
 
 log = logging.getLogger(__name__)
@@ -31,10 +31,13 @@ class _Sized:
         request = arena.device_memory(self.upload.nbytes)
         candidates = arena.device_memory(8 * fit.width * fit.height)  # all may tie for a maximum
 
-        dense = Context(owner.dense, arena, {"image": (1, 1, fit.padded_height, fit.padded_width)})
+        padded = fit.padded_width, fit.padded_height
+        image = arena.device_memory(4 * padded[0] * padded[1])
+        after_stem = 1, padded[1] // 2, padded[0] // 2, owner.stem_width
+        dense = Context(owner.dense, arena, {"image": (1, 1, *padded[::-1]), "stem": after_stem})
         shapes = {name: dense.shape(name) for name in owner.dense.outputs}
         describe = Context(owner.describe, arena, {**shapes, "keypoints": out.keypoints.shape, "region": (4,)})
-        given = {"keypoints": out.keypoints_address, "descriptors": out.descriptors_address}
+        given = {"image": image, "keypoints": out.keypoints_address, "descriptors": out.descriptors_address}
         addresses = bind([dense, describe], arena, given)
         if "region" in addresses:
             device.upload(addresses["region"], np.array(fit.region, np.float32))
@@ -48,7 +51,10 @@ class _Sized:
             device.upload(request, self.upload)
             source = request + HEADER, fit.source_width, fit.source_height
             grid = blocks(fit.padded_width, 256), fit.padded_height
-            device.launch(kernels["prepare"], grid, 256, *source, addresses["image"], fit.padded_width, *fit.region)
+            device.launch(kernels["prepare"], grid, 256, *source, image, fit.padded_width, *fit.region)
+            if owner.stem_width:
+                grid = blocks(padded[0], STEM_PATCH), blocks(padded[1], STEM_PATCH)
+                device.launch(kernels["stem"], grid, 128, image, *padded, owner.stem, addresses["stem"])
             dense.enqueue()
             grid = blocks(scored[0], TILE), blocks(scored[1], TILE)
             device.launch(kernels["suppress"], grid, 512, request, scores, stride, *scored, width, height, candidates)
@@ -66,10 +72,12 @@ class _Sized:
 
 class GpuExtractor:
     def __init__(
-        self, dense: Engine, describe: Engine, kernels: dict[str, Any], staging: GpuSlot, detection: Detection, max_side: int
+        self, dense: Engine, describe: Engine, kernels: dict[str, Any], staging: GpuSlot, network: Extractor, max_side: int
     ) -> None:
         self.dense, self.describe, self.kernels, self.staging = dense, describe, kernels, staging
-        self._detection, self._max_side = detection, max_side
+        self._detection, self._max_side = network.detection, max_side
+        self.stem_width = len(network.stem.second) if network.stem else 0
+        self.stem = dense.device.constant(packed(network.stem)) if network.stem else 0
         self._sizes: dict[tuple[int, int], _Sized] = {}
         dense.device.arena.callback(self._forget, 0)
 

@@ -1,14 +1,17 @@
-"""Compiles `kernels.cu` with NVRTC, for one model on one GPU."""
+"""Compiles `kernels.cu` and `stem.cu` with NVRTC, for one model on one GPU."""
 
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from featmatch_ros.errors import BackendError, InputError
-from featmatch_ros.models.extractor import Extractor
+from featmatch_ros.models.extractor import Extractor, Stem
 from featmatch_ros.runtime.cuda import Device, call
 from featmatch_ros.runtime.parts import buckets
 
 TILE = 32
+STEM_PATCH = 16
 NAMES = ("prepare", "suppress", "rank", "keep", "stack")
 
 
@@ -25,7 +28,9 @@ def nvrtc() -> Any:
 def definitions(extractor: Extractor, max_keypoints: int) -> dict[str, int]:
     if extractor.descriptor_size % 8:
         raise InputError(f"TensorRT needs descriptors of a multiple of 8, not {extractor.descriptor_size}")
+    stem = extractor.stem
     return {
+        **({"STEM_A": len(stem.first), "STEM_B": len(stem.second)} if stem else {}),
         "RADIUS": extractor.detection.radius,
         "BORDER": extractor.detection.border,
         "REFINEMENT": int(extractor.detection.refinement),
@@ -33,6 +38,13 @@ def definitions(extractor: Extractor, max_keypoints: int) -> dict[str, int]:
         "ROOM": buckets(max_keypoints)[-1],
         "DESCRIPTOR": extractor.descriptor_size,
     }
+
+
+def packed(stem: Stem) -> np.ndarray:
+    """The bytes of `StemWeights` in stem.cu."""
+    second = stem.second.reshape(len(stem.second), -1, 16, 9).transpose(3, 1, 0, 2).astype(np.float16)
+    arrays = stem.first.reshape(-1, 9).T, stem.first_bias, stem.second_bias, second
+    return np.frombuffer(b"".join(array.tobytes() for array in arrays), np.uint8)
 
 
 def compile_kernels(defined: dict[str, int], capability: int) -> bytes:
@@ -44,7 +56,7 @@ def compile_kernels(defined: dict[str, int], capability: int) -> bytes:
             raise BackendError(f"NVRTC failed with {status.name}")
         return results[0] if results else None
 
-    source = Path(__file__).with_suffix(".cu").read_bytes()
+    source = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("kernels.cu", "stem.cu"))
     options = [f"-D{name}={value}".encode() for name, value in defined.items()]
     options += [f"--gpu-architecture=sm_{capability}".encode(), b"--std=c++17"]
     program = checked(*api.nvrtcCreateProgram(source, b"kernels.cu", 0, [], []))
@@ -63,7 +75,8 @@ def compile_kernels(defined: dict[str, int], capability: int) -> bytes:
 def load_kernels(device: Device, defined: dict[str, int]) -> dict[str, Any]:
     code = compile_kernels(defined, device.capability)
     module = device.arena.own(call("cuModuleLoadData", code), "cuModuleUnload")
-    return {name: call("cuModuleGetFunction", module, name.encode()) for name in NAMES}
+    names = (*NAMES, "stem") if "STEM_A" in defined else NAMES
+    return {name: call("cuModuleGetFunction", module, name.encode()) for name in names}
 
 
 def blocks(work: int, per_block: int) -> int:

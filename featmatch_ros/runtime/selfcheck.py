@@ -64,7 +64,7 @@ def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) ->
     report = f"{correct} of {len(misses)} matches follow the shift"
     # A handful of keypoints proves little, and one of them is a large share.
     slack = 3 / max(1, len(ours.keypoints0))
-    passed = correct >= MIN_CORRECT * len(misses) and (correct > 0 or 0 < len(ours.keypoints0) < 16)
+    passed = correct >= MIN_CORRECT * len(misses) and correct >= len(ours.keypoints0) // 10 and len(ours.keypoints0) > 0
     if reference:
         exact = _outcome(reference)
         shares = [agreement(a, b, 0.5 * pixel) for a, b in zip(ours, exact, strict=True)]

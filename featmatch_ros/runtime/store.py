@@ -1,4 +1,4 @@
-"""The engine cache: `<name>-<key>.onnx`, `.engine`, `.json` (the manifest) and `.kernels`.
+"""The engine cache: `<name>-<key>.onnx`, `.engine` and `.json` (the manifest).
 
 An engine is used only if its manifest describes this machine and this very file. The manifest is
 written last, after the self-check, so a builder that dies leaves nothing that will be used.
@@ -12,16 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from featmatch_ros import models
-from featmatch_ros.errors import InputError
-from featmatch_ros.files import cache_home, sha256, write_bytes
+from featmatch_ros.files import cache_home, read_or_empty, sha256, write_bytes
 from featmatch_ros.runtime import trt
 from featmatch_ros.runtime.cuda import Device
 from featmatch_ros.runtime.engine import Engine
+from featmatch_ros.runtime.kernel_cache import KernelCache
 from featmatch_ros.runtime.parts import Part, input_shapes
 
 log = logging.getLogger(__name__)
-
-DIGEST = 64  # a .kernels file starts with the hash of its engine and its contents
 
 
 def engine_folder() -> Path:
@@ -37,13 +35,6 @@ def _graph_code() -> str:
 def path_of(part: Part, suffix: str) -> Path:
     key = sha256(json.dumps([part.source, part.profiles, part.resident, _graph_code()]).encode())
     return engine_folder() / f"{part.name}-{key[:12]}{suffix}"
-
-
-def _read(path: Path) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return b""
 
 
 def why_stale(manifest: bytes, wanted: dict[str, str]) -> str | None:
@@ -65,34 +56,26 @@ def why_stale(manifest: bytes, wanted: dict[str, str]) -> str | None:
 class EngineStore:
     """Loads engines onto a device and builds the missing ones. Hold the folder's lock meanwhile."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, model: str) -> None:
         self.device = device
         self.unchecked: dict[Path, dict[str, Any]] = {}
-        self._kernels: dict[Path, tuple[Engine, str, int]] = {}
+        self._machine = {"tensorrt": trt.version(), "gpu": f"{device.name} (sm_{device.capability})"}
+        key = sha256(json.dumps([self._machine, _graph_code()]).encode())
+        self.kernels = KernelCache(engine_folder() / f"{model}-{key[:12]}.kernels")
+        device.arena.callback(self.kernels.close)
 
     def engine(self, part: Part) -> Engine:
-        plan = _read(path_of(part, ".engine"))
-        wanted = {
-            "tensorrt": trt.version(),
-            "gpu": f"{self.device.name} (sm_{self.device.capability})",
-            "model_sha256": part.source,
-            "engine_sha256": sha256(plan),
-        }
-        if reason := why_stale(_read(path_of(part, ".json")), wanted):
+        plan = read_or_empty(path_of(part, ".engine"))
+        wanted = {**self._machine, "model_sha256": part.source, "engine_sha256": sha256(plan)}
+        if reason := why_stale(read_or_empty(path_of(part, ".json")), wanted):
             log.info("building engine %s: %s", part.name, reason)
             plan = self._build(part, wanted)
-        stored = _read(path_of(part, ".kernels"))
-        digest, kernels, owner = stored[:DIGEST], stored[DIGEST:], wanted["engine_sha256"]
-        if digest != sha256(owner.encode() + kernels).encode():
-            kernels = b""
-        engine = Engine(self.device, part.name, plan, kernels, part.resident)
-        self._kernels[path_of(part, ".kernels")] = engine, owner, len(kernels)
-        return engine
+        return Engine(self.device, part.name, plan, self.kernels, part.resident)
 
     def _build(self, part: Part, manifest: dict[str, Any]) -> bytes:
         started, graph = time.perf_counter(), part.graph(part.resident)
         write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
-        plan = trt.build_engine(graph, part.profiles, part.resident)
+        plan = trt.build_engine(graph, part.profiles)
         path_of(part, ".json").unlink(missing_ok=True)
         write_bytes(path_of(part, ".engine"), plan)
         manifest["engine_sha256"] = sha256(plan)
@@ -106,14 +89,3 @@ class EngineStore:
         for path, manifest in self.unchecked.items():
             write_bytes(path, json.dumps({**manifest, "self_check": self_check}, indent=1).encode())
         self.unchecked.clear()
-
-    def save_kernels(self) -> None:
-        """Keep what TensorRT-RTX has compiled, so that the next start need not compile it again."""
-        for path, (engine, owner, saved) in self._kernels.items():
-            if len(kernels := engine.compiled_kernels()) > saved:
-                try:
-                    write_bytes(path, sha256(owner.encode() + kernels).encode() + kernels)
-                except InputError as error:
-                    log.warning("the next start will be slower: %s", error)
-                    return
-                self._kernels[path] = engine, owner, len(kernels)

@@ -65,7 +65,7 @@ def recent_errors() -> str:
     return text
 
 
-def build_engine(model: onnx.ModelProto, profiles: list[Profile], resident: bool, capability: int = 0) -> bytes:
+def build_engine(model: onnx.ModelProto, profiles: list[Profile], capability: int = 0) -> bytes:
     """Build for the current GPU or, with TensorRT-RTX and no GPU, for a `capability` such as 86."""
     api, name = tensorrt(), model.graph.name
     builder = api.Builder(logger())
@@ -83,12 +83,11 @@ def build_engine(model: onnx.ModelProto, profiles: list[Profile], resident: bool
         if config.add_optimization_profile(shapes) < 0:
             raise InputError(f"{version()} refuses a profile of graph {name}: {recent_errors()}")
     if is_rtx(api):
+        # No REQUIRE_USER_ALLOCATION: with it, 1.4 crashes on any engine whose shapes are dynamic.
         config.num_compute_capabilities = 1
         target = getattr(api.ComputeCapability, f"SM{capability}" if capability else "CURRENT")
         if not config.set_compute_capability(target, 0):
             raise InputError(f"{version()} does not support this GPU: {recent_errors()}")
-        if resident:
-            config.set_flag(api.BuilderFlag.REQUIRE_USER_ALLOCATION)
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise InputError(f"{version()} cannot build graph {name}: {recent_errors()}")

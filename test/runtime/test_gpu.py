@@ -35,7 +35,7 @@ def test_nothing_is_built_allocated_or_captured_after_a_sizes_first_frame(monkey
             matcher.push(image)
             assert count - 3 <= len(matcher.push(image).features1) <= count
     assert "cuStreamSynchronize" in calls
-    assert calls <= {"cuCtxSetCurrent", "cuLaunchKernel", "cuGraphLaunch", "cuStreamSynchronize", "cuEventSynchronize", "cuEventRecord"}
+    assert calls <= {"cuCtxSetCurrent", "cuLaunchKernel", "cuGraphLaunch", "cuStreamSynchronize"}
 
 
 def test_4096_keypoints_and_more_than_the_image_holds():
@@ -77,7 +77,7 @@ def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
         manifest = json.loads(path.with_suffix(".json").read_text())
         assert {"model_sha256", "tensorrt", "gpu", "shapes", "self_check"} <= manifest.keys()
         path.with_suffix(".json").write_text(json.dumps(manifest | change))
-        path.with_suffix(".kernels").write_bytes(b"junk" * 100)
+    next(home.glob("engines/*.kernels")).write_bytes(b"junk" * 100)
     with caplog.at_level(logging.INFO), Matcher(**SMALL) as matcher:
         assert works(matcher)
     assert caplog.text.count("building engine") == 4

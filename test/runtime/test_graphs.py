@@ -4,12 +4,11 @@ import onnx
 import pytest
 
 from featmatch_ros import BackendError, InputError, Settings
+from featmatch_ros.models.split import DATA_DEPENDENT
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime import kernels, trt
 from featmatch_ros.runtime.engine import check_shapes
 from featmatch_ros.runtime.parts import extractor_parts, input_shapes, matcher_parts
-
-DATA_DEPENDENT = {"NonZero", "NonMaxSuppression", "Compress", "Unique", "If", "Loop"}
 
 
 @pytest.fixture(scope="module", params=["builtin", "superpoint", "aliked"])
@@ -46,10 +45,10 @@ def test_tensorrt_builds_every_graph(graphs):
     if not trt.is_rtx(installed(trt.tensorrt)):
         pytest.skip("only TensorRT-RTX builds for a GPU that is not there")
     for part, graph in graphs:
-        assert len(trt.build_engine(graph, part.profiles, resident=True, capability=86)) > 1000
+        assert len(trt.build_engine(graph, part.profiles, capability=86)) > 1000
 
 
-@pytest.mark.parametrize("capability", [87, 89])  # Jetson Orin, RTX 40
+@pytest.mark.parametrize("capability", [75, 87, 89])  # RTX 20, Jetson Orin, RTX 40
 def test_keypoint_selection_compiles_past_tensorrts_top_k_limit(loaded, graphs, capability):
     installed(kernels.nvrtc)
     assert kernels.compile_kernels(kernels.definitions(loaded[0].extractor, 4096), capability)[:4] == b"\x7fELF"
@@ -57,8 +56,8 @@ def test_keypoint_selection_compiles_past_tensorrts_top_k_limit(loaded, graphs, 
 
 
 def test_one_profile_holds_every_image_size_and_refuses_the_rest(graphs):
-    part, graph = graphs[0]
-    limits = input_shapes(graph, *part.profiles)
+    part, _ = graphs[0]
+    limits = input_shapes(part.graph(False), *part.profiles)
     for height, width in ((32, 32), (480, 768), (1280, 736), (1280, 1280)):
         check_shapes("dense", limits, {"image": (1, 1, height, width)})
     with pytest.raises(BackendError, match="shape of input image is not set"):
