@@ -53,13 +53,19 @@ def _taps_last(weight: np.ndarray) -> np.ndarray:
 
 
 def _deformable(x: Tensor, offsets: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor:
-    """x [1, C, h, w], offsets [1, 18, h, w] as (dy, dx) per tap -> [1, out, h, w]."""
-    reach = x.size(2).op("Max", x.size(3)) / 4
-    moves = offsets.cast(np.float32).clip(-reach, reach).transpose(0, 2, 3, 1).reshape(0, 0, 0, 9, 2)
-    at_y = moves.at(4, 0) + (TAP_Y - 1) + x.positions(2).reshape(-1, 1, 1)
-    at_x = moves.at(4, 1) + (TAP_X - 1) + x.positions(3).reshape(-1, 1)
-    taps = bilinear(x.transpose(0, 2, 3, 1), weight.shape[1], at_x, at_y).cast(x.dtype)
-    return taps.reshape(0, 0, 0, -1).linear(_taps_last(weight), bias).transpose(0, 3, 1, 2)
+    """x [1, C, h, w], offsets [1, 18, h, w] as (dy, dx) per tap -> [1, out, h, w].
+
+    GridSample in FP32, not `bilinear`: TensorRT-RTX 1.4 compiles that wrongly here, and silently.
+    """
+    height, width = x.size(2), x.size(3)
+    reach = height.op("Max", width) / 4
+    moves = offsets.cast(np.float32).clip(-reach, reach)
+    dy, dx = (moves.op("Gather", x.graph.constant(range(n, 18, 2), np.int64), axis=1) for n in (0, 1))
+    at_y = ((dy + (TAP_Y - 1).reshape(9, 1, 1) + x.positions(2).unsqueeze(1)) * 2 + 1) / height - 1
+    at_x = ((dx + (TAP_X - 1).reshape(9, 1, 1) + x.positions(3)) * 2 + 1) / width - 1
+    grids, exact = at_x.unsqueeze(4).concat(at_y.unsqueeze(4), axis=4), x.cast(np.float32)
+    first, *rest = (exact.op("GridSample", grids.at(1, tap)).cast(x.dtype) for tap in range(9))
+    return first.concat(*rest, axis=1).conv(_taps_last(weight)[:, :, None, None], bias)
 
 
 class Aliked(Extractor):
