@@ -5,9 +5,16 @@ import pkgutil
 # Run from a checkout, the generated `featmatch_ros.msg` lies in another folder of the same name.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError
+from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError, StaleFrameError
+from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.matcher import Matcher
-from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
+from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.settings import Settings
 
 __version__ = "0.1.0"
+__all__ = [
+    "BackendError", "Camera", "ContextLostError", "FeatmatchError", "Features", "InputError", "Matcher", "Matches",
+    "Observations", "Settings", "StaleFrameError", "Tracker", "Tracks", "read_calibration",
+]

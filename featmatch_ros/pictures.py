@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import read_bytes
+from featmatch_ros.files import read_bytes, write_bytes
 from featmatch_ros.settings import MAX_IMAGE_PIXELS, check_image_size
 
 FORMATS = ("PNG", "JPEG", "BMP", "TIFF", "PPM", "WEBP")
@@ -45,3 +45,13 @@ def read_picture(path: Path) -> np.ndarray:
         return decode_picture(data)
     except InputError as error:
         raise InputError(f"cannot read {path}: {error}") from error
+
+
+def check_picture_name(path: Path) -> None:
+    if not cv2.haveImageWriter(f"name{path.suffix}"):
+        raise InputError(f"cannot write a picture named {path}: end it in .png or .jpg")
+
+
+def write_picture(path: Path, picture: np.ndarray) -> None:
+    check_picture_name(path)
+    write_bytes(path, cv2.imencode(path.suffix, picture)[1].tobytes())

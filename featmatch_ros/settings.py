@@ -18,6 +18,7 @@ PRESETS = {
     "quality": {"max_keypoints": 1024, "max_side": 1280, "layers": 0},
     "fast": {"max_keypoints": 256, "max_side": 512, "layers": 2},
 }
+PRESET_TEXT = "Sets max_keypoints, max_side and layers. auto: quality on a GPU, fast on a CPU."
 
 S = TypeVar("S", bound="Options")
 
@@ -74,6 +75,10 @@ class Options:
         return replace(self, **{k: v for k, v in changes.items() if v is not None})
 
 
+def option_specs(kind: type[Options]) -> dict[str, Field[Any]]:
+    return {spec.name: spec for spec in fields(kind)}
+
+
 @dataclass(frozen=True)
 class Settings(Options):
     """The options of `Matcher` and `Tracker`."""
@@ -88,11 +93,7 @@ class Settings(Options):
         "What runs them. auto: tensorrt if it is installed and has a GPU, else cpu.",
         choices=("auto", "tensorrt", "cpu"),
     )
-    preset: str = option(
-        "quality",
-        "Sets max_keypoints, max_side and layers. auto: quality on a GPU, fast on a CPU.",
-        choices=("auto", *PRESETS),
-    )
+    preset: str = option("quality", PRESET_TEXT, choices=("auto", *PRESETS))
     max_keypoints: int = option(0, "Keypoints per image. 0: the preset's.", between=(0, MAX_KEYPOINTS))
     max_side: int = option(0, "Longer images are shrunk to this. 0: the preset's.", between=(0, 4096))
     layers: int = option(0, "The most matcher layers to run. 0: the preset's.", between=(0, 32))

@@ -6,7 +6,7 @@ uint32 width
 uint32 height
 bool is_keyframe
 uint32 reset_count      # rises when the stream starts anew; no id is used twice in one stream
-bool calibrated         # if false, the undistorted coordinates, their velocities and stereo are all 0
+bool calibrated         # if false, the undistorted coordinates, their velocities and stereo depth are all 0
 
 uint32[] id
 uint32[] age  # frames in which it was seen before this one
@@ -25,6 +25,8 @@ float32[] undistorted_vy
 bool[] has_right
 float32[] right_x
 float32[] right_y
+float32[] right_vx
+float32[] right_vy
 float32[] right_undistorted_x
 float32[] right_undistorted_y
 float32[] right_undistorted_vx

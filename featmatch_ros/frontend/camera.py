@@ -73,6 +73,10 @@ class Camera:
                 f"{width}x{height}. Calibrate at the size that the camera runs at"
             )
 
+    def magnification(self, plane: np.ndarray) -> np.ndarray:
+        """How much a fisheye's pixels grow on the way to points [N, 2] of the plane; 1 for other lenses."""
+        return np.asarray(1 + (plane * plane).sum(1) * (self.model == "equidistant"))
+
     def _bent(self, angle: np.ndarray) -> np.ndarray:
         k1, k2, k3, k4 = self.distortion
         square = angle * angle
@@ -138,9 +142,14 @@ def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     return transform
 
 
+def rotation_vector(rotation: np.ndarray) -> np.ndarray:
+    """[3, 3] -> the axis times the angle."""
+    return np.asarray(cv2.Rodrigues(np.ascontiguousarray(rotation))[0].ravel())
+
+
 def quaternion(rotation: np.ndarray) -> np.ndarray:
     """[3, 3] -> x, y, z, w."""
-    turn = cv2.Rodrigues(np.ascontiguousarray(rotation))[0].ravel()
+    turn = rotation_vector(rotation)
     half = float(np.linalg.norm(turn)) / 2
     return np.append(turn * np.sinc(half / np.pi) / 2, np.cos(half))
 

@@ -33,7 +33,7 @@ class Networks:
     def __init__(self, settings: Settings) -> None:
         pipeline, self.model, self.settings = open_pipeline(settings)
         self._opened: Pipeline | None = pipeline
-        self.backend = pipeline.backend
+        self.backend, self.descriptor_size = pipeline.backend, pipeline.descriptor_size
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -110,6 +110,10 @@ class NetworkUser:
     @property
     def backend(self) -> str:
         return self._networks.backend
+
+    @property
+    def descriptor_size(self) -> int:
+        return self._networks.descriptor_size
 
     @property
     def settings(self) -> Settings:

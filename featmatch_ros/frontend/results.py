@@ -56,3 +56,38 @@ class Matches:
     @property
     def points1(self) -> np.ndarray:
         return np.asarray(self.keypoints1.take(self.matches[:, 1], axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Where one camera sees each track. All are [N, 2], and 0 where they are not known."""
+
+    points: np.ndarray
+    velocities: np.ndarray  # per second
+    undistorted: np.ndarray  # on the plane z = 1
+    undistorted_velocities: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks(Observations):
+    """The live tracks of one frame, oldest first. The inherited fields are the (left) camera's."""
+
+    ids: np.ndarray
+    ages: np.ndarray  # frames in which each was seen before this one
+    has_right: np.ndarray
+    right: Observations
+    has_depth: np.ndarray
+    depths: np.ndarray  # metres along the optical axis
+    stamp: float
+    is_keyframe: bool
+    reset_count: int
+    focal_length: float  # 0 without a calibration
+    left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
+    matches: Matches | None  # None only in tracks that were read from a message
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def calibrated(self) -> bool:
+        return self.focal_length > 0

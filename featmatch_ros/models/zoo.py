@@ -78,33 +78,34 @@ def download_model(settings: Settings) -> None:
             official.download(source, settings.weights)
 
 
+def _locate(source: Official | Path, model: str, weights: str) -> Path:
+    if isinstance(source, Path):
+        return source
+    path = official.find(source, weights)
+    if path is None:
+        searched = " or ".join(map(str, official.folders(weights)))
+        raise InputError(f"{source.name} is not in {searched}. To download it, run: featmatch build --model {model}")
+    if not official.is_intact(source, path):
+        raise InputError(
+            f"{path} is not the official {source.name}: its SHA-256 differs. Delete it and run "
+            f"`featmatch build --model {model}`, or pass a checkpoint of your own as "
+            "--extractor-weights or --matcher-weights"
+        )
+    return path
+
+
+def model_files(name: str, settings: Settings) -> list[Path]:
+    """The extractor's file and the matcher's, on this machine."""
+    return [_locate(source, name, settings.weights) for source in _sources(name, settings)]
+
+
 class Model:
     """An extractor and a matcher, found on disk. Each is read when first asked for."""
 
     def __init__(self, settings: Settings) -> None:
         self.name, reason = choose_model(settings)
         log.info("model %s: %s", self.name, reason)
-        self.extractor_path, self.matcher_path = (
-            self._locate(source, settings.weights) for source in _sources(self.name, settings)
-        )
-
-    def _locate(self, source: Official | Path, weights: str) -> Path:
-        if isinstance(source, Path):
-            return source
-        path = official.find(source, weights)
-        if path is None:
-            searched = " or ".join(map(str, official.folders(weights)))
-            raise InputError(
-                f"{source.name} is not in {searched}. To download it, run: "
-                f"featmatch build --model {self.name}"
-            )
-        if not official.is_intact(source, path):
-            raise InputError(
-                f"{path} is not the official {source.name}: its SHA-256 differs. Delete it and run "
-                f"`featmatch build --model {self.name}`, or pass a checkpoint of your own as "
-                "--extractor-weights or --matcher-weights"
-            )
-        return path
+        self.extractor_path, self.matcher_path = model_files(self.name, settings)
 
     def _load(self, path: Path, role: str, load: Callable[[Weights], T]) -> T:
         weights = read_checkpoint(path)

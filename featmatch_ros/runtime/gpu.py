@@ -21,7 +21,7 @@ class GpuPipeline(Pipeline):
     def __init__(self, model: Model, settings: Settings, store: EngineStore) -> None:
         self._store, self._device = store, store.device
         sizes = buckets(settings.max_keypoints)
-        self._room, self._descriptor_size = sizes[-1], model.extractor.descriptor_size
+        self._room, self.descriptor_size = sizes[-1], model.extractor.descriptor_size
         self._in_flight: GpuSlot | None = None
 
         kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
@@ -40,7 +40,7 @@ class GpuPipeline(Pipeline):
 
     def new_slot(self, mask: np.ndarray | None = None) -> GpuSlot:
         self._settle()
-        slot = GpuSlot(self._device.arena, self._room, self._descriptor_size)
+        slot = GpuSlot(self._device.arena, self._room, self.descriptor_size)
         if mask is not None:
             slot.mask = mask.shape[1], mask.shape[0], self._device.constant(mask)
         return slot
@@ -67,7 +67,7 @@ class GpuPipeline(Pipeline):
 
     def descriptors(self, slot: GpuSlot) -> np.ndarray:
         self._settle()
-        descriptors = np.empty((slot.count.item(), self._descriptor_size), np.float16)
+        descriptors = np.empty((slot.count.item(), self.descriptor_size), np.float16)
         if descriptors.size:
             self._device.download(descriptors, slot.descriptors_address)
             self._device.wait()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import cv2
 import numpy as np
@@ -34,7 +34,12 @@ class Found(NamedTuple):
         return cls(fit, *(np.zeros(shape, np.float32) for shape in ((0, 2), (0,), (0, descriptor_size))))
 
 
-HostExtractor = Callable[[np.ndarray, float, np.ndarray | None], Found]
+class HostExtractor(Protocol):
+    descriptor_size: int
+
+    def __call__(self, grey: np.ndarray, threshold: float, mask: np.ndarray | None) -> Found: ...
+
+
 HostMatcher = Callable[[Found, Found], Assignment]
 
 
@@ -112,6 +117,7 @@ class HostSlot:
 
 class HostPipeline(Pipeline):
     def __init__(self, backend: str, extractor: HostExtractor, matcher: HostMatcher, owned: ExitStack) -> None:
+        self.descriptor_size = extractor.descriptor_size
         self.backend, self._extractor, self._matcher, self._owned = backend, extractor, matcher, owned
 
     def new_slot(self, mask: np.ndarray | None = None) -> HostSlot:

@@ -64,6 +64,7 @@ class Pipeline(ABC):
     """
 
     backend: str
+    descriptor_size: int
 
     @abstractmethod
     def new_slot(self, mask: np.ndarray | None = None) -> Any:

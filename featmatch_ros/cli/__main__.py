@@ -1,0 +1,3 @@
+from featmatch_ros.cli.main import main
+
+raise SystemExit(main())

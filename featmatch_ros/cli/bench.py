@@ -1,0 +1,65 @@
+"""Time each frame, from an image in host memory to matches in host memory."""
+
+import json
+import time
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+
+import numpy as np
+
+from featmatch_ros.cli.options import add_input, add_settings, positive, settings_of
+from featmatch_ros.files import write_bytes
+from featmatch_ros.frontend.matcher import Matcher
+from featmatch_ros.io import scene
+from featmatch_ros.io.recordings import open_recording
+
+MAX_IMAGES = 100  # held in memory
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_input(parser, optional=True)
+    parser.add_argument("--frames", type=positive(int), metavar="N", help="default: 1000 on a GPU, 30 on a CPU")
+    parser.add_argument("--json", type=Path, metavar="F", help="write the figures")
+    add_settings(parser)
+
+
+def back_and_forth(images: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+    """For ever, so that each image follows one of its neighbours."""
+    return cycle([*images, *images[-2:0:-1]])
+
+
+def time_frames(step: Callable[[np.ndarray], object], images: Sequence[np.ndarray], count: int) -> dict[str, float]:
+    """Milliseconds per call, after a warm-up."""
+    times, warm_up = [], 2 + count // 20
+    for image in islice(back_and_forth(images), warm_up + count):
+        started = time.perf_counter()
+        step(image)
+        times.append(1e3 * (time.perf_counter() - started))
+    return dict(zip(("p50_ms", "p99_ms", "max_ms"), np.percentile(times[warm_up:], (50, 99, 100)).tolist(), strict=True))
+
+
+def run(args: Namespace) -> None:
+    if args.input:
+        images = [frame.image for frame in islice(open_recording(args.input, topic=args.topic).frames(), MAX_IMAGES)]
+    else:
+        images = [scene.render(scene.stereo_rig(752, 480)[0], scene.walk(n / 20))[0] for n in range(16)]
+    sizes = []
+
+    def step(image: np.ndarray) -> None:
+        result = matcher.push(image)
+        sizes.append((len(result.features1), len(result), result.layers))
+
+    with Matcher(**settings_of(args)) as matcher:
+        frames = args.frames or (30 if matcher.backend == "cpu" else 1000)
+        times = time_frames(step, images, frames)
+    keypoints, matches, layers = np.mean(sizes[-frames:], axis=0).tolist()
+    height, width = images[0].shape
+    print(f"{matcher.model} on {matcher.backend}, {width}x{height}, {frames} frames")
+    print(f"{keypoints:.0f} keypoints, {matches:.0f} matches and {layers:.1f} layers a frame")
+    print("p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms, maximum {max_ms:.2f} ms".format(**times))
+    if args.json:
+        run = {"model": matcher.model, "backend": matcher.backend, "width": width, "height": height, "frames": frames}
+        means = {"keypoints": keypoints, "matches": matches, "layers": layers}
+        write_bytes(args.json, json.dumps(run | times | means, indent=1).encode())

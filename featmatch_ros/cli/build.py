@@ -1,0 +1,26 @@
+"""Download the weights, write the ONNX graphs, build the engines and check them."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+
+from featmatch_ros.cli.options import add_settings, settings_of
+from featmatch_ros.models.zoo import download_model
+from featmatch_ros.runtime.backend import open_pipeline
+from featmatch_ros.runtime.store import engine_folder
+from featmatch_ros.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_settings(parser)
+
+
+def run(args: Namespace) -> None:
+    settings = Settings().updated(settings_of(args))
+    download_model(settings)
+    pipeline, model, _ = open_pipeline(settings, build=True)
+    pipeline.close()
+    print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
+    if pipeline.backend == "cpu" and settings.backend == "auto":
+        log.warning("no TensorRT engines were built. Once TensorRT has a GPU, run: featmatch build --model %s", model)

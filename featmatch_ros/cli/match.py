@@ -1,0 +1,32 @@
+"""Match two images."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from featmatch_ros.cli.options import add_settings, settings_of
+from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.matcher import Matcher
+from featmatch_ros.io.drawing import draw_pair
+from featmatch_ros.io.result_files import write_matches
+from featmatch_ros.pictures import check_picture_name, read_picture, write_picture
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("first", type=Path, metavar="A")
+    parser.add_argument("second", type=Path, metavar="B")
+    parser.add_argument("--json", type=Path, metavar="F", help="write the keypoints, matches and scores")
+    parser.add_argument("--plot", type=Path, metavar="F", help="write a picture")
+    add_settings(parser)
+
+
+def run(args: Namespace) -> None:
+    first, second = to_grey(read_picture(args.first)), to_grey(read_picture(args.second))
+    if args.plot:
+        check_picture_name(args.plot)
+    with Matcher(**settings_of(args)) as matcher:
+        result = matcher.match(first, second)
+    if args.json:
+        write_matches(args.json, result)
+    if args.plot:
+        write_picture(args.plot, draw_pair(first, second, result))
+    print(f"{len(result)} matches between {len(result.keypoints0)} and {len(result.keypoints1)} keypoints")

@@ -1,0 +1,70 @@
+"""The flags that commands share."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+from featmatch_ros.io.recordings import Recording, open_recording
+from featmatch_ros.settings import Settings
+
+N = TypeVar("N", int, float)
+
+
+def positive(kind: type[N]) -> Callable[[str], N]:
+    def number(text: str) -> N:
+        if not 0 < (value := kind(text)) < math.inf:
+            raise ArgumentTypeError(f"must be above 0, not {text}")
+        return value
+
+    return number
+
+
+def add_settings(parser: ArgumentParser, tracking: bool = False) -> None:
+    group = parser.add_argument_group("settings")
+    for spec in fields(Settings):
+        if tracking or not spec.metadata["tracking"]:
+            kind, choices = type(spec.default), spec.metadata["choices"]
+            how: dict[str, Any] = {"type": kind, "metavar": {int: "N", float: "X", str: "PATH"}.get(kind)}
+            how = {"action": BooleanOptionalAction} if kind is bool else {"choices": choices} if choices else how
+            text = spec.metadata["text"].replace("%", "%%") + f" Default: {spec.default}." * bool(spec.default)
+            group.add_argument(f"--{spec.name.replace('_', '-')}", help=text, **how)
+
+
+def settings_of(args: Namespace) -> dict[str, Any]:
+    """Those that the user gave."""
+    given = {spec.name: getattr(args, spec.name, None) for spec in fields(Settings)}
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def add_input(parser: ArgumentParser, optional: bool = False) -> None:
+    text = "a bag, a video, a folder of images, or a EuRoC, KITTI or TUM folder"
+    parser.add_argument("input", type=Path, nargs="?" if optional else None, metavar="INPUT", help=text)
+    parser.add_argument("--topic", help="a bag's image topic, if it has several")
+
+
+def add_rig(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--calibration", type=Path, action="append", default=[], metavar="F", help="once per camera, or one for both")
+    add("--rectified", action=BooleanOptionalAction, help="which of a ROS or KITTI file's two calibrations fits")
+    add("--stereo", action="store_true", help="use the recording's right camera too")
+    add("--right", metavar="R", help="the right camera: a path, or a topic of the bag")
+    add("--depth", metavar="D", help="depth images: a path, or a topic of the bag")
+    add("--depth-scale", type=positive(float), metavar="S", help="depth units per metre (5000 in TUM, else 1000)")
+
+
+def recording_of(args: Namespace, find_range: bool = False) -> Recording:
+    """For a command that has both `add_input` and `add_rig`."""
+    return open_recording(
+        args.input,
+        topic=args.topic,
+        stereo=args.stereo,
+        right=args.right,
+        depth=args.depth,
+        depth_scale=args.depth_scale or 0.0,
+        calibration=args.calibration,
+        rectified=args.rectified,
+        find_range=find_range,
+    )

@@ -1,0 +1,194 @@
+"""`Tracker`: a stream of images in; tracks with stable ids out."""
+
+import logging
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend import seeding
+from featmatch_ros.frontend.camera import Camera, left_from_right
+from featmatch_ros.frontend.clock import Clock
+from featmatch_ros.frontend.flow import carry
+from featmatch_ros.frontend.following import Frame, Live, follow, undistort
+from featmatch_ros.frontend.geometry import MIN_POINTS
+from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.networks import NetworkUser
+from featmatch_ros.frontend.recovery import Recovery
+from featmatch_ros.frontend.results import Matches, Tracks
+from featmatch_ros.frontend.stereo import check_depth, sample_depth, triangulate
+
+log = logging.getLogger(__name__)
+
+KEYFRAME_SHARE = 0.7  # a frame that has less of the keyframe's tracks is the next keyframe
+KEYFRAME_TRAVEL = 0.05  # and so is one where their median motion is this share of the diagonal
+ID_LIMIT = 1 << 32
+
+
+class Tracker(NetworkUser):
+    """Takes the fields of `Settings` as keywords. Without a `camera`, tracks are pixels only.
+
+    with Tracker(camera=read_calibration("camera.yaml")[0]) as tracker:
+        tracks = tracker.update(image, stamp)
+    """
+
+    def __init__(self, camera: Camera | None = None, right_camera: Camera | None = None, **options: Any) -> None:
+        self._previous: Frame | None = None
+        self._keyframe: Frame | None = None
+        self._recovery, self._clock = Recovery(), Clock()
+        self._next_id = self.reset_count = 0
+        self.calibrate(camera, right_camera)
+        super().__init__(**options)
+        # The current frame, the previous one, the keyframe, and the two that recovery may hold.
+        self._views = [self._networks.new_view(self._mask) for _ in range(5)]
+        self._right_view = self._networks.new_view()
+
+    def calibrate(self, camera: Camera | None, right_camera: Camera | None = None) -> None:
+        """Set the calibration. Tracks carry on."""
+        if not all(isinstance(c, Camera | None) for c in (camera, right_camera)):
+            raise InputError("a camera must be a Camera; read_calibration reads them from a file")
+        self._rig = left_from_right(camera, right_camera) if camera and right_camera else None
+        self.camera, self.right_camera = camera, right_camera if camera else None
+        for frame in self._held():
+            tracks = frame.tracks._replace(undistorted=undistort(camera, frame.tracks.points))
+            frame.tracks, frame.right = tracks.only(np.isfinite(tracks.undistorted[:, 0])), Live.none()
+
+    def reset(self) -> None:
+        """Start anew with the next image. Ids keep counting."""
+        self._clock = Clock()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._previous, self._keyframe, self._recovery = None, None, Recovery()
+        self.reset_count += 1
+
+    def _held(self) -> list[Frame]:
+        return [frame for frame in (self._previous, self._keyframe, *self._recovery.frames) if frame]
+
+    def _begin(self, grey: np.ndarray, stamp: float | None) -> Frame:
+        """Starts the extractor on a new frame, and the stream anew if it must."""
+        held = [frame.view for frame in self._held()]
+        view = next(view for view in self._views if view not in held)
+        self._networks.extract(view, grey)
+        now, jumped = self._clock.advance(stamp)
+        if self._previous and (jumped or self._previous.grey.shape != grey.shape):
+            log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
+            self._restart()
+        if self._next_id + self.settings.max_tracks > ID_LIMIT:
+            self._next_id = 0
+            self._restart()
+        return Frame(view, grey.copy(), now)
+
+    def _match(self, reference: Frame | None, frame: Frame, descriptors: bool = False) -> Matches:
+        if reference is None:
+            return Matches.none(self._networks.features(frame.view, descriptors))
+        return self._networks.match(reference.view, frame.view, descriptors)
+
+    def match_only(self, image: np.ndarray, stamp: float | None = None, descriptors: bool = False) -> Matches:
+        """Match against the previous frame and save the work of tracking. All tracks end."""
+        frame = self._begin(to_grey(image), stamp)
+        matches = self._match(self._previous, frame, descriptors)
+        self._previous, self._keyframe, self._recovery.frames = frame, None, []
+        return matches
+
+    def update(
+        self,
+        image: np.ndarray,
+        stamp: float | None = None,
+        right: np.ndarray | None = None,
+        depth: np.ndarray | None = None,
+        descriptors: bool = False,
+    ) -> Tracks:
+        """`stamp` is seconds. `right` is the stereo partner's image, and `depth` [H, W] is metres."""
+        grey, right = to_grey(image), None if right is None else to_grey(right)
+        for camera, seen in ((self.camera, grey), (self.right_camera, right)):
+            if camera and seen is not None:
+                camera.require_size(seen.shape[1], seen.shape[0])
+        if depth is not None:
+            check_depth(depth, grey)
+        frame = self._begin(grey, stamp)
+        matches = self._match(self._previous, frame, descriptors)
+        frame.tracks = self._replenished(self._survivors(frame, matches), matches)
+        if self.settings.reference == "keyframe" and self._keyframe is not self._previous:
+            matches = self._match(self._keyframe, frame, descriptors)
+
+        has_right, depths = np.zeros(frame.tracks.size, bool), np.zeros(frame.tracks.size)
+        in_right = Live.born(0, np.zeros_like(frame.tracks.points), None)
+        if right is not None:
+            has_right, in_right, depths = self._seen_from_right(frame, right)
+            frame.right = in_right.only(has_right)
+        if depth is not None:
+            depths = np.where(depths > 0, depths, sample_depth(depth, frame.tracks.points))
+        if is_keyframe := self._needs_keyframe(frame):
+            self._keyframe = frame
+        self._previous = frame
+        return Tracks(
+            **vars(frame.tracks.observations()),
+            ids=frame.tracks.ids.astype(np.uint32),
+            ages=frame.tracks.ages.astype(np.uint32),
+            has_right=has_right,
+            right=in_right.observations(),
+            has_depth=depths > 0,
+            depths=depths.astype(np.float32),
+            stamp=frame.stamp,
+            is_keyframe=is_keyframe,
+            reset_count=self.reset_count,
+            focal_length=self.camera.fx if self.camera else 0.0,
+            left_from_right=self._rig,
+            matches=matches,
+        )
+
+    def _follow(self, frame: Frame, tracks: Live, source: Frame, matches: Matches | None = None) -> tuple[Live, int]:
+        matches = self._match(source, frame) if matches is None else matches
+        return follow(tracks, source, frame, matches, self.camera, self.settings.outlier_threshold)
+
+    def _survivors(self, frame: Frame, matches: Matches) -> Live:
+        if self._previous is None:
+            return Live.none()
+        tracks, in_view = self._follow(frame, self._previous.tracks, self._previous, matches)
+        recovered = self._recovery.search(tracks, partial(self._follow, frame))
+        self._recovery.note_loss(self._previous, self._keyframe, in_view, tracks.size + recovered.size)
+        if recovered.size:
+            tracks = tracks.joined(recovered)
+            tracks = tracks.only(np.lexsort((tracks.ids, -tracks.ages)))
+        return tracks
+
+    def _replenished(self, tracks: Live, matches: Matches) -> Live:
+        features, budget = matches.features1, self.settings.max_tracks
+        side = seeding.cell_side(features.width, features.height, budget)
+        tracks = tracks.only(np.flatnonzero(seeding.uncrowded(tracks.points, seeding.CROWDED * side))[:budget])
+        fresh = Live.born(self._next_id, seeding.seeds(matches, tracks.points, budget, np.ones(len(features), bool)), self.camera)
+        self._next_id += fresh.size
+        return tracks.joined(fresh.only(np.isfinite(fresh.undistorted[:, 0])))
+
+    def _needs_keyframe(self, frame: Frame) -> bool:
+        if frame.tracks.size < min(MIN_POINTS, self.settings.max_tracks):
+            return False
+        if self._keyframe is None:
+            return True
+        then, now = self._keyframe.tracks, frame.tracks
+        _, before, after = np.intersect1d(then.ids, now.ids, assume_unique=True, return_indices=True)
+        if len(before) < KEYFRAME_SHARE * max(then.size, now.size):
+            return True
+        travel = np.hypot(*(now.points[after] - then.points[before]).T)
+        return bool((travel > KEYFRAME_TRAVEL * np.hypot(*frame.grey.shape)).mean() > 0.5)
+
+    def _seen_from_right(self, frame: Frame, right: np.ndarray) -> tuple[np.ndarray, Live, np.ndarray]:
+        """Which tracks the right camera sees, how it sees each, and their depths."""
+        tracks = frame.tracks
+        self._networks.extract(self._right_view, right)
+        points, found, _ = carry(frame.grey, right, tracks.points, self._networks.match(frame.view, self._right_view))
+        plane, depths = undistort(self.right_camera, points), np.zeros(tracks.size)
+        found &= np.isfinite(plane[:, 0])
+        if self._rig is not None and self.right_camera:
+            pairs = tracks.undistorted[found], plane[found]
+            consistent, depths[found] = triangulate(*pairs, self._rig, self.right_camera, self.settings.epipolar_threshold)
+            found[found] = consistent
+        points, plane = (np.where(found[:, None], seen, 0) for seen in (points, plane))
+        velocities = np.zeros((2, tracks.size, 2))
+        if previous := self._previous:
+            _, before, now = np.intersect1d(previous.right.ids, tracks.ids, assume_unique=True, return_indices=True)
+            moves = points[now] - previous.right.points[before], plane[now] - previous.right.undistorted[before]
+            velocities[:, now] = np.array(moves) * found[now, None] / (frame.stamp - previous.stamp)
+        return found, Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1]), depths

@@ -1,0 +1,81 @@
+"""A settings class as described, range-checked ROS parameters."""
+
+from collections.abc import Callable
+from dataclasses import Field
+from typing import Any, Generic
+
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor, SetParametersResult
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.settings import S, checked, option_specs, unknown_name
+
+ROS_OWN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
+
+
+def _descriptor(spec: Field[Any]) -> ParameterDescriptor:
+    # Dynamic typing lets 1 stand for 1.0; `checked` still refuses a wrong type.
+    descriptor = ParameterDescriptor(description=spec.metadata["text"], dynamic_typing=True)
+    notes = [f"One of {', '.join(spec.metadata['choices'])}."] * bool(spec.metadata["choices"])
+    descriptor.additional_constraints = " ".join(notes + ["Changes only while unconfigured."] * (not spec.metadata["live"]))
+    if between := spec.metadata["between"]:
+        if isinstance(spec.default, float):
+            descriptor.floating_point_range = [FloatingPointRange(from_value=between[0], to_value=between[1])]
+        else:
+            descriptor.integer_range = [IntegerRange(from_value=between[0], to_value=between[1], step=1)]
+    return descriptor
+
+
+class Parameters(Generic[S]):
+    """A bad value at start-up does not end the node: configure fails until it has been mended."""
+
+    def __init__(self, node: Node, kind: Callable[..., S]) -> None:
+        self.current: S = kind()  # replaced whole, so that another thread can read it at any time
+        self._kind, self._frozen = kind, False
+        self._specs = option_specs(type(self.current))
+        self._values: dict[str, Any] = {}
+        self._problems: dict[str, str] = {}
+        for name, spec in self._specs.items():
+            default = [""] if isinstance(spec.default, tuple) else spec.default  # [] would have no type
+            node.declare_parameter(name, default, _descriptor(spec), ignore_override=True)
+        node.add_on_set_parameters_callback(self._on_set)
+        for name, given in node._parameter_overrides.items():
+            if name in self._specs and given.value is not None:
+                try:
+                    node.set_parameters([Parameter(name, value=self._checked(name, given.value))])
+                except InputError as error:
+                    self._problems[name] = str(error)
+            elif name not in self._specs and not name.startswith(ROS_OWN):
+                node.get_logger().warning(unknown_name("parameter", name, self._specs) + ". It is ignored")
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name not in self._specs:
+            raise InputError(unknown_name("parameter", name, self._specs))
+        value = checked(self._specs[name], value)
+        return list(value) or [""] if isinstance(value, tuple) else value
+
+    def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
+        try:
+            changes = {p.name: self._checked(p.name, p.value) for p in parameters if not p.name.startswith(ROS_OWN)}
+            if self._frozen:
+                changed = self._kind(**self._values | changes)
+                for name in changes:
+                    if not self._specs[name].metadata["live"] and getattr(changed, name) != getattr(self.current, name):
+                        raise InputError(f"{name} changes only while the node is unconfigured; clean up first")
+                self.current = changed
+        except InputError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        self._values |= changes
+        self._problems = {name: text for name, text in self._problems.items() if name not in changes}
+        return SetParametersResult(successful=True)
+
+    def freeze(self) -> S:
+        """Check the values as a whole. Until `thaw`, only live ones may change."""
+        if self._problems:
+            raise InputError("; ".join(self._problems.values()))
+        self.current, self._frozen = self._kind(**self._values), True
+        return self.current
+
+    def thaw(self) -> None:
+        self._frozen = False

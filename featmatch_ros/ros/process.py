@@ -1,0 +1,27 @@
+"""Process-wide settings that large images need. Both must come before rclpy starts."""
+
+import ctypes
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from ament_index_python import PackageNotFoundError, get_package_share_directory
+
+# With any of these, the user has chosen the transports.
+CHOSEN = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
+SHARED_MEMORY_NEEDED = 1 << 28  # several processes' segments; a container may have only 64 MiB
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def prepare_for_images() -> None:
+    """Use our Fast DDS profile, and let malloc reuse image buffers instead of mapping each anew."""
+    chosen = any(name in os.environ for name in CHOSEN) or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
+    with suppress(PackageNotFoundError, OSError):
+        roomy = shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_NEEDED
+        if roomy and not chosen and os.environ.get("ROS_LOCALHOST_ONLY") != "1":
+            share = Path(get_package_share_directory("featmatch_ros"))
+            os.environ[CHOSEN[0]] = str(share / "config/fastdds_big_images.xml")
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(M_MMAP_THRESHOLD, 1 << 25)
+        mallopt(M_TRIM_THRESHOLD, 1 << 28)

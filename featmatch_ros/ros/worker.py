@@ -1,0 +1,74 @@
+"""The one thread that owns every CUDA and TensorRT object, and its mailbox."""
+
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Job = Callable[[], None]
+
+
+class Worker:
+    """Calls come first, in order. Then the cameras take turns, each with its own bounded queue."""
+
+    def __init__(self, on_error: Callable[[BaseException], None]) -> None:
+        self._on_error, self._changed = on_error, threading.Condition()
+        self._calls: deque[Job | None] = deque()
+        self._queues: dict[Any, deque[Job]] = {}
+        self._failed = False
+        self._thread = threading.Thread(target=self._run, name="featmatch", daemon=True)
+        self._thread.start()
+
+    def _push(self, call: Job | None) -> None:
+        with self._changed:
+            self._calls.append(call)
+            self._changed.notify()
+
+    def call(self, function: Callable[[], T]) -> "Future[T]":
+        future: Future[T] = Future()
+
+        def job() -> None:
+            try:
+                future.set_result(function())
+            except Exception as error:  # noqa: BLE001  it is the caller's
+                future.set_exception(error)
+
+        self._push(job)
+        return future
+
+    def post(self, camera: Any, frame: Job, room: int) -> bool:
+        """True if that pushed the camera's oldest frame out."""
+        with self._changed:
+            queue = self._queues.setdefault(camera, deque(maxlen=room))
+            full = len(queue) == room
+            queue.append(frame)
+            self._changed.notify()
+        return full
+
+    def discard(self, camera: Any) -> int:
+        """Drop a camera's waiting frames, and give their number."""
+        with self._changed:
+            return len(self._queues.pop(camera, ()))
+
+    def _next(self) -> Job | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._calls or (not self._failed and any(self._queues.values())))
+            if self._calls:
+                return self._calls.popleft()
+            camera = next(camera for camera, queue in self._queues.items() if queue)
+            self._queues[camera] = queue = self._queues.pop(camera)
+            return queue.popleft()
+
+    def _run(self) -> None:
+        while job := self._next():
+            try:
+                job()
+            except Exception as error:  # noqa: BLE001  no more frames run, but the calls that clean up do
+                self._failed = True
+                self._on_error(error)
+
+    def close(self) -> None:
+        self._push(None)
+        self._thread.join()

@@ -1,0 +1,9 @@
+"""The matcher and odometry nodes, for a stereo pair or an RGB-D camera."""
+
+from launch import LaunchDescription
+
+from featmatch_ros.ros.launching import describe
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(stereo=True, odometry=True)
