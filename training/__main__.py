@@ -20,6 +20,8 @@ from training.schedule import optimise
 
 log = logging.getLogger("training")
 DEPTH = 6  # as many layers as fit in 16 MiB beside the extractor
+# Tuning on generated scenes raises precision but costs matches on real ones, so only part of it is kept.
+TUNED_SHARE = 0.3
 
 
 def save(weights: dict[str, torch.Tensor], path: Path) -> None:
@@ -32,9 +34,9 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path(".run/trained"))
     parser.add_argument("--photos", type=Path, default=Path(".run/photos"), help="gathered here if missing")
     parser.add_argument("--weights", type=Path, help="a folder with ALIKED's two checkpoints")
-    parser.add_argument("--scenes", type=int, default=8000)
-    parser.add_argument("--pairs", type=int, nargs=2, default=(96, 24), help="per step: extractor, matcher")
-    parser.add_argument("--steps", type=int, nargs=2, default=(100000, 100000), help="extractor, matcher")
+    parser.add_argument("--scenes", type=int, default=7000)
+    parser.add_argument("--pairs", type=int, nargs=2, default=(64, 24), help="per step: extractor, matcher")
+    parser.add_argument("--steps", type=int, nargs=2, default=(7909, 738), help="extractor, matcher")
     parser.add_argument("--seconds", type=float, nargs=2, default=(math.inf, math.inf), help="end each schedule by then")
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
@@ -64,7 +66,8 @@ def main() -> None:
     short, teacher = LightGlue(source, DEPTH), LightGlue(source, len(source.layers))
     step = partial(matcher.losses, short, teacher, student, scenes, args.pairs[1])
     optimise(short.weights.values(), step, 1e-4, args.steps[1], args.seconds[1])
-    save(short.weights, args.out / "matcher.safetensors")
+    untuned = LightGlue(source, DEPTH).weights
+    save({k: untuned[k].lerp(tuned, TUNED_SHARE) for k, tuned in short.weights.items()}, args.out / "matcher.safetensors")
     log.info("the model is in %s", args.out)
 
 

@@ -14,6 +14,7 @@ from training.scenes import SIDE
 
 VIEW = (512, 384)
 KEYPOINTS = 704
+NMS_RADIUS = 2
 MATCH_PX, NO_MATCH_PX = 2.5, 3.5  # between the two, a keypoint teaches nothing
 
 
@@ -53,7 +54,7 @@ class Layered(NamedTuple):
 
 def detect(student: Student, images: Tensor) -> tuple[Tensor, Tensor]:
     logits, features = student(images)
-    scores, radius = F.pixel_shuffle(logits.softmax(1)[:, :-1], CELL).contiguous(), SlimSuperPoint.detection.radius
+    scores, radius = F.pixel_shuffle(logits.softmax(1)[:, :-1], CELL).contiguous(), NMS_RADIUS
     peaks = (scores * (scores == F.max_pool2d(scores, 2 * radius + 1, 1, radius))).flatten(1)
     grid = views.pixel_grid(VIEW)
     best = (peaks * views.inside(grid, VIEW, SlimSuperPoint.detection.border)).topk(KEYPOINTS).indices

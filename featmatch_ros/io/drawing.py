@@ -11,7 +11,7 @@ TRAIL = 12  # frames
 OLD = 30  # the age at which a track's colour stops changing
 SHIFT = 4  # OpenCV's fractional bits
 # From red (low) over yellow and green to blue (high), without the map's dark ends.
-PALETTE = cv2.applyColorMap(np.linspace(225, 45, 64).astype(np.uint8), cv2.COLORMAP_TURBO)[:, 0]
+PALETTE = cv2.applyColorMap(np.linspace(225, 45, 64).astype(np.uint8), cv2.COLORMAP_TURBO).reshape(-1, 3)
 Point = tuple[int, int]
 
 

@@ -27,8 +27,8 @@ class Refinement(IntEnum):
     """How a peak of the score map becomes a sub-pixel position."""
 
     NONE = 0
-    CENTROID = 1  # of the 3x3 scores around it
-    SOFT_ARGMAX = 2  # of the 5x5 scores around it, at temperature 0.1
+    CENTROID = 1  # of the 5x5 scores around it
+    SOFT_ARGMAX = 2  # of the same, at temperature 0.1
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from featmatch_ros.models.graph import Graph, Tensor, Weights, bilinear
 
 CELL = 8
 CELL_CENTRE = (CELL - 1) / 2
+GATHER = (0.7, 1.0, 0.7)
 ENCODER = [f"conv{level}{half}" for level in "1234" for half in "ab"]
 
 
@@ -48,6 +49,9 @@ class SuperPoint(Extractor):
     def _head(self, x: Tensor, name: str) -> Tensor:
         return self._conv(self._conv(x, f"{name}a").op("Relu"), f"{name}b")
 
+    def _ranked(self, probabilities: Tensor) -> Tensor:
+        return probabilities
+
     def dense(self, half: bool) -> onnx.ModelProto:
         g = Graph("superpoint_dense", half)
         if half and self.stem:
@@ -60,7 +64,7 @@ class SuperPoint(Extractor):
             if name in ("conv1b", "conv2b", "conv3b"):
                 x = x.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
         cells = self._head(x, "convP").cast(np.float32).op("Softmax", axis=1)
-        scores = cells.slice(1, 0, CELL * CELL).op("DepthToSpace", blocksize=CELL)
+        scores = self._ranked(cells.slice(1, 0, CELL * CELL).op("DepthToSpace", blocksize=CELL))
         g.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
         features = self._head(x, "convD").transpose(0, 2, 3, 1).normalised(3).cast(g.real)
         g.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
@@ -73,7 +77,11 @@ class SuperPoint(Extractor):
 class SlimSuperPoint(SuperPoint):
     """The built-in extractor, trained to give sub-pixel positions and centred descriptor cells."""
 
-    detection = Detection(radius=2, border=4, threshold=0.005, refinement=Refinement.CENTROID)
+    detection = Detection(radius=3, border=4, threshold=0.002, refinement=Refinement.CENTROID)
+
+    def _ranked(self, probabilities: Tensor) -> Tensor:
+        """A point between pixels shares its probability among them, so a score gathers it again."""
+        return probabilities.conv(np.outer(GATHER, GATHER)[None, None] / 2)
 
     def describe(self, half: bool) -> onnx.ModelProto:
         return sampling_graph(self.descriptor_size, half, centred=True)

@@ -135,9 +135,8 @@ extern "C" __global__ void rank(const Request* request, const u64* candidates, c
 
     const int x = ~key & 0xffff, y = ~key >> 16 & 0xffff;
     float sum = REFINEMENT ? 0 : 1, sum_x = 0, sum_y = 0;
-    // The value of REFINEMENT is also its window's radius.
-    for (int dy = -REFINEMENT; REFINEMENT && dy <= REFINEMENT; ++dy)
-      for (int dx = -REFINEMENT; dx <= REFINEMENT; ++dx) {
+    for (int dy = -2; REFINEMENT && dy <= 2; ++dy)
+      for (int dx = -2; dx <= 2; ++dx) {
         const float score = scores[(y + dy) * stride + x + dx];
         const float weight = REFINEMENT == 2 ? expf(10 * score) : score;
         sum += weight, sum_x += weight * dx, sum_y += weight * dy;

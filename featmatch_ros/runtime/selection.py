@@ -19,8 +19,7 @@ def _peaks(scores: np.ndarray, radius: int, threshold: float) -> np.ndarray:
 
 
 def _offsets(scores: np.ndarray, x: np.ndarray, y: np.ndarray, refinement: Refinement) -> np.ndarray:
-    reach = 1 if refinement == Refinement.CENTROID else 2
-    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    dy, dx = np.mgrid[-2:3, -2:3].reshape(2, -1)
     weights = scores[y[:, None] + dy, x[:, None] + dx]
     if refinement == Refinement.SOFT_ARGMAX:
         weights = np.exp(weights * 10)
