@@ -9,15 +9,13 @@ from featmatch_ros.frontend.results import Matches
 
 NEIGHBOURS = 10
 OWN_MATCH_PX = 2.5  # a match that starts this near to a point is the point's own
-WINDOW = 15
+WINDOW = 17
 PATCH = 28  # the window, and room for it to move
-MAX_CORRECTION = 5.0
-MAX_DISAGREEMENT = 0.5  # pixels between the way there and the way back
-MAX_RESIDUAL = 0.6
+MAX_CORRECTION = 5.5  # pixels from the prediction
+MAX_RESIDUAL = 0.4  # of the patch's contrast
 CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.02
-RIDGE = 400.0
-KEEP_OWN = True
-SECOND = True
+MIN_TEXTURE = 3e-4  # the smaller eigenvalue of the gradients, in OpenCV's units
+STIFFNESS = np.diag(np.array([400, 400, 0], np.float32))  # against stretch that close neighbours cannot show
 
 _CENTRE = PATCH // 2
 _OFFSETS = (np.mgrid[:PATCH, :PATCH][::-1].reshape(2, -1) - _CENTRE).astype(np.float32)
@@ -27,42 +25,52 @@ _GRID = np.vstack([_OFFSETS, np.ones(PATCH * PATCH, np.float32)])
 class Prediction(NamedTuple):
     points: np.ndarray  # [N, 2]
     shapes: np.ndarray  # [N, 2, 2]: how each point's surroundings stretch and turn
-    own: np.ndarray  # [N]: the point has a match of its own
-    support: np.ndarray  # [N]: pixels to the nearest match
 
 
-def nearest(points: np.ndarray, others: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Distances and indices [N, count] of the others that are nearest to each point, nearest first."""
-    a, b = (np.ascontiguousarray(p, np.float32) for p in (points, others))
-    return cv2.batchDistance(a, b, cv2.CV_32F, normType=cv2.NORM_L2, K=min(count, len(b)))
+def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N, 2] and [M, 2] -> [N, M]."""
+    across, down = (a[:, None] - np.ascontiguousarray(b) for a, b in zip(points.T, others.T, strict=True))
+    across *= across
+    across += np.square(down, out=down)
+    return np.asarray(across)
+
+
+def _nearest(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """Indices [N, count], nearest first. A few passes of argmin beat a partial sort."""
+    squares, rows = squared_distances(points, others), np.arange(len(points))
+    index = np.empty((len(points), min(count, len(others))), int)
+    for column in index.T:
+        column[:] = squares.argmin(1)
+        squares[rows, column] = np.inf
+    return index
 
 
 def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Prediction:
     """Fits an affine motion to the matches around each point, discounting those that disagree."""
+    identity = np.eye(2, dtype=np.float32)
     if not len(starts):
-        identity = np.tile(np.eye(2, dtype=np.float32), (len(points), 1, 1))
-        return Prediction(points, identity, np.zeros(len(points), bool), np.full(len(points), np.inf))
-    distances, index = nearest(points, starts, NEIGHBOURS)
-    offsets, moves = starts[index] - points[:, None], (ends - starts)[index]
-    design = np.concatenate([offsets, np.ones_like(offsets[..., :1])], 2)
+        return Prediction(points, np.tile(identity, (len(points), 1, 1)))
+    index = _nearest(points, starts, NEIGHBOURS)
+    moves, design = (ends - starts).take(index, 0), np.ones((*index.shape, 3), np.float32)
+    design[..., :2] = starts.take(index, 0) - points[:, None]
+    distances = np.hypot(design[..., 0], design[..., 1])
     closeness = 1 / (1 + (distances / (distances[:, -1:] / 2 + 1)) ** 2)
     misses = moves - np.sort(moves, 1)[:, moves.shape[1] // 2, None]
-    ridge = np.diag(np.array([RIDGE, RIDGE, 1e-6], np.float32))
-    for tolerance in (3 + 0.3 * distances, 3):
+    for tolerance in (3 + 0.3 * distances, 3):  # pixels; the first round knows no stretch yet
         weights = closeness / (1 + (misses[..., 0] ** 2 + misses[..., 1] ** 2) / tolerance**2)
         weighted = (design * (weights / weights.max(1, keepdims=True))[..., None]).transpose(0, 2, 1)
-        motion = np.linalg.solve(weighted @ design + ridge, weighted @ moves)
+        motion = np.linalg.solve(weighted @ design + STIFFNESS, weighted @ moves)
         misses = moves - design @ motion
-    own = distances[:, 0] < OWN_MATCH_PX
-    shapes = motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + np.eye(2, dtype=np.float32)
-    return Prediction(points + motion[:, 2] + misses[:, 0] * own[:, None], shapes, own, distances[:, 0])
+    # A match of its own that leaves its neighbours shows a point at another depth.
+    own_miss = misses[:, 0] * ((distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX))[:, None]
+    return Prediction(points + motion[:, 2] + own_miss, motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity)
 
 
 def _patches(image: np.ndarray, centres: np.ndarray, shapes: np.ndarray) -> np.ndarray:
     """[N, PATCH * PATCH] around the centres, sampled along the columns of `shapes`."""
     affine = np.concatenate([shapes, centres[:, :, None]], 2).astype(np.float32)
-    x, y = (cv2.gemm(np.ascontiguousarray(affine[:, axis]), _GRID, 1, None, 0) for axis in (0, 1))  # type: ignore[call-overload]
-    return cv2.remap(image, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    x, y = (affine[:, axis, None] @ _GRID for axis in (0, 1))  # one product per patch stays on one core
+    return cv2.remap(image, x[:, 0], y[:, 0], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _crops(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
@@ -75,11 +83,7 @@ def _crops(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
 def _exposed_like(patches: np.ndarray, target: np.ndarray) -> np.ndarray:
     """Undoes a change of exposure, which Lucas-Kanade would take for motion."""
     before, after = (cv2.reduce(p, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel() for p in (patches, target))
-    middle = len(before) // 2
-    level = np.sort(before)[middle]
-    spread, changed = (np.sort(np.abs(v - np.sort(v)[middle]))[middle] for v in (before, after))
-    gain = float(np.clip((changed + 20) / (spread + 20), 0.5, 2))
-    gain = float(np.sort((after + 10) / (before + 10))[middle])
+    gain = float(np.sort((after + 10) / (before + 10))[len(before) // 2])  # the 10 steadies dark patches
     return cv2.convertScaleAbs(patches, alpha=gain, beta=10 * (gain - 1))
 
 
@@ -101,18 +105,18 @@ def refine(before: np.ndarray, after: np.ndarray, points: np.ndarray, guess: Pre
     (a, b), (c, d) = guess.shapes.transpose(1, 2, 0)
     inverse = (np.array([[d, -b], [-c, a]]) / (a * d - b * c).clip(0.01)).transpose(2, 0, 1)
     template = _exposed_like(_patches(before, points, inverse), current)
-    template, current = template.reshape(-1, PATCH), current.reshape(-1, PATCH)
+    # Smoothing evens out blur and aliasing, so that what remains of a residual is a real difference.
+    template, current = (cv2.GaussianBlur(p.reshape(-1, PATCH), (3, 3), 0) for p in (template, current))
 
     centres = np.full((count, 2), _CENTRE, np.float32)
     centres[:, 1] += PATCH * np.arange(count)
-    flow = {"winSize": (WINDOW, WINDOW), "maxLevel": 0, "criteria": CONVERGED, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW, "minEigThreshold": 1e-5}
+    flow = {"winSize": (WINDOW, WINDOW), "maxLevel": 0, "criteria": CONVERGED, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW, "minEigThreshold": MIN_TEXTURE}
     start = (centres + (guess.points - whole).clip(-1, 1)).astype(np.float32)
     found, converged, residual = cv2.calcOpticalFlowPyrLK(template, current, centres, start.copy(), **flow)
-    back, returned, _ = cv2.calcOpticalFlowPyrLK(current, template, found, centres.copy(), **flow)
 
     window = template.reshape(count, PATCH, PATCH)[:, _CENTRE - 6 : _CENTRE + 7 : 2, _CENTRE - 6 : _CENTRE + 7 : 2]
     contrast = window.reshape(count, -1).astype(np.float32).std(1)
-    trusted = (converged & returned).ravel().astype(bool) & (np.hypot(*(back - centres).T) < MAX_DISAGREEMENT)
+    trusted = converged.ravel().astype(bool)
     trusted &= (np.hypot(*(found - start).T) < MAX_CORRECTION) & (residual.ravel() < MAX_RESIDUAL * contrast + 1)
     return (whole + (found - centres)).astype(np.float32), trusted
 
@@ -131,4 +135,4 @@ def carry(before: np.ndarray, after: np.ndarray, points: np.ndarray, matches: Ma
     refined, trusted = refine(before, after, points, guess)
     moved = np.where(trusted[:, None], refined, guess.points)
     in_view = inside(guess.points, after) & inside(moved, after)
-    return Carried(moved, in_view & (trusted | (guess.own & KEEP_OWN)), in_view)
+    return Carried(moved, in_view & trusted, in_view)

@@ -2,31 +2,42 @@
 
 import math
 
+import cv2
 import numpy as np
 
-from featmatch_ros.frontend.flow import nearest
+from featmatch_ros.frontend.camera import rays
+from featmatch_ros.frontend.flow import squared_distances
 from featmatch_ros.frontend.results import Matches
 
-CROWDED = 0.2  # of a cell's side: a track this near to an older one ends
-APART = 0.4  # and no new track starts this near to another
-MATCHED = 1.0
-EDGE = 10
-CELLS = 1.0
-LOOK = 3
-LEAVE = 2
+# In sides of a cell, of which the image has one per track:
+CROWDED = 0.2  # a track this near to an older one ends
+APART = 0.33  # and none starts this near to another
+# A candidate costs its rank from 0 to 1, up to 1 for a weak match or none, and these:
+COST_PER_NEIGHBOUR = 0.5  # in its cell
+COST_OF_LEAVING = 2.0  # if its motion takes it to the image's edge within LOOK_AHEAD frames
+LOOK_AHEAD = 6
+EDGE = 10  # pixels
+
+_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
 
 
 def cell_side(width: int, height: int, budget: int) -> float:
-    """With cells of this side, the image has one per track."""
     return math.sqrt(width * height / budget)
 
 
 def uncrowded(points: np.ndarray, distance: float) -> np.ndarray:
     """Which points have no earlier one within `distance`."""
-    if len(points) < 2:
-        return np.ones(len(points), bool)
-    distances, index = nearest(points, points, 4)
-    return np.asarray(~((distances < distance) & (index < np.arange(len(points))[:, None])).any(1))
+    if not len(points):
+        return np.ones(0, bool)
+    return np.asarray((squared_distances(points, points) < distance**2).argmax(1) == np.arange(len(points)))
+
+
+def _clear_of(taken: np.ndarray, points: np.ndarray, size: np.ndarray, distance: float) -> np.ndarray:
+    """Which points are about `distance` or more from all that are taken, by a coarse map."""
+    step = distance / (len(_DISC) // 2)
+    near = np.zeros((size[::-1] / step).astype(int) + 2, np.uint8)
+    near[tuple((taken / step).astype(int).T[::-1])] = 1
+    return np.asarray(cv2.dilate(near, _DISC)[tuple((points / step).astype(int).T[::-1])] == 0)
 
 
 def _places(cells: np.ndarray) -> np.ndarray:
@@ -37,34 +48,34 @@ def _places(cells: np.ndarray) -> np.ndarray:
     return places
 
 
-def seeds(matches: Matches, taken: np.ndarray, budget: int, allowed: np.ndarray) -> np.ndarray:
-    """The current image's keypoints that become new tracks beside the `taken` points [N, 2].
+def _costs(matches: Matches, size: np.ndarray) -> np.ndarray:
+    points, matched = matches.keypoints1, matches.matches[:, 1]
+    cost, motion = np.arange(len(points)) / len(points), np.zeros_like(points)
+    if len(matches):
+        moves = matches.points1 - matches.points0
+        affine = np.linalg.lstsq(rays(matches.points1), moves, rcond=None)[0]
+        motion[:], motion[matched] = rays(points) @ affine, moves
+        cost[matched] -= matches.scores
+    x, y = (points + LOOK_AHEAD * motion).T
+    return np.asarray(cost + COST_OF_LEAVING * ((np.minimum(x, y) < EDGE) | (x > size[0] - EDGE) | (y > size[1] - EDGE)))
 
-    Empty cells fill first. Keypoints that have just been matched go before those that have not,
-    and those that are about to leave the image go last.
-    """
+
+def seeds(matches: Matches, taken: np.ndarray, budget: int) -> np.ndarray:
+    """The current image's keypoints that become new tracks beside the `taken` points [N, 2]."""
     features, room = matches.features1, budget - len(taken)
     points, size = features.keypoints, np.array([features.width, features.height])
     if room <= 0 or not len(points):
         return points[:0]
-    side = cell_side(features.width, features.height, budget)
-    cost = np.arange(len(points)) / len(points) + MATCHED * (len(matches) > 0)
-    cost[matches.matches[:, 1]] -= MATCHED * matches.scores
-    ahead = points.copy()
-    if len(matches):
-        ahead += LOOK * (matches.points1 - matches.points0)[nearest(points, matches.points1, 1)[1][:, 0]]
-    cost += LEAVE * ((ahead < EDGE) | (ahead > size - EDGE)).any(1)
-    if len(taken):
-        allowed = allowed & (nearest(points, taken, 1)[0][:, 0] > APART * side)
-    order = np.flatnonzero(allowed)[np.argsort(cost[allowed], kind="stable")]
+    side, cost = cell_side(features.width, features.height, budget), _costs(matches, size)
+    free = np.flatnonzero(_clear_of(taken, points, size, APART * side))
+    order = free[np.argsort(cost[free], kind="stable")]
+    columns, rows = (np.vstack([taken, points[order]]) / side).astype(int).T
+    neighbours = _places(rows * features.width + columns)[len(taken) :]
+    ranked = points[order[np.argsort(cost[order] + COST_PER_NEIGHBOUR * neighbours, kind="stable")]]
 
-    columns, rows = (np.vstack([taken, points[order]]) // (side * CELLS)).astype(int).T
-    places = _places(rows * features.width + columns)[len(taken) :]
-    ranked = points[order[np.argsort(places + cost[order] * CW, kind="stable")]]
     chosen = ranked[:0]
     while len(ranked) and len(chosen) < room:
-        batch, ranked = ranked[: room - len(chosen) + 16], ranked[room - len(chosen) + 16 :]
+        batch, ranked = np.split(ranked, [room - len(chosen) + 16])
         merged = np.vstack([chosen, batch])
         chosen = merged[uncrowded(merged, APART * side)]
     return chosen[:room]
-CW=0.5

@@ -51,8 +51,8 @@ class Tracker(NetworkUser):
         self._rig = left_from_right(camera, right_camera) if camera and right_camera else None
         self.camera, self.right_camera = camera, right_camera if camera else None
         for frame in self._held():
-            tracks = frame.tracks._replace(undistorted=undistort(camera, frame.tracks.points))
-            frame.tracks, frame.right = tracks.only(np.isfinite(tracks.undistorted[:, 0])), Live.none()
+            tracks = Live.born(0, frame.tracks.points, camera)._replace(ids=frame.tracks.ids, ages=frame.tracks.ages)
+            frame.tracks, frame.right = tracks.finite(), Live.none()
 
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
@@ -139,14 +139,14 @@ class Tracker(NetworkUser):
             matches=matches,
         )
 
-    def _follow(self, frame: Frame, tracks: Live, source: Frame, matches: Matches | None = None) -> tuple[Live, int]:
+    def _follow(self, frame: Frame, source: Frame, matches: Matches | None = None) -> tuple[Live, int]:
         matches = self._match(source, frame) if matches is None else matches
-        return follow(tracks, source, frame, matches, self.camera, self.settings.outlier_threshold)
+        return follow(source, frame, matches, self.camera, self.settings.outlier_threshold)
 
     def _survivors(self, frame: Frame, matches: Matches) -> Live:
         if self._previous is None:
             return Live.none()
-        tracks, in_view = self._follow(frame, self._previous.tracks, self._previous, matches)
+        tracks, in_view = self._follow(frame, self._previous, matches)
         recovered = self._recovery.search(tracks, partial(self._follow, frame))
         self._recovery.note_loss(self._previous, self._keyframe, in_view, tracks.size + recovered.size)
         if recovered.size:
@@ -158,9 +158,9 @@ class Tracker(NetworkUser):
         features, budget = matches.features1, self.settings.max_tracks
         side = seeding.cell_side(features.width, features.height, budget)
         tracks = tracks.only(np.flatnonzero(seeding.uncrowded(tracks.points, seeding.CROWDED * side))[:budget])
-        fresh = Live.born(self._next_id, seeding.seeds(matches, tracks.points, budget, np.ones(len(features), bool)), self.camera)
+        fresh = Live.born(self._next_id, seeding.seeds(matches, tracks.points, budget), self.camera)
         self._next_id += fresh.size
-        return tracks.joined(fresh.only(np.isfinite(fresh.undistorted[:, 0])))
+        return tracks.joined(fresh.finite())
 
     def _needs_keyframe(self, frame: Frame) -> bool:
         if frame.tracks.size < min(MIN_POINTS, self.settings.max_tracks):
@@ -191,4 +191,4 @@ class Tracker(NetworkUser):
             _, before, now = np.intersect1d(previous.right.ids, tracks.ids, assume_unique=True, return_indices=True)
             moves = points[now] - previous.right.points[before], plane[now] - previous.right.undistorted[before]
             velocities[:, now] = np.array(moves) * found[now, None] / (frame.stamp - previous.stamp)
-        return found, Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1]), depths
+        return found, Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1], tracks.past), depths
