@@ -118,7 +118,9 @@ def main() -> None:
     columns = ["Method", "Correct", "Precision", "Rotation error", *dict.fromkeys(p.group for p in all_pairs)]
     print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
     with ExitStack() as stack:
-        for name, method in methods(stack, args.weights, backend=args.backend, max_keypoints=KEYPOINTS).items():
+        for name, method in methods(
+            stack, args.weights, backend=args.backend, max_keypoints=KEYPOINTS
+        ).items():
             print(report(name, method, all_pairs), flush=True)
 
 

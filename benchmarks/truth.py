@@ -69,12 +69,18 @@ class Sequence:
             return None
         matcher = cv2.StereoSGBM.create(0, 96, 5, P1=200, P2=800, disp12MaxDiff=1, uniquenessRatio=10)
         disparity = matcher.compute(self.image(index), self.image(index, "file_right")) / 16
-        return np.asarray((disparity > 0) * self.camera.fx * self.right_camera.pose[0, 3] / disparity.clip(1e-3))
+        return np.asarray(
+            (disparity > 0) * self.camera.fx * self.right_camera.pose[0, 3] / disparity.clip(1e-3)
+        )
 
-    def follows_depth(self, first: int, second: int, a: np.ndarray, b: np.ndarray, z: np.ndarray) -> np.ndarray:
+    def follows_depth(
+        self, first: int, second: int, a: np.ndarray, b: np.ndarray, z: np.ndarray
+    ) -> np.ndarray:
         """Which points end where their depth says, within GOOD_PX and 30% of their motion."""
         start, motion = self.camera.undistort(a), self.motion(first, second)
         moved = (rays(start) * z[:, None]) @ motion[:3, :3].T + motion[:3, 3]
         expected = moved[:, :2] / moved[:, 2:]
-        miss, travel = (np.hypot(*(p - expected).T) * self.camera.fx for p in (self.camera.undistort(b), start))
+        miss, travel = (
+            np.hypot(*(p - expected).T) * self.camera.fx for p in (self.camera.undistort(b), start)
+        )
         return np.asarray(miss < GOOD_PX + 0.3 * travel)

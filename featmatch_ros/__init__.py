@@ -8,6 +8,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError, StaleFrameError
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.matcher import Matcher
+from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.calibration import read_calibration
@@ -15,6 +16,20 @@ from featmatch_ros.settings import Settings
 
 __version__ = "0.1.0"
 __all__ = [
-    "BackendError", "Camera", "ContextLostError", "FeatmatchError", "Features", "InputError", "Matcher", "Matches",
-    "Observations", "Settings", "StaleFrameError", "Tracker", "Tracks", "read_calibration",
+    "BackendError",
+    "Camera",
+    "ContextLostError",
+    "FeatmatchError",
+    "Features",
+    "InputError",
+    "Matcher",
+    "Matches",
+    "Observations",
+    "Odometry",
+    "Pose",
+    "Settings",
+    "StaleFrameError",
+    "Tracker",
+    "Tracks",
+    "read_calibration",
 ]

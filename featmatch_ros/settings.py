@@ -120,9 +120,7 @@ class Settings(Options):
         0, "With image_height, a size to warm up before any frame.", between=(0, MAX_IMAGE_SIDE)
     )
     image_height: int = option(0, "See image_width.", between=(0, MAX_IMAGE_SIDE))
-    max_tracks: int = option(
-        200, "Tracks per frame.", between=(1, MAX_KEYPOINTS), live=True, tracking=True
-    )
+    max_tracks: int = option(200, "Tracks per frame.", between=(1, MAX_KEYPOINTS), live=True, tracking=True)
     outlier_threshold: float = option(
         1.0,
         "Pixels by which a track may miss the camera's motion between two frames.",

@@ -1,3 +1,4 @@
+import logging
 import os
 import sys
 from pathlib import Path
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.insert(0, str(CHECKOUT / "test"))  # for `support`
+sys.path.append(str(CHECKOUT))  # for `benchmarks`; last, so that an installed package is the one tested
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -30,7 +32,17 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """Tests never touch the user's cache. FEATMATCH_TEST_HOME keeps engines between runs."""
-    os.environ["FEATMATCH_HOME"] = os.environ.get("FEATMATCH_TEST_HOME") or str(tmp_path_factory.mktemp("home"))
+    os.environ["FEATMATCH_HOME"] = os.environ.get("FEATMATCH_TEST_HOME") or str(
+        tmp_path_factory.mktemp("home")
+    )
+
+
+@pytest.fixture(autouse=True)
+def _logs_reach_pytest():
+    """Importing `launch`, as its pytest plugin does, stops every later logger from propagating."""
+    for name in list(logging.root.manager.loggerDict):
+        if name.startswith("featmatch_ros"):
+            logging.getLogger(name).propagate = True
 
 
 @pytest.fixture
@@ -71,3 +83,21 @@ def data():
     if not (folder / "sequences").is_dir():
         pytest.skip("no real camera data: set FEATMATCH_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def base():
+    """Loaded networks for trackers to share."""
+    from featmatch_ros import Tracker
+
+    with Tracker(model="builtin", backend="cpu", preset="fast", max_tracks=120) as tracker:
+        yield tracker
+
+
+@pytest.fixture(scope="session")
+def room_bag(tmp_path_factory):
+    from featmatch_ros.io.scene_bag import write_scene_bag
+
+    path = tmp_path_factory.mktemp("bags") / "room"
+    write_scene_bag(path, 12, 320, 240)
+    return path

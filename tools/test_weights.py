@@ -32,7 +32,9 @@ def download_wheel(requirement: str, folder: Path) -> zipfile.ZipFile:
     """Downloads without installing, and so without running any of it."""
     pip = [sys.executable, "-m", "pip", "-q", "download", "--no-deps", "--only-binary=:all:"]
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        subprocess.run([*pip, "--ignore-requires-python", "-d", scratch, requirement], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [*pip, "--ignore-requires-python", "-d", scratch, requirement], check=True, stdout=sys.stderr
+        )
         return zipfile.ZipFile(next(Path(scratch).glob("*.whl")))
 
 

@@ -37,7 +37,9 @@ def main() -> None:
     parser.add_argument("--scenes", type=int, default=7000)
     parser.add_argument("--pairs", type=int, nargs=2, default=(64, 24), help="per step: extractor, matcher")
     parser.add_argument("--steps", type=int, nargs=2, default=(7909, 738), help="extractor, matcher")
-    parser.add_argument("--seconds", type=float, nargs=2, default=(math.inf, math.inf), help="end each schedule by then")
+    parser.add_argument(
+        "--seconds", type=float, nargs=2, default=(math.inf, math.inf), help="end each schedule by then"
+    )
     args = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(message)s")
 
@@ -67,7 +69,10 @@ def main() -> None:
     step = partial(matcher.losses, short, teacher, student, scenes, args.pairs[1])
     optimise(short.weights.values(), step, 1e-4, args.steps[1], args.seconds[1])
     untuned = LightGlue(source, DEPTH).weights
-    save({k: untuned[k].lerp(tuned, TUNED_SHARE) for k, tuned in short.weights.items()}, args.out / "matcher.safetensors")
+    save(
+        {k: untuned[k].lerp(tuned, TUNED_SHARE) for k, tuned in short.weights.items()},
+        args.out / "matcher.safetensors",
+    )
     log.info("the model is in %s", args.out)
 
 

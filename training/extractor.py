@@ -33,7 +33,8 @@ def label(scenes: Tensor, checkpoint: Path) -> Labels:
     teacher = ALIKED("aliked-n16", max_num_keypoints=LABELS, detection_threshold=0.15).eval()
     teacher.load_state_dict({k: torch.as_tensor(v) for k, v in read_checkpoint(checkpoint).items()})
     labels = Labels(
-        torch.full((len(scenes), LABELS, 2), math.inf), torch.zeros(len(scenes), LABELS, DESCRIPTOR, dtype=torch.half)
+        torch.full((len(scenes), LABELS, 2), math.inf),
+        torch.zeros(len(scenes), LABELS, DESCRIPTOR, dtype=torch.half),
     )
     found = (features for batch in scenes.split(16) for features in teacher(batch[:, None] / 255))
     for index, features in enumerate(found):
@@ -58,7 +59,9 @@ class Student(nn.Module):
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """Images [B, 1, H, W] -> cell logits [B, 65, H/8, W/8] and unit features [B, 128, H/8, W/8]."""
-        with torch.autocast(x.device.type, torch.half if not self.training else torch.bfloat16, enabled=x.is_cuda):
+        with torch.autocast(
+            x.device.type, torch.half if not self.training else torch.bfloat16, enabled=x.is_cuda
+        ):
             for name in ENCODER:
                 x = self.normed[name](x).contiguous(memory_format=torch.channels_last)
                 x = (F.max_pool2d(x, 2) if name in ("conv1b", "conv2b", "conv3b") else x).relu()
@@ -68,9 +71,15 @@ class Student(nn.Module):
 
     def folded(self) -> dict[str, Tensor]:
         """The weights under SuperPoint's names, with each batch norm folded into its convolution."""
-        convs = {name: nn.utils.fuse_conv_bn_eval(*pair.children()) for name, pair in self.eval().normed.items()}
+        convs = {
+            name: nn.utils.fuse_conv_bn_eval(*pair.children()) for name, pair in self.eval().normed.items()
+        }
         convs |= {"convPb": self.convPb, "convDb": self.convDb}
-        return {f"{name}.{part}": value for name, conv in convs.items() for part, value in conv.state_dict().items()}
+        return {
+            f"{name}.{part}": value
+            for name, conv in convs.items()
+            for part, value in conv.state_dict().items()
+        }
 
 
 def describe(features: Tensor, points: Tensor) -> Tensor:
@@ -99,14 +108,18 @@ def losses(student: Student, scenes: Tensor, labels: Labels, pairs: int) -> dict
     homography = views.homographies(centres, VIEW, views.uniform(0.15, 1, pairs).repeat(2))
     logits, features = student(views.degraded(views.render(scenes[chosen.repeat(2)], homography, VIEW)))
 
-    points = views.mapped(labels.keypoints[chosen].repeat(2, 1, 1), views.inverse(homography)).nan_to_num(-1e3, -1e3, -1e3)
+    points = views.mapped(labels.keypoints[chosen].repeat(2, 1, 1), views.inverse(homography)).nan_to_num(
+        -1e3, -1e3, -1e3
+    )
     labelled = views.inside(views.mapped(views.pixel_grid(VIEW, CELL), homography), (SIDE, SIDE), CELL)
     detection = F.cross_entropy(logits, _cell_targets(points), reduction="none").flatten(1)
 
     in_both = views.inside(points, VIEW, 3).view(2, pairs, -1).all(0)
     picked = (in_both + torch.rand(in_both.shape) / 2).topk(DESCRIBED).indices
     real = in_both.gather(1, picked)
-    ours = describe(features, points.gather(1, picked[..., None].repeat(2, 1, 2))).view(2, pairs, DESCRIBED, -1)
+    ours = describe(features, points.gather(1, picked[..., None].repeat(2, 1, 2))).view(
+        2, pairs, DESCRIBED, -1
+    )
     imitation = 1 - (ours * labels.descriptors[chosen[:, None], picked]).sum(3).mean(0)
     similarity = (20 * ours[0] @ ours[1].mT).masked_fill(~(real[:, None] & real[:, :, None]), -1e4)
     pairing = -(similarity.log_softmax(1) + similarity.log_softmax(2)).diagonal(dim1=1, dim2=2) / 2

@@ -27,15 +27,24 @@ class LightGlue:
             layers |= {f"self_attn.{i}.to_q": layer.own.query, f"self_attn.{i}.to_k": layer.own.key}
             layers[f"cross_attn.{i}.to_qk"] = layer.cross.query
             for name, block in ((f"self_attn.{i}", layer.own), (f"cross_attn.{i}", layer.cross)):
-                parts = {"to_v": block.value, "ffn.0": block.expand, "ffn.1": block.norm, "ffn.3": block.contract}
+                parts = {
+                    "to_v": block.value,
+                    "ffn.0": block.expand,
+                    "ffn.1": block.norm,
+                    "ffn.3": block.contract,
+                }
                 layers |= {f"{name}.{part}": linear for part, linear in parts.items()}
             layers[f"log_assignment.{i}.final_proj"] = layer.projection
             layers[f"log_assignment.{i}.matchability"] = layer.matchability
             layers[f"token_confidence.{i}.token"] = layer.confidence if i < depth - 1 else None
-        arrays = {f"{name}.{k}": v for name, linear in layers.items() if linear for k, v in linear._asdict().items()}
+        arrays = {
+            f"{name}.{k}": v for name, linear in layers.items() if linear for k, v in linear._asdict().items()
+        }
         arrays["posenc.Wr.weight"] = source.frequencies
         self.depth = depth
-        self.weights = {name: torch.tensor(array.copy(), requires_grad=True) for name, array in arrays.items()}
+        self.weights = {
+            name: torch.tensor(array.copy(), requires_grad=True) for name, array in arrays.items()
+        }
 
     def _linear(self, name: str, x: Tensor) -> Tensor:
         return F.linear(x, self.weights[f"{name}.weight"], self.weights[f"{name}.bias"])
@@ -57,8 +66,12 @@ class LightGlue:
         logit = self._linear(f"log_assignment.{i}.matchability", x)[..., 0]
         rows, columns = F.logsigmoid(logit).chunk(2)
         rows, columns = rows - similarity.logsumexp(2), columns - similarity.logsumexp(1)
-        confidence = self._linear(f"token_confidence.{i}.token", x.detach())[..., 0] if i < self.depth - 1 else None
-        return Prediction(2 * similarity + rows[:, :, None] + columns[:, None], F.logsigmoid(-logit), confidence)
+        confidence = (
+            self._linear(f"token_confidence.{i}.token", x.detach())[..., 0] if i < self.depth - 1 else None
+        )
+        return Prediction(
+            2 * similarity + rows[:, :, None] + columns[:, None], F.logsigmoid(-logit), confidence
+        )
 
     def __call__(self, keypoints: Tensor, descriptors: Tensor, skip: int = 0) -> Iterator[Prediction]:
         """Normalised keypoints [2B, N, 2], all first images first -> each layer's answer but `skip`."""
@@ -66,7 +79,11 @@ class LightGlue:
         turns = torch.polar(torch.ones_like(angles), angles)
 
         def turned(x: Tensor) -> Tensor:
-            return torch.view_as_real(torch.view_as_complex(x.float().unflatten(3, (-1, 2))) * turns).flatten(3).to(x.dtype)
+            return (
+                torch.view_as_real(torch.view_as_complex(x.float().unflatten(3, (-1, 2))) * turns)
+                .flatten(3)
+                .to(x.dtype)
+            )
 
         x, half = self._linear("input_proj", descriptors), len(keypoints) // 2
         for i in range(self.depth):

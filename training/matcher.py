@@ -30,7 +30,9 @@ class Layered(NamedTuple):
         strength = views.uniform(0.05, 1.1, pairs).repeat(2)
         centres = SIDE / 2 + 55 * strength[:, None] * torch.randn(2 * pairs, 2)
         back = views.homographies(centres, VIEW, strength)
-        parallax = views.homographies(28 * strength[:, None] * torch.randn(2 * pairs, 2) + SIDE / 2, (SIDE, SIDE), strength / 5)
+        parallax = views.homographies(
+            28 * strength[:, None] * torch.randn(2 * pairs, 2) + SIDE / 2, (SIDE, SIDE), strength / 5
+        )
         outline = torch.randn(pairs, 1, 5, 5) - views.uniform(0.2, 1.8, pairs, 1, 1, 1)
         return cls(back, parallax @ back, outline.repeat(2, 1, 1, 1))
 
@@ -39,14 +41,17 @@ class Layered(NamedTuple):
 
     def render(self, scenes: Tensor) -> Tensor:
         back, front = (
-            views.render(scenes[torch.randint(len(scenes), (len(h) // 2,)).repeat(2)], h, VIEW) for h in self[:2]
+            views.render(scenes[torch.randint(len(scenes), (len(h) // 2,)).repeat(2)], h, VIEW)
+            for h in self[:2]
         )
         return torch.where(self.in_front(views.pixel_grid(VIEW)).view(back.shape), front, back)
 
     def in_other_view(self, points: Tensor) -> Tensor:
         """Where each point [2B, N, 2] is in its pair's other view; far away if it is hidden there."""
         half, in_front = len(points) // 2, self.in_front(points)
-        back, front = (views.mapped(views.mapped(points, h), views.inverse(h).roll(half, 0)) for h in self[:2])
+        back, front = (
+            views.mapped(views.mapped(points, h), views.inverse(h).roll(half, 0)) for h in self[:2]
+        )
         moved = torch.where(in_front[..., None], front, back)
         hidden = self.in_front(moved.roll(half, 0)).roll(half, 0) & ~in_front
         return moved.masked_fill(hidden[..., None], -1e3)
@@ -71,12 +76,16 @@ def _choices(prediction: Prediction) -> Tensor:
     return index.masked_fill(best < prediction.log_unmatched, -1)
 
 
-def losses(matcher: LightGlue, teacher: LightGlue, student: Student, scenes: Tensor, pairs: int) -> dict[str, Tensor]:
+def losses(
+    matcher: LightGlue, teacher: LightGlue, student: Student, scenes: Tensor, pairs: int
+) -> dict[str, Tensor]:
     with torch.no_grad():
         layered = Layered.random(pairs)
         keypoints, descriptors = detect(student, views.degraded(layered.render(scenes)))
         forward, backward = torch.cdist(
-            layered.in_other_view(keypoints), keypoints.roll(pairs, 0), compute_mode="donot_use_mm_for_euclid_dist"
+            layered.in_other_view(keypoints),
+            keypoints.roll(pairs, 0),
+            compute_mode="donot_use_mm_for_euclid_dist",
         ).chunk(2)
         miss = (forward + backward.mT) / 2
         rows, columns = miss.amin(2, keepdim=True), miss.amin(1, keepdim=True)
@@ -93,6 +102,10 @@ def losses(matcher: LightGlue, teacher: LightGlue, student: Student, scenes: Ten
         "matched": -torch.stack([(p.log_match * target).sum() for p in predictions]).mean() / (1.4 * count),
         "alone": -torch.stack([(p.log_unmatched * alone).sum() for p in predictions]).mean() / (2 * count),
         "confidence": torch.stack(
-            [F.binary_cross_entropy_with_logits(p.confidence, (_choices(p) == final).float()) for p in predictions if p.confidence is not None]
+            [
+                F.binary_cross_entropy_with_logits(p.confidence, (_choices(p) == final).float())
+                for p in predictions
+                if p.confidence is not None
+            ]
         ).mean(),
     }

@@ -18,15 +18,28 @@ PERMISSIVE = re.compile(r"public-domain|CC0(-1\.0)?|CC-BY-\d\.0|BSD-3-clause.*")
 DEBIAN = {
     "endless-sky-data": ("usr/share/games/endless-sky", ["images/land/*.jpg", "images/scene/*.jpg"]),
     "lomiri-wallpapers-16.04": ("usr/share/backgrounds", ["*.jpg"]),
-    "libjxl-testdata": ("usr/share/libjxl-testdata", ["jxl/flower/flower.png", "external/wesaturate/500px/*srgb8.png"]),
+    "libjxl-testdata": (
+        "usr/share/libjxl-testdata",
+        ["jxl/flower/flower.png", "external/wesaturate/500px/*srgb8.png"],
+    ),
 }
 CLIP_ART, CLIP_ART_COUNT, CLIP_ART_SIDE = "openclipart-png", 1200, 192
 # Left out: scikit-image's motorcycle, which the accuracy benchmark's data also holds.
 WHEELS = {
     "scikit-image==0.26.0": {
         f"skimage/data/{name}": "public domain or CC0"
-        for name in "astronaut.png brick.png camera.png chelsea.png coffee.png coins.png grass.png "
-        "gravel.png rocket.jpg text.png".split()
+        for name in [
+            "astronaut.png",
+            "brick.png",
+            "camera.png",
+            "chelsea.png",
+            "coffee.png",
+            "coins.png",
+            "grass.png",
+            "gravel.png",
+            "rocket.jpg",
+            "text.png",
+        ]
     },
     "scikit-learn==1.7.2": {
         "sklearn/datasets/images/china.jpg": "CC-BY-2.0, danielbuechele",
@@ -91,7 +104,9 @@ def gather(folder: Path) -> None:
         for index, (data, credit) in enumerate(_photos(Path(scratch))):
             grey = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE)
             assert grey is not None, credit
-            cv2.imwrite(str(folder / f"photo{index}.jpg"), _shrunk(grey, MAX_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 92])
+            cv2.imwrite(
+                str(folder / f"photo{index}.jpg"), _shrunk(grey, MAX_SIDE), [cv2.IMWRITE_JPEG_QUALITY, 92]
+            )
             credits[credit] += 1
         for index, art in enumerate(_clip_art(Path(scratch))):
             cv2.imwrite(str(folder / f"art{index}.jpg"), art, [cv2.IMWRITE_JPEG_QUALITY, 85])

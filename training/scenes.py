@@ -22,7 +22,9 @@ def _crop(random: Generator, folder: Path, side: int) -> np.ndarray:
     photos = _pictures(folder, "photo")
     photo = photos[random.integers(len(photos))]
     scale = np.exp(random.uniform(np.log(0.5), np.log(1.7))) * min(1, 900 / min(photo.shape))
-    photo = cv2.resize(photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    photo = cv2.resize(
+        photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    )
     centre = random.uniform(0.25, 0.75, 2) * photo.shape[::-1]
     turn = cv2.getRotationMatrix2D(tuple(centre), random.choice([0, 0, 90, 180, random.uniform(0, 360)]), 1)
     turn[:, 2] += side / 2 - centre
@@ -58,8 +60,12 @@ def _pattern(random: Generator, side: int) -> np.ndarray:
         chosen = windows if kind == 1 else (x // across + y // across) % 2 == 0
         flat = np.where(chosen, tones.clip(0, 255) if kind == 1 else ink, flat).astype(np.uint8)
     square = np.array([[0, 0], [side, 0], [side, side], [0, side]], np.float32)
-    slant = cv2.getPerspectiveTransform(square, (square + random.normal(0, side / 9, (4, 2))).astype(np.float32))
-    return cv2.warpPerspective(cv2.GaussianBlur(flat, (3, 3), 0.6), slant, (side, side), borderMode=cv2.BORDER_REFLECT)
+    slant = cv2.getPerspectiveTransform(
+        square, (square + random.normal(0, side / 9, (4, 2))).astype(np.float32)
+    )
+    return cv2.warpPerspective(
+        cv2.GaussianBlur(flat, (3, 3), 0.6), slant, (side, side), borderMode=cv2.BORDER_REFLECT
+    )
 
 
 def _outline(random: Generator, side: int) -> np.ndarray:
@@ -69,8 +75,12 @@ def _outline(random: Generator, side: int) -> np.ndarray:
         points = cv2.boxPoints(box) + random.normal(0, side / 30, (4, 2))
     else:
         angles = np.sort(random.uniform(0, 2 * np.pi, random.integers(3, 9)))
-        points = side / 2 * (1 + random.uniform(0.5, 1, (len(angles), 1)) * np.c_[np.cos(angles), np.sin(angles)])
-    return cv2.fillPoly(np.zeros((side, side), np.uint8), [(points * 16).astype(np.int32)], (255,), cv2.LINE_AA, 4)
+        points = (
+            side / 2 * (1 + random.uniform(0.5, 1, (len(angles), 1)) * np.c_[np.cos(angles), np.sin(angles)])
+        )
+    return cv2.fillPoly(
+        np.zeros((side, side), np.uint8), [(points * 16).astype(np.int32)], (255,), cv2.LINE_AA, 4
+    )
 
 
 def _paste(random: Generator, scene: np.ndarray, patch: np.ndarray, alpha: np.ndarray) -> None:
@@ -92,14 +102,24 @@ def scene(folder: Path, seed: int) -> np.ndarray:
         else:
             alpha = _outline(random, side)
             patch = (
-                _photo(random, folder, side) if kind == "photo" else (_pattern if kind == "pattern" else _shaded)(random, side)
+                _photo(random, folder, side)
+                if kind == "photo"
+                else (_pattern if kind == "pattern" else _shaded)(random, side)
             )
         _paste(random, canvas, patch * random.uniform(0.5, 1) + random.uniform(0, 40), alpha)
     for _ in range(random.integers(12) * indoors):
         ends = random.integers(0, SIDE, 2) + random.normal(0, 110, (2, 2))
-        wire = cv2.line(np.zeros((SIDE, SIDE), np.uint8), *map(tuple, ends.astype(int)), (255,), int(random.integers(1, 5)), cv2.LINE_AA)
+        wire = cv2.line(
+            np.zeros((SIDE, SIDE), np.uint8),
+            *map(tuple, ends.astype(int)),
+            (255,),
+            int(random.integers(1, 5)),
+            cv2.LINE_AA,
+        )
         canvas += (random.uniform(0, 255) - canvas) * (wire / np.float32(255))
-    return np.asarray(cv2.GaussianBlur(canvas, (5, 5), random.uniform(0.2, 0.7)).clip(0, 255).astype(np.uint8))
+    return np.asarray(
+        cv2.GaussianBlur(canvas, (5, 5), random.uniform(0.2, 0.7)).clip(0, 255).astype(np.uint8)
+    )
 
 
 def make_scenes(folder: Path, count: int) -> np.ndarray:

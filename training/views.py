@@ -83,7 +83,9 @@ def _blurred(views: Tensor) -> Tensor:
 def degraded(views: Tensor) -> Tensor:
     """What a camera does to a view: blur, uneven light, exposure, gamma, noise and eight bits."""
     each = len(views), 1, 1, 1
-    light = F.interpolate(torch.randn(len(views), 1, 4, 4), views.shape[2:], mode="bilinear", align_corners=True)
+    light = F.interpolate(
+        torch.randn(len(views), 1, 4, 4), views.shape[2:], mode="bilinear", align_corners=True
+    )
     views = _blurred(views).clamp(0, 1) ** uniform(-0.45, 0.45, *each).exp()
     gain = 1.25 - 1.05 * torch.rand(each) ** 1.7
     views = views * gain * (light * uniform(0, 0.2, *each)).exp() + torch.rand(each) ** 2 * (1 - gain)

@@ -20,7 +20,9 @@ MAX_IMAGES = 100  # held in memory
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser, optional=True)
-    parser.add_argument("--frames", type=positive(int), metavar="N", help="default: 1000 on a GPU, 30 on a CPU")
+    parser.add_argument(
+        "--frames", type=positive(int), metavar="N", help="default: 1000 on a GPU, 30 on a CPU"
+    )
     parser.add_argument("--json", type=Path, metavar="F", help="write the figures")
     add_settings(parser)
 
@@ -30,19 +32,29 @@ def back_and_forth(images: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
     return cycle([*images, *images[-2:0:-1]])
 
 
-def time_frames(step: Callable[[np.ndarray], object], images: Sequence[np.ndarray], count: int) -> dict[str, float]:
+def time_frames(
+    step: Callable[[np.ndarray], object], images: Sequence[np.ndarray], count: int
+) -> dict[str, float]:
     """Milliseconds per call, after a warm-up."""
     times, warm_up = [], 2 + count // 20
     for image in islice(back_and_forth(images), warm_up + count):
         started = time.perf_counter()
         step(image)
         times.append(1e3 * (time.perf_counter() - started))
-    return dict(zip(("p50_ms", "p99_ms", "max_ms"), np.percentile(times[warm_up:], (50, 99, 100)).tolist(), strict=True))
+    return dict(
+        zip(
+            ("p50_ms", "p99_ms", "max_ms"),
+            np.percentile(times[warm_up:], (50, 99, 100)).tolist(),
+            strict=True,
+        )
+    )
 
 
 def run(args: Namespace) -> None:
     if args.input:
-        images = [frame.image for frame in islice(open_recording(args.input, topic=args.topic).frames(), MAX_IMAGES)]
+        images = [
+            frame.image for frame in islice(open_recording(args.input, topic=args.topic).frames(), MAX_IMAGES)
+        ]
     else:
         images = [scene.render(scene.stereo_rig(752, 480)[0], scene.walk(n / 20))[0] for n in range(16)]
     sizes = []
@@ -60,6 +72,12 @@ def run(args: Namespace) -> None:
     print(f"{keypoints:.0f} keypoints, {matches:.0f} matches and {layers:.1f} layers a frame")
     print("p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms, maximum {max_ms:.2f} ms".format(**times))
     if args.json:
-        run = {"model": matcher.model, "backend": matcher.backend, "width": width, "height": height, "frames": frames}
+        run = {
+            "model": matcher.model,
+            "backend": matcher.backend,
+            "width": width,
+            "height": height,
+            "frames": frames,
+        }
         means = {"keypoints": keypoints, "matches": matches, "layers": layers}
         write_bytes(args.json, json.dumps(run | times | means, indent=1).encode())

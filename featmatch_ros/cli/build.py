@@ -23,4 +23,6 @@ def run(args: Namespace) -> None:
     pipeline.close()
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
-        log.warning("no TensorRT engines were built. Once TensorRT has a GPU, run: featmatch build --model %s", model)
+        log.warning(
+            "no TensorRT engines were built. Once TensorRT has a GPU, run: featmatch build --model %s", model
+        )

@@ -28,7 +28,9 @@ CORRECT_PX = 3.0
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser, optional=True)
-    parser.add_argument("--plot", type=Path, default=Path("demo_output/demo.png"), metavar="F", help="the picture")
+    parser.add_argument(
+        "--plot", type=Path, default=Path("demo_output/demo.png"), metavar="F", help="the picture"
+    )
     add_rig(parser)
     add_settings(parser, tracking=True)
 
@@ -43,7 +45,9 @@ def _matches_of(message: Any) -> Matches:
 
 def _count_correct(message: Any, matches: Matches, recording: Recording, rendered: bool) -> int:
     if not rendered or not len(matches):
-        return int(moves_with_scene(matches.points0, matches.points1, CORRECT_PX, np.ones(len(matches))).sum())
+        return int(
+            moves_with_scene(matches.points0, matches.points1, CORRECT_PX, np.ones(len(matches))).sum()
+        )
     poses = (true_pose(stamp_ns(stamp)) for stamp in (message.reference_stamp, message.header.stamp))
     expected = scene.transfer(matches.points0, recording.cameras[0], *poses)
     return int((np.hypot(*(expected - matches.points1).T) < CORRECT_PX).sum())
@@ -66,15 +70,30 @@ def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
     with closing(demo.replies()) as replies:
         for reply in replies:
             matches, tracks = _matches_of(reply.matches), tracks_of(reply.tracks)
-            rows.append((len(matches), _count_correct(reply.matches, matches, recording, rendered), len(tracks), reply.latency))
-            picture = np.hstack([draw_motion(reply.frame.image, matches), painter.draw(reply.frame.image, tracks)])
+            rows.append(
+                (
+                    len(matches),
+                    _count_correct(reply.matches, matches, recording, rendered),
+                    len(tracks),
+                    reply.latency,
+                )
+            )
+            picture = np.hstack(
+                [draw_motion(reply.frame.image, matches), painter.draw(reply.frame.image, tracks)]
+            )
     write_picture(args.plot, picture)
     matched, correct, tracked, latency = np.array(rows[1:] or rows).T
     judge = "of the true position" if rendered else "of one rigid motion (this recording has no ground truth)"
     print(f"\nframes    {len(rows)} sent, {len(rows)} answered")
     print(f"matches   {matched.mean():.0f} a frame, and {tracked.mean():.0f} tracks")
-    print(f"accuracy  {correct.sum() / max(1, matched.sum()):.1%} of matches within {CORRECT_PX:.0f} px {judge}")
-    print("latency   p50 {:.1f} ms, p99 {:.1f} ms, from image published to results received".format(*np.percentile(1e3 * latency, (50, 99))))
+    print(
+        f"accuracy  {correct.sum() / max(1, matched.sum()):.1%} of matches within {CORRECT_PX:.0f} px {judge}"
+    )
+    print(
+        "latency   p50 {:.1f} ms, p99 {:.1f} ms, from image published to results received".format(
+            *np.percentile(1e3 * latency, (50, 99))
+        )
+    )
     if demo.with_odometry:
         _report_path(demo.poses, rendered)
     print(f"picture   {args.plot}")

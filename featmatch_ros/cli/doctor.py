@@ -72,7 +72,11 @@ def run(args: Namespace) -> int:
     for name, module in (("NumPy", "numpy"), ("OpenCV", "cv2"), ("onnx", "onnx")):
         _show(name, partial(_version, module))
     usable = _show("ONNX Runtime", partial(_version, "onnxruntime"), "pip install onnxruntime")
-    _show("ROS 2, for the nodes and play", partial(_ros, "rclpy"), "source /opt/ros/jazzy/setup.bash, or use ./run")
+    _show(
+        "ROS 2, for the nodes and play",
+        partial(_ros, "rclpy"),
+        "source /opt/ros/jazzy/setup.bash, or use ./run",
+    )
     _show("our messages", partial(_version, "featmatch_ros.msg"), "colcon build && source install/setup.bash")
     _show("cuda-python", partial(_version, "cuda.bindings"), GET_CUDA)
     _show("GPU", lambda: "{} (sm_{})".format(*cuda.describe_gpu(settings.device)), GET_DRIVER)

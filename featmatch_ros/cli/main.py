@@ -13,11 +13,15 @@ COMMANDS = (build, match, track, play, bench, doctor, demo)
 
 
 def make_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="featmatch", description="SuperPoint and LightGlue for visual odometry.")
+    parser = argparse.ArgumentParser(
+        prog="featmatch", description="SuperPoint and LightGlue for visual odometry."
+    )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
-        command = commands.add_parser(module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__)
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
         command.set_defaults(run=module.run)
         module.add_arguments(command)
     return parser

@@ -28,8 +28,16 @@ def add_settings(parser: ArgumentParser, tracking: bool = False) -> None:
         if tracking or not spec.metadata["tracking"]:
             kind, choices = type(spec.default), spec.metadata["choices"]
             how: dict[str, Any] = {"type": kind, "metavar": {int: "N", float: "X", str: "PATH"}.get(kind)}
-            how = {"action": BooleanOptionalAction} if kind is bool else {"choices": choices} if choices else how
-            text = spec.metadata["text"].replace("%", "%%") + f" Default: {spec.default}." * bool(spec.default)
+            how = (
+                {"action": BooleanOptionalAction}
+                if kind is bool
+                else {"choices": choices}
+                if choices
+                else how
+            )
+            text = spec.metadata["text"].replace("%", "%%") + f" Default: {spec.default}." * bool(
+                spec.default
+            )
             group.add_argument(f"--{spec.name.replace('_', '-')}", help=text, **how)
 
 
@@ -47,12 +55,28 @@ def add_input(parser: ArgumentParser, optional: bool = False) -> None:
 
 def add_rig(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--calibration", type=Path, action="append", default=[], metavar="F", help="once per camera, or one for both")
-    add("--rectified", action=BooleanOptionalAction, help="which of a ROS or KITTI file's two calibrations fits")
+    add(
+        "--calibration",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="F",
+        help="once per camera, or one for both",
+    )
+    add(
+        "--rectified",
+        action=BooleanOptionalAction,
+        help="which of a ROS or KITTI file's two calibrations fits",
+    )
     add("--stereo", action="store_true", help="use the recording's right camera too")
     add("--right", metavar="R", help="the right camera: a path, or a topic of the bag")
     add("--depth", metavar="D", help="depth images: a path, or a topic of the bag")
-    add("--depth-scale", type=positive(float), metavar="S", help="depth units per metre (5000 in TUM, else 1000)")
+    add(
+        "--depth-scale",
+        type=positive(float),
+        metavar="S",
+        help="depth units per metre (5000 in TUM, else 1000)",
+    )
 
 
 def recording_of(args: Namespace, find_range: bool = False) -> Recording:

@@ -13,9 +13,13 @@ log = logging.getLogger(__name__)
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser)
-    parser.add_argument("--rate", type=positive(float), default=1.0, metavar="X", help="times the recorded speed")
+    parser.add_argument(
+        "--rate", type=positive(float), default=1.0, metavar="X", help="times the recorded speed"
+    )
     parser.add_argument("--loop", action="store_true", help="start again at the end")
-    parser.add_argument("--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first")
+    parser.add_argument(
+        "--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first"
+    )
     add_rig(parser)
 
 

@@ -31,7 +31,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--stride", type=positive(int), default=1, metavar="N", help="take every Nth frame")
     add_rig(parser)
-    add("--sync-tolerance", type=positive(float), default=STEREO_TOLERANCE, metavar="S", help="seconds between a stereo pair's stamps")
+    add(
+        "--sync-tolerance",
+        type=positive(float),
+        default=STEREO_TOLERANCE,
+        metavar="S",
+        help="seconds between a stereo pair's stamps",
+    )
     add("--odometry", action="store_true", help="also write trajectory.txt; needs stereo or depth")
     add("--plot", type=Path, metavar="F", help="write a picture of the last frame")
     add("--video", type=Path, metavar="F", help="write an annotated video")
@@ -67,7 +73,9 @@ class Outputs(ExitStack):
     def open(self, args: Namespace, recording: Recording, rate: float) -> None:
         self._plot, self._painter, self._picture = args.plot, TrackPainter(), None
         self._video = self.enter_context(closing(VideoWriter(args.video, rate))) if args.video else None
-        self._rerun = self.enter_context(closing(RerunLog(args.rerun, recording.left.camera))) if args.rerun else None
+        self._rerun = (
+            self.enter_context(closing(RerunLog(args.rerun, recording.left.camera))) if args.rerun else None
+        )
         self._tracks = self._text(args.out / "tracks.csv", result_files.TRACKS_HEADER)
         (args.out / "trajectory.txt").unlink(missing_ok=True)  # an earlier run's would no longer fit
         if args.odometry:
@@ -99,7 +107,9 @@ def _rate(frames: list[Frame]) -> float:
 
 
 def _report(counts: Counter[str], recording: Recording, args: Namespace) -> None:
-    print(f"{counts['frames']} frames with {counts['tracks'] / counts['frames']:.0f} tracks each, in {args.out}")
+    print(
+        f"{counts['frames']} frames with {counts['tracks'] / counts['frames']:.0f} tracks each, in {args.out}"
+    )
     if args.odometry:
         print(f"{counts['poses']} poses; lost in {counts['frames'] - counts['poses']} frames")
     notes = {
@@ -129,6 +139,14 @@ def run(args: Namespace) -> None:
                 outputs.open(args, recording, _rate(first))
             pose = odometry.update(tracks) if args.odometry else None
             outputs.add(counts["frames"], frame, tracks, pose)
-            unpaired = bool(recording.right or recording.depth) and frame.right is None and frame.depth is None
-            counts.update(frames=1, tracks=len(tracks), poses=bool(pose), unpaired=unpaired, restarts=bool(pose and pose.restarted))
+            unpaired = (
+                bool(recording.right or recording.depth) and frame.right is None and frame.depth is None
+            )
+            counts.update(
+                frames=1,
+                tracks=len(tracks),
+                poses=bool(pose),
+                unpaired=unpaired,
+                restarts=bool(pose and pose.restarted),
+            )
     _report(counts, recording, args)

@@ -157,4 +157,6 @@ def quaternion(rotation: np.ndarray) -> np.ndarray:
 def rotation_of(x: float, y: float, z: float, w: float) -> np.ndarray:
     """A quaternion -> [3, 3]."""
     sine = math.hypot(x, y, z)
-    return np.asarray(cv2.Rodrigues(np.array([x, y, z], float) * 2 * math.atan2(sine, w) / max(sine, 1e-12))[0])
+    return np.asarray(
+        cv2.Rodrigues(np.array([x, y, z], float) * 2 * math.atan2(sine, w) / max(sine, 1e-12))[0]
+    )

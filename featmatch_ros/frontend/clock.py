@@ -23,9 +23,13 @@ class Clock:
             self._now = max(0, self._now + NOMINAL_PERIOD)
             return self._now, False
         if 0 <= self._given - stamp <= MAX_LATENESS:
-            self._late = [*self._late, stamp] if self._late and self._late[-1] < stamp < self._given else [stamp]
+            self._late = (
+                [*self._late, stamp] if self._late and self._late[-1] < stamp < self._given else [stamp]
+            )
             if len(self._late) <= MAX_LATE_RUN:
-                raise StaleFrameError(f"the stamp {stamp:.6f} is not after the last frame's, {self._given:.6f}")
+                raise StaleFrameError(
+                    f"the stamp {stamp:.6f} is not after the last frame's, {self._given:.6f}"
+                )
         jumped = stamp <= self._now
         self._given = self._now = float(stamp)
         self._late = []

@@ -1,6 +1,6 @@
 """Carries points from one image to another: matches predict, and Lucas-Kanade refines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ from featmatch_ros.frontend.results import Matches
 NEIGHBOURS = 10
 OWN_MATCH_PX = 2.5  # a match that starts this near to a point is the point's own
 WINDOW = 17
+CORE = 9
+MAX_CORE_SHIFT = 1.0
 PATCH = 28  # the window, and room for it to move
 MAX_CORRECTION = 5.5  # pixels from the prediction
 MAX_RESIDUAL = 0.4  # of the patch's contrast
@@ -62,8 +64,13 @@ def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Predict
         motion = np.linalg.solve(weighted @ design + STIFFNESS, weighted @ moves)
         misses = moves - design @ motion
     # A match of its own that leaves its neighbours shows a point at another depth.
-    own_miss = misses[:, 0] * ((distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX))[:, None]
-    return Prediction(points + motion[:, 2] + own_miss, motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity)
+    own_miss = (
+        misses[:, 0]
+        * ((distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX))[:, None]
+    )
+    return Prediction(
+        points + motion[:, 2] + own_miss, motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity
+    )
 
 
 def _patches(image: np.ndarray, centres: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -93,11 +100,14 @@ def inside(points: np.ndarray, image: np.ndarray, margin: float = 1) -> np.ndarr
     return np.asarray((x >= margin) & (y >= margin) & (x <= width - 1 - margin) & (y <= height - 1 - margin))
 
 
-def refine(before: np.ndarray, after: np.ndarray, points: np.ndarray, guess: Prediction) -> tuple[np.ndarray, np.ndarray]:
+def refine(
+    before: np.ndarray, after: np.ndarray, points: np.ndarray, guess: Prediction, strict: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Sub-pixel positions in `after`, and which of them can be trusted.
 
     Each point's patch is warped into the shape that it should now have. The patches are stacked
-    into one narrow image, so that OpenCV aligns them all in a call and needs no pyramid.
+    into one narrow image, so that OpenCV aligns them all in a call and needs no pyramid. With `strict`,
+    a window's core must move as all of it does, which it does not across a jump in depth.
     """
     count = len(points)
     whole = np.rint(guess.points).clip(0, np.array(after.shape[::-1]) - 1).astype(int)
@@ -110,14 +120,30 @@ def refine(before: np.ndarray, after: np.ndarray, points: np.ndarray, guess: Pre
 
     centres = np.full((count, 2), _CENTRE, np.float32)
     centres[:, 1] += PATCH * np.arange(count)
-    flow = {"winSize": (WINDOW, WINDOW), "maxLevel": 0, "criteria": CONVERGED, "flags": cv2.OPTFLOW_USE_INITIAL_FLOW, "minEigThreshold": MIN_TEXTURE}
+    flow: dict[str, Any] = {
+        "maxLevel": 0,
+        "criteria": CONVERGED,
+        "flags": cv2.OPTFLOW_USE_INITIAL_FLOW,
+        "minEigThreshold": MIN_TEXTURE,
+    }
     start = (centres + (guess.points - whole).clip(-1, 1)).astype(np.float32)
-    found, converged, residual = cv2.calcOpticalFlowPyrLK(template, current, centres, start.copy(), **flow)
+    found, converged, residual = cv2.calcOpticalFlowPyrLK(
+        template, current, centres, start.copy(), winSize=(WINDOW, WINDOW), **flow
+    )
 
-    window = template.reshape(count, PATCH, PATCH)[:, _CENTRE - 6 : _CENTRE + 7 : 2, _CENTRE - 6 : _CENTRE + 7 : 2]
+    window = template.reshape(count, PATCH, PATCH)[
+        :, _CENTRE - 6 : _CENTRE + 7 : 2, _CENTRE - 6 : _CENTRE + 7 : 2
+    ]
     contrast = window.reshape(count, -1).astype(np.float32).std(1)
     trusted = converged.ravel().astype(bool)
-    trusted &= (np.hypot(*(found - start).T) < MAX_CORRECTION) & (residual.ravel() < MAX_RESIDUAL * contrast + 1)
+    trusted &= (np.hypot(*(found - start).T) < MAX_CORRECTION) & (
+        residual.ravel() < MAX_RESIDUAL * contrast + 1
+    )
+    if strict:
+        core, _, _ = cv2.calcOpticalFlowPyrLK(
+            template, current, centres, found.copy(), winSize=(CORE, CORE), **flow
+        )
+        trusted &= np.hypot(*(core - found).T) < MAX_CORE_SHIFT
     return (whole + (found - centres)).astype(np.float32), trusted
 
 
@@ -127,12 +153,14 @@ class Carried(NamedTuple):
     in_view: np.ndarray  # it should be in the image, whether it was found or not
 
 
-def carry(before: np.ndarray, after: np.ndarray, points: np.ndarray, matches: Matches) -> Carried:
+def carry(
+    before: np.ndarray, after: np.ndarray, points: np.ndarray, matches: Matches, strict: bool = False
+) -> Carried:
     """Where `points` [N, 2] of one grey image are in another."""
     if not len(points) or not len(matches.keypoints1):
         return Carried(points, np.zeros(len(points), bool), np.ones(len(points), bool))
     guess = predict(points, matches.points0, matches.points1)
-    refined, trusted = refine(before, after, points, guess)
+    refined, trusted = refine(before, after, points, guess, strict)
     moved = np.where(trusted[:, None], refined, guess.points)
     in_view = inside(guess.points, after) & inside(moved, after)
     return Carried(moved, in_view & trusted, in_view)

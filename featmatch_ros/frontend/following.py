@@ -82,7 +82,11 @@ def _rigid(before: np.ndarray, after: np.ndarray, camera: Camera | None, thresho
     """Which ideal pixels move with the scene. Those that have no `before` pass."""
     passed = np.isnan(before[:, 0])
     before, after = before[~passed], after[~passed]
-    slack = camera.magnification(after / camera.fx) if camera else 1 + UNKNOWN_LENS * np.hypot(*(after - before).T)
+    slack = (
+        camera.magnification(after / camera.fx)
+        if camera
+        else 1 + UNKNOWN_LENS * np.hypot(*(after - before).T)
+    )
     passed[~passed] = moves_with_scene(before, after, threshold, slack)
     return passed
 

@@ -48,12 +48,16 @@ def _homography_miss(before: np.ndarray, after: np.ndarray, threshold: float) ->
     for _ in range(4):
         weights = 1 / (1 + (miss / (threshold + np.sort(miss)[len(miss) // 2])) ** 2) ** 2
         weighted = (design * weights[:, None]).reshape(-1, 8).T
-        entries = np.linalg.solve(weighted @ design.reshape(-1, 8) + 1e-9 * np.eye(8), weighted @ target.T.ravel())
+        entries = np.linalg.solve(
+            weighted @ design.reshape(-1, 8) + 1e-9 * np.eye(8), weighted @ target.T.ravel()
+        )
         miss = np.hypot(*(design @ entries - target.T)) * scale
     return miss
 
 
-def moves_with_scene(before: np.ndarray, after: np.ndarray, threshold: float, slack: np.ndarray) -> np.ndarray:
+def moves_with_scene(
+    before: np.ndarray, after: np.ndarray, threshold: float, slack: np.ndarray
+) -> np.ndarray:
     """Which undistorted pixels [N, 2] follow one rigid motion. Each may miss by `slack` [N] thresholds.
 
     Standing still, under pure rotation and on a plane, the epipole is free and settles wherever it

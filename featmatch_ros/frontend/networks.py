@@ -8,8 +8,8 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import is_flat, to_grey
-from featmatch_ros.pictures import read_picture
 from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.pictures import read_picture
 from featmatch_ros.runtime.backend import open_pipeline
 from featmatch_ros.runtime.pipeline import Pipeline
 from featmatch_ros.settings import Settings
@@ -56,7 +56,9 @@ class Networks:
         """Returns at once on a GPU; `features` and `match` wait as they must."""
         height, width = grey.shape
         if view.mask is not None and view.mask.shape != grey.shape:
-            raise InputError(f"the mask is {view.mask.shape[1]}x{view.mask.shape[0]}, but the image is {width}x{height}")
+            raise InputError(
+                f"the mask is {view.mask.shape[1]}x{view.mask.shape[0]}, but the image is {width}x{height}"
+            )
         # The networks see corners where a flat image meets their own zero padding.
         threshold = np.inf if is_flat(grey) else self.settings.keypoint_threshold
         self._pipeline.extract(view.slot, grey, threshold)
@@ -73,7 +75,9 @@ class Networks:
         (kept,) = ((scores > self.settings.match_threshold) & (matches >= 0)).nonzero()
         pairs = np.empty((len(kept), 2), np.int32)
         pairs[:, 0], pairs[:, 1] = kept, matches[kept]
-        return Matches(self.features(first, descriptors), self.features(second, descriptors), pairs, scores[kept], layers)
+        return Matches(
+            self.features(first, descriptors), self.features(second, descriptors), pairs, scores[kept], layers
+        )
 
     def close(self) -> None:
         pipeline, self._opened = self._opened, None

@@ -57,7 +57,9 @@ def _costs(matches: Matches, size: np.ndarray) -> np.ndarray:
         motion[:], motion[matched] = rays(points) @ affine, moves
         cost[matched] -= matches.scores
     x, y = (points + LOOK_AHEAD * motion).T
-    return np.asarray(cost + COST_OF_LEAVING * ((np.minimum(x, y) < EDGE) | (x > size[0] - EDGE) | (y > size[1] - EDGE)))
+    return np.asarray(
+        cost + COST_OF_LEAVING * ((np.minimum(x, y) < EDGE) | (x > size[0] - EDGE) | (y > size[1] - EDGE))
+    )
 
 
 def seeds(matches: Matches, taken: np.ndarray, budget: int) -> np.ndarray:

@@ -44,7 +44,9 @@ def sample_depth(depth: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Metres at each point; 0 where the image has a hole or an edge."""
     x, y = np.rint(points).astype(int).T
     dy, dx = np.mgrid[-1:2, -1:2].reshape(2, -1)
-    around = depth[(y[:, None] + dy).clip(0, depth.shape[0] - 1), (x[:, None] + dx).clip(0, depth.shape[1] - 1)]
+    around = depth[
+        (y[:, None] + dy).clip(0, depth.shape[0] - 1), (x[:, None] + dx).clip(0, depth.shape[1] - 1)
+    ]
     around = np.where(np.isfinite(around) & (around > 0), around, 0)
     centre = around[:, 4]
     step = (np.abs(around - centre[:, None]) * (around > 0)).max(1)

@@ -33,7 +33,9 @@ class Tracker(NetworkUser):
         tracks = tracker.update(image, stamp)
     """
 
-    def __init__(self, camera: Camera | None = None, right_camera: Camera | None = None, **options: Any) -> None:
+    def __init__(
+        self, camera: Camera | None = None, right_camera: Camera | None = None, **options: Any
+    ) -> None:
         self._previous: Frame | None = None
         self._keyframe: Frame | None = None
         self._recovery, self._clock = Recovery(), Clock()
@@ -51,7 +53,9 @@ class Tracker(NetworkUser):
         self._rig = left_from_right(camera, right_camera) if camera and right_camera else None
         self.camera, self.right_camera = camera, right_camera if camera else None
         for frame in self._held():
-            tracks = Live.born(0, frame.tracks.points, camera)._replace(ids=frame.tracks.ids, ages=frame.tracks.ages)
+            tracks = Live.born(0, frame.tracks.points, camera)._replace(
+                ids=frame.tracks.ids, ages=frame.tracks.ages
+            )
             frame.tracks, frame.right = tracks.finite(), Live.none()
 
     def reset(self) -> None:
@@ -157,7 +161,9 @@ class Tracker(NetworkUser):
     def _replenished(self, tracks: Live, matches: Matches) -> Live:
         features, budget = matches.features1, self.settings.max_tracks
         side = seeding.cell_side(features.width, features.height, budget)
-        tracks = tracks.only(np.flatnonzero(seeding.uncrowded(tracks.points, seeding.CROWDED * side))[:budget])
+        tracks = tracks.only(
+            np.flatnonzero(seeding.uncrowded(tracks.points, seeding.CROWDED * side))[:budget]
+        )
         fresh = Live.born(self._next_id, seeding.seeds(matches, tracks.points, budget), self.camera)
         self._next_id += fresh.size
         return tracks.joined(fresh.finite())
@@ -178,17 +184,30 @@ class Tracker(NetworkUser):
         """Which tracks the right camera sees, how it sees each, and their depths."""
         tracks = frame.tracks
         self._networks.extract(self._right_view, right)
-        points, found, _ = carry(frame.grey, right, tracks.points, self._networks.match(frame.view, self._right_view))
+        points, found, _ = carry(
+            frame.grey, right, tracks.points, self._networks.match(frame.view, self._right_view), strict=True
+        )
         plane, depths = undistort(self.right_camera, points), np.zeros(tracks.size)
         found &= np.isfinite(plane[:, 0])
         if self._rig is not None and self.right_camera:
             pairs = tracks.undistorted[found], plane[found]
-            consistent, depths[found] = triangulate(*pairs, self._rig, self.right_camera, self.settings.epipolar_threshold)
+            consistent, depths[found] = triangulate(
+                *pairs, self._rig, self.right_camera, self.settings.epipolar_threshold
+            )
             found[found] = consistent
         points, plane = (np.where(found[:, None], seen, 0) for seen in (points, plane))
         velocities = np.zeros((2, tracks.size, 2))
         if previous := self._previous:
-            _, before, now = np.intersect1d(previous.right.ids, tracks.ids, assume_unique=True, return_indices=True)
-            moves = points[now] - previous.right.points[before], plane[now] - previous.right.undistorted[before]
+            _, before, now = np.intersect1d(
+                previous.right.ids, tracks.ids, assume_unique=True, return_indices=True
+            )
+            moves = (
+                points[now] - previous.right.points[before],
+                plane[now] - previous.right.undistorted[before],
+            )
             velocities[:, now] = np.array(moves) * found[now, None] / (frame.stamp - previous.stamp)
-        return found, Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1], tracks.past), depths
+        return (
+            found,
+            Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1], tracks.past),
+            depths,
+        )

@@ -104,7 +104,9 @@ class SqliteFile:
                 yield from database.execute(query, arguments)
             except sqlite3.DatabaseError as error:
                 if not self._warned:
-                    log.warning("%s is cut short or damaged (%s); reading what comes before that", self.path, error)
+                    log.warning(
+                        "%s is cut short or damaged (%s); reading what comes before that", self.path, error
+                    )
                 self._warned = True
 
     def topics(self) -> dict[str, Topic]:
@@ -134,7 +136,10 @@ class IndexedBag:
 
     def topics(self) -> dict[str, Topic]:
         with closing(self._open()) as reader:
-            return {name: Topic(_kind(t.msgtype or ""), t.msgcount, self._ros1) for name, t in reader.topics.items()}
+            return {
+                name: Topic(_kind(t.msgtype or ""), t.msgcount, self._ros1)
+                for name, t in reader.topics.items()
+            }
 
     def messages(self, topic: str) -> Iterator[Record]:
         with closing(self._open()) as reader:

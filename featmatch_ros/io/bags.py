@@ -76,7 +76,9 @@ class Bag:
             raise InputError(f"{topic} is not an image topic of {self._path}. These are:{self._listing()}")
 
         def shots() -> Iterator[Shot]:
-            stamped = next((m for _, m in islice(self._messages(name), 2) if m and stamp_ns(m.header.stamp)), None)
+            stamped = next(
+                (m for _, m in islice(self._messages(name), 2) if m and stamp_ns(m.header.stamp)), None
+            )
             for time, message in self._messages(name):
                 if message is None:
                     yield Shot(time, partial(_unreadable, f"a message of {name} is damaged"))
@@ -97,7 +99,9 @@ class Bag:
         taken = {name.strip("/") for name in others}
         choices = list(pairs) if stereo and pairs else [n for n in self._images if n.strip("/") not in taken]
         if topic is None and len(choices) != 1:
-            raise InputError(f"{self._path} has several image topics. Choose one with --topic:{self._listing()}")
+            raise InputError(
+                f"{self._path} has several image topics. Choose one with --topic:{self._listing()}"
+            )
         left = self.stream(topic or choices[0])
         depths = [name for name in self._images if "depth" in name and name != left.name]
         return Layout(

@@ -111,4 +111,6 @@ def read_calibration(path: str | Path, rectified: bool | None = None) -> list[Ca
 def read_rig(files: Sequence[str | Path], rectified: bool | None) -> list[Camera]:
     """The cameras of one file, or of a file per camera."""
     found = [read_calibration(path, rectified) for path in files]
-    return found[0] if len(found) == 1 else [each[min(side, len(each) - 1)] for side, each in enumerate(found)]
+    return (
+        found[0] if len(found) == 1 else [each[min(side, len(each) - 1)] for side, each in enumerate(found)]
+    )

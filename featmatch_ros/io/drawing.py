@@ -45,7 +45,12 @@ def _caption(canvas: np.ndarray, text: str, low: str, high: str) -> np.ndarray:
 
 
 def _draw_matches(canvas: np.ndarray, matches: Matches, offset: int, every: int) -> np.ndarray:
-    rows = zip(_fixed(matches.points0), _fixed(matches.points1 + np.array([offset, 0])), colours(matches.scores).tolist(), strict=True)
+    rows = zip(
+        _fixed(matches.points0),
+        _fixed(matches.points1 + np.array([offset, 0])),
+        colours(matches.scores).tolist(),
+        strict=True,
+    )
     for index, (start, end, colour) in enumerate(rows):
         if index % every == 0:
             cv2.line(canvas, start, end, colour, 1, cv2.LINE_AA, SHIFT)
@@ -74,13 +79,18 @@ class TrackPainter:
 
     def draw(self, grey: np.ndarray, tracks: Tracks) -> np.ndarray:
         canvas, before, self._trails = _canvas(grey), self._trails, {}
-        for key, point, colour in zip(tracks.ids.tolist(), _fixed(tracks.points), colours(tracks.ages / OLD).tolist(), strict=True):
+        for key, point, colour in zip(
+            tracks.ids.tolist(), _fixed(tracks.points), colours(tracks.ages / OLD).tolist(), strict=True
+        ):
             self._trails[key] = trail = before.get(key) or deque(maxlen=TRAIL)
             trail.append(point)
             cv2.polylines(canvas, [np.array(trail, np.int32)], False, colour, 1, cv2.LINE_AA, SHIFT)
             _dot(canvas, point, colour, 2.8)
         text = f"{len(tracks)} tracks"
-        text += f", {tracks.has_depth.sum()} with depth" * bool(tracks.has_depth.any()) + ", keyframe" * tracks.is_keyframe
+        text += (
+            f", {tracks.has_depth.sum()} with depth" * bool(tracks.has_depth.any())
+            + ", keyframe" * tracks.is_keyframe
+        )
         return _caption(canvas, text, "age 0", f"{OLD}+")
 
     def draw_with_matches(self, grey: np.ndarray, tracks: Tracks) -> np.ndarray:

@@ -78,7 +78,11 @@ def _raw_grey(message: Any) -> np.ndarray:
     if encoding in LUMA_BYTE:
         return _pixels(message, "u1", 2, message.height, message.step)[..., LUMA_BYTE[encoding]]
     pixels = _pixels(message, *_layout(encoding), message.height, message.step)
-    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY) if encoding.startswith("rgb") else _demosaiced(pixels, encoding)
+    return (
+        cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        if encoding.startswith("rgb")
+        else _demosaiced(pixels, encoding)
+    )
 
 
 def _decompressed(message: Any) -> np.ndarray:
@@ -103,7 +107,9 @@ def decode_grey(message: Any) -> np.ndarray:
 def depth_in_metres(depth: np.ndarray, scale: float) -> np.ndarray:
     """`scale` is units per metre. 0 means ROS's: millimetres in integers, metres in floats."""
     if depth.shape[2:] not in ((), (1,)) or (depth.dtype.kind != "f" and depth.dtype != np.uint16):
-        raise InputError(f"a depth image has one channel of 16 bits or floats, not {depth.dtype} {depth.shape}")
+        raise InputError(
+            f"a depth image has one channel of 16 bits or floats, not {depth.dtype} {depth.shape}"
+        )
     scale = scale or (1 if depth.dtype.kind == "f" else 1000)
     return np.asarray(np.multiply(depth.reshape(depth.shape[:2]), 1 / scale, dtype=np.float32))
 

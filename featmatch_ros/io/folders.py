@@ -21,7 +21,14 @@ from featmatch_ros.pictures import SUFFIXES, read_picture
 log = logging.getLogger(__name__)
 
 TUM_DEPTH_SCALE = 5000
-CALIBRATION_NAMES = "camera.yaml camera_info.yaml calibration.yaml sensor.yaml ost.yaml ost.txt".split()
+CALIBRATION_NAMES = [
+    "camera.yaml",
+    "camera_info.yaml",
+    "calibration.yaml",
+    "sensor.yaml",
+    "ost.yaml",
+    "ost.txt",
+]
 
 
 def _load(path: Path, depth: bool) -> np.ndarray:
@@ -77,7 +84,9 @@ def _first_camera(candidates: Iterable[Path], index: int = 0, rectified: bool | 
 
 
 def _camera_beside(folder: Path) -> Camera | None:
-    return _first_camera([*(folder / name for name in CALIBRATION_NAMES), *sorted(folder.glob("*camchain*.yaml"))])
+    return _first_camera(
+        [*(folder / name for name in CALIBRATION_NAMES), *sorted(folder.glob("*camchain*.yaml"))]
+    )
 
 
 def _plain(folder: Path, depth: bool) -> Stream:
@@ -101,7 +110,9 @@ def _euroc(folder: Path, depth: bool = False) -> Stream:
 
 def _tum(listing: Path, depth: bool = False) -> Stream:
     rows = read_rows(listing)
-    stream = picture_stream(listing, [listing.parent / row[-1] for row in rows], _stamps(listing, rows), depth)
+    stream = picture_stream(
+        listing, [listing.parent / row[-1] for row in rows], _stamps(listing, rows), depth
+    )
     stream.camera, stream.depth_scale = _camera_beside(listing.parent), TUM_DEPTH_SCALE
     return stream
 
@@ -138,7 +149,9 @@ def open_folder(folder: Path, depth: bool = False) -> Layout:
         if re.fullmatch(r"image_0?[0-3]", camera.name) and camera.is_dir() and not depth:
             side = int(camera.name[-1])
             other = camera.with_name(f"{camera.name[:-1]}{side + 1}")
-            return Layout(_kitti(camera), partial(_kitti, other) if side % 2 == 0 and other.is_dir() else None)
+            return Layout(
+                _kitti(camera), partial(_kitti, other) if side % 2 == 0 and other.is_dir() else None
+            )
     if (folder / "left").is_dir() and (folder / "right").is_dir():
         return Layout(_plain(folder / "left", False), partial(_plain, folder / "right", False))
     return Layout(_plain(folder, depth))

@@ -43,7 +43,11 @@ def _follower(other: Stream | None, left: Stream, tolerance: float) -> Callable[
 
     def partner(shot: Shot) -> Shot | None:
         nonlocal current, upcoming
-        while current and upcoming and abs(upcoming.stamp_ns - shot.stamp_ns) <= abs(current.stamp_ns - shot.stamp_ns):
+        while (
+            current
+            and upcoming
+            and abs(upcoming.stamp_ns - shot.stamp_ns) <= abs(current.stamp_ns - shot.stamp_ns)
+        ):
             current, upcoming = upcoming, next(shots)
         return current if current and abs(current.stamp_ns - shot.stamp_ns) <= tolerance * 1e9 else None
 

@@ -34,7 +34,10 @@ class RerunLog:
         rerun, log = self._rerun, self._stream.log
         self._stream.set_time("frame", sequence=frame)
         if self._camera:
-            log("world/camera/image", rerun.Pinhole(image_from_camera=self._camera.matrix, resolution=grey.shape[::-1]))
+            log(
+                "world/camera/image",
+                rerun.Pinhole(image_from_camera=self._camera.matrix, resolution=grey.shape[::-1]),
+            )
         jpeg = cv2.imencode(".jpg", grey)[1].tobytes()
         log("world/camera/image", rerun.EncodedImage(contents=jpeg, media_type="image/jpeg"))
         rgb, ranged = colours(tracks.ages / OLD)[:, ::-1], tracks.has_depth

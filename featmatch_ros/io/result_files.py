@@ -28,8 +28,12 @@ def _seconds(stamp_ns: int) -> str:
 def track_rows(frame: int, stamp_ns: int, tracks: Tracks) -> str:
     rows, stamp = [], _seconds(stamp_ns)
     depths = [f"{depth:.4f}" if depth else "" for depth in tracks.depths.tolist()]
-    for camera, (seen, which) in enumerate(((tracks, np.ones(len(tracks), bool)), (tracks.right, tracks.has_right))):
-        columns = np.hstack([seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities]).tolist()
+    for camera, (seen, which) in enumerate(
+        ((tracks, np.ones(len(tracks), bool)), (tracks.right, tracks.has_right))
+    ):
+        columns = np.hstack(
+            [seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities]
+        ).tolist()
         for i in np.flatnonzero(which):
             x, y, vx, vy, *plane = columns[i]
             undistorted = ",".join(f"{value:.6f}" if tracks.calibrated else "" for value in plane)
@@ -65,7 +69,9 @@ class GrowingFile:
         except OSError as error:
             with suppress(OSError):
                 self._file.truncate(self._size)
-            raise InputError(f"cannot write {self._path}: {error.strerror}. What it holds so far is valid") from error
+            raise InputError(
+                f"cannot write {self._path}: {error.strerror}. What it holds so far is valid"
+            ) from error
         self._size += len(data)
 
     def close(self) -> None:

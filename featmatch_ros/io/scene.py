@@ -35,9 +35,13 @@ def _texture(random: np.random.Generator, shade: int) -> np.ndarray:
         centre, extent = random.uniform(0, TILE, 2), np.exp(size) * random.uniform(0.5, 1.3, 2)
         colour, kind = (float(np.clip(shade + random.normal(0, 55), 15, 240)),), random.random()
         if kind < 0.15:
-            cv2.ellipse(paint, (tuple(centre), tuple(extent), random.uniform(0, 180)), colour, -1, cv2.LINE_AA)
+            cv2.ellipse(
+                paint, (tuple(centre), tuple(extent), random.uniform(0, 180)), colour, -1, cv2.LINE_AA
+            )
         else:
-            corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) if kind < 0.7 else random.normal(0, 1, (3, 2))
+            corners = (
+                np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) if kind < 0.7 else random.normal(0, 1, (3, 2))
+            )
             cv2.fillPoly(paint, [(centre + corners * extent / 2).astype(np.int32)], colour, cv2.LINE_AA)
     return cv2.GaussianBlur((paint + clouds).clip(0, 255).astype(np.uint8), (5, 5), 0.8)
 
@@ -55,11 +59,16 @@ def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndar
     for index, (axis, position, lower, upper) in enumerate(FACES):
         with np.errstate(all="ignore"):
             distance = (position - origin[axis]) / along[axis]
-            u, v = (origin[n] + distance * along[n] - low for n, low in zip(IN_PLANE[axis], lower, strict=True))
+            u, v = (
+                origin[n] + distance * along[n] - low for n, low in zip(IN_PLANE[axis], lower, strict=True)
+            )
         hit = (distance > 0) & (distance < depth) & (u > -1e-3) & (v > -1e-3)
         hit &= (u < upper[0] - lower[0] + 1e-3) & (v < upper[1] - lower[1] + 1e-3)
         depth[hit] = distance[hit]
-        texel[0, hit], texel[1, hit] = u[hit] * TEXELS_PER_METRE + 4, v[hit] * TEXELS_PER_METRE + 4 + index * TILE
+        texel[0, hit], texel[1, hit] = (
+            u[hit] * TEXELS_PER_METRE + 4,
+            v[hit] * TEXELS_PER_METRE + 4 + index * TILE,
+        )
     return depth, texel
 
 

@@ -34,14 +34,27 @@ def write_scene_bag(path: Path, frames: int, width: int = 640, height: int = 400
         for stamp in range(START_NS, START_NS + frames * PERIOD_NS, PERIOD_NS):
             time, pose = _message("builtin_interfaces/Time", *divmod(stamp, 10**9)), true_pose(stamp)
             position = _message("geometry_msgs/Point", *pose[:3, 3])
-            where = _message("geometry_msgs/Pose", position, _message("geometry_msgs/Quaternion", *quaternion(pose[:3, :3])))
-            messages = {"/ground_truth": _message("geometry_msgs/PoseStamped", _message("std_msgs/Header", time, "room"), where)}
+            where = _message(
+                "geometry_msgs/Pose",
+                position,
+                _message("geometry_msgs/Quaternion", *quaternion(pose[:3, :3])),
+            )
+            messages = {
+                "/ground_truth": _message(
+                    "geometry_msgs/PoseStamped", _message("std_msgs/Header", time, "room"), where
+                )
+            }
             for side, camera, info in zip(("left", "right"), cameras, info_fields(cameras), strict=True):
-                header, pixels = _message("std_msgs/Header", time, f"{side}_optical"), scene.render(camera, pose)[0].ravel()
+                header, pixels = (
+                    _message("std_msgs/Header", time, f"{side}_optical"),
+                    scene.render(camera, pose)[0].ravel(),
+                )
                 messages[f"/{side}/camera_info"] = _message(
                     "sensor_msgs/CameraInfo", header=header, binning_x=0, binning_y=0, roi=whole, **info
                 )
-                messages[f"/{side}/image_raw"] = _message("sensor_msgs/Image", header, height, width, "mono8", 0, width, pixels)
+                messages[f"/{side}/image_raw"] = _message(
+                    "sensor_msgs/Image", header, height, width, "mono8", 0, width, pixels
+                )
             for topic, message in messages.items():
                 if topic not in connections:
                     connections[topic] = writer.add_connection(topic, message.__msgtype__, typestore=store)

@@ -40,4 +40,6 @@ class Layout(NamedTuple):
 
 def natural_order(path: Path) -> list[str | int]:
     """frame2 before frame10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.lower()))]
+    return [
+        int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.lower()))
+    ]

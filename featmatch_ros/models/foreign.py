@@ -113,16 +113,26 @@ def read_extractor(path: Path) -> ForeignExtractor:
     image = inputs[0]
     if len(image.dims) != 4 or image.dtype.kind != "f" or image.dims[1] not in (0, 1, 3):
         raise _unknown(path, "an extractor", inputs, outputs)
-    keypoints = next((p for p in outputs if len(p.dims) == 3 and (p.dims[2] == 2 or p.dtype.kind == "i")), None)
+    keypoints = next(
+        (p for p in outputs if len(p.dims) == 3 and (p.dims[2] == 2 or p.dtype.kind == "i")), None
+    )
     # Of the two that remain, the descriptors have the higher rank or the more channels.
-    rest = sorted((p for p in outputs if p is not keypoints), key=lambda p: (len(p.dims), p.dims[1:2] != (1,)))
+    rest = sorted(
+        (p for p in outputs if p is not keypoints), key=lambda p: (len(p.dims), p.dims[1:2] != (1,))
+    )
     if len(rest) != 2 or len(rest[1].dims) != (3 if keypoints else 4):
         raise _unknown(path, "an extractor", inputs, outputs)
     _name_dims(model, image.name, [1, 1, "H", "W"])
     _, channels, height, width = image.dims
     fixed = (width, height) if width and height else None
     return ForeignExtractor(
-        model, image.name, channels or 1, fixed, keypoints.name if keypoints else None, rest[0].name, rest[1].name
+        model,
+        image.name,
+        channels or 1,
+        fixed,
+        keypoints.name if keypoints else None,
+        rest[0].name,
+        rest[1].name,
     )
 
 

@@ -62,8 +62,7 @@ class Tensor:
 
     def op(self, kind: str, *others: Any, dtype: Any = None, **attributes: Any) -> Tensor:
         inputs = [
-            x if x is None or isinstance(x, Tensor) else self.graph.constant(x, self.dtype)
-            for x in others
+            x if x is None or isinstance(x, Tensor) else self.graph.constant(x, self.dtype) for x in others
         ]
         return self.graph.op(kind, self, *inputs, dtype=dtype or self.dtype, **attributes)
 

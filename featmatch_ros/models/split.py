@@ -60,7 +60,9 @@ def split(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto | No
             else:
                 needed.update(_reads(node))
     inferred = onnx.shape_inference.infer_shapes(model).graph
-    types = {value.name: value.type.tensor_type.elem_type for value in (*inferred.value_info, *inferred.output)}
+    types = {
+        value.name: value.type.tensor_type.elem_type for value in (*inferred.value_info, *inferred.output)
+    }
     if unknown := [name for name in cut if not types.get(name)]:
         raise InputError(f"graph {model.graph.name} does not tell the type of its tensor {unknown[0]}")
     crossing = [onnx.helper.make_tensor_value_info(name, types[name], None) for name in cut]

@@ -84,7 +84,9 @@ def _locate(source: Official | Path, model: str, weights: str) -> Path:
     path = official.find(source, weights)
     if path is None:
         searched = " or ".join(map(str, official.folders(weights)))
-        raise InputError(f"{source.name} is not in {searched}. To download it, run: featmatch build --model {model}")
+        raise InputError(
+            f"{source.name} is not in {searched}. To download it, run: featmatch build --model {model}"
+        )
     if not official.is_intact(source, path):
         raise InputError(
             f"{path} is not the official {source.name}: its SHA-256 differs. Delete it and run "

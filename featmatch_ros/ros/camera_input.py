@@ -37,7 +37,13 @@ class CameraInput:
 
         def subscribe(kind: Any, topic: str, callback: Any) -> None:
             events = SubscriptionEventCallbacks(incompatible_qos=partial(self._on_mismatch, topic))
-            node.subscribe(kind, topic, callback, QoSProfile(depth=depth, reliability=reliability), event_callbacks=events)
+            node.subscribe(
+                kind,
+                topic,
+                callback,
+                QoSProfile(depth=depth, reliability=reliability),
+                event_callbacks=events,
+            )
 
         def partner(kind: Any, topic: str, least_tolerance: float = 0) -> Partner:
             made = Partner(max(depth, 10), lambda: node.count_publishers(topic) > 0, least_tolerance)
@@ -70,7 +76,9 @@ class CameraInput:
     def _on_mismatch(self, topic: str, event: Any) -> None:
         policy = str(event.last_policy_kind).rpartition("_POLICY_")[2].lower()
         cure = f"Turn lossless off, or set qos_overrides.{topic}.subscription.{policy} to the publisher's"
-        self._health.problem(f"qos {topic}", f"QoS mismatch with a publisher of {topic}, in {policy}. {cure}", math.inf)
+        self._health.problem(
+            f"qos {topic}", f"QoS mismatch with a publisher of {topic}, in {policy}. {cure}", math.inf
+        )
 
     def _release(self) -> None:
         pairing = self._pairing
@@ -78,11 +86,16 @@ class CameraInput:
             if self._worker.post(self, partial(self._work.process, bundle), self._room):
                 self._health.count("busy")
                 if self._room > 1:
-                    self._health.problem("busy", "the queue is full, so frames are dropped. Replay more slowly")
+                    self._health.problem(
+                        "busy", "the queue is full, so frames are dropped. Replay more slowly"
+                    )
             if pairing.right and bundle.right is None and pairing.depth.alive is not True:
                 self._health.count("unpaired")
                 cure = "Check the right camera, and sync_tolerance against the two stamps"
-                self._health.problem("unpaired", f"no image on {self._work.topics.images[1]} to pair with; going on with one camera. {cure}")
+                self._health.problem(
+                    "unpaired",
+                    f"no image on {self._work.topics.images[1]} to pair with; going on with one camera. {cure}",
+                )
         if not pairing.waiting:
             self._timer.cancel()
         elif self._timer.is_canceled():

@@ -128,7 +128,9 @@ class CameraWork:
         if _heard(self._tracks):
             self._tracks.publish(messages.tracks_message(header, (grey.shape[1], grey.shape[0]), tracks))
         if self._cloud and _heard(self._cloud) and tracks.calibrated and tracks.ages.any():
-            self._cloud.publish(vins.point_cloud(header, tracks, self._settings.vins, self._settings.vins_max_features))
+            self._cloud.publish(
+                vins.point_cloud(header, tracks, self._settings.vins, self._settings.vins_max_features)
+            )
 
     def _picture(self, grey: np.ndarray, matches: Matches, tracks: Tracks | None) -> np.ndarray:
         if tracks is None or self._settings.debug_view == "matches":

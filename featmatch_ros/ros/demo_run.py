@@ -62,15 +62,29 @@ class DemoRun:
             setattr(reply, name, message)
             reply.latency = reply.latency or time.monotonic() - reply.sent
 
-    def _on_transition(self, event: Any) -> None:
-        self._failed |= event.goal_state.label == "unconfigured"
+    def _ask_state(self, client: Any) -> None:
+        """A node that starts by itself answers only once it has tried to."""
+
+        def note(answer: Any) -> None:
+            self._failed |= answer.result().current_state.label == "unconfigured"
+
+        if client.service_is_ready():
+            client.call_async(GetState.Request()).add_done_callback(note)
 
     def replies(self) -> Generator[Reply, None, None]:
         """Each frame waits for the last one's answer, so that the latency holds no queueing."""
         namespace = f"featmatch_demo_{os.getpid()}"
         file = "odometry.launch.py" if self.with_odometry else "matcher.launch.py"
-        arguments = {"namespace": namespace, "lossless": True, "stereo": bool(self._recording.right), "publish_tf": False}
-        with temporary_node("demo", namespace, []) as node, _launched(file, arguments | self._settings) as process:
+        arguments = {
+            "namespace": namespace,
+            "lossless": True,
+            "stereo": bool(self._recording.right),
+            "publish_tf": False,
+        }
+        with (
+            temporary_node("demo", namespace, []) as node,
+            _launched(file, arguments | self._settings) as process,
+        ):
 
             def until(condition: Callable[[], Any], seconds: float) -> bool:
                 deadline = time.monotonic() + seconds
@@ -81,11 +95,15 @@ class DemoRun:
                 return bool(condition())
 
             node.create_subscription(TransitionEvent, "matcher/transition_event", self._on_transition, 10)
-            node.create_subscription(msg.Matches, "matches", lambda message: self._keep("matches", message), 10)
+            node.create_subscription(
+                msg.Matches, "matches", lambda message: self._keep("matches", message), 10
+            )
             node.create_subscription(msg.Tracks, "tracks", lambda message: self._keep("tracks", message), 10)
             node.create_subscription(Odometry, "odom", self.poses.append, 10)
             player, listeners = Player(node, self._recording), 1 + self.with_odometry
-            if not until(lambda: player.is_heard() and node.count_subscribers("tracks") == listeners, START_SECONDS):
+            if not until(
+                lambda: player.is_heard() and node.count_subscribers("tracks") == listeners, START_SECONDS
+            ):
                 raise FeatmatchError("the node did not become active")
             until(lambda: False, 0.5)  # discovery has to reach the other side too
             last = -1
@@ -93,7 +111,7 @@ class DemoRun:
                 if frame.stamp_ns > last:
                     last, self._reply = frame.stamp_ns, (reply := Reply(frame, time.monotonic()))
                     player.publish(frame)
-                    if not until(lambda: reply.matches and reply.tracks, FRAME_SECONDS):  # noqa: B023
+                    if not until(lambda: reply.matches and reply.tracks, FRAME_SECONDS):
                         raise FeatmatchError("the node did not answer a frame; see its log above")
                     yield reply
             until(lambda: False, 0.3)

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
+from featmatch_ros.frontend.clock import MAX_LATENESS
 from featmatch_ros.ros.logs import QUIET_SECONDS, Sparing
 
 CAUSES = ("busy", "bad_image", "stale_stamp", "deactivated", "fault")
+KNOWN_AFTER = 4  # intervals that it takes to know a camera's period
 SILENT_SECONDS = 2.0
 PROBLEM_SECONDS = 3.0
 TRANSPORT_CURE = (
@@ -26,7 +28,10 @@ def status_message(name: str, hardware: str, problems: list[str], values: dict[s
         name=name,
         message=" | ".join(problems) or "OK",
         hardware_id=hardware,
-        values=[KeyValue(key=key, value=f"{v:.2f}" if isinstance(v, float) else str(v)) for key, v in values.items()],
+        values=[
+            KeyValue(key=key, value=f"{v:.2f}" if isinstance(v, float) else str(v))
+            for key, v in values.items()
+        ],
     )
 
 
@@ -37,20 +42,22 @@ class Cadence:
         self._last: int | None = None
         self._intervals: deque[int] = deque(maxlen=32)
 
-    @property
-    def period(self) -> int:
-        """A low quantile, which holds even when most intervals span a loss. 0 while unknown."""
-        return sorted(self._intervals)[len(self._intervals) // 4] if len(self._intervals) >= 3 else 0
-
     def missing_before(self, stamp: int) -> int:
         interval = 0 if self._last is None else stamp - self._last
-        if interval > 0 or -interval > 10**8 or self._last is None:
+        if not -MAX_LATENESS * 1e9 <= interval <= 0 or self._last is None:
             self._last = stamp
         if interval <= 0:
             return 0
         self._intervals.append(interval)
-        period = self.period
-        return int(interval / period - 0.7) if period else 0
+        if (count := len(self._intervals)) < KNOWN_AFTER:
+            return 0
+        period = sorted(self._intervals)[
+            count // 4
+        ]  # a low quantile holds even when most intervals span a loss
+        return sum(
+            max(0, int(gap / period - 0.7))
+            for gap in (self._intervals if count == KNOWN_AFTER else [interval])
+        )
 
 
 class Health:
@@ -77,7 +84,10 @@ class Health:
             self._counts.update(received=1, lost_in_transport=missing)
             self._problems.pop("silent", None)
         if missing:
-            self.problem("lost", f"frames are going missing ({self._counts['lost_in_transport']} so far). {TRANSPORT_CURE}")
+            self.problem(
+                "lost",
+                f"frames are going missing ({self._counts['lost_in_transport']} so far). {TRANSPORT_CURE}",
+            )
 
     def published(self, arrived: float, **latest: int) -> None:
         with self._lock:
@@ -85,7 +95,9 @@ class Health:
             self._latencies.append(1e3 * (time.monotonic() - arrived))
             self._latest = latest
 
-    def problem(self, kind: str, text: str, seconds: float = PROBLEM_SECONDS, quiet: float = QUIET_SECONDS) -> None:
+    def problem(
+        self, kind: str, text: str, seconds: float = PROBLEM_SECONDS, quiet: float = QUIET_SECONDS
+    ) -> None:
         """Shows in the diagnostics for `seconds`, and in the log at most once in `quiet`."""
         self._log.warn(kind, f"{self._topic}: {text}", quiet)
         with self._lock:

@@ -1,4 +1,4 @@
-"""What the launch files share: their arguments, and starting a node through its lifecycle."""
+"""What the launch files share: their arguments, and the nodes that those describe."""
 
 import tempfile
 from functools import partial
@@ -7,14 +7,10 @@ from typing import Any
 
 import yaml
 from launch import LaunchDescription
-from launch.actions import DeclareLaunchArgument, EmitEvent, OpaqueFunction, RegisterEventHandler
-from launch.event_handlers import OnProcessStart, OnShutdown
-from launch.events import matches_action
+from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.event_handlers import OnShutdown
 from launch_ros.actions import LifecycleNode
-from launch_ros.event_handlers import OnStateTransition
-from launch_ros.events.lifecycle import ChangeState
 from launch_ros.parameter_descriptions import ParameterValue
-from lifecycle_msgs.msg import Transition
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.text import parse_yaml, read_text
@@ -27,7 +23,6 @@ RIGHT_TOPICS = {"right_image": "right/image", "right_camera_info": "right/camera
 GENERAL = {
     "namespace": ("", "The nodes' namespace."),
     "params_file": ("", "A ROS parameter file. Launch arguments that are given override it."),
-    "autostart": ("true", "Configure and activate at once."),
     "respawn": ("false", "Start a node again if it exits, as it does after losing its CUDA context."),
     "use_sim_time": ("", "Follow /clock."),
 }
@@ -44,7 +39,9 @@ def _parameter(name: str, default: Any, text: str) -> Any:
     if isinstance(default, bool):
         return _boolean(name, text)
     if isinstance(default, tuple):
-        return ParameterValue([[word.strip(" '\"")] for word in text.strip("[]").split(",")], value_type=list[str])
+        return ParameterValue(
+            [[word.strip(" '\"")] for word in text.strip("[]").split(",")], value_type=list[str]
+        )
     try:
         return ParameterValue(type(default)(text), value_type=type(default))
     except ValueError as error:
@@ -69,25 +66,14 @@ def _clean_copy(context: Any, path: Path) -> str:
     return copy.name
 
 
-def _autostart(node: Any) -> list[Any]:
-    """With event handlers, since older releases have no autostart, and so that a respawn starts too."""
-
-    def change(transition: int) -> Any:
-        return EmitEvent(event=ChangeState(lifecycle_node_matcher=matches_action(node), transition_id=transition))
-
-    configure = OnProcessStart(target_action=node, on_start=[change(Transition.TRANSITION_CONFIGURE)])
-    activate = OnStateTransition(
-        target_lifecycle_node=node, start_state="configuring", goal_state="inactive", entities=[change(Transition.TRANSITION_ACTIVATE)]
-    )
-    return [RegisterEventHandler(configure), RegisterEventHandler(activate)]
-
-
 def _start(nodes: dict[str, type[Options]], stereo: bool, context: Any) -> list[Any]:
     given = {name: text for name, text in context.launch_configurations.items() if text != ""}
     files = [_clean_copy(context, Path(given["params_file"]).expanduser())] if "params_file" in given else []
     actions = []
     for name, settings in nodes.items():
-        defaults = {"use_sim_time": False} | {key: spec.default for key, spec in option_specs(settings).items()}
+        defaults = {"use_sim_time": False} | {
+            key: spec.default for key, spec in option_specs(settings).items()
+        }
         own = {key: _parameter(key, default, given[key]) for key, default in defaults.items() if key in given}
         if stereo and settings is MatcherSettings:
             own.setdefault("stereo", True)
@@ -97,12 +83,14 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: Any) -> list[
             name=name,
             namespace=given.get("namespace", ""),
             parameters=[*files, *[own] * bool(own)],
-            remappings=[(topic, given[key]) for key, topic in (TOPICS | RIGHT_TOPICS).items() if key in given],
+            remappings=[
+                (topic, given[key]) for key, topic in (TOPICS | RIGHT_TOPICS).items() if key in given
+            ],
             respawn=_boolean("respawn", given.get("respawn", "false")),
             respawn_delay=1.0,
             output="screen",
         )
-        actions += [*_autostart(node) * _boolean("autostart", given.get("autostart", "true")), node]
+        actions.append(node)
     return actions
 
 
@@ -112,7 +100,12 @@ def describe(stereo: bool = False, odometry: bool = False) -> LaunchDescription:
     if odometry:
         nodes["odometry"] = OdometrySettings
     texts = {key: f"The topic to read as {topic}." for key, topic in (TOPICS | RIGHT_TOPICS).items()}
-    texts |= {key: spec.metadata["text"] for kind in nodes.values() for key, spec in option_specs(kind).items()}
-    arguments = GENERAL | {key: ("", text) for key, text in texts.items()}
-    declared = [DeclareLaunchArgument(key, default_value=value, description=text) for key, (value, text) in arguments.items()]
+    texts |= {
+        key: spec.metadata["text"] for kind in nodes.values() for key, spec in option_specs(kind).items()
+    }
+    arguments = GENERAL | {key: ("true" * (key == "autostart"), text) for key, text in texts.items()}
+    declared = [
+        DeclareLaunchArgument(key, default_value=value, description=text)
+        for key, (value, text) in arguments.items()
+    ]
     return LaunchDescription([*declared, OpaqueFunction(function=partial(_start, nodes, stereo))])

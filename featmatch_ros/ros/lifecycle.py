@@ -11,12 +11,12 @@ from typing import Any, Generic
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray
 from rclpy.clock import Clock, ClockType
-from std_msgs.msg import Header
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 from rclpy.qos import QoSPolicyKind
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Header
 
 from featmatch_ros.errors import ContextLostError, FeatmatchError
 from featmatch_ros.ros.logs import RosHandler
@@ -64,19 +64,27 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
     def _overrides(self, topic: str, role: str) -> QoSOverridingOptions:
         """These parameters are read-only, so one declared earlier must not bring back an old default."""
-        names = {p: f"qos_overrides.{self.resolve_topic_name(topic)}.{role}.{p.name.lower()}" for p in POLICIES}
-        return QoSOverridingOptions([p for p, n in names.items() if n in self._parameter_overrides or not self.has_parameter(n)])
+        names = {
+            p: f"qos_overrides.{self.resolve_topic_name(topic)}.{role}.{p.name.lower()}" for p in POLICIES
+        }
+        return QoSOverridingOptions(
+            [p for p, n in names.items() if n in self._parameter_overrides or not self.has_parameter(n)]
+        )
 
     def advertise(self, kind: Any, topic: str, qos: Any) -> Any:
         """A publisher that lasts until cleanup."""
-        publisher = self.create_publisher(kind, topic, qos, qos_overriding_options=self._overrides(topic, "publisher"))
+        publisher = self.create_publisher(
+            kind, topic, qos, qos_overriding_options=self._overrides(topic, "publisher")
+        )
         self.configured.callback(self.destroy_publisher, publisher)
         return publisher
 
     def subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any, **more: Any) -> Any:
         """A subscription that lasts until deactivate."""
         overrides = self._overrides(topic, "subscription")
-        subscription = self.create_subscription(kind, topic, callback, qos, qos_overriding_options=overrides, **more)
+        subscription = self.create_subscription(
+            kind, topic, callback, qos, qos_overriding_options=overrides, **more
+        )
         self.active.callback(self.destroy_subscription, subscription)
         return subscription
 
@@ -169,6 +177,12 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
+        # Not from the launch file: after a respawn, its request goes to the dead node's service.
+        if (
+            node.get_parameter("autostart").value
+            and node.trigger_configure() == TransitionCallbackReturn.SUCCESS
+        ):
+            node.trigger_activate()
         while node.exit_status is None:
             executor.spin_once(0.2)
     finally:

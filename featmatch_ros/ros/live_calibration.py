@@ -29,7 +29,11 @@ class LiveCalibration:
         self._rectified = is_rectified_topic(topics.images[0]) if stated is None else stated
         if settings.right_calibration and not settings.calibration:
             raise InputError("right_calibration is set, but calibration, the left camera's, is not")
-        files = [path.replace("{camera}", camera) for path in (settings.calibration, settings.right_calibration) if path]
+        files = [
+            path.replace("{camera}", camera)
+            for path in (settings.calibration, settings.right_calibration)
+            if path
+        ]
         self._stored = read_rig(files, True if self._rectified else stated)
         self._applied: Any = None
         self._sizes: list[Size | None] = [None] * len(topics.infos)
@@ -42,7 +46,9 @@ class LiveCalibration:
         if side < len(self._stored):
             camera = self._stored[side]
         elif (info := self._infos[side]) is None:
-            raise InputError(f"nothing has arrived on {self._topics[side]}. Remap it, or set calibration to a file")
+            raise InputError(
+                f"nothing has arrived on {self._topics[side]}. Remap it, or set calibration to a file"
+            )
         else:
             camera = from_camera_info(info, self._rectified)
         if size := self._sizes[side]:
@@ -60,6 +66,10 @@ class LiveCalibration:
                 tracker.calibrate(*cameras)
             except InputError as error:
                 tracker.calibrate(cameras[0] if cameras else None)
-                effect = "stereo calibration, so tracks have no depth" if cameras else "calibration, so tracks are pixels only"
+                effect = (
+                    "stereo calibration, so tracks have no depth"
+                    if cameras
+                    else "calibration, so tracks are pixels only"
+                )
                 self._lack = f"no usable {effect}: {error}"
         return self._lack

@@ -14,7 +14,12 @@ from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_grey, stamp_ns
 
-LEFT_FIELDS = {"points": "{}", "velocities": "v{}", "undistorted": "undistorted_{}", "undistorted_velocities": "undistorted_v{}"}
+LEFT_FIELDS = {
+    "points": "{}",
+    "velocities": "v{}",
+    "undistorted": "undistorted_{}",
+    "undistorted_velocities": "undistorted_v{}",
+}
 RIGHT_FIELDS = {name: f"right_{pattern}" for name, pattern in LEFT_FIELDS.items()}
 
 
@@ -38,14 +43,18 @@ def grey_of(image: Any) -> np.ndarray:
 def image_message(header: Any, pixels: np.ndarray) -> Any:
     """Grey, BGR, or depth in metres."""
     encoding = "32FC1" if pixels.dtype == np.float32 else "bgr8" if pixels.ndim == 3 else "mono8"
-    message = Image(header=header, height=len(pixels), width=pixels.shape[1], encoding=encoding, step=pixels[0].nbytes)
+    message = Image(
+        header=header, height=len(pixels), width=pixels.shape[1], encoding=encoding, step=pixels[0].nbytes
+    )
     message.data = array.array("B", pixels.tobytes())
     return message
 
 
 def matches_message(header: Any, reference_stamp: Any, matches: Matches) -> Any:
     features = matches.features1
-    message = msg.Matches(header=header, has_reference=matches.has_reference, width=features.width, height=features.height)
+    message = msg.Matches(
+        header=header, has_reference=matches.has_reference, width=features.width, height=features.height
+    )
     if matches.has_reference:
         message.reference_stamp = reference_stamp
         message.index0, message.index1 = (packed(column, "I") for column in matches.matches.T)
@@ -100,7 +109,10 @@ def tracks_of(message: Any) -> Tracks:
         return values
 
     def seen(names: dict[str, str]) -> dict[str, np.ndarray]:
-        return {name: np.stack([column(pattern.format(axis)) for axis in "xy"], 1) for name, pattern in names.items()}
+        return {
+            name: np.stack([column(pattern.format(axis)) for axis in "xy"], 1)
+            for name, pattern in names.items()
+        }
 
     return Tracks(
         **seen(LEFT_FIELDS),

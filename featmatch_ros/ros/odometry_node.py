@@ -72,7 +72,9 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         try:
             return transform_of(self._frames.lookup_transform(base, optical, Time()).transform)
         except TransformException:
-            text = f"no TF from {base} to '{optical}', so the camera is taken to sit at {base} and look forward"
+            text = (
+                f"no TF from {base} to '{optical}', so the camera is taken to sit at {base} and look forward"
+            )
             self._log.warn("mount", text, quiet=np.inf)
             return BODY_FROM_OPTICAL
 
@@ -110,7 +112,9 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         if self._last and not pose.restarted and (interval := pose.stamp - self._last.stamp) > 0:
             step = mount @ np.linalg.inv(self._last.transform) @ pose.transform @ unmount
             twist.linear.x, twist.linear.y, twist.linear.z = (step[:3, 3] / interval).tolist()
-            twist.angular.x, twist.angular.y, twist.angular.z = (rotation_vector(step[:3, :3]) / interval).tolist()
+            twist.angular.x, twist.angular.y, twist.angular.z = (
+                rotation_vector(step[:3, :3]) / interval
+            ).tolist()
             message.twist.covariance = (2 * to_base @ pose.step_covariance @ to_base.T / interval**2).ravel()
         self._odom.publish(message)
         if settings.publish_tf:
@@ -119,7 +123,9 @@ class OdometryNode(ManagedNode[OdometrySettings]):
 
     def diagnose(self) -> list[Any]:
         silent = time.monotonic() - self._heard_at > SILENT_SECONDS
-        problem = "no tracks arrive. Is the matcher active, and does it get images?" if silent else self._problem
+        problem = (
+            "no tracks arrive. Is the matcher active, and does it get images?" if silent else self._problem
+        )
         return [status_message(self.get_fully_qualified_name(), "", [problem] * bool(problem), self._counts)]
 
 

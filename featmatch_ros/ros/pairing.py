@@ -67,4 +67,6 @@ class Pairing:
             for partner in awaited:
                 partner.alive = False
             self.waiting.popleft()
-            yield Bundle(arrived, image, *(p.take(stamp, tolerance) if p else None for p in (self.right, self.depth)))
+            yield Bundle(
+                arrived, image, *(p.take(stamp, tolerance) if p else None for p in (self.right, self.depth))
+            )

@@ -18,7 +18,9 @@ def _descriptor(spec: Field[Any]) -> ParameterDescriptor:
     # Dynamic typing lets 1 stand for 1.0; `checked` still refuses a wrong type.
     descriptor = ParameterDescriptor(description=spec.metadata["text"], dynamic_typing=True)
     notes = [f"One of {', '.join(spec.metadata['choices'])}."] * bool(spec.metadata["choices"])
-    descriptor.additional_constraints = " ".join(notes + ["Changes only while unconfigured."] * (not spec.metadata["live"]))
+    descriptor.additional_constraints = " ".join(
+        notes + ["Changes only while unconfigured."] * (not spec.metadata["live"])
+    )
     if between := spec.metadata["between"]:
         if isinstance(spec.default, float):
             descriptor.floating_point_range = [FloatingPointRange(from_value=between[0], to_value=between[1])]
@@ -57,12 +59,18 @@ class Parameters(Generic[S]):
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
-            changes = {p.name: self._checked(p.name, p.value) for p in parameters if not p.name.startswith(ROS_OWN)}
+            changes = {
+                p.name: self._checked(p.name, p.value) for p in parameters if not p.name.startswith(ROS_OWN)
+            }
             if self._frozen:
                 changed = self._kind(**self._values | changes)
                 for name in changes:
-                    if not self._specs[name].metadata["live"] and getattr(changed, name) != getattr(self.current, name):
-                        raise InputError(f"{name} changes only while the node is unconfigured; clean up first")
+                    if not self._specs[name].metadata["live"] and getattr(changed, name) != getattr(
+                        self.current, name
+                    ):
+                        raise InputError(
+                            f"{name} changes only while the node is unconfigured; clean up first"
+                        )
                 self.current = changed
         except InputError as error:
             return SetParametersResult(successful=False, reason=str(error))

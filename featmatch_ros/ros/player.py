@@ -54,7 +54,10 @@ class Player:
         sides = ("", "right/")[: 1 + bool(recording.right)]
         self._cameras, self._infos = recording.cameras, []  # type: ignore[var-annotated]
         self._images = [node.create_publisher(Image, f"{side}image", HISTORY) for side in sides]
-        self._info_topics = [node.create_publisher(CameraInfo, f"{side}camera_info", HISTORY) for side in sides[: len(self._cameras)]]
+        self._info_topics = [
+            node.create_publisher(CameraInfo, f"{side}camera_info", HISTORY)
+            for side in sides[: len(self._cameras)]
+        ]
         self._depth = node.create_publisher(Image, "depth", HISTORY) if recording.depth else None
 
     def is_heard(self) -> bool:
@@ -66,8 +69,13 @@ class Player:
         headers = [Header(stamp=stamp, frame_id=name) for name in ("camera_optical", "right_camera_optical")]
         if self._cameras and not self._infos:
             height, width = frame.image.shape
-            sized = [camera if camera.width else replace(camera, width=width, height=height) for camera in self._cameras]
-            self._infos = [CameraInfo(**fields | {"d": fields["d"].tolist()}) for fields in info_fields(sized)]
+            sized = [
+                camera if camera.width else replace(camera, width=width, height=height)
+                for camera in self._cameras
+            ]
+            self._infos = [
+                CameraInfo(**fields | {"d": fields["d"].tolist()}) for fields in info_fields(sized)
+            ]
         for publisher, info, header in zip(self._info_topics, self._infos, headers, strict=False):
             info.header = header
             publisher.publish(info)

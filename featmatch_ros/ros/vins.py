@@ -12,7 +12,10 @@ from featmatch_ros.ros.messages import packed
 FEATURE_TOPIC = "/feature_tracker/feature"
 RESTART_TOPICS = {"mono": "/feature_tracker/restart", "fusion": "/vins_restart"}
 # They are read by position. Given six, VINS-Fusion reads nine.
-CHANNELS = {"mono": "id u v vx vy".split(), "fusion": "id camera u v vx vy gx gy gz".split()}
+CHANNELS = {
+    "mono": ["id", "u", "v", "vx", "vy"],
+    "fusion": ["id", "camera", "u", "v", "vx", "vy", "gx", "gy", "gz"],
+}
 ID_LIMIT = 1 << 24  # ids travel as float32
 
 
@@ -31,5 +34,8 @@ def point_cloud(header: Any, tracks: Tracks, flavour: str, limit: int) -> Any:
     return PointCloud(
         header=header,
         points=[Point32(x=x, y=y, z=1.0) for x, y in both("undistorted").tolist()],
-        channels=[ChannelFloat32(name=name, values=packed(columns.get(name, np.zeros(len(ids))))) for name in CHANNELS[flavour]],
+        channels=[
+            ChannelFloat32(name=name, values=packed(columns.get(name, np.zeros(len(ids)))))
+            for name in CHANNELS[flavour]
+        ],
     )

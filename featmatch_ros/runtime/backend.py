@@ -51,7 +51,9 @@ def _require_same_size(model: Model, given: int, taken: int) -> None:
         )
 
 
-def host_pipeline(backend: str, model: Model, settings: Settings, open_session: OpenSession, owned: ExitStack) -> HostPipeline:
+def host_pipeline(
+    backend: str, model: Model, settings: Settings, open_session: OpenSession, owned: ExitStack
+) -> HostPipeline:
     extractor = (OnnxExtractor if settings.extractor_onnx else OwnExtractor)(model, settings, open_session)
     matcher = (OnnxMatcher if settings.matcher_onnx else OwnMatcher)(model, settings, open_session)
     _require_same_size(model, extractor.descriptor_size, matcher.descriptor_size)

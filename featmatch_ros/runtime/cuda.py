@@ -49,7 +49,11 @@ def describe_gpu(index: int) -> tuple[str, int]:
         raise InputError(f"device is {index}, but this machine has {count} GPU(s)")
     handle, attributes = call("cuDeviceGet", index), driver().CUdevice_attribute
     major, minor = (
-        call("cuDeviceGetAttribute", getattr(attributes, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"), handle)
+        call(
+            "cuDeviceGetAttribute",
+            getattr(attributes, f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}"),
+            handle,
+        )
         for part in ("MAJOR", "MINOR")
     )
     return call("cuDeviceGetName", 256, handle).split(b"\0")[0].decode(), 10 * major + minor

@@ -27,7 +27,9 @@ class GpuPipeline(Pipeline):
         kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
         parts = matcher_parts(model, settings)
         dense, describe = map(store.engine, extractor_parts(model, settings))
-        self._extractor = GpuExtractor(dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side)
+        self._extractor = GpuExtractor(
+            dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side
+        )
         stages = {depth: store.engine(part) for depth, part in parts.stages.items()}
         self._matcher = GpuMatcher(stages, store.engine(parts.assignment), kernels["stack"], sizes)
 

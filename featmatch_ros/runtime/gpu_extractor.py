@@ -36,7 +36,9 @@ class _Sized:
         after_stem = 1, padded[1] // 2, padded[0] // 2, owner.stem_width
         dense = Context(owner.dense, arena, {"image": (1, 1, *padded[::-1]), "stem": after_stem})
         shapes = {name: dense.shape(name) for name in owner.dense.outputs}
-        describe = Context(owner.describe, arena, {**shapes, "keypoints": out.keypoints.shape, "region": (4,)})
+        describe = Context(
+            owner.describe, arena, {**shapes, "keypoints": out.keypoints.shape, "region": (4,)}
+        )
         given = {"image": image, "keypoints": out.keypoints_address, "descriptors": out.descriptors_address}
         addresses = bind([dense, describe], arena, given)
         if "region" in addresses:
@@ -57,7 +59,9 @@ class _Sized:
                 device.launch(kernels["stem"], grid, 128, image, *padded, owner.stem, addresses["stem"])
             dense.enqueue()
             grid = blocks(scored[0], TILE), blocks(scored[1], TILE)
-            device.launch(kernels["suppress"], grid, 512, request, scores, stride, *scored, width, height, candidates)
+            device.launch(
+                kernels["suppress"], grid, 512, request, scores, stride, *scored, width, height, candidates
+            )
             device.launch(kernels["rank"], (1024, 1), 256, request, candidates, scores, stride, out.address)
             describe.enqueue()
             device.launch(kernels["keep"], (blocks(out.size // 16, 256), 1), 256, request, out.address)
@@ -72,7 +76,13 @@ class _Sized:
 
 class GpuExtractor:
     def __init__(
-        self, dense: Engine, describe: Engine, kernels: dict[str, Any], staging: GpuSlot, network: Extractor, max_side: int
+        self,
+        dense: Engine,
+        describe: Engine,
+        kernels: dict[str, Any],
+        staging: GpuSlot,
+        network: Extractor,
+        max_side: int,
     ) -> None:
         self.dense, self.describe, self.kernels, self.staging = dense, describe, kernels, staging
         self._detection, self._max_side = network.detection, max_side

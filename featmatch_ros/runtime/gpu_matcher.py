@@ -25,7 +25,9 @@ class GpuMatcher:
             return Context(engine, arena, {name: s[0] for name, s in engine.limits(profile).items()}, profile)
 
         engines = {**stages, 0: assignment}
-        contexts = {(size, key): context(e, i) for i, size in enumerate(buckets) for key, e in engines.items()}
+        contexts = {
+            (size, key): context(e, i) for i, size in enumerate(buckets) for key, e in engines.items()
+        }
 
         results, on_host = arena.device_memory(8 * room), arena.pinned_memory(8 * room)
         self.matches, self.scores = on_host[: 4 * room].view(np.int32), on_host[4 * room :].view(np.float32)
@@ -43,7 +45,9 @@ class GpuMatcher:
         self._stages: dict[int, dict[int, Callable[[], None]]] = {}
         self._assignments = {}
         for size in buckets:
-            self._stages[size] = {depth: device.capture(arena, partial(enqueue, size, depth)) for depth in stages}
+            self._stages[size] = {
+                depth: device.capture(arena, partial(enqueue, size, depth)) for depth in stages
+            }
             self._assignments[size] = device.capture(arena, partial(enqueue, size, 0))
 
     def fills_top_bucket(self, count: int) -> bool:
@@ -54,7 +58,9 @@ class GpuMatcher:
         size = next(size for size in self._buckets if size >= count)
         sizes = first.fit.width, first.fit.height, second.fit.width, second.fit.height
         grid = blocks(size * self._parts_per_descriptor, 256), 2
-        self._device.launch(self._stack, grid, 256, first.address, second.address, size, *sizes, *self._inputs)
+        self._device.launch(
+            self._stack, grid, 256, first.address, second.address, size, *sizes, *self._inputs
+        )
         for depth, stage in self._stages[size].items():
             stage()
             if depth < self._depth:

@@ -57,7 +57,9 @@ class OwnExtractor:
     def __init__(self, model: Model, settings: Settings, open_session: OpenSession) -> None:
         self._detection, self.descriptor_size = model.extractor.detection, model.extractor.descriptor_size
         self._settings = settings
-        self._dense, self._describe = (open_session(p.through_host()) for p in extractor_parts(model, settings))
+        self._dense, self._describe = (
+            open_session(p.through_host()) for p in extractor_parts(model, settings)
+        )
 
     def __call__(self, grey: np.ndarray, threshold: float, mask: np.ndarray | None) -> Found:
         detection = self._detection
@@ -76,7 +78,9 @@ class OwnExtractor:
         )
         if not len(keypoints):
             return Found.nothing(fit, self.descriptor_size)
-        described = self._describe({**maps, "keypoints": keypoints, "region": np.array(fit.region, np.float32)})
+        described = self._describe(
+            {**maps, "keypoints": keypoints, "region": np.array(fit.region, np.float32)}
+        )
         return Found(fit, keypoints, scores, described["descriptors"])
 
 
@@ -116,7 +120,9 @@ class HostSlot:
 
 
 class HostPipeline(Pipeline):
-    def __init__(self, backend: str, extractor: HostExtractor, matcher: HostMatcher, owned: ExitStack) -> None:
+    def __init__(
+        self, backend: str, extractor: HostExtractor, matcher: HostMatcher, owned: ExitStack
+    ) -> None:
         self.descriptor_size = extractor.descriptor_size
         self.backend, self._extractor, self._matcher, self._owned = backend, extractor, matcher, owned
 

@@ -46,7 +46,9 @@ class OnnxExtractor:
         left, top, width, height = fit.region
         if file.keypoints:
             keypoints, scores = outputs[file.keypoints][0].astype(np.float32) - (left, top), scores.ravel()
-            keep = np.flatnonzero((scores > threshold) & ((keypoints >= 0) & (keypoints <= (width - 1, height - 1))).all(1))
+            keep = np.flatnonzero(
+                (scores > threshold) & ((keypoints >= 0) & (keypoints <= (width - 1, height - 1))).all(1)
+            )
             if mask is not None:
                 keep = keep[unmasked(mask, *keypoints[keep].astype(int).T, width, height)]
             keep = keep[np.argsort(-scores[keep], kind="stable")[:limit]]

@@ -80,7 +80,9 @@ def extractor_parts(model: Model, settings: Settings) -> tuple[Part, Part]:
     image = _image_profile(settings.max_side, extractor.detection.pad_to)
     return (
         Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, [image]),
-        Part(f"{model.name}-describe", model.extractor_hash, extractor.describe, [{**image, "K": (room,) * 3}]),
+        Part(
+            f"{model.name}-describe", model.extractor_hash, extractor.describe, [{**image, "K": (room,) * 3}]
+        ),
     )
 
 
@@ -117,4 +119,6 @@ def foreign_extractor_part(model: Model, found: foreign.ForeignExtractor, settin
 
 def foreign_matcher_part(model: Model, found: foreign.ForeignMatcher, settings: Settings) -> Part:
     span = (1, settings.max_keypoints, settings.max_keypoints)
-    return Part("onnx-matcher", model.matcher_hash, lambda _: found.graph, [{"N0": span, "N1": span}], resident=False)
+    return Part(
+        "onnx-matcher", model.matcher_hash, lambda _: found.graph, [{"N0": span, "N1": span}], resident=False
+    )

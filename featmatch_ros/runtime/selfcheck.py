@@ -64,12 +64,18 @@ def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) ->
     report = f"{correct} of {len(misses)} matches follow the shift"
     # A handful of keypoints proves little, and one of them is a large share.
     slack = 3 / max(1, len(ours.keypoints0))
-    passed = correct >= MIN_CORRECT * len(misses) and correct >= len(ours.keypoints0) // 10 and len(ours.keypoints0) > 0
+    passed = (
+        correct >= MIN_CORRECT * len(misses)
+        and correct >= len(ours.keypoints0) // 10
+        and len(ours.keypoints0) > 0
+    )
     if reference:
         exact = _outcome(reference)
         shares = [agreement(a, b, 0.5 * pixel) for a, b in zip(ours, exact, strict=True)]
         report += f"; {min(shares[:2]):.1%} of keypoints and {shares[2]:.1%} of matches agree with FP32"
         passed &= min(shares) >= MIN_AGREEMENT - slack
     if not passed:
-        raise InputError(f"the self-check failed: {report}. Do the extractor and the matcher belong together?")
+        raise InputError(
+            f"the self-check failed: {report}. Do the extractor and the matcher belong together?"
+        )
     return report

@@ -18,7 +18,9 @@ def compare(case, backend, record_property, **options):
         result = matcher.match(golden_image("first"), golden_image(golden["second"]))
     first, second = golden["matches"].T
     keypoints = min(agreement(getattr(result, name), golden[name]) for name in ("keypoints0", "keypoints1"))
-    matches = agreement(pairs_of(result), np.hstack([golden["keypoints0"][first], golden["keypoints1"][second]]))
+    matches = agreement(
+        pairs_of(result), np.hstack([golden["keypoints0"][first], golden["keypoints1"][second]])
+    )
     record_property("agreement", f"{keypoints:.1%} of keypoints, {matches:.1%} of {len(first)} matches")
     print(f"{case} on {backend}: {keypoints:.1%} of keypoints, {matches:.1%} of {len(first)} matches")
     assert len(first) > 100
@@ -42,6 +44,8 @@ def test_a_matcher_without_an_input_projection(models, backend, tmp_path, record
     """The official SuperPoint matcher's layout, with its unused entries."""
     weights = read_checkpoint(models["superpoint"]["matcher_weights"])
     weights = {name: array for name, array in weights.items() if not name.startswith("input_proj")}
-    safetensors.numpy.save_file({**weights, "log_assignment.0.r": np.ones(1, np.float32)}, tmp_path / "m.safetensors")
+    safetensors.numpy.save_file(
+        {**weights, "log_assignment.0.r": np.ones(1, np.float32)}, tmp_path / "m.safetensors"
+    )
     options = {**models["superpoint"], "matcher_weights": tmp_path / "m.safetensors"}
     compare("unprojected", backend, record_property, **options, early_exit=False, match_threshold=0)

@@ -16,12 +16,16 @@ def files(weights, tmp_path_factory):
         "dense": foreign.dense_extractor(folder / "dense.onnx", checkpoint),
         "sparse": foreign.sparse_extractor(folder / "sparse.onnx", checkpoint),
         "vector": foreign.matcher(folder / "vector.onnx", listed=False),
-        "reversed": foreign.matcher(folder / "reversed.onnx", listed=False, index_type=np.int32, reverse=True),
+        "reversed": foreign.matcher(
+            folder / "reversed.onnx", listed=False, index_type=np.int32, reverse=True
+        ),
         "list": foreign.matcher(folder / "list.onnx", listed=True),
     }
 
 
-@pytest.mark.parametrize(("extractor", "matcher"), [("dense", "vector"), ("dense", "reversed"), ("sparse", "list")])
+@pytest.mark.parametrize(
+    ("extractor", "matcher"), [("dense", "vector"), ("dense", "reversed"), ("sparse", "list")]
+)
 def test_each_family_matches_a_shifted_pair(files, backend, extractor, matcher):
     with Matcher(backend=backend, extractor_onnx=files[extractor], matcher_onnx=files[matcher]) as ours:
         for size in ((320, 200), (203, 310)):
@@ -32,7 +36,10 @@ def test_each_family_matches_a_shifted_pair(files, backend, extractor, matcher):
 
 def test_a_foreign_extractor_gives_our_own_keypoints(files, models, backend):
     options = {**models["superpoint"], "layers": 1}
-    with Matcher(**options, backend="cpu") as own, Matcher(**options, backend=backend, extractor_onnx=files["dense"]) as other:
+    with (
+        Matcher(**options, backend="cpu") as own,
+        Matcher(**options, backend=backend, extractor_onnx=files["dense"]) as other,
+    ):
         assert agreement(own.extract(room()).keypoints, other.extract(room()).keypoints) > 0.97
         assert (shift_errors(other.match(*shifted(320, 200, 16, 8)), 16, 8) < 1.5).sum() > 100
 
@@ -40,8 +47,14 @@ def test_a_foreign_extractor_gives_our_own_keypoints(files, models, backend):
 def test_many_then_few_then_no_matches_leave_no_leftovers(files, backend):
     image, dots = room(480, 320), np.full((320, 480), 90, np.uint8)
     dots[100:112, 100:112] = 250
-    with Matcher(backend=backend, extractor_onnx=files["sparse"], matcher_onnx=files["list"], keypoint_threshold=0.02) as ours:
-        many, few, none = ours.match(image, image), ours.match(dots, dots), ours.match(dots, np.roll(dots, 250, 1))
+    with Matcher(
+        backend=backend, extractor_onnx=files["sparse"], matcher_onnx=files["list"], keypoint_threshold=0.02
+    ) as ours:
+        many, few, none = (
+            ours.match(image, image),
+            ours.match(dots, dots),
+            ours.match(dots, np.roll(dots, 250, 1)),
+        )
         assert len(ours.match(image, image)) == len(many) > 300
     assert 0 < len(few) == len(few.features0) < 10
     assert len(none) == 0 < len(none.features1)
@@ -50,15 +63,27 @@ def test_many_then_few_then_no_matches_leave_no_leftovers(files, backend):
 @pytest.mark.parametrize(
     ("option", "write", "message"),
     [
-        ("matcher_onnx", foreign.fused_matcher, "ONNX Runtime's own operators .MultiHeadAttention.*without 'fused'"),
+        (
+            "matcher_onnx",
+            foreign.fused_matcher,
+            "ONNX Runtime's own operators .MultiHeadAttention.*without 'fused'",
+        ),
         ("extractor_onnx", foreign.whole_pipeline, "whole pipeline.*LightGlue-ONNX 1"),
         ("matcher_onnx", foreign.whole_pipeline, "whole pipeline"),
-        ("extractor_onnx", lambda path: foreign.matcher(path, listed=True), "not an extractor of any known family"),
+        (
+            "extractor_onnx",
+            lambda path: foreign.matcher(path, listed=True),
+            "not an extractor of any known family",
+        ),
         ("extractor_onnx", lambda path: path.write_text("<html>"), "is not an ONNX file"),
     ],
 )
 def test_what_cannot_be_used_is_refused_by_name(files, tmp_path, option, write, message):
     write(tmp_path / "theirs.onnx")
-    options = {"extractor_onnx": files["dense"], "matcher_onnx": files["list"], option: tmp_path / "theirs.onnx"}
+    options = {
+        "extractor_onnx": files["dense"],
+        "matcher_onnx": files["list"],
+        option: tmp_path / "theirs.onnx",
+    }
     with pytest.raises(InputError, match=f"theirs.onnx.*{message}"):
         Matcher(backend="cpu", **options)

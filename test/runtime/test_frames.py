@@ -78,7 +78,9 @@ def test_padding_changes_no_match(matcher, options):
         swapped = matcher.match(second, first)
         assert agreement(pairs_of(padded), np.roll(pairs_of(swapped), 2, 1)) > 0.99
     else:
-        with Matcher(**{**options, "backend": "cpu"}, keypoint_threshold=matcher.settings.keypoint_threshold) as cpu:
+        with Matcher(
+            **{**options, "backend": "cpu"}, keypoint_threshold=matcher.settings.keypoint_threshold
+        ) as cpu:
             assert agreement(pairs_of(padded), pairs_of(cpu.match(first, second))) > 0.93
 
 
@@ -92,7 +94,9 @@ def test_high_contrast_gives_unit_descriptors_that_agree_with_fp32(matcher, opti
         distance = np.linalg.norm(ours.keypoints[:, None] - exact.keypoints, axis=2)
         twins = distance.min(1) < 0.1
         assert twins.mean() > 0.9
-        assert np.percentile((ours.descriptors * exact.descriptors[distance.argmin(1)]).sum(1)[twins], 2) > 0.99
+        assert (
+            np.percentile((ours.descriptors * exact.descriptors[distance.argmin(1)]).sum(1)[twins], 2) > 0.99
+        )
 
 
 def test_coordinates_stay_exact_far_from_the_origin(options):

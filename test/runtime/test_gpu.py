@@ -69,7 +69,8 @@ def test_the_same_input_gives_the_same_output_from_any_thread():
 def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
     Matcher(**SMALL).close()
     dense, describe, layers, assignment = (
-        next((home / "engines").glob(f"*{name}*.engine")) for name in ("dense", "describe", "layers", "assignment")
+        next((home / "engines").glob(f"*{name}*.engine"))
+        for name in ("dense", "describe", "layers", "assignment")
     )
     dense.write_bytes(dense.read_bytes()[:1000])
     describe.write_bytes(b"")
@@ -89,7 +90,9 @@ def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
 
 
 def test_a_killed_builder_and_two_at_once_leave_nothing_bad(home):
-    script = f"import logging, featmatch_ros as f; logging.basicConfig(level='INFO'); f.Matcher(**{SMALL}).close()"
+    script = (
+        f"import logging, featmatch_ros as f; logging.basicConfig(level='INFO'); f.Matcher(**{SMALL}).close()"
+    )
 
     def start():
         return subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE, text=True)
@@ -108,7 +111,10 @@ def test_a_killed_builder_and_two_at_once_leave_nothing_bad(home):
 
 def test_a_refused_allocation_is_an_error_and_the_gpu_stays_usable():
     with Matcher(**SMALL) as matcher:
-        with pytest.raises(BackendError, match="cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY") as caught, cuda.Arena() as arena:
+        with (
+            pytest.raises(BackendError, match="cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY") as caught,
+            cuda.Arena() as arena,
+        ):
             arena.device_memory(1 << 42)
         assert type(caught.value) is BackendError
         assert works(matcher)

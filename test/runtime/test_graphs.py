@@ -21,8 +21,16 @@ def loaded(request):
 @pytest.fixture(scope="module")
 def graphs(loaded):
     model, settings = loaded
-    staged, whole = matcher_parts(model, settings), matcher_parts(model, settings.updated({"early_exit": False}))
-    parts = [*extractor_parts(model, settings), *staged.stages.values(), *whole.stages.values(), whole.assignment]
+    staged, whole = (
+        matcher_parts(model, settings),
+        matcher_parts(model, settings.updated({"early_exit": False})),
+    )
+    parts = [
+        *extractor_parts(model, settings),
+        *staged.stages.values(),
+        *whole.stages.values(),
+        whole.assignment,
+    ]
     return [(part, part.graph(True)) for part in parts]
 
 
@@ -38,7 +46,9 @@ def test_no_output_size_depends_on_the_data(graphs):
         onnx.checker.check_model(graph)
         assert not DATA_DEPENDENT & {node.op_type for node in graph.graph.node}
         given = {dim.dim_param[:1] for value in graph.graph.input for dim in value.type.tensor_type.shape.dim}
-        assert {dim.dim_param[:1] for value in graph.graph.output for dim in value.type.tensor_type.shape.dim} <= given
+        assert {
+            dim.dim_param[:1] for value in graph.graph.output for dim in value.type.tensor_type.shape.dim
+        } <= given
 
 
 def test_tensorrt_builds_every_graph(graphs):
@@ -51,7 +61,9 @@ def test_tensorrt_builds_every_graph(graphs):
 @pytest.mark.parametrize("capability", [75, 87, 89])  # RTX 20, Jetson Orin, RTX 40
 def test_keypoint_selection_compiles_past_tensorrts_top_k_limit(loaded, graphs, capability):
     installed(kernels.nvrtc)
-    assert kernels.compile_kernels(kernels.definitions(loaded[0].extractor, 4096), capability)[:4] == b"\x7fELF"
+    assert (
+        kernels.compile_kernels(kernels.definitions(loaded[0].extractor, 4096), capability)[:4] == b"\x7fELF"
+    )
     assert not any(node.op_type == "TopK" for _, graph in graphs for node in graph.graph.node)
 
 

@@ -67,10 +67,16 @@ def matcher(path, listed, index_type=np.int64, reverse=False):
     if listed:
         rows = good.op("NonZero", dtype=np.int64).at(0, 0)
         matches = rows.unsqueeze(1).concat(forward.op("Gather", rows).unsqueeze(1), axis=1)
-        outputs = [("matches0", matches.cast(index_type), ["s", 2]), ("mscores0", scores.op("Gather", rows), ["s"])]
+        outputs = [
+            ("matches0", matches.cast(index_type), ["s", 2]),
+            ("mscores0", scores.op("Gather", rows), ["s"]),
+        ]
     else:
         matches = ((forward + 1) * good.cast(np.int64) - 1).cast(index_type)
-        outputs = [("matches0", matches.unsqueeze(0), [1, "a"]), ("mscores0", (scores * good).unsqueeze(0), [1, "a"])]
+        outputs = [
+            ("matches0", matches.unsqueeze(0), [1, "a"]),
+            ("mscores0", (scores * good).unsqueeze(0), [1, "a"]),
+        ]
     for output in outputs[:: -1 if reverse else 1]:
         g.output(*output)
     return _saved(g, path)
@@ -78,7 +84,9 @@ def matcher(path, listed, index_type=np.int64, reverse=False):
 
 def fused_matcher(path):
     model = onnx.load(matcher(path, listed=True))
-    model.graph.node.append(onnx.helper.make_node("MultiHeadAttention", ["desc0"], ["x"], domain="com.microsoft"))
+    model.graph.node.append(
+        onnx.helper.make_node("MultiHeadAttention", ["desc0"], ["x"], domain="com.microsoft")
+    )
     onnx.save(model, path)
     return path
 

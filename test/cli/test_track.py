@@ -1,0 +1,133 @@
+import csv
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import cv2
+import numpy as np
+import pytest
+
+from featmatch_ros.cli.main import main
+from featmatch_ros.io.recordings import open_recording
+from featmatch_ros.io.scene_bag import PERIOD_NS, START_NS, true_pose
+from support.calibrations import ROS_YAML
+from support.images import room
+
+FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
+
+
+def rows(folder):
+    with (folder / "tracks.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def is_whole(folder):
+    return (folder / "tracks.csv").read_text().endswith("\n") and all(
+        None not in row.values() for row in rows(folder)
+    )
+
+
+@pytest.fixture
+def images(tmp_path):
+    (tmp_path / "in").mkdir()
+    for n in range(300):
+        cv2.imwrite(str(tmp_path / f"in/{n}.bmp"), room(160, 120))
+    return tmp_path / "in"
+
+
+def start(images, out, **options):
+    command = [sys.executable, "-m", "featmatch_ros.cli", "track", images, "--out", out, *FAST]
+    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+def test_a_stereo_bag_gives_tracks_a_trajectory_and_pictures(room_bag, tmp_path):
+    pictures = ["--plot", str(tmp_path / "last.png"), "--video", str(tmp_path / "v.mp4")]
+    assert (
+        main(
+            ["track", str(room_bag), "--out", str(tmp_path), "--odometry", "--stride", "2", *pictures, *FAST]
+        )
+        == 0
+    )
+    found = rows(tmp_path)
+    assert list(found[0])[:6] == ["frame", "stamp", "camera", "id", "x", "y"]
+    assert {row["frame"] for row in found} == set("012345")
+    left, right = ({(row["frame"], row["id"]) for row in found if row["camera"] == camera} for camera in "01")
+    assert len(right) > 600
+    assert right < left
+    trajectory = np.loadtxt(tmp_path / "trajectory.txt")
+    assert trajectory.shape == (6, 8)
+    assert np.allclose(
+        trajectory[-1, :4],
+        (START_NS / 1e9 + 0.5, *true_pose(START_NS + 10 * PERIOD_NS)[:3, 3]),
+        rtol=0,
+        atol=0.03,
+    )
+    assert cv2.imread(str(tmp_path / "last.png")).shape == (240, 320, 3)
+    assert len(list(open_recording(tmp_path / "v.mp4").frames())) == 6
+
+
+def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp_path):
+    pytest.importorskip("rerun")
+    words = [
+        "track",
+        str(room_bag),
+        "--out",
+        str(tmp_path),
+        "--odometry",
+        "--stride",
+        "4",
+        "--rerun",
+        str(tmp_path / "r.rrd"),
+    ]
+    assert main([*words, *FAST]) == 0
+    printed = subprocess.run(
+        [sys.executable, "-m", "rerun", "rrd", "print", tmp_path / "r.rrd"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert all(
+        name in printed.stdout
+        for name in ("world/camera/image/tracks", "world/camera/points", "world/trajectory")
+    )
+
+
+def test_earlier_results_stay_unless_asked_and_a_rerun_gives_the_same_file(images, tmp_path, capsys):
+    words = ["track", str(images), "--out", str(tmp_path), "--stride", "100", *FAST]
+    assert main(words) == 0
+    assert "no calibration" in capsys.readouterr().err
+    first = (tmp_path / "tracks.csv").read_bytes()
+    assert main([*words, "--max-tracks", "5"]) == 2
+    assert "--overwrite" in capsys.readouterr().err
+
+    (tmp_path / "c.yaml").write_text(ROS_YAML)
+    assert main([*words, "--overwrite", "--calibration", str(tmp_path / "c.yaml")]) == 2
+    assert "320x240 images, but the image is 160x120" in capsys.readouterr().err
+    assert (tmp_path / "tracks.csv").read_bytes() == first
+    assert main([*words, "--overwrite"]) == 0
+    assert (tmp_path / "tracks.csv").read_bytes() == first
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_an_interrupted_run_leaves_valid_results(images, tmp_path, number, status):
+    with start(images, tmp_path) as process:
+        while process.poll() is None and not (
+            (tmp_path / "tracks.csv").exists() and len(rows(tmp_path)) > 300
+        ):
+            time.sleep(0.02)
+        process.send_signal(number)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode == status
+    assert is_whole(tmp_path)
+
+
+def test_a_full_disk_leaves_valid_results(images, tmp_path):
+    with start(
+        images, tmp_path, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (30000, 30000))
+    ) as process:
+        assert "cannot write" in process.communicate()[1]
+    assert process.returncode == 2
+    assert rows(tmp_path)
+    assert is_whole(tmp_path)

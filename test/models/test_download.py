@@ -1,0 +1,76 @@
+"""The downloader, against a server on loopback."""
+
+import logging
+import shutil
+import threading
+from dataclasses import replace
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from featmatch_ros import InputError, Settings
+from featmatch_ros.files import sha256
+from featmatch_ros.models import official, zoo
+
+CONTENT = bytes(range(256)) * 1000
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(404 if "absent" in self.path else 200)
+        self.send_header("Content-Length", str(len(CONTENT)))
+        self.end_headers()
+        self.wfile.write(
+            {"/short/w.pth": CONTENT[:1000], "/wrong/w.pth": CONTENT[::-1]}.get(self.path, CONTENT)
+        )
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def served(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield lambda how: official.Official(
+            f"http://127.0.0.1:{server.server_port}/{how}/w.pth", "a licence", sha256(CONTENT)
+        )
+        server.shutdown()
+
+
+def test_a_download_states_the_licence_shows_progress_and_happens_once(served, home, caplog, capsys):
+    with caplog.at_level(logging.INFO):
+        official.download(served("good"), "")
+    official.download(served("absent"), "")
+    assert (home / "weights/w.pth").read_bytes() == CONTENT
+    assert "a licence" in caplog.text
+    assert "100%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"), [("short", "cut short"), ("wrong", "SHA-256"), ("absent", "404.*--weights")]
+)
+def test_a_broken_download_leaves_nothing(served, home, how, cause):
+    with pytest.raises(InputError, match=cause):
+        official.download(served(how), "")
+    assert not list(home.glob("weights/*"))
+
+
+def test_a_users_folder_stands_in_for_the_download(served, home, tmp_path):
+    (tmp_path / "w.pth").write_bytes(CONTENT)
+    official.download(served("absent"), str(tmp_path))
+    assert (home / "weights/w.pth").read_bytes() == CONTENT
+
+
+def test_auto_takes_superpoint_only_with_both_official_files(weights, home, tmp_path, monkeypatch):
+    name, reason = zoo.choose_model(Settings(weights=str(weights)))
+    assert name == "builtin"
+    assert "featmatch build --model superpoint" in reason
+
+    shutil.copy(weights / official.SUPERPOINT.name, tmp_path)
+    (tmp_path / official.SUPERPOINT_LIGHTGLUE.name).write_bytes(CONTENT)
+    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "builtin"
+    pinned = replace(official.SUPERPOINT_LIGHTGLUE, sha256=sha256(CONTENT))
+    monkeypatch.setitem(zoo.MODELS, "superpoint", replace(zoo.MODELS["superpoint"], matcher=pinned))
+    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "superpoint"

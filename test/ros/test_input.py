@@ -1,0 +1,112 @@
+"""What arrives at the node: encodings, bad frames, odd stamps and QoS."""
+
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import CompressedImage, Image
+
+from featmatch_ros import msg
+from featmatch_ros.runtime.selfcheck import agreement
+from support.encoded import encode, tinted
+from support.images import room
+from support.nodes import FAST, points
+from support.rigs import image
+from tools.probe import raw_image
+
+BEST_EFFORT = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
+
+
+def test_encodings_give_the_matches_of_the_grey_image(probe):
+    probe.activate(**FAST)
+    found = {}
+    for encoding in ("mono8", "rgb8", "bgra8", "mono16", "yuv422", "nv21", "bayer_grbg8"):
+        probe.ask(raw_image(encode(tinted(image(0)), encoding, padding=6, big_endian=True, bits=12)))
+        found[encoding] = points(probe.ask(raw_image(encode(tinted(image(1)), encoding))))
+    assert len(found["mono8"]) > 150
+    assert agreement(found.pop("bayer_grbg8"), found["mono8"], 1) > 0.75
+    assert min(agreement(pairs, found["mono8"]) for pairs in found.values()) > 0.97
+
+
+def test_compressed_transport(probe):
+    probe.activate(**FAST, transport="compressed")
+    for n in range(2):
+        message = CompressedImage(format="png", data=cv2.imencode(".jpg", image(n))[1].tobytes())
+        matches = probe.ask(message, topic="image/compressed")
+    assert len(matches.score) > 150
+
+
+def test_bad_frames_are_dropped_counted_and_warned_about_once(probe):
+    probe.activate(**FAST, lossless=True)
+    first, good = probe.ask(image(0)), vars(encode(tinted(image(1)), "mono8"))
+    for change in (
+        {"data": good["data"][:-320]},
+        {"step": 0},
+        {"width": 0},
+        {"encoding": "h264"},
+        {"height": 1 << 30},
+    ):
+        probe.send(raw_image(SimpleNamespace(**good | change)))
+    assert probe.ask(image(1)).reference_stamp == first.header.stamp
+    diagnosis = probe.diagnosis()
+    assert [diagnosis[key] for key in ("received", "published", "dropped_bad_image")] == ["7", "2", "5"]
+    assert probe.log.count("dropped a bad frame") == 1
+
+
+def test_black_frames_a_new_size_and_odd_stamps(probe):
+    probe.activate(**FAST, lossless=True)
+    probe.ask(image(0), 10.0)
+    black = probe.ask(image(0) * 0, 10.1)
+    assert (black.has_reference, len(black.score)) == (True, 0)
+    assert "tracking is lost" in probe.diagnosis()["message"]
+    probe.ask(image(0), 10.2)
+    probe.send(image(5), 10.2)
+    probe.send(image(5), 10.15)
+    assert probe.ask(image(1), 10.3).reference_stamp.nanosec == 200_000_000
+    assert probe.diagnosis()["dropped_stale_stamp"] == "2"
+
+    assert not probe.ask(image(0), 2.0).has_reference
+    assert "time jumped back" in probe.log
+    smaller = [probe.ask(image(n)[:200]) for n in range(2)]
+    assert [(m.has_reference, m.height) for m in smaller] == [(False, 200), (True, 200)]
+
+
+def test_lost_frames_are_counted_and_velocities_use_the_real_interval(probe):
+    probe.activate(**FAST)
+    tracks, canvas = probe.listen(msg.Tracks, "tracks"), room(400, 240)
+    for n in (n for n in range(17) if n % 3 != 2):
+        probe.ask(canvas[:, 2 * n : 2 * n + 320], 10 + n / 10, answer="tracks")
+    assert np.allclose([np.median(message.vx) for message in tracks[1:]], -20, atol=0.5)
+    assert probe.diagnosis()["lost_in_transport"] == "5"
+    assert "going missing" in probe.log
+
+
+def test_a_best_effort_camera_that_started_first_is_heard(probe):
+    camera = probe.publisher(Image, "image", BEST_EFFORT, wait=False)
+    probe.activate(**FAST)
+    probe.until(camera.get_subscription_count)
+    assert probe.ask(image(0)).width == 320
+
+
+def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_cures(probe):
+    probe.activate(**FAST, **{f"qos_overrides.{probe.namespace}/image.subscription.reliability": "reliable"})
+    probe.until(lambda: "Nothing publishes it" in probe.diagnosis()["message"])
+    probe.publisher(Image, "image", BEST_EFFORT, wait=False)
+    probe.until(lambda: "QoS mismatch" in probe.diagnosis()["message"], 20)
+    assert "subscription.reliability" in probe.log
+
+
+def test_a_best_effort_1080p_colour_stream_arrives_whole_and_the_newest_frame_wins(probe):
+    probe.activate(**FAST)
+    probe.publisher(Image, "image", BEST_EFFORT)
+    matches, frame = (
+        probe.listen(msg.Matches, "matches"),
+        raw_image(encode(tinted(cv2.resize(image(0), (1920, 1080))), "rgb8")),
+    )
+    for _ in range(30):
+        probe.send(frame)
+        probe.pause(1 / 30)
+    probe.until(lambda: matches and matches[-1].header.stamp == frame.header.stamp)
+    diagnosis = probe.diagnosis()
+    assert int(diagnosis["received"]) == int(diagnosis["published"]) + int(diagnosis["dropped_busy"]) == 30

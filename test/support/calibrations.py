@@ -1,0 +1,79 @@
+"""One stereo rig, written in each calibration format."""
+
+import numpy as np
+
+from featmatch_ros import Camera
+from featmatch_ros.frontend.camera import rigid
+
+LEFT = Camera(320, 240, 200.0, 201.0, 160.0, 120.0, "plumb_bob", (-0.1, 0.01, 1e-05, 0.0))
+RIGHT = Camera(
+    320,
+    240,
+    202.0,
+    203.0,
+    158.0,
+    121.0,
+    "plumb_bob",
+    (-0.1, 0.02, 0, 0),
+    rigid(np.array([0, 0.02, 0.01]), (0.1, 0, 0)),
+)
+
+ROS_YAML = """image_width: 320
+image_height: 240
+camera_matrix: {rows: 3, cols: 3, data: [200, 0, 160, 0, 201, 120, 0, 0, 1]}
+distortion_model: plumb_bob
+distortion_coefficients: {rows: 1, cols: 5, data: [-0.1, 0.01, 1e-5, 0, 0]}
+rectification_matrix: {rows: 3, cols: 3, data: [1, 0, 0, 0, 1, 0, 0, 0, 1]}
+projection_matrix: {rows: 3, cols: 4, data: [190, 0, 161, 0, 0, 190, 119, 0, 0, 0, 1, 0]}
+"""
+ROS_INI = """# a comment
+[image]
+
+width
+320
+
+height
+240
+
+[narrow]
+
+camera matrix
+200 0 160
+0 201 120
+0 0 1
+
+distortion
+-0.1 0.01 1e-05 0 0
+
+rectification
+1 0 0
+0 1 0
+0 0 1
+
+projection
+190 0 161 0
+0 190 119 0
+0 0 1 0
+"""
+KITTI = "P0: 200 0 160 0 0 200 120 0 0 0 1 0\nP1: 200 0 160 -24 0 200 120 0 0 0 1 0\n"
+
+
+def _lens(camera, coefficients):
+    return [
+        "camera_model: pinhole",
+        f"resolution: [{camera.width}, {camera.height}]",
+        f"intrinsics: {[camera.fx, camera.fy, camera.cx, camera.cy]}",
+        "distortion_model: radtan",
+        f"{coefficients}: {list(camera.distortion[:4])}",
+    ]
+
+
+def euroc(camera):
+    return "\n".join(
+        [*_lens(camera, "distortion_coefficients"), f"T_BS: {{data: {camera.pose.ravel().tolist()}}}"]
+    )
+
+
+def kalibr():
+    right = [*_lens(RIGHT, "distortion_coeffs"), f"T_cn_cnm1: {np.linalg.inv(RIGHT.pose).tolist()}"]
+    return "\n  ".join(["cam0:", *_lens(LEFT, "distortion_coeffs")]) + "\n" + "\n  ".join(["cam1:", *right])

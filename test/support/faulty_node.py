@@ -1,0 +1,37 @@
+"""The real matcher node, made to hand the real back end something that it refuses.
+
+SIGUSR1: a wrong shape on the CPU, and an allocation of terabytes on a GPU.
+SIGUSR2: a kernel that reads address 8, after which the CUDA context is lost.
+"""
+
+import signal
+
+from featmatch_ros.ros.matcher_node import main
+from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.runtime.cuda import Arena, Device
+
+
+def once(owner, name, spoil):
+    real = getattr(owner, name)
+
+    def spoilt(self, *arguments):
+        setattr(owner, name, real)
+        return real(self, *spoil(*arguments))
+
+    setattr(owner, name, spoilt)
+
+
+def refuse(*_):
+    once(CpuSession, "__call__", lambda tensors: [{name: array[0] for name, array in tensors.items()}])
+    once(Arena, "device_memory", lambda size: [1 << 43])
+    print("armed", flush=True)
+
+
+def lose_context(*_):
+    once(Device, "launch", lambda kernel, blocks, threads, first, *rest: [kernel, blocks, threads, 8, *rest])
+    print("armed", flush=True)
+
+
+signal.signal(signal.SIGUSR1, refuse)
+signal.signal(signal.SIGUSR2, lose_context)
+raise SystemExit(main())

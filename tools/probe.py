@@ -1,0 +1,195 @@
+"""Starts real nodes in processes of their own and talks to them over DDS, for tests and benchmarks."""
+
+import itertools
+import os
+import signal
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rclpy
+import yaml
+from ament_index_python import get_package_prefix
+from builtin_interfaces.msg import Time
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import Transition
+from lifecycle_msgs.srv import ChangeState, GetState
+from rcl_interfaces.srv import SetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import Parameter
+from rclpy.signals import SignalHandlerOptions
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+
+from featmatch_ros import msg
+from featmatch_ros.ros.messages import image_message
+from featmatch_ros.ros.process import prepare_for_images
+
+PATIENCE = 120.0  # seconds; a first configure builds engines
+_numbers = itertools.count()
+
+
+def header(seconds: float, frame_id: str = "camera") -> Any:
+    whole, fraction = divmod(round(seconds * 1e9), 10**9)
+    return Header(stamp=Time(sec=whole, nanosec=fraction), frame_id=frame_id)
+
+
+class Probe(ExitStack):
+    """Everything lives in a namespace of its own, and ends with the probe."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        prepare_for_images()
+        self.namespace, context = f"/probe_{os.getpid()}_{next(_numbers)}", rclpy.Context()
+        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
+        self.callback(context.try_shutdown)
+        self.node = rclpy.create_node("probe", namespace=self.namespace, context=context)
+        self.callback(self.node.destroy_node)
+        self.executor = SingleThreadedExecutor(context=context)
+        self.executor.add_node(self.node)
+        self.callback(self.executor.shutdown)
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
+        (self.folder / "log").touch()
+        self.received: defaultdict[str, list[Any]] = defaultdict(list)
+        self._publishers: dict[str, Any] = {}
+        self._clients: dict[str, Any] = {}
+        self.process: subprocess.Popen[bytes] | None = None
+        self.clock = 100.0
+        self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
+
+    def _on_diagnostics(self, message: Any) -> None:
+        self.received["diagnostics"] += [s for s in message.status if s.name.startswith(f"{self.namespace}/")]
+
+    def spawn(self, *command: str | Path) -> "subprocess.Popen[bytes]":
+        with (self.folder / "log").open("ab") as log:
+            process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
+        self.callback(self.stop, process)
+        return process
+
+    def stop(self, process: "subprocess.Popen[bytes]") -> int:
+        """Ctrl-C, and the exit status."""
+        process.send_signal(signal.SIGINT)
+        try:
+            return process.wait(30)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return process.wait()
+
+    @property
+    def log(self) -> str:
+        return (self.folder / "log").read_text(errors="replace")
+
+    def start(self, program: list[str] | None = None, **parameters: Any) -> None:
+        """The matcher node, unconfigured."""
+        (file := self.folder / "parameters.yaml").write_text(
+            yaml.safe_dump({"/**": {"ros__parameters": parameters}})
+        )
+        program = program or [f"{get_package_prefix('featmatch_ros')}/lib/featmatch_ros/matcher"]
+        self.process = self.spawn(
+            *program, "--ros-args", "-r", f"__ns:={self.namespace}", "--params-file", file
+        )
+
+    def activate(self, program: list[str] | None = None, **parameters: Any) -> None:
+        self.start(program, **parameters)
+        if not (self.change("configure") and self.change("activate")):
+            raise RuntimeError(f"the node did not become active:\n{self.log}")
+
+    def launch(self, file: str, **arguments: Any) -> None:
+        words = (f"{name}:={value}" for name, value in {"namespace": self.namespace, **arguments}.items())
+        self.process = self.spawn("ros2", "launch", "featmatch_ros", file, *words)
+
+    def until(self, condition: Callable[[], Any], seconds: float = PATIENCE) -> Any:
+        deadline = time.monotonic() + seconds
+        while not (result := condition()):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"waited {seconds} s in vain. The log:\n{self.log[-3000:]}")
+            self.executor.spin_once(0.02)
+        return result
+
+    def pause(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while (left := deadline - time.monotonic()) > 0:
+            self.executor.spin_once(left)
+
+    def call(self, kind: Any, service: str, **fields: Any) -> Any:
+        if service not in self._clients:
+            self._clients[service] = client = self.node.create_client(kind, service)
+            self.until(client.service_is_ready)
+            self.pause(0.1)
+        future = self._clients[service].call_async(kind.Request(**fields))
+        self.until(future.done)
+        return future.result()
+
+    def change(self, transition: str) -> bool:
+        number = getattr(Transition, f"TRANSITION_{transition.upper()}")
+        return bool(self.call(ChangeState, "matcher/change_state", transition=Transition(id=number)).success)
+
+    def state(self, node: str = "matcher") -> str:
+        return str(self.call(GetState, f"{node}/get_state").current_state.label)
+
+    def set(self, name: str, value: Any) -> str:
+        """Why it was refused; empty if it was not."""
+        parameters = [Parameter(name, value=value).to_parameter_msg()]
+        (result,) = self.call(SetParameters, "matcher/set_parameters", parameters=parameters).results
+        return "" if result.successful else str(result.reason)
+
+    def listen(
+        self, kind: Any, topic: str, qos: Any = 200, callback: Callable[[Any], None] | None = None
+    ) -> list[Any]:
+        self.node.create_subscription(kind, topic, callback or self.received[topic].append, qos)
+        self.until(lambda: self.node.count_publishers(topic))
+        self.pause(0.3)  # discovery has to reach the publisher's side too
+        return self.received[topic]
+
+    def publisher(self, kind: Any, topic: str, qos: Any = 200, wait: bool = True) -> Any:
+        if topic not in self._publishers:
+            self._publishers[topic] = publisher = self.node.create_publisher(kind, topic, qos)
+            if wait:
+                self.until(publisher.get_subscription_count)
+                self.pause(0.3)
+        return self._publishers[topic]
+
+    def send(self, image: Any, seconds: float | None = None, topic: str = "image") -> None:
+        """An array or a message, stamped 50 ms after the last unless `seconds` says otherwise."""
+        self.clock = self.clock + 0.05 if seconds is None else seconds
+        message = image_message(Header(), image) if isinstance(image, np.ndarray) else image
+        message.header = header(self.clock)
+        self.publisher(type(message), topic).publish(message)
+
+    def ask(
+        self, image: Any, seconds: float | None = None, topic: str = "image", answer: str = "matches"
+    ) -> Any:
+        """Send a frame, and wait for what it brings."""
+        if answer not in self.received:
+            self.listen(msg.Matches, answer)
+        answers = self.received[answer]
+        count = len(answers)
+        self.send(image, seconds, topic)
+        return self.until(lambda: [m for m in answers[count:] if m.header.stamp == header(self.clock).stamp])[
+            0
+        ]
+
+    def diagnosis(self, node: str = "matcher") -> dict[str, str]:
+        """The next status's values, and its text as `message`."""
+        self.pause(0.05)
+        statuses = self.received["diagnostics"]
+        statuses.clear()
+        status = self.until(lambda: [s for s in statuses if s.name.startswith(f"{self.namespace}/{node}")])[0]
+        return {"message": status.message} | {value.key: value.value for value in status.values}
+
+
+def raw_image(fields: Any) -> Any:
+    """An Image from any object with its fields."""
+    message = Image(
+        **{name: getattr(fields, name) for name in ("height", "width", "encoding", "is_bigendian", "step")}
+    )
+    message.data.frombytes(fields.data)
+    return message
