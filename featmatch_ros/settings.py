@@ -44,7 +44,7 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
 
 def checked(spec: Field[Any], value: Any) -> Any:
     """`value` as the field's own type, or an error that gives the allowed values."""
-    kind = type(spec.default)
+    kind: Any = type(spec.default)
     if kind is str and isinstance(value, os.PathLike):
         value = os.fspath(value)
     accepted: Any = {float: numbers.Real, int: numbers.Integral, tuple: (list, tuple)}.get(kind, kind)

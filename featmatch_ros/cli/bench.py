@@ -57,7 +57,7 @@ def run(args: Namespace) -> None:
         ]
     else:
         images = [scene.render(scene.stereo_rig(752, 480)[0], scene.walk(n / 20))[0] for n in range(16)]
-    sizes = []
+    sizes: list[tuple[int, int, int]] = []
 
     def step(image: np.ndarray) -> None:
         result = matcher.push(image)

@@ -58,7 +58,8 @@ def _report_path(poses: list[Any], rendered: bool) -> None:
     line = f"odometry  {len(path)} poses over {np.linalg.norm(np.diff(path, axis=0), axis=1).sum():.2f} m"
     if rendered and poses:
         first, last = (true_pose(stamp_ns(pose.header.stamp)) for pose in (poses[0], poses[-1]))
-        line += f", ending {100 * np.linalg.norm((np.linalg.inv(first) @ last)[:3, 3] - path[-1]):.1f} cm from the truth"
+        miss = np.linalg.norm((np.linalg.inv(first) @ last)[:3, 3] - path[-1])
+        line += f", ending {100 * miss:.1f} cm from the truth"
     print(line)
 
 

@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from featmatch_ros.cli.options import add_input, add_rig, add_settings, positive, recording_of, settings_of
@@ -71,7 +72,8 @@ class Outputs(ExitStack):
     """Every file of one run."""
 
     def open(self, args: Namespace, recording: Recording, rate: float) -> None:
-        self._plot, self._painter, self._picture = args.plot, TrackPainter(), None
+        self._plot, self._painter = args.plot, TrackPainter()
+        self._picture: np.ndarray | None = None
         self._video = self.enter_context(closing(VideoWriter(args.video, rate))) if args.video else None
         self._rerun = (
             self.enter_context(closing(RerunLog(args.rerun, recording.left.camera))) if args.rerun else None

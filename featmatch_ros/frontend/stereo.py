@@ -20,7 +20,7 @@ class Triangulated(NamedTuple):
 def triangulate(
     left: np.ndarray, right: np.ndarray, left_from_right: np.ndarray, camera: Camera, threshold: float
 ) -> Triangulated:
-    """Checks pairs of undistorted points [N, 2] against the rig; `threshold` is pixels of the right `camera`."""
+    """Checks undistorted pairs [N, 2] against the rig. `threshold` is pixels of the right `camera`."""
     right_from_left = np.linalg.inv(left_from_right)
     miss = np.abs(epipolar_distance(left, right, right_from_left)) * camera.fx / camera.magnification(right)
     nearness = inverse_depth(left, right, right_from_left)

@@ -69,7 +69,7 @@ class LightGlueWeights:
 
 
 def _renamed(weights: Weights) -> Weights:
-    found = {}
+    found: Weights = {}
     for name, tensor in weights.items():
         for pattern, replacement in RENAMES:
             name = re.sub(pattern, replacement, name)

@@ -94,7 +94,7 @@ class CameraInput:
                 cure = "Check the right camera, and sync_tolerance against the two stamps"
                 self._health.problem(
                     "unpaired",
-                    f"no image on {self._work.topics.images[1]} to pair with; going on with one camera. {cure}",
+                    f"no image on {self._work.topics.images[1]} to pair with, so no stereo. {cure}",
                 )
         if not pairing.waiting:
             self._timer.cancel()

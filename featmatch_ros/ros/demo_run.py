@@ -7,10 +7,11 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import rclpy
-from lifecycle_msgs.msg import TransitionEvent
+from lifecycle_msgs.srv import GetState
 from nav_msgs.msg import Odometry
 
 from featmatch_ros import msg
@@ -94,7 +95,7 @@ class DemoRun:
                         raise FeatmatchError("the node stopped; its log above gives the cause")
                 return bool(condition())
 
-            node.create_subscription(TransitionEvent, "matcher/transition_event", self._on_transition, 10)
+            node.create_timer(2.0, partial(self._ask_state, node.create_client(GetState, "matcher/get_state")))
             node.create_subscription(
                 msg.Matches, "matches", lambda message: self._keep("matches", message), 10
             )

@@ -41,7 +41,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
     def _load_networks(self) -> None:
         settings, first = self.parameters.current, None
         for camera in self._cameras:
-            own = {"mask": settings.mask.replace("{camera}", camera.name)}
+            own: dict[str, Any] = {"mask": settings.mask.replace("{camera}", camera.name)}
             camera.tracker = Tracker(share=first, **own) if first else Tracker(**settings.for_library() | own)
             if not first:
                 first = camera.tracker

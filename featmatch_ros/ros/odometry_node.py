@@ -35,7 +35,7 @@ def _why_no_pose(tracks: Tracks) -> str:
     if not tracks.calibrated:
         return "no odometry: the tracks have no calibration. The matcher's log says what is missing"
     if len(tracks) and tracks.left_from_right is None and not tracks.has_depth.any():
-        return "no odometry: one camera cannot tell how far it has moved. It needs a calibrated stereo pair, or depth"
+        return "no odometry: one camera cannot tell how far it has moved. It needs calibrated stereo or depth"
     return "tracking is lost, so no pose is published. It resumes when the view is clear and has texture"
 
 

@@ -29,7 +29,7 @@ def check_shapes(name: str, limits: Mapping[str, list[Shape]], shapes: Mapping[s
             low <= n <= high for low, n, high in zip(smallest, shape, largest, strict=True)
         ):
             raise BackendError(
-                f"engine {name}: input {tensor} has shape {shape}, outside its profile {smallest} to {largest}"
+                f"engine {name}: input {tensor} has shape {shape}, " f"outside its profile {smallest} to {largest}"
             )
 
 
