@@ -43,7 +43,8 @@ def main() -> None:
             )
             ate = aligned_error(found[:, :3, 3], true[:, :3, 3])
             print(
-                f"| {name} | {len(found)} of {len(truth)} | {length:.2f} m " f"| {ate:.4f} m | {metres:.4f} m, {degrees:.2f}° |"
+                f"| {name} | {len(found)} of {len(truth)} | {length:.2f} m "
+                f"| {ate:.4f} m | {metres:.4f} m, {degrees:.2f}° |"
             )
 
 

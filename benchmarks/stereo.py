@@ -53,11 +53,13 @@ def main() -> None:
             errors = epipolar_errors(base, data / name)
             share = min((frame < 1).mean() for frame in errors)
             print(
-                f"| {Path(name).name} | {min(map(len, errors))} " f"| {share:.1%} within 1 px of the epipolar line |"
+                f"| {Path(name).name} | {min(map(len, errors))} "
+                f"| {share:.1%} within 1 px of the epipolar line |"
             )
         misses = disparity_errors(base, data / DISPARITY)
         print(
-            f"| {Path(DISPARITY).name} | {len(misses)} " f"| {(misses < 2).mean():.1%} within 2 px of the true disparity |"
+            f"| {Path(DISPARITY).name} | {len(misses)} "
+            f"| {(misses < 2).mean():.1%} within 2 px of the true disparity |"
         )
 
 

@@ -49,9 +49,9 @@ def _pattern(random: Generator, side: int) -> np.ndarray:
     kind, (across, down) = random.integers(3), random.integers(10, 48, 2)
     if kind == 0:
         size, font = random.uniform(0.4, 1.4), int(random.integers(5))
-        for y in range(10, side, int(34 * size)):
+        for row in range(10, side, int(34 * size)):
             words = "".join(random.choice(list(string.ascii_letters + string.digits + " " * 14), 40))
-            cv2.putText(flat, words, (0, y), font, size, (ink,), 1 + int(size > 0.9), cv2.LINE_AA)
+            cv2.putText(flat, words, (0, row), font, size, (ink,), 1 + int(size > 0.9), cv2.LINE_AA)
     else:
         y, x = np.ogrid[:side, :side]
         fill = random.uniform(0.3, 0.92, 2)

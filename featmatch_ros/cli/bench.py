@@ -6,6 +6,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.io import scene
 from featmatch_ros.io.recordings import open_recording
 
+T = TypeVar("T")
 MAX_IMAGES = 100  # held in memory
 
 
@@ -27,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_settings(parser)
 
 
-def back_and_forth(images: Sequence[np.ndarray]) -> Iterator[np.ndarray]:
+def back_and_forth(images: Sequence[T]) -> Iterator[T]:
     """For ever, so that each image follows one of its neighbours."""
     return cycle([*images, *images[-2:0:-1]])
 

@@ -115,7 +115,10 @@ class SqliteFile:
         return {str(name): Topic(_kind(str(kind)), counts[key], False) for key, name, kind in rows}
 
     def messages(self, topic: str) -> Iterator[Record]:
-        query = ("SELECT timestamp, data FROM messages NOT INDEXED " "WHERE topic_id IN (SELECT id FROM topics WHERE name = ?)")
+        query = (
+            "SELECT timestamp, data FROM messages NOT INDEXED "
+            "WHERE topic_id IN (SELECT id FROM topics WHERE name = ?)"
+        )
         return self._rows(query, topic)  # type: ignore[return-value]
 
 

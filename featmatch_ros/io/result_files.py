@@ -11,7 +11,10 @@ from featmatch_ros.files import write_bytes
 from featmatch_ros.frontend.camera import quaternion
 from featmatch_ros.frontend.results import Matches, Tracks
 
-TRACKS_HEADER = ("frame,stamp,camera,id,x,y,age,vx,vy," "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe\n")
+TRACKS_HEADER = (
+    "frame,stamp,camera,id,x,y,age,vx,vy,"
+    "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe\n"
+)
 TRAJECTORY_HEADER = "# stamp x y z qx qy qz qw\n"
 
 

@@ -150,6 +150,21 @@ class Tensor:
         return x / (x * x).sum(axis, keep=True).op("Sqrt").op("Max", 1e-12)
 
 
+def weights_as_inputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, Weights]:
+    """Turns a graph's floating-point arrays into inputs, and gives their values by name."""
+    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    weights = {name: array for name, array in arrays.items() if array.ndim and array.dtype.kind == "f"}
+    del model.graph.initializer[:]
+    for name, array in arrays.items():
+        if name in weights:
+            model.graph.input.append(
+                helper.make_tensor_value_info(name, _onnx_type(array.dtype), array.shape)
+            )
+        else:
+            model.graph.initializer.append(numpy_helper.from_array(array, name))
+    return model, weights
+
+
 def corners(x: Tensor, y: Tensor, width: Tensor, height: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
     """The four (x, y, weight) of bilinear sampling. A corner outside the map weighs nothing."""
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 import onnx
 
-from featmatch_ros.models.graph import Graph, Tensor
+from featmatch_ros.models.graph import Graph, Tensor, Weights, weights_as_inputs
 from featmatch_ros.models.lightglue_weights import HEAD, HEADS, WIDTH, Block, LightGlueWeights, Linear
 
 HIDDEN = -1e4  # finite in FP16, so that padding never turns into NaN
@@ -90,10 +90,11 @@ def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> o
     """Some layers, and the heads of the final one.
 
     In: `valid` [2, N]; for the first stage `descriptors` [2, N, D], `keypoints` [2, N, 2] in pixels
-    and `sizes` [2, 2]; for a later one, the `state<i>`, `cos` and `sin` of earlier stages.
+    and `sizes` [2, 2]; for a later one, the `cos` and `sin` of the first and, as `state`, the
+    `next_state` of the one before.
     Out: the inputs of `assignment`; unless it is the last, the next stage's, and `unsure` [1].
     """
-    g = Graph(f"lightglue_{layers.start}_{layers.stop}", half)
+    g = Graph("lightglue_stage", half)
     valid = g.input("valid", np.float32, [2, "N"])
     if layers.start == 0:
         x = g.input("descriptors", g.real, [2, "N", weights.descriptor_size])
@@ -104,7 +105,7 @@ def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> o
             g.output("cos", cos, [2, 1, "N", HEAD])
             g.output("sin", sin, [2, 1, "N", HEAD])
     else:
-        x = g.input(f"state{layers.start}", g.real, [2, "N", WIDTH])
+        x = g.input("state", g.real, [2, "N", WIDTH])
         cos, sin = (g.input(name, g.real, [2, 1, "N", HEAD]) for name in ("cos", "sin"))
 
     mask = ((valid - 1) * -HIDDEN).cast(g.real).unsqueeze(1, 2)
@@ -118,12 +119,21 @@ def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> o
 
     g.output("projected", x.linear(*_scaled(layer.projection, WIDTH**-0.25)), [2, "N", WIDTH])
     g.output("matchability", logit(layer.matchability), [2, "N"])
-    if layer.confidence and not last:
+    if not last:
         sure = 0.8 + 0.1 * math.exp(-4 * (layers.stop - 1) / len(weights.layers))
-        unsure = logit(layer.confidence).compare("Less", math.log(sure / (1 - sure))) * valid
+        # Nobody reads the final layer's `unsure`, so any head will do for the one that it lacks.
+        unsure = (
+            logit(layer.confidence or layer.matchability).compare("Less", [math.log(sure / (1 - sure))])
+            * valid
+        )
         g.output("unsure", unsure.reshape(-1).sum(0, keep=True), [1])
-        g.output(f"state{layers.stop}", x, [2, "N", WIDTH])
+        g.output("next_state", x, [2, "N", WIDTH])
     return g.model()
+
+
+def any_layer(weights: LightGlueWeights, index: int, half: bool) -> tuple[onnx.ModelProto, Weights]:
+    """A stage that takes its weights as inputs, and so serves every layer but the first; and one layer's."""
+    return weights_as_inputs(stage(weights, range(index, index + 1), False, half))
 
 
 def assignment(half: bool) -> onnx.ModelProto:

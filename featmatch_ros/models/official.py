@@ -85,7 +85,10 @@ def _fetch(file: Official, target: Path) -> None:
 
 def _chunks(file: Official) -> Iterator[bytes]:
     try:
-        with urllib.request.urlopen(file.url, timeout=30) as response, tqdm(total=response.length, unit="B", unit_scale=True, desc=file.name) as progress:
+        with (
+            urllib.request.urlopen(file.url, timeout=30) as response,
+            tqdm(total=response.length, unit="B", unit_scale=True, desc=file.name) as progress,
+        ):
             while progress.n <= MAX_BYTES and (chunk := response.read(1 << 16)):
                 progress.update(len(chunk))
                 yield chunk

@@ -95,7 +95,9 @@ class DemoRun:
                         raise FeatmatchError("the node stopped; its log above gives the cause")
                 return bool(condition())
 
-            node.create_timer(2.0, partial(self._ask_state, node.create_client(GetState, "matcher/get_state")))
+            node.create_timer(
+                2.0, partial(self._ask_state, node.create_client(GetState, "matcher/get_state"))
+            )
             node.create_subscription(
                 msg.Matches, "matches", lambda message: self._keep("matches", message), 10
             )

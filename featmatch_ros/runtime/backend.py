@@ -47,7 +47,8 @@ def choose_backend(settings: Settings) -> tuple[str, str]:
 def _require_same_size(model: Model, given: int, taken: int) -> None:
     if given != taken:
         raise InputError(
-            f"{model.extractor_path} gives descriptors of {given} numbers, " f"but {model.matcher_path} takes {taken}"
+            f"{model.extractor_path} gives descriptors of {given} numbers, "
+            f"but {model.matcher_path} takes {taken}"
         )
 
 

@@ -29,7 +29,8 @@ def check_shapes(name: str, limits: Mapping[str, list[Shape]], shapes: Mapping[s
             low <= n <= high for low, n, high in zip(smallest, shape, largest, strict=True)
         ):
             raise BackendError(
-                f"engine {name}: input {tensor} has shape {shape}, " f"outside its profile {smallest} to {largest}"
+                f"engine {name}: input {tensor} has shape {shape}, "
+                f"outside its profile {smallest} to {largest}"
             )
 
 
@@ -49,6 +50,8 @@ class Engine:
         self.outputs = [n for n in names if n not in self.inputs]
         self.dtypes = {n: np.dtype(api.nptype(self.handle.get_tensor_dtype(n))) for n in names}
 
+        self.limits = {n: [tuple(s) for s in self.handle.get_tensor_profile_shape(n, 0)] for n in self.inputs}
+
         strategies = api.ExecutionContextAllocationStrategy
         self._allocation = strategies.USER_MANAGED if resident else strategies.STATIC
         if trt.is_rtx(api):
@@ -63,9 +66,6 @@ class Engine:
         context = self.handle.create_execution_context(self._config or self._allocation)
         return _require(context, f"make a context for engine {self.name}")
 
-    def limits(self, profile: int) -> dict[str, list[Shape]]:
-        return {n: [tuple(s) for s in self.handle.get_tensor_profile_shape(n, profile)] for n in self.inputs}
-
     def _release(self) -> None:
         self._config = None
         self.handle = None
@@ -75,20 +75,28 @@ class Engine:
 class Context:
     """An engine at one set of input shapes. None exists without them, so none can run unset."""
 
-    def __init__(self, engine: Engine, arena: Arena, shapes: Mapping[str, Shape], profile: int = 0) -> None:
-        self.engine, self._stream = engine, int(engine.device.stream)
-        self._limits = engine.limits(profile)
-        check_shapes(engine.name, self._limits, shapes)
+    def __init__(self, engine: Engine, arena: Arena, shapes: Mapping[str, Shape]) -> None:
+        self.engine, self._stream, self._arena = engine, int(engine.device.stream), arena
+        check_shapes(engine.name, engine.limits, shapes)
         self.handle = engine.new_context()
         arena.callback(setattr, self, "handle", None)
-        if profile:
-            _require(self.handle.set_optimization_profile_async(profile, self._stream), "set a profile")
         self.set_shapes(shapes)
 
     def set_shapes(self, shapes: Mapping[str, Shape]) -> None:
-        check_shapes(self.engine.name, self._limits, shapes)
+        check_shapes(self.engine.name, self.engine.limits, shapes)
         for name in self.engine.inputs:
             _require(self.handle.set_input_shape(name, shapes[name]), f"take shape {shapes[name]} for {name}")
+
+    def for_capture(self, shapes: Mapping[str, Shape]) -> "Context":
+        """A context for one more CUDA graph of this engine.
+
+        TensorRT asks for one per graph. But each of TensorRT-RTX's takes 70 MiB, and its graphs stay
+        valid when the context moves on to other shapes and addresses.
+        """
+        if not trt.is_rtx(trt.tensorrt()):
+            return Context(self.engine, self._arena, shapes)
+        self.set_shapes(shapes)
+        return self
 
     def shape(self, name: str) -> Shape:
         return tuple(self.handle.get_tensor_shape(name))
@@ -103,21 +111,28 @@ class Context:
         _require(self.handle.execute_async_v3(self._stream), f"run engine {self.engine.name}")
 
 
-def bind(contexts: list[Context], arena: Arena, given: Mapping[str, int]) -> dict[str, int]:
-    """Memory for contexts that run one after another: a buffer per tensor name, and one scratch."""
-    sizes: dict[str, int] = {}
-    for context in contexts:
-        for name in context.engine.dtypes.keys() - given.keys():
-            sizes[name] = max(sizes.get(name, 0), context.bytes_of(name))
-    addresses = {name: arena.device_memory(size) for name, size in sizes.items()}
-    for name, size in sizes.items():
-        contexts[0].engine.device.clear(addresses[name], size)
-    addresses |= given
+class Memory:
+    """For contexts that run one after another: a buffer per tensor name, and one scratch."""
 
-    scratch_size = max(context.handle.update_device_memory_size_for_shapes() for context in contexts)
-    scratch = arena.device_memory(scratch_size)
-    for context in contexts:
-        context.handle.set_device_memory(scratch, scratch_size)
+    def __init__(
+        self, contexts: list[Context], arena: Arena, given: Mapping[str, int], any_shape: bool = False
+    ) -> None:
+        """Buffers fit the present shapes. With `any_shape`, the scratch fits the whole profiles."""
+        sizes: dict[str, int] = {}
+        for context in contexts:
+            for name in context.engine.dtypes.keys() - given.keys():
+                sizes[name] = max(sizes.get(name, 0), context.bytes_of(name))
+        self.addresses = {name: arena.device_memory(size) for name, size in sizes.items()}
+        for name, size in sizes.items():
+            contexts[0].engine.device.clear(self.addresses[name], size)
+        self.addresses |= given
+        needs = [context.handle.update_device_memory_size_for_shapes() for context in contexts]
+        needs += [context.engine.handle.device_memory_size_v2 for context in contexts if any_shape]
+        self._scratch = arena.device_memory(max(needs)), max(needs)
+        for context in contexts:
+            self.bind(context, {})
+
+    def bind(self, context: Context, instead: Mapping[str, int]) -> None:
+        context.handle.set_device_memory(*self._scratch)
         for name in context.engine.dtypes:
-            context.set_address(name, addresses[name])
-    return addresses
+            context.set_address(name, instead.get(name) or self.addresses[name])

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from featmatch_ros.models.lightglue import any_layer
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.gpu_extractor import GpuExtractor
-from featmatch_ros.runtime.gpu_matcher import GpuMatcher
+from featmatch_ros.runtime.gpu_matcher import GpuMatcher, Stage
 from featmatch_ros.runtime.gpu_slot import GpuSlot
 from featmatch_ros.runtime.kernels import definitions, load_kernels
 from featmatch_ros.runtime.parts import buckets, extractor_parts, matcher_parts
@@ -30,7 +31,13 @@ class GpuPipeline(Pipeline):
         self._extractor = GpuExtractor(
             dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side
         )
-        stages = {depth: store.engine(part) for depth, part in parts.stages.items()}
+        (first, part), *later = parts.stages.items()
+        stages = {first: Stage(store.engine(part), {})}
+        if later:
+            engine = store.engine(parts.any_layer)
+            stages |= {
+                depth: Stage(engine, any_layer(model.matcher, depth - 1, True)[1]) for depth, _ in later
+            }
         self._matcher = GpuMatcher(stages, store.engine(parts.assignment), kernels["stack"], sizes)
 
     def _settle(self) -> None:

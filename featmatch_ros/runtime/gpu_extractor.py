@@ -9,7 +9,7 @@ import numpy as np
 
 from featmatch_ros.models.extractor import Extractor
 from featmatch_ros.runtime.cuda import Arena
-from featmatch_ros.runtime.engine import Context, Engine, bind
+from featmatch_ros.runtime.engine import Context, Engine, Memory
 from featmatch_ros.runtime.gpu_slot import HEADER, GpuSlot
 from featmatch_ros.runtime.kernels import STEM_PATCH, TILE, blocks, packed
 from featmatch_ros.runtime.pipeline import Fit
@@ -40,7 +40,7 @@ class _Sized:
             owner.describe, arena, {**shapes, "keypoints": out.keypoints.shape, "region": (4,)}
         )
         given = {"image": image, "keypoints": out.keypoints_address, "descriptors": out.descriptors_address}
-        addresses = bind([dense, describe], arena, given)
+        addresses = Memory([dense, describe], arena, given).addresses
         if "region" in addresses:
             device.upload(addresses["region"], np.array(fit.region, np.float32))
 

@@ -1,54 +1,73 @@
 """LightGlue on the GPU: a CUDA graph for every stage at every bucket size."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from featmatch_ros.models.graph import Weights
 from featmatch_ros.models.lightglue import may_stop
-from featmatch_ros.runtime.engine import Context, Engine, bind
+from featmatch_ros.runtime.engine import Context, Engine, Memory
 from featmatch_ros.runtime.gpu_slot import GpuSlot
 from featmatch_ros.runtime.kernels import blocks
+from featmatch_ros.runtime.parts import Shape
+
+
+class Stage(NamedTuple):
+    engine: Engine
+    weights: Weights  # those that the engine takes as inputs
+
+
+def _shapes(engine: Engine, size: int) -> dict[str, Shape]:
+    """The inputs' shapes in one bucket. Only the number of keypoints has a range."""
+    return {
+        name: tuple(high if low == high else size for low, high in zip(smallest, largest, strict=True))
+        for name, (smallest, _, largest) in engine.limits.items()
+    }
 
 
 class GpuMatcher:
-    """`stages` are keyed by the layers that have run at their end; profile i serves `buckets[i]`."""
+    """`stages` are keyed by the layers that have run at their end."""
 
-    def __init__(self, stages: dict[int, Engine], assignment: Engine, stack: Any, buckets: list[int]) -> None:
+    def __init__(self, stages: dict[int, Stage], assignment: Engine, stack: Any, buckets: list[int]) -> None:
         self._device = device = assignment.device
         self._stack, self._buckets, self._depth = stack, buckets, max(stages)
-        self._parts_per_descriptor = stages[min(stages)].limits(0)["descriptors"][0][2] // 8
+        self._parts_per_descriptor = stages[min(stages)].engine.limits["descriptors"][0][2] // 8
         arena, room = device.arena, buckets[-1]
-
-        def context(engine: Engine, profile: int) -> Context:
-            return Context(engine, arena, {name: s[0] for name, s in engine.limits(profile).items()}, profile)
-
-        engines = {**stages, 0: assignment}
-        contexts = {
-            (size, key): context(e, i) for i, size in enumerate(buckets) for key, e in engines.items()
-        }
+        engines = dict.fromkeys([*(stage.engine for stage in stages.values()), assignment])
+        contexts = {engine: Context(engine, arena, _shapes(engine, room)) for engine in engines}
 
         results, on_host = arena.device_memory(8 * room), arena.pinned_memory(8 * room)
         self.matches, self.scores = on_host[: 4 * room].view(np.int32), on_host[4 * room :].view(np.float32)
         self._unsure = arena.pinned_memory(4).view(np.float32)
         # One number is quicker written straight to the host than copied there.
         given = {"matches": results, "match_scores": results + 4 * room, "unsure": self._unsure.ctypes.data}
-        addresses = bind(list(contexts.values()), arena, given)
-        self._inputs = [addresses[name] for name in ("descriptors", "keypoints", "valid", "sizes")]
+        weights = {
+            depth: {n: device.constant(w) for n, w in stage.weights.items()}
+            for depth, stage in stages.items()
+        }
+        memory = Memory(list(contexts.values()), arena, given | weights[self._depth], any_shape=True)
+        self._inputs = [memory.addresses[name] for name in ("descriptors", "keypoints", "valid", "sizes")]
+        states = [memory.addresses.get(name, 0) for name in ("state", "next_state")]
 
-        def enqueue(size: int, key: int) -> None:
-            contexts[size, key].enqueue()
-            if not key:
-                device.download(on_host, results)
+        def capture(engine: Engine, size: int, addresses: dict[str, int]) -> Callable[[], None]:
+            context = contexts[engine].for_capture(_shapes(engine, size))
+            memory.bind(context, addresses)
 
-        self._stages: dict[int, dict[int, Callable[[], None]]] = {}
+            def enqueue() -> None:
+                context.enqueue()
+                if engine is assignment:
+                    device.download(on_host, results)
+
+            return device.capture(arena, enqueue)
+
+        self._stages: dict[int, dict[int, Callable[[], None]]] = {size: {} for size in buckets}
         self._assignments = {}
         for size in buckets:
-            self._stages[size] = {
-                depth: device.capture(arena, partial(enqueue, size, depth)) for depth in stages
-            }
-            self._assignments[size] = device.capture(arena, partial(enqueue, size, 0))
+            for index, (depth, stage) in enumerate(stages.items()):
+                turn = {"state": states[index % 2], "next_state": states[1 - index % 2]}
+                self._stages[size][depth] = capture(stage.engine, size, weights[depth] | turn)
+            self._assignments[size] = capture(assignment, size, {})
 
     def fills_top_bucket(self, count: int) -> bool:
         return len(self._buckets) == 1 or count > self._buckets[-2]

@@ -107,8 +107,9 @@ class OwnMatcher:
         }
         for depth, stage in self._stages.items():  # noqa: B007
             tensors |= (outputs := stage(tensors))
-            if "unsure" in outputs and may_stop(outputs["unsure"][0], sum(counts)):
+            if "unsure" not in outputs or may_stop(outputs["unsure"][0], sum(counts)):
                 break
+            tensors["state"] = outputs["next_state"]
         result = self._assignment(tensors)
         return Assignment(result["matches"][: counts[0]], result["match_scores"][: counts[0]], depth)
 

@@ -19,7 +19,7 @@ class OnnxExtractor:
         self._file = foreign.read_extractor(model.extractor_path)
         self._settings = settings
         part = foreign_extractor_part(model, self._file, settings)
-        self._min_side = part.profiles[0]["W"][0]
+        self._min_side = part.profile["W"][0]
         self._session = open_session(part)
         # Files may leave the descriptor size open, so ask the graph itself.
         probe = np.random.default_rng(0).integers(0, 256, (self._min_side,) * 2, np.uint8)
@@ -50,7 +50,8 @@ class OnnxExtractor:
                 (scores > threshold) & ((keypoints >= 0) & (keypoints <= (width - 1, height - 1))).all(1)
             )
             if mask is not None:
-                keep = keep[unmasked(mask, *keypoints[keep].astype(int).T, width, height)]
+                x, y = keypoints[keep].astype(int).T
+                keep = keep[unmasked(mask, x, y, width, height)]
             keep = keep[np.argsort(-scores[keep], kind="stable")[:limit]]
             return Found(fit, keypoints[keep].astype(np.float32), scores[keep], descriptors[0, keep])
         score_map = scores.reshape(scores.shape[-2:])[top : top + height, left : left + width]
@@ -59,7 +60,7 @@ class OnnxExtractor:
             return Found.nothing(fit, self.descriptor_size)
         features = descriptors.transpose(0, 2, 3, 1)
         features = features / np.linalg.norm(features, axis=3, keepdims=True).clip(1e-12)
-        sampled = self._sample({"features": features, "keypoints": keypoints + (left, top)})
+        sampled = self._sample({"features": features, "keypoints": np.add(keypoints, (left, top))})
         return Found(fit, keypoints, scores, sampled["descriptors"])
 
 

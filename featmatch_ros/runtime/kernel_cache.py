@@ -1,7 +1,4 @@
-"""Keeps the kernels that TensorRT-RTX compiles when an engine loads or meets a new shape.
-
-All of a model's engines share one cache, so the matcher's layers are compiled once between them.
-"""
+"""Keeps the kernels that TensorRT-RTX compiles when an engine loads or meets a new shape."""
 
 import logging
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The graphs that a model needs under some settings, each with its optimisation profiles."""
+"""The graphs that a model needs under some settings, each with its optimisation profile."""
 
 import re
 from collections.abc import Callable
@@ -27,15 +27,13 @@ class Part:
     name: str
     source: str
     graph: Callable[[bool], onnx.ModelProto]
-    profiles: list[Profile]
+    profile: Profile
     resident: bool = True  # runs in FP16 inside a CUDA graph; else in FP32 through the host
 
     def through_host(self) -> "Part":
-        """The same graph, taking any number of keypoints up to its largest profile's."""
-        widest = {
-            name: (1, *span[1:]) if name in ("K", "N") else span for name, span in self.profiles[-1].items()
-        }
-        return replace(self, profiles=[widest], resident=False)
+        """The same graph, taking any number of keypoints up to its largest."""
+        widest = {name: (1, *span[1:]) if name in ("K", "N") else span for name, span in self.profile.items()}
+        return replace(self, profile=widest, resident=False)
 
 
 def input_shapes(model: onnx.ModelProto, profile: Profile) -> dict[str, list[Shape]]:
@@ -79,46 +77,51 @@ def extractor_parts(model: Model, settings: Settings) -> tuple[Part, Part]:
     extractor, room = model.extractor, buckets(settings.max_keypoints)[-1]
     image = _image_profile(settings.max_side, extractor.detection.pad_to)
     return (
-        Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, [image]),
-        Part(
-            f"{model.name}-describe", model.extractor_hash, extractor.describe, [{**image, "K": (room,) * 3}]
-        ),
+        Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, image),
+        Part(f"{model.name}-describe", model.extractor_hash, extractor.describe, {**image, "K": (room,) * 3}),
     )
 
 
 @dataclass(frozen=True)
 class MatcherParts:
     stages: dict[int, Part]  # by the number of layers that have run when the stage ends
+    any_layer: Part  # does the work of every stage but the first, given that stage's weights
     assignment: Part
 
 
 def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
     """One stage per layer with early exit, and else one stage in all."""
-    depth = settings.layers or len(model.matcher.layers)
-    if depth > len(model.matcher.layers):
-        raise InputError(f"layers is {depth}, but {model.matcher_path} has {len(model.matcher.layers)}")
+    weights, sizes = model.matcher, buckets(settings.max_keypoints)
+    depth, profile = settings.layers or len(weights.layers), {"N": (sizes[0], sizes[-1], sizes[-1])}
+    if depth > len(weights.layers):
+        raise InputError(f"layers is {depth}, but {model.matcher_path} has {len(weights.layers)}")
     spans = [range(i, i + 1) for i in range(depth)] if settings.early_exit else [range(depth)]
-    profiles = [{"N": (size, size, size)} for size in buckets(settings.max_keypoints)]
     stages = {
         span.stop: Part(
             f"{model.name}-layers{span.start + 1}to{span.stop}{'-last' * (span.stop == depth)}",
             model.matcher_hash,
-            partial(lightglue.stage, model.matcher, span, span.stop == depth),
-            profiles,
+            partial(lightglue.stage, weights, span, span.stop == depth),
+            profile,
         )
         for span in spans
     }
-    return MatcherParts(stages, Part("assignment", "", lightglue.assignment, profiles))
+    any_layer = Part(
+        f"{model.name}-any-layer",
+        model.matcher_hash,
+        lambda half: lightglue.any_layer(weights, 1, half)[0],
+        profile,
+    )
+    return MatcherParts(stages, any_layer, Part("assignment", "", lightglue.assignment, profile))
 
 
 def foreign_extractor_part(model: Model, found: foreign.ForeignExtractor, settings: Settings) -> Part:
     # Their top-k and border slices assume an image of some size.
     profile = {name: (64, *span[1:]) for name, span in _image_profile(settings.max_side, 8).items()}
-    return Part("onnx-extractor", model.extractor_hash, lambda _: found.graph, [profile], resident=False)
+    return Part("onnx-extractor", model.extractor_hash, lambda _: found.graph, profile, resident=False)
 
 
 def foreign_matcher_part(model: Model, found: foreign.ForeignMatcher, settings: Settings) -> Part:
     span = (1, settings.max_keypoints, settings.max_keypoints)
     return Part(
-        "onnx-matcher", model.matcher_hash, lambda _: found.graph, [{"N0": span, "N1": span}], resident=False
+        "onnx-matcher", model.matcher_hash, lambda _: found.graph, {"N0": span, "N1": span}, resident=False
     )

@@ -33,7 +33,7 @@ def _graph_code() -> str:
 
 
 def path_of(part: Part, suffix: str) -> Path:
-    key = sha256(json.dumps([part.source, part.profiles, part.resident, _graph_code()]).encode())
+    key = sha256(json.dumps([part.source, part.profile, part.resident, _graph_code()]).encode())
     return engine_folder() / f"{part.name}-{key[:12]}{suffix}"
 
 
@@ -75,11 +75,11 @@ class EngineStore:
     def _build(self, part: Part, manifest: dict[str, Any]) -> bytes:
         started, graph = time.perf_counter(), part.graph(part.resident)
         write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
-        plan = trt.build_engine(graph, part.profiles)
+        plan = trt.build_engine(graph, part.profile)
         path_of(part, ".json").unlink(missing_ok=True)
         write_bytes(path_of(part, ".engine"), plan)
         manifest["engine_sha256"] = sha256(plan)
-        manifest["shapes"] = [input_shapes(graph, profile) for profile in part.profiles]
+        manifest["shapes"] = input_shapes(graph, part.profile)
         self.unchecked[path_of(part, ".json")] = manifest
         log.info("built engine %s in %.1f s", part.name, time.perf_counter() - started)
         return plan

@@ -65,7 +65,7 @@ def recent_errors() -> str:
     return text
 
 
-def build_engine(model: onnx.ModelProto, profiles: list[Profile], capability: int = 0) -> bytes:
+def build_engine(model: onnx.ModelProto, profile: Profile, capability: int = 0) -> bytes:
     """Build for the current GPU or, with TensorRT-RTX and no GPU, for a `capability` such as 86."""
     api, name = tensorrt(), model.graph.name
     builder = api.Builder(logger())
@@ -76,12 +76,11 @@ def build_engine(model: onnx.ModelProto, profiles: list[Profile], capability: in
         raise InputError(f"{version()} cannot parse graph {name}: {reasons}")
 
     config = builder.create_builder_config()
-    for profile in profiles:
-        shapes = builder.create_optimization_profile()
-        for tensor, (smallest, usual, largest) in input_shapes(model, profile).items():
-            shapes.set_shape(tensor, smallest, usual, largest)
-        if config.add_optimization_profile(shapes) < 0:
-            raise InputError(f"{version()} refuses a profile of graph {name}: {recent_errors()}")
+    shapes = builder.create_optimization_profile()
+    for tensor, (smallest, usual, largest) in input_shapes(model, profile).items():
+        shapes.set_shape(tensor, smallest, usual, largest)
+    if config.add_optimization_profile(shapes) < 0:
+        raise InputError(f"{version()} refuses the profile of graph {name}: {recent_errors()}")
     if is_rtx(api):
         # No REQUIRE_USER_ALLOCATION: with it, 1.4 crashes on any engine whose shapes are dynamic.
         config.num_compute_capabilities = 1

@@ -35,7 +35,7 @@ class TrtSession:
         arena = engine.device.arena
         self._tail = arena.enter_context(closing(CpuSession(tail))) if tail else None
         self._buffers = {name: _Buffer(arena) for name in engine.dtypes}
-        self._context = Context(engine, arena, {name: span[1] for name, span in engine.limits(0).items()})
+        self._context = Context(engine, arena, {name: span[1] for name, span in engine.limits.items()})
 
     def __call__(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         engine, device, context = self._engine, self._engine.device, self._context

@@ -84,7 +84,9 @@ def test_hugging_faces_layout_gives_the_same_matches(models, tmp_path):
     tensors = hugging_face_layout(
         read_checkpoint(options["weights"] / "superpoint_v1.pth"), read_checkpoint(options["matcher_weights"])
     )
-    layout = sorted(f"{name} {list(w.shape)}" for name, w in tensors.items() if "input_projection" not in name)
+    layout = sorted(
+        f"{name} {list(w.shape)}" for name, w in tensors.items() if "input_projection" not in name
+    )
     assert layout == (GOLDEN / "hugging_face.txt").read_text().splitlines()
     safetensors.numpy.save_file(tensors, path := tmp_path / "model.safetensors")
     with (

@@ -38,7 +38,10 @@ def test_the_demo_prints_its_summary_and_saves_a_picture(tmp_path):
 
 
 def test_a_parameter_file_as_people_save_it_and_respawn(probe):
-    text = ("%YAML:1.0\n/**:\n  ros__parameters:\n    max_keypoints: 64\n" "    match_threshold: 0\n    cameras: []\n    model: aliked\n")
+    text = (
+        "%YAML:1.0\n/**:\n  ros__parameters:\n    max_keypoints: 64\n"
+        "    match_threshold: 0\n    cameras: []\n    model: aliked\n"
+    )
     (probe.folder / "p.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     probe.launch("matcher.launch.py", params_file=probe.folder / "p.yaml", respawn="true", **FAST)
     probe.listen(msg.Features, "features")

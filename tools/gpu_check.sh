@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Everything that needs a GPU, which CI lacks: ./run tools/gpu_check.sh [STEP ...]
+# Steps: tests speed node soak; all by default. The benchmarks need FEATMATCH_DATA and an idle GPU,
+# and speed needs the PyTorch peers (docs/development.md).
+set -u
+cd "$(dirname "$(realpath "$0")")/.."
+weights=${FEATMATCH_TEST_WEIGHTS:-.run/test-weights} failed=0
+[ $# != 0 ] || set -- tests speed node soak
+for step; do
+  case $step in
+    tests) FEATMATCH_REQUIRE_GPU=1 python -m pytest -m gpu ;;
+    speed | node) python -m "benchmarks.$step" --weights "$weights" ;;
+    soak) python -m benchmarks.soak ;;
+    *) echo "unknown step $step" >&2; false ;;
+  esac || failed=1
+done
+exit $failed
