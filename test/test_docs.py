@@ -15,11 +15,13 @@ from support.images import GOLDEN
 from tools.write_reference import CHECKOUT, generated
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), CHECKOUT / "engines/builtin/README.md"]
-LAUNCH_ONLY = "image camera_info right_image right_camera_info depth namespace params_file respawn use_sim_time".split()
+LAUNCH_ONLY = "image camera_info right_image right_camera_info depth namespace params_file respawn".split()
 
 
 def blocks(language):
-    return [block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+    return [
+        block for page in PAGES for block in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+    ]
 
 
 def commands():
@@ -52,7 +54,9 @@ def test_every_module_that_the_docs_run_exists():
     modules = [words[2] for words in commands() if words[:2] == ["python", "-m"]]
     own = [Path(*name.split(".")) for name in modules if name.startswith(("benchmarks", "tools", "training"))]
     assert len(own) > 5
-    assert [path for path in own if not (CHECKOUT / path).is_dir() and not (CHECKOUT / f"{path}.py").is_file()] == []
+    assert [
+        path for path in own if not (CHECKOUT / path).is_dir() and not (CHECKOUT / f"{path}.py").is_file()
+    ] == []
 
 
 @pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.split("\n")[0][:50])
@@ -60,12 +64,18 @@ def test_the_python_examples_run(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, source in (("a.png", "first.png"), ("b.png", "near.png")):
         shutil.copy(GOLDEN / source, name)
-    (tmp_path / "camera.yaml").write_text(ROS_YAML.replace("width: 320", "width: 470").replace("height: 240", "height: 300"))
+    (tmp_path / "camera.yaml").write_text(
+        ROS_YAML.replace("width: 320", "width: 470").replace("height: 240", "height: 300")
+    )
     exec(code, {})
     assert capsys.readouterr().out
 
 
 def test_links_lead_somewhere():
-    links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
+    links = [
+        (page, target)
+        for page in PAGES
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    ]
     assert len(links) > 15
     assert [target for page, target in links if not (page.parent / target).exists()] == []

@@ -24,7 +24,11 @@ def violations(layer, source):
     rank = LAYERS.index(layer) if layer in LAYERS else -1
     for name in imports(source):
         top, inner, *_ = *name.split("."), ""
-        owner = "ros" if top.endswith(("_msgs", "_srvs")) or name.startswith("featmatch_ros.msg") else OWNERS.get(top, layer)
+        owner = (
+            "ros"
+            if top.endswith(("_msgs", "_srvs")) or name.startswith("featmatch_ros.msg")
+            else OWNERS.get(top, layer)
+        )
         if owner != layer or (top == "featmatch_ros" and inner in LAYERS[rank + 1 :]):
             yield name
 
@@ -37,7 +41,9 @@ def test_the_check_sees_a_wrong_import():
 def test_imports_run_one_way():
     files = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
     assert len(files) > 50
-    assert [(path.name, name) for path in files for name in violations(path.parent.name, path.read_text())] == []
+    assert [
+        (path.name, name) for path in files for name in violations(path.parent.name, path.read_text())
+    ] == []
 
 
 def test_the_library_and_the_commands_load_neither_ros_nor_pytorch():

@@ -27,7 +27,8 @@ def _default(spec: Field[Any]) -> str:
 
 def _table(specs: list[Field[Any]]) -> str:
     rows = (
-        f"| `{s.name}` | `{_default(s)}` | {_allowed(s)} | {'yes' * s.metadata['live']} | {s.metadata['text']} |\n"
+        f"| `{s.name}` | `{_default(s)}` | {_allowed(s)} | {'yes' * s.metadata['live']} "
+        f"| {s.metadata['text']} |\n"
         for s in specs
     )
     return "| Name | Default | Allowed | Live | Meaning |\n|---|---|---|---|---|\n" + "".join(rows)
@@ -48,7 +49,9 @@ def generated() -> dict[Path, str]:
     tables = map(_table, (list(shared.values()), own, list(option_specs(OdometrySettings).values())))
     return {
         page: re.sub(r"(?m)^\| Name \| Default .*\n(\|.*\n)*", lambda _: next(tables), page.read_text()),
-        CHECKOUT / "config/matcher.yaml": HEAD + _section("matcher", MatcherSettings) + _section("odometry", OdometrySettings),
+        CHECKOUT / "config/matcher.yaml": HEAD
+        + _section("matcher", MatcherSettings)
+        + _section("odometry", OdometrySettings),
     }
 
 

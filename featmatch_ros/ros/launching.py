@@ -40,7 +40,7 @@ def _parameter(name: str, default: Any, text: str) -> Any:
         return _boolean(name, text)
     if isinstance(default, tuple):
         return ParameterValue(
-            [[word.strip(" '\"")] for word in text.strip("[]").split(",")], value_type=list[str]
+            [word.strip(" '\"") for word in text.strip("[]").split(",")], value_type=list[str]
         )
     try:
         return ParameterValue(type(default)(text), value_type=type(default))

@@ -3,10 +3,12 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
+from ament_index_python import get_package_share_directory
 from geometry_msgs.msg import TransformStamped
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image
@@ -49,6 +51,22 @@ def test_a_parameter_file_as_people_save_it_and_respawn(probe):
     os.kill(int(re.search(r"process started with pid \[(\d+)", probe.log)[1]), signal.SIGKILL)
     probe.until(lambda: probe.log.count("active on") == 2)
     assert probe.log.count("64 keypoints") == 2
+
+
+def test_the_shipped_config_file_loads_and_launch_arguments_override_it(probe):
+    shipped = Path(get_package_share_directory("featmatch_ros"), "config/matcher.yaml").read_text()
+    (probe.folder / "p.yaml").write_text(shipped.replace("max_keypoints: 0", "max_keypoints: 99"))
+    probe.launch("matcher.launch.py", params_file=probe.folder / "p.yaml", cameras="a,b", **FAST)
+    probe.until(lambda: "active on" in probe.log, 30)
+    assert f"/a/image, {probe.namespace}/b/image, with preset fast and 99 keypoints" in probe.log
+    assert "WARN" not in probe.log.partition("active on")[0]
+
+
+def test_the_demo_stops_when_the_node_cannot_start(tmp_path, room_bag):
+    command = [sys.executable, "-m", "featmatch_ros.cli", "demo", room_bag, "--mask", "nope.png"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=100)
+    assert done.returncode == 1
+    assert "nope.png" in done.stderr
 
 
 def test_stereo_launch_with_a_looping_player(probe, room_bag):
