@@ -23,6 +23,7 @@ except ImportError:  # Humble
 
 PATIENCE = 0.1  # seconds that an image waits for its partners
 REPLAY_PATIENCE = 1.0
+HEAD_START = 0.003
 
 
 class CameraInput:
@@ -98,6 +99,8 @@ class CameraInput:
                 )
         if not pairing.waiting:
             self._timer.cancel()
+            # The executor's bookkeeping is a millisecond of Python, which would hold the worker up.
+            self._worker.idle.wait(HEAD_START)
         elif self._timer.is_canceled():
             self._timer.reset()
 

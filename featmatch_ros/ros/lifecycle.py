@@ -40,7 +40,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
         super().__init__(name, allow_undeclared_parameters=True)
         self.parameters = Parameters(self, settings)
         self.configured, self.active = ExitStack(), ExitStack()
-        self.exit_status: int | None = None
+        self.stopping = False
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)  # runs when a bag is paused
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._fault: BaseException | None = None
@@ -110,7 +110,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def _report(self, what: str, error: BaseException) -> None:
         log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
         if isinstance(error, ContextLostError):
-            self.exit_status = 1
+            exit_now(1)
 
     def _attempt(self, name: str, action: Callable[[], None], undo: ExitStack) -> Any:
         try:
@@ -153,13 +153,13 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
 
 def exit_now(status: int) -> None:
-    """For when a thread is deep in TensorRT. Every file is written atomically, so nothing is harmed."""
+    """For when TensorRT is busy or broken. Every file is written atomically, so nothing is harmed."""
     sys.stdout.flush()
     os._exit(status)
 
 
 def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
-    """Run a node until a signal or a lost CUDA context. A signal only sets a flag, so any moment is safe."""
+    """Run a node until a signal, which only sets a flag, so that any moment is safe."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: exit_now(0))
     prepare_for_images()
@@ -173,7 +173,7 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
     library.addHandler(RosHandler(node.get_logger()))
     library.setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: setattr(node, "exit_status", node.exit_status or 0))
+        signal.signal(number, lambda *_: setattr(node, "stopping", True))
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
@@ -183,7 +183,7 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
             and node.trigger_configure() == TransitionCallbackReturn.SUCCESS
         ):
             node.trigger_activate()
-        while node.exit_status is None:
+        while not node.stopping:
             executor.spin_once(0.2)
     finally:
         node.on_shutdown(None)
@@ -191,4 +191,4 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
         rclpy.try_shutdown()
     for number in (signal.SIGINT, signal.SIGTERM):  # else Python restores their defaults as it ends
         signal.signal(number, signal.SIG_IGN)
-    return node.exit_status
+    return 0

@@ -27,8 +27,8 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         """Run it there, and wait. Building engines can take minutes, which Ctrl-C must not."""
         future = self._worker.call(function)
         while wait([future], 1.0).not_done:
-            if self.exit_status is not None:
-                exit_now(self.exit_status)
+            if self.stopping:
+                exit_now(0)
         future.result()
 
     def load(self) -> None:

@@ -18,6 +18,7 @@ class Worker:
         self._calls: deque[Job | None] = deque()
         self._queues: dict[Any, deque[Job]] = {}
         self._failed = False
+        self.idle = threading.Event()
         self._thread = threading.Thread(target=self._run, name="featmatch", daemon=True)
         self._thread.start()
 
@@ -44,6 +45,7 @@ class Worker:
             queue = self._queues.setdefault(camera, deque(maxlen=room))
             full = len(queue) == room
             queue.append(frame)
+            self.idle.clear()
             self._changed.notify()
         return full
 
@@ -54,7 +56,9 @@ class Worker:
 
     def _next(self) -> Job | None:
         with self._changed:
-            self._changed.wait_for(lambda: self._calls or (not self._failed and any(self._queues.values())))
+            while not self._calls and (self._failed or not any(self._queues.values())):
+                self.idle.set()
+                self._changed.wait()
             if self._calls:
                 return self._calls.popleft()
             camera = next(camera for camera, queue in self._queues.items() if queue)

@@ -10,6 +10,8 @@ import numpy as np
 
 from featmatch_ros.errors import BackendError, ContextLostError, InputError
 
+_abandoned: list[ExitStack] = []  # freeing engines whose context is lost corrupts the heap
+
 
 @functools.cache
 def driver() -> Any:
@@ -35,11 +37,17 @@ def call(name: str, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
-def failure(message: str) -> BackendError:
-    """The error for a failed call. After some, such as a bad address, every later call fails too."""
+def lost_context() -> str:
+    """After some errors, such as a bad address, every later call fails too. Gives that error, if so."""
     (status,) = driver().cuCtxSynchronize()
-    if status and status.name not in ("CUDA_ERROR_INVALID_CONTEXT", "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"):
-        return ContextLostError(f"{message}, and the CUDA context is lost ({status.name})")
+    harmless = "CUDA_SUCCESS", "CUDA_ERROR_INVALID_CONTEXT", "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED"
+    return "" if status.name in harmless else str(status.name)
+
+
+def failure(message: str) -> BackendError:
+    """The error for a failed call."""
+    if lost := lost_context():
+        return ContextLostError(f"{message}, and the CUDA context is lost ({lost})")
     return BackendError(message)
 
 
@@ -140,4 +148,7 @@ class Device:
     def close(self) -> None:
         driver().cuCtxSetCurrent(self._context)
         driver().cuStreamSynchronize(self.stream)
-        self.arena.close()
+        if lost_context():
+            _abandoned.append(self.arena)
+        else:
+            self.arena.close()

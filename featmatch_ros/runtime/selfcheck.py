@@ -62,8 +62,6 @@ def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) ->
     misses = np.linalg.norm(ours.pairs[:, :2] - ours.pairs[:, 2:] - SHIFT, axis=1)
     correct = int((misses < 3 * pixel).sum())
     report = f"{correct} of {len(misses)} matches follow the shift"
-    # A handful of keypoints proves little, and one of them is a large share.
-    slack = 3 / max(1, len(ours.keypoints0))
     passed = (
         correct >= MIN_CORRECT * len(misses)
         and correct >= len(ours.keypoints0) // 10
@@ -73,7 +71,10 @@ def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) ->
         exact = _outcome(reference)
         shares = [agreement(a, b, 0.5 * pixel) for a, b in zip(ours, exact, strict=True)]
         report += f"; {min(shares[:2]):.1%} of keypoints and {shares[2]:.1%} of matches agree with FP32"
-        passed &= min(shares) >= MIN_AGREEMENT - slack
+        # Of a handful of keypoints or matches, one is a large share.
+        passed &= all(
+            share >= MIN_AGREEMENT - 3 / max(1, len(rows)) for share, rows in zip(shares, exact, strict=True)
+        )
     if not passed:
         raise InputError(
             f"the self-check failed: {report}. Do the extractor and the matcher belong together?"
