@@ -21,7 +21,7 @@ from std_msgs.msg import Header
 from featmatch_ros.errors import ContextLostError, FeatmatchError
 from featmatch_ros.ros.logs import RosHandler
 from featmatch_ros.ros.parameters import Parameters
-from featmatch_ros.ros.process import prepare_for_images
+from featmatch_ros.ros.process import prepare_for_images, release_memory
 from featmatch_ros.settings import S
 
 log = logging.getLogger(__name__)
@@ -147,6 +147,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def on_cleanup(self, _: Any) -> Any:
         self.active.close()
         self.configured.close()
+        release_memory()
         return TransitionCallbackReturn.SUCCESS
 
     on_shutdown = on_error = on_cleanup

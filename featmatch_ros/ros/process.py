@@ -1,6 +1,7 @@
-"""Process-wide settings that large images need. Both must come before rclpy starts."""
+"""Process-wide settings that large images need."""
 
 import ctypes
+import gc
 import os
 import shutil
 from contextlib import suppress
@@ -15,7 +16,7 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def prepare_for_images() -> None:
-    """Use our Fast DDS profile, and let malloc reuse image buffers instead of mapping each anew."""
+    """Before rclpy starts: use our Fast DDS profile, and let malloc keep image buffers for reuse."""
     chosen = any(name in os.environ for name in CHOSEN) or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
     with suppress(PackageNotFoundError, OSError):
         roomy = shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_NEEDED
@@ -25,3 +26,10 @@ def prepare_for_images() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, 1 << 25)
         mallopt(M_TRIM_THRESHOLD, 1 << 28)
+
+
+def release_memory() -> None:
+    """Give back what malloc has kept."""
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -112,7 +112,8 @@ def test_earlier_results_stay_unless_asked_and_a_rerun_gives_the_same_file(image
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_an_interrupted_run_leaves_valid_results(images, tmp_path, number, status):
-    with start(images, tmp_path) as process:
+    # A shell starts its background jobs, and so perhaps these tests, with SIGINT ignored.
+    with start(images, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
         while process.poll() is None and not (
             (tmp_path / "tracks.csv").exists() and len(rows(tmp_path)) > 300
         ):

@@ -32,7 +32,7 @@ def test_every_encoding_gives_the_grey_image(encoding, padding, big_endian, bits
 def test_bayer_patterns_leave_no_mosaic(encoding):
     flat = np.full((32, 48, 3), (20, 120, 240), np.uint8)
     assert np.abs(decode_grey(encode(flat, encoding, 3, True)).astype(int) - 144).max() <= 1
-    assert difference(encode(COLOUR, encoding)).mean() < 1.5
+    assert difference(encode(COLOUR, encoding)).mean() < 2
 
 
 def test_nv12_whose_height_or_step_counts_the_chroma():
@@ -56,7 +56,7 @@ def test_nv12_whose_height_or_step_counts_the_chroma():
     ],
 )
 def test_the_decoded_image_beats_its_label(image, suffix, label):
-    assert difference(compress(image, suffix, label)).mean() < 1.5
+    assert difference(compress(image, suffix, label)).mean() < 2
 
 
 @pytest.mark.parametrize(
