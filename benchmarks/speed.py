@@ -76,8 +76,9 @@ class Bench:
         return Matcher(**model_options(model, self.weights), **options, **more)
 
     def ours(self, names: list[str]) -> None:
+        before = self.used_mib()
         for name in names:
-            before, started = self.used_mib(), time.perf_counter()
+            started = time.perf_counter()
             with self.load(name, image_width=752, image_height=480) as matcher:
                 seconds, step = time.perf_counter() - started, contenders.ours(matcher)
                 extractor = time_frames(

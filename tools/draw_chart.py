@@ -14,7 +14,8 @@ def chart(page: str) -> str:
         for name, ms in re.findall(r"(?m)^\| ([^|]+) \| ([\d.]+) \|", table)
     ]
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LABELS + BARS + 80}" height="{ROW * len(rows) + 12}" '
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{LABELS + BARS + 80}" '
+        f'height="{ROW * len(rows) + 12}" '
         'font-family="sans-serif" font-size="13"><rect width="100%" height="100%" fill="white"/>'
     ]
     for index, (name, ms) in enumerate(rows):

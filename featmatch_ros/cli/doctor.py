@@ -78,8 +78,8 @@ def run(args: Namespace) -> int:
         "source /opt/ros/jazzy/setup.bash, or use ./run",
     )
     _show("our messages", partial(_version, "featmatch_ros.msg"), "colcon build && source install/setup.bash")
-    _show("cuda-python", partial(_version, "cuda.bindings"), GET_CUDA)
-    _show("GPU", lambda: "{} (sm_{})".format(*cuda.describe_gpu(settings.device)), GET_DRIVER)
+    if _show("cuda-python", partial(_version, "cuda.bindings"), GET_CUDA):
+        _show("GPU", lambda: "{} (sm_{})".format(*cuda.describe_gpu(settings.device)), GET_DRIVER)
     _show("NVRTC", lambda: "{1}.{2}".format(*kernels.nvrtc().nvrtcVersion()), GET_NVRTC)
     _show("TensorRT", trt.version, GET_TENSORRT)
     for name in zoo.MODELS:
