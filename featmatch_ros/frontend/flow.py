@@ -10,7 +10,7 @@ from featmatch_ros.frontend.results import Matches
 NEIGHBOURS = 10
 OWN_MATCH_PX = 2.5  # a match that starts this near to a point is the point's own
 WINDOW = 17
-CORE = 9
+CORE = 9  # the smaller window of a strict refinement
 MAX_CORE_SHIFT = 1.0
 PATCH = 28  # the window, and room for it to move
 MAX_CORRECTION = 5.5  # pixels from the prediction

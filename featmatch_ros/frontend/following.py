@@ -54,10 +54,16 @@ class Live(NamedTuple):
         """Without those that have no ray under the camera's model."""
         return self.only(np.isfinite(self.undistorted[:, 0]))
 
-    def observations(self) -> Observations:
-        """Copies, which the caller may change."""
-        columns = self.points, self.velocities, self.undistorted, self.undistorted_velocities
-        return Observations(*(column.astype(np.float32) for column in columns))
+    def seen_at(self, points: np.ndarray, camera: Camera | None) -> "Live":
+        """The same tracks in another camera, where they have no past."""
+        return Live.born(0, points, camera)._replace(ids=self.ids, ages=self.ages)
+
+    def observations(self, rows: np.ndarray | None = None) -> Observations:
+        """Copies, which the caller may change. A mask of `rows` spreads them out among zeros."""
+        columns = np.zeros((4, self.size if rows is None else len(rows), 2), np.float32)
+        where = slice(None) if rows is None else rows
+        columns[:, where] = self.points, self.velocities, self.undistorted, self.undistorted_velocities
+        return Observations(*columns)
 
 
 @dataclass(eq=False)

@@ -79,7 +79,9 @@ class Odometry:
         if marks is None or tracks.reset_count != self._reset_count:
             return self._start_over(tracks)
         _, known, seen = np.intersect1d(marks.ids, tracks.ids, return_indices=True)
-        solved = solve_pose(marks.points[known], tracks.undistorted[seen].astype(float), tracks.focal_length)
+        solved = solve_pose(
+            marks.points[known], tracks.undistorted[seen].astype(float), tracks.focal_length, self._pose
+        )
         if solved is None:
             self._lost += 1
             steady = np.count_nonzero(tracks.has_depth & (tracks.ages >= CLEAR_VIEW)) >= 4 * MIN_INLIERS

@@ -13,7 +13,7 @@ SETTLED = 0.2  # the search ends when no more than this share is missing
 
 
 class Recovery:
-    """Holds the last frame before a sudden loss and the keyframe of that time, and searches one per frame."""
+    """Holds the last frame before a sudden loss, and the keyframe of that time."""
 
     def __init__(self) -> None:
         self.frames: list[Frame] = []
@@ -27,19 +27,23 @@ class Recovery:
             self.frames = [previous, keyframe] if keyframe and keyframe is not previous else [previous]
             self._waited = 0
 
-    def search(self, live: Live, follow: Callable[[Frame], tuple[Live, int]]) -> Live:
-        """The missing tracks that `follow` finds in the current frame."""
-        if not self.frames:
-            return Live.none()
-        source = self.frames[0]
-        # All are followed, so that the missing ones are judged by the motion of the whole scene.
-        seen, in_view = follow(source)
-        found = seen.only(~np.isin(seen.ids, live.ids))
-        found.past[:, 1:] = np.nan  # those were other frames than the live tracks remember
+    def restore(self, live: Live, follow: Callable[[Frame], tuple[Live, int]]) -> Live:
+        """`live` with the missing tracks that `follow` finds in the current frame, oldest first."""
         self._waited += 1
-        if self._waited > MAX_FRAMES or in_view - seen.size <= SETTLED * source.tracks.size:
+        done = self._waited > MAX_FRAMES
+        for source in self.frames:
+            # All are followed, so that the missing ones are judged by the motion of the whole scene.
+            seen, in_view = follow(source)
+            found = seen.only(~np.isin(seen.ids, live.ids))
+            found.past[:, 1:] = np.nan  # those were other frames than the live tracks remember
+            live = live.joined(found)
+            live = live.only(np.lexsort((live.ids, -live.ages)))
+            done |= in_view - seen.size <= SETTLED * source.tracks.size
+            if seen.size >= MIN_POINTS:  # else that frame was already blurred or covered
+                break
+        if done:
             self.frames = []
-        return found
+        return live
 
 
 def _established(frame: Frame) -> int:

@@ -1,33 +1,53 @@
 """Depth for tracks: from a second camera, or from a depth image."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.frontend.flow import carry
+from featmatch_ros.frontend.following import Frame, Live
 from featmatch_ros.frontend.geometry import epipolar_distance, inverse_depth
+from featmatch_ros.frontend.results import Matches
 
 MIN_DISPARITY = 0.5  # pixels; under this a point is matched, but too far for a depth
 MAX_DEPTH_STEP = 0.08  # around a point, as a share of its depth; more is an edge
 
 
-class Triangulated(NamedTuple):
-    consistent: np.ndarray
-    depths: np.ndarray  # 0 where there is none
+def see_from_right(
+    frame: Frame,
+    right: np.ndarray,
+    matches: Matches,
+    camera: Camera | None,
+    rig: np.ndarray | None,
+    threshold: float,
+) -> tuple[Live, np.ndarray, np.ndarray]:
+    """The frame's tracks in the right `camera`, which of them it does see, and their depths or 0.
+
+    `rig` is left from right, and `threshold` is pixels from the epipolar line.
+    """
+    points, found, _ = carry(frame.grey, right, frame.tracks.points, matches, strict=True)
+    seen, depths = frame.tracks.seen_at(points, camera), np.zeros(len(points))
+    found &= np.isfinite(seen.undistorted[:, 0])
+    if camera and rig is not None:
+        pairs, right_from_left = (frame.tracks.undistorted, seen.undistorted), np.linalg.inv(rig)
+        miss = np.abs(epipolar_distance(*pairs, right_from_left)) * camera.fx / camera.magnification(pairs[1])
+        nearness = inverse_depth(*pairs, right_from_left)
+        disparity = nearness * np.linalg.norm(rig[:3, 3]) * camera.fx
+        found &= (miss <= threshold) & (disparity > -threshold)
+        np.divide(1, nearness, out=depths, where=found & (disparity > MIN_DISPARITY))
+    return seen, found, depths
 
 
-def triangulate(
-    left: np.ndarray, right: np.ndarray, left_from_right: np.ndarray, camera: Camera, threshold: float
-) -> Triangulated:
-    """Checks undistorted pairs [N, 2] against the rig. `threshold` is pixels of the right `camera`."""
-    right_from_left = np.linalg.inv(left_from_right)
-    miss = np.abs(epipolar_distance(left, right, right_from_left)) * camera.fx / camera.magnification(right)
-    nearness = inverse_depth(left, right, right_from_left)
-    disparity = nearness * np.linalg.norm(left_from_right[:3, 3]) * camera.fx
-    consistent = (miss <= threshold) & (disparity > -threshold)
-    ranged = consistent & (disparity > MIN_DISPARITY)
-    return Triangulated(consistent, np.divide(1, nearness, out=np.zeros(len(left)), where=ranged))
+def with_velocities(seen: Live, stamp: float, previous: Frame | None) -> Live:
+    """For those that the right camera also saw in the previous frame."""
+    if previous is None:
+        return seen
+    _, before, now = np.intersect1d(previous.right.ids, seen.ids, assume_unique=True, return_indices=True)
+    pixels, plane = np.zeros((2, seen.size, 2))
+    pixels[now] = seen.points[now] - previous.right.points[before]
+    plane[now] = seen.undistorted[now] - previous.right.undistorted[before]
+    interval = stamp - previous.stamp
+    return seen._replace(velocities=pixels / interval, undistorted_velocities=plane / interval)
 
 
 def check_depth(depth: np.ndarray, image: np.ndarray) -> None:

@@ -10,14 +10,13 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend import seeding
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
-from featmatch_ros.frontend.flow import carry
-from featmatch_ros.frontend.following import Frame, Live, follow, undistort
+from featmatch_ros.frontend.following import Frame, Live, follow
 from featmatch_ros.frontend.geometry import MIN_POINTS
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.networks import NetworkUser
 from featmatch_ros.frontend.recovery import Recovery
 from featmatch_ros.frontend.results import Matches, Tracks
-from featmatch_ros.frontend.stereo import check_depth, sample_depth, triangulate
+from featmatch_ros.frontend.stereo import check_depth, sample_depth, see_from_right, with_velocities
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +52,10 @@ class Tracker(NetworkUser):
         self._rig = left_from_right(camera, right_camera) if camera and right_camera else None
         self.camera, self.right_camera = camera, right_camera if camera else None
         for frame in self._held():
-            tracks = Live.born(0, frame.tracks.points, camera)._replace(
-                ids=frame.tracks.ids, ages=frame.tracks.ages
+            frame.tracks, frame.right = (
+                frame.tracks.seen_at(frame.tracks.points, camera).finite(),
+                Live.none(),
             )
-            frame.tracks, frame.right = tracks.finite(), Live.none()
 
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
@@ -106,9 +105,9 @@ class Tracker(NetworkUser):
     ) -> Tracks:
         """`stamp` is seconds. `right` is the stereo partner's image, and `depth` [H, W] is metres."""
         grey, right = to_grey(image), None if right is None else to_grey(right)
-        for camera, seen in ((self.camera, grey), (self.right_camera, right)):
-            if camera and seen is not None:
-                camera.require_size(seen.shape[1], seen.shape[0])
+        for camera, given in ((self.camera, grey), (self.right_camera, right)):
+            if camera and given is not None:
+                camera.require_size(given.shape[1], given.shape[0])
         if depth is not None:
             check_depth(depth, grey)
         frame = self._begin(grey, stamp)
@@ -118,10 +117,16 @@ class Tracker(NetworkUser):
             matches = self._match(self._keyframe, frame, descriptors)
 
         has_right, depths = np.zeros(frame.tracks.size, bool), np.zeros(frame.tracks.size)
-        in_right = Live.born(0, np.zeros_like(frame.tracks.points), None)
         if right is not None:
-            has_right, in_right, depths = self._seen_from_right(frame, right)
-            frame.right = in_right.only(has_right)
+            self._networks.extract(self._right_view, right)
+            across, threshold = (
+                self._networks.match(frame.view, self._right_view),
+                self.settings.epipolar_threshold,
+            )
+            seen, has_right, depths = see_from_right(
+                frame, right, across, self.right_camera, self._rig, threshold
+            )
+            frame.right = with_velocities(seen.only(has_right), frame.stamp, self._previous)
         if depth is not None:
             depths = np.where(depths > 0, depths, sample_depth(depth, frame.tracks.points))
         if is_keyframe := self._needs_keyframe(frame):
@@ -132,7 +137,7 @@ class Tracker(NetworkUser):
             ids=frame.tracks.ids.astype(np.uint32),
             ages=frame.tracks.ages.astype(np.uint32),
             has_right=has_right,
-            right=in_right.observations(),
+            right=frame.right.observations(has_right),
             has_depth=depths > 0,
             depths=depths.astype(np.float32),
             stamp=frame.stamp,
@@ -151,11 +156,8 @@ class Tracker(NetworkUser):
         if self._previous is None:
             return Live.none()
         tracks, in_view = self._follow(frame, self._previous, matches)
-        recovered = self._recovery.search(tracks, partial(self._follow, frame))
-        self._recovery.note_loss(self._previous, self._keyframe, in_view, tracks.size + recovered.size)
-        if recovered.size:
-            tracks = tracks.joined(recovered)
-            tracks = tracks.only(np.lexsort((tracks.ids, -tracks.ages)))
+        tracks = self._recovery.restore(tracks, partial(self._follow, frame))
+        self._recovery.note_loss(self._previous, self._keyframe, in_view, tracks.size)
         return tracks
 
     def _replenished(self, tracks: Live, matches: Matches) -> Live:
@@ -179,35 +181,3 @@ class Tracker(NetworkUser):
             return True
         travel = np.hypot(*(now.points[after] - then.points[before]).T)
         return bool((travel > KEYFRAME_TRAVEL * np.hypot(*frame.grey.shape)).mean() > 0.5)
-
-    def _seen_from_right(self, frame: Frame, right: np.ndarray) -> tuple[np.ndarray, Live, np.ndarray]:
-        """Which tracks the right camera sees, how it sees each, and their depths."""
-        tracks = frame.tracks
-        self._networks.extract(self._right_view, right)
-        points, found, _ = carry(
-            frame.grey, right, tracks.points, self._networks.match(frame.view, self._right_view), strict=True
-        )
-        plane, depths = undistort(self.right_camera, points), np.zeros(tracks.size)
-        found &= np.isfinite(plane[:, 0])
-        if self._rig is not None and self.right_camera:
-            pairs = tracks.undistorted[found], plane[found]
-            consistent, depths[found] = triangulate(
-                *pairs, self._rig, self.right_camera, self.settings.epipolar_threshold
-            )
-            found[found] = consistent
-        points, plane = (np.where(found[:, None], seen, 0) for seen in (points, plane))
-        velocities = np.zeros((2, tracks.size, 2))
-        if previous := self._previous:
-            _, before, now = np.intersect1d(
-                previous.right.ids, tracks.ids, assume_unique=True, return_indices=True
-            )
-            moves = (
-                points[now] - previous.right.points[before],
-                plane[now] - previous.right.undistorted[before],
-            )
-            velocities[:, now] = np.array(moves) * found[now, None] / (frame.stamp - previous.stamp)
-        return (
-            found,
-            Live(tracks.ids, tracks.ages, points, velocities[0], plane, velocities[1], tracks.past),
-            depths,
-        )

@@ -102,7 +102,9 @@ def read_calibration(path: str | Path, rectified: bool | None = None) -> list[Ca
     except KeyError as error:
         raise InputError(f"the calibration {path} lacks {error}") from error
     except (ValueError, TypeError, AttributeError, IndexError, OverflowError) as error:
-        raise InputError(f"cannot use the calibration {path}: {error}") from error
+        raise InputError(
+            f"cannot use the calibration {path}: {str(error).replace(str(path), 'it')}"
+        ) from error
     if not cameras:
         raise InputError(f"{path} is not a calibration in any of: {FORMATS}")
     return cameras

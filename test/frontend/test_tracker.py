@@ -175,3 +175,12 @@ def test_invariants_hold_whatever_happens(base, events):
         assert ((tracks.points >= 0) & (tracks.points <= np.array(grey.shape[::-1]) - 1)).all()
         assert np.isfinite([tracks.velocities, tracks.undistorted, tracks.undistorted_velocities]).all()
         ages |= dict(zip(ids, tracks.ages.tolist(), strict=True))
+
+
+def test_the_keyframe_brings_back_what_a_blurred_last_frame_cannot(base):
+    tracker = Tracker(PINHOLE, share=base)
+    first = tracker.update(image(0), 1.0)
+    tracker.update(image(1), 1.1)
+    tracker._previous.grey[:] = 0  # as if nothing in it could be recognised again
+    tracker.update(BLACK, 1.2)
+    assert (drift(first, tracker.update(image(3), 1.3), (0, 3)) < 2).sum() > 70
