@@ -64,13 +64,9 @@ def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Predict
         motion = np.linalg.solve(weighted @ design + STIFFNESS, weighted @ moves)
         misses = moves - design @ motion
     # A match of its own that leaves its neighbours shows a point at another depth.
-    own_miss = (
-        misses[:, 0]
-        * ((distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX))[:, None]
-    )
-    return Prediction(
-        points + motion[:, 2] + own_miss, motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity
-    )
+    apart = (distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX)
+    shapes = motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity
+    return Prediction(points + motion[:, 2] + misses[:, 0] * apart[:, None], shapes)
 
 
 def _patches(image: np.ndarray, centres: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -94,6 +90,12 @@ def _exposed_like(patches: np.ndarray, target: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(patches, alpha=gain, beta=10 * (gain - 1))
 
 
+def _smoothed(patches: np.ndarray) -> np.ndarray:
+    """Stacked as one image. This evens out blur and aliasing, so that a residual is a real difference."""
+    wide = cv2.transpose(patches.reshape(-1, PATCH))  # OpenCV filters a narrow image slowly
+    return np.asarray(cv2.transpose(cv2.GaussianBlur(wide, (3, 3), 0)))
+
+
 def inside(points: np.ndarray, image: np.ndarray, margin: float = 1) -> np.ndarray:
     x, y = points.T
     height, width = image.shape
@@ -114,9 +116,8 @@ def refine(
     current = _crops(after, whole)
     (a, b), (c, d) = guess.shapes.transpose(1, 2, 0)
     inverse = (np.array([[d, -b], [-c, a]]) / (a * d - b * c).clip(0.01)).transpose(2, 0, 1)
-    template = _exposed_like(_patches(before, points, inverse), current)
-    # Smoothing evens out blur and aliasing, so that what remains of a residual is a real difference.
-    template, current = (cv2.GaussianBlur(p.reshape(-1, PATCH), (3, 3), 0) for p in (template, current))
+    template = _smoothed(_exposed_like(_patches(before, points, inverse), current))
+    current = _smoothed(current)
 
     centres = np.full((count, 2), _CENTRE, np.float32)
     centres[:, 1] += PATCH * np.arange(count)
@@ -131,10 +132,10 @@ def refine(
         template, current, centres, start.copy(), winSize=(WINDOW, WINDOW), **flow
     )
 
-    window = template.reshape(count, PATCH, PATCH)[
-        :, _CENTRE - 6 : _CENTRE + 7 : 2, _CENTRE - 6 : _CENTRE + 7 : 2
-    ]
-    contrast = window.reshape(count, -1).astype(np.float32).std(1)
+    middle = slice(_CENTRE - 6, _CENTRE + 7, 2)
+    contrast = (
+        template.reshape(count, PATCH, PATCH)[:, middle, middle].reshape(count, -1).astype(np.float32).std(1)
+    )
     trusted = converged.ravel().astype(bool)
     trusted &= (np.hypot(*(found - start).T) < MAX_CORRECTION) & (
         residual.ravel() < MAX_RESIDUAL * contrast + 1

@@ -36,22 +36,20 @@ def inverse_depth(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndar
 def _homography_miss(before: np.ndarray, after: np.ndarray, threshold: float) -> np.ndarray:
     """Pixels by which each point misses the homography that most follow, if most do.
 
-    Reweighted least squares: it need not survive many outliers, and OpenCV's RANSAC costs four times as much.
+    Reweighted least squares: it need not survive many outliers, and costs less than OpenCV's RANSAC.
     """
-    centre, scale = before.mean(0), before.std() + 1
-    source, target = rays((before - centre) / scale), (after - centre) / scale
-    design = np.zeros((2, len(source), 8))
-    design[0, :, :3] = design[1, :, 3:6] = source
-    design[:, :, 6:] = -target.T[:, :, None] * source[:, :2]
-    moves = after - before
-    miss = np.hypot(*(moves - np.sort(moves, 0)[len(moves) // 2]).T)
+    centre, scale, count = before.mean(0), before.std() + 1, len(before)
+    source, target = rays((before - centre) / scale).T, ((after - centre) / scale).T
+    # A column per equation: the coefficients of the homography's eight entries, and the right side.
+    system = np.zeros((9, 2, count))
+    system[:3, 0], system[3:6, 1], system[6:8], system[8] = source, source, -source[:2, None] * target, target
+    flat, moves = system.reshape(9, -1), after - before
+    miss = np.hypot(*(moves - np.sort(moves, 0)[count // 2]).T)
     for _ in range(4):
-        weights = 1 / (1 + (miss / (threshold + np.sort(miss)[len(miss) // 2])) ** 2) ** 2
-        weighted = (design * weights[:, None]).reshape(-1, 8).T
-        entries = np.linalg.solve(
-            weighted @ design.reshape(-1, 8) + 1e-9 * np.eye(8), weighted @ target.T.ravel()
-        )
-        miss = np.hypot(*(design @ entries - target.T)) * scale
+        weights = 1 / np.square(1 + np.square(miss / (threshold + np.sort(miss)[count // 2])))
+        normal = (system[:8] * weights).reshape(8, -1) @ flat.T
+        entries = cv2.solve(normal[:, :8], normal[:, 8:])[1]
+        miss = np.hypot(*(entries.T @ flat[:8] - flat[8]).reshape(2, -1)) * scale
     return miss
 
 
