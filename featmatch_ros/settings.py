@@ -16,7 +16,7 @@ MAX_QUEUE = 1000
 
 PRESETS = {
     "quality": {"max_keypoints": 1024, "max_side": 1280, "layers": 0},
-    "fast": {"max_keypoints": 256, "max_side": 384, "layers": 1},
+    "fast": {"max_keypoints": 256, "max_side": 320, "layers": 1},
 }
 PRESET_TEXT = "Sets max_keypoints, max_side and layers. auto: quality on a GPU, fast on a CPU."
 

@@ -108,7 +108,7 @@ def _euroc(folder: Path, depth: bool = False) -> Stream:
     return stream
 
 
-def _tum(listing: Path, depth: bool = False) -> Stream:
+def tum_listing(listing: Path, depth: bool = False) -> Stream:
     rows = read_rows(listing)
     stream = picture_stream(
         listing, [listing.parent / row[-1] for row in rows], _stamps(listing, rows), depth
@@ -132,10 +132,10 @@ def open_folder(folder: Path, depth: bool = False) -> Layout:
     """Takes a data set's root, or any folder on the way down to its images."""
     if (folder / "rgb.txt").is_file():
         listing = folder / "depth.txt"
-        depths = partial(_tum, listing, True) if listing.is_file() else None
-        return Layout(_tum(listing if depth else folder / "rgb.txt", depth), depth=depths)
+        depths = partial(tum_listing, listing, True) if listing.is_file() else None
+        return Layout(tum_listing(listing if depth else folder / "rgb.txt", depth), depth=depths)
     if (listing := folder.parent / f"{folder.name}.txt").is_file() and folder.name in ("rgb", "depth"):
-        return Layout(_tum(listing, depth))
+        return Layout(tum_listing(listing, depth))
     for camera in (folder / "mav0/cam0", folder / "cam0", folder.parent if folder.name == "data" else folder):
         if (camera / "data.csv").is_file() and (camera / "data").is_dir():
             other = camera.parent / "cam1"

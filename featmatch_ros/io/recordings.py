@@ -15,7 +15,7 @@ from featmatch_ros.io.bag_files import bag_files
 from featmatch_ros.io.bags import Bag
 from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.io.encodings import depth_in_metres
-from featmatch_ros.io.folders import open_folder, picture_stream
+from featmatch_ros.io.folders import open_folder, picture_stream, tum_listing
 from featmatch_ros.io.streams import Layout, Shot, Stream
 from featmatch_ros.io.video import open_video
 from featmatch_ros.pictures import SUFFIXES
@@ -102,6 +102,8 @@ def _open(path: Path, topic: str | None = None, depth: bool = False) -> Layout:
         return open_folder(path, depth)
     if path.suffix.lower() in SUFFIXES:
         return Layout(picture_stream(path, [path], None, depth))
+    if path.name in ("rgb.txt", "depth.txt"):
+        return Layout(tum_listing(path, depth))
     return Layout(open_video(path))
 
 

@@ -1,11 +1,16 @@
 import json
+import resource
+import subprocess
+import sys
 
 import cv2
 import numpy as np
 import pytest
+import safetensors.numpy
 
 from featmatch_ros import Settings
 from featmatch_ros.cli.main import main
+from featmatch_ros.models.zoo import BUILTIN
 from featmatch_ros.runtime.backend import choose_backend
 from support.images import shifted
 
@@ -36,9 +41,26 @@ def test_build_writes_the_graphs_and_checks_them(home, capsys):
     assert len(list(home.glob("engines/*.onnx"))) >= 4
 
 
-def test_build_refuses_networks_that_do_not_belong_together(weights, capsys):
+def test_build_refuses_a_file_that_is_no_matcher(weights, capsys):
     assert main(["build", *FAST, "--matcher-weights", str(weights / "aliked-n16.pth")]) == 2
     assert "is not a matcher" in capsys.readouterr().err
+
+
+def test_build_refuses_networks_that_do_not_belong_together(tmp_path, capsys):
+    tensors = safetensors.numpy.load_file(BUILTIN / "extractor.safetensors")
+    safetensors.numpy.save_file(tensors | {"convDb.weight": tensors["convDb.weight"] * 0}, "e.safetensors")
+    assert main(["build", *FAST, "--extractor-weights", "e.safetensors"]) == 2
+    assert "the self-check failed" in capsys.readouterr().err
+
+
+def test_a_full_disk_leaves_no_part_of_a_file(home):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (10**6, 10**6))
+
+    command = [sys.executable, "-m", "featmatch_ros.cli", "build", *FAST]
+    done = subprocess.run(command, preexec_fn=limit, capture_output=True, text=True)
+    assert (done.returncode, "cannot write" in done.stderr) == (2, True)
+    assert not list((home / "engines").iterdir())
 
 
 def test_bench_writes_its_figures(tmp_path):

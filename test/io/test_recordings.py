@@ -78,7 +78,7 @@ def test_kitti_with_a_stride(tmp_path, inside):
     assert recording.cameras[1].pose[0, 3] == pytest.approx(0.12)
 
 
-@pytest.mark.parametrize("how", [{"find_range": True}, {"depth": "depth"}])
+@pytest.mark.parametrize("how", [{"find_range": True}, {"depth": "depth"}, {"depth": "depth.txt"}])
 def test_tum_pairs_depth_by_the_nearest_stamp(tmp_path, how):
     save(tmp_path / "rgb/a.png", 7)
     save(tmp_path / "depth/a.png", 5000, np.uint16)
