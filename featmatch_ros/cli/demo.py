@@ -4,6 +4,7 @@ import os
 import tempfile
 from argparse import ArgumentParser, Namespace
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from featmatch_ros.cli.play import require_ros
 from featmatch_ros.frontend.geometry import moves_with_scene
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.io import scene
-from featmatch_ros.io.drawing import TrackPainter, draw_motion
+from featmatch_ros.io.drawing import TrackPainter
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.recordings import Recording
 from featmatch_ros.io.scene_bag import true_pose, write_scene_bag
@@ -79,9 +80,7 @@ def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
                     reply.latency,
                 )
             )
-            picture = np.hstack(
-                [draw_motion(reply.frame.image, matches), painter.draw(reply.frame.image, tracks)]
-            )
+            picture = painter.draw_with_matches(reply.frame.image, replace(tracks, matches=matches))
     write_picture(args.plot, picture)
     matched, correct, tracked, latency = np.array(rows[1:] or rows).T
     judge = "of the true position" if rendered else "of one rigid motion (this recording has no ground truth)"

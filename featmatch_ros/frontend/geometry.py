@@ -11,7 +11,8 @@ NOISE_MULTIPLE = 4
 PLANAR_SLACK = 4  # thresholds of parallax that a nearly planar motion may still hold
 
 
-def _essential(b_from_a: np.ndarray) -> np.ndarray:
+def essential(b_from_a: np.ndarray) -> np.ndarray:
+    """The translation's cross-product matrix times the rotation."""
     x, y, z = b_from_a[:3, 3]
     return np.asarray(np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ b_from_a[:3, :3])
 
@@ -23,7 +24,7 @@ def _line_distance(matrix: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarr
 
 def epipolar_distance(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndarray:
     """The signed distance of each b [N, 2] from the epipolar line of its a."""
-    return _line_distance(_essential(b_from_a), a, b)
+    return _line_distance(essential(b_from_a), a, b)
 
 
 def inverse_depth(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndarray:

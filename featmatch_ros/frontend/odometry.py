@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.frontend.camera import rays
+from featmatch_ros.frontend.geometry import essential
 from featmatch_ros.frontend.pose_solver import MIN_INLIERS, solve_pose
 from featmatch_ros.frontend.recovery import MAX_FRAMES
 from featmatch_ros.frontend.results import Tracks
@@ -32,9 +33,8 @@ class Pose:
 
 def adjoint(transform: np.ndarray) -> np.ndarray:
     """Carries a small motion (translation, rotation) from a transform's source frame into its target."""
-    rotation, (x, y, z) = transform[:3, :3], transform[:3, 3]
-    lever = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]]) @ rotation
-    return np.block([[rotation, lever], [np.zeros((3, 3)), rotation]])
+    rotation = transform[:3, :3]
+    return np.block([[rotation, essential(transform)], [np.zeros((3, 3)), rotation]])
 
 
 class _Landmarks(NamedTuple):

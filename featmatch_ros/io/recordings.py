@@ -94,8 +94,9 @@ def _open(path: Path, topic: str | None = None, depth: bool = False) -> Layout:
     if not path.exists():
         raise InputError(f"{path} does not exist")
     if files := bag_files(path):
-        layout = Bag(path, files).layout(topic)
-        return Layout(Bag(path, files).stream(layout.left.name, True)) if depth else layout
+        bag = Bag(path, files)
+        layout = bag.layout(topic)
+        return Layout(bag.stream(layout.left.name, True)) if depth else layout
     if topic:
         raise InputError(f"--topic is for bags, and {path} is none")
     if path.is_dir():
