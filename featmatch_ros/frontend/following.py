@@ -1,5 +1,6 @@
 """A frame with its tracks, and the step that carries them into a later frame."""
 
+import functools
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -35,6 +36,7 @@ class Live(NamedTuple):
         return cls(first_id + np.arange(count), np.zeros(count, int), points, still, plane, still, past)
 
     @classmethod
+    @functools.cache
     def none(cls) -> "Live":
         return cls.born(0, np.zeros((0, 2), np.float32), None)
 

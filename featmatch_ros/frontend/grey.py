@@ -38,4 +38,5 @@ def to_grey(image: np.ndarray) -> np.ndarray:
 
 def is_flat(grey: np.ndarray) -> bool:
     """No texture at all. A few pixels settle it for nearly every frame."""
-    return all(int(part.max()) - int(part.min()) <= 1 for part in (grey[::61, ::67], grey))
+    few = [grey.item(grey.size * n // 7) for n in range(7)]
+    return max(few) - min(few) <= 1 and int(grey.max()) - int(grey.min()) <= 1

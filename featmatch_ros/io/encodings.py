@@ -1,5 +1,6 @@
 """sensor_msgs images -> NumPy. Takes rclpy's messages and a bag's alike, and needs no ROS."""
 
+import functools
 import re
 from typing import Any
 
@@ -13,10 +14,10 @@ from featmatch_ros.settings import check_image_size
 
 # ROS names a pattern by its first row, OpenCV by its second.
 BAYER = {
-    "rggb": cv2.COLOR_BayerBG2GRAY,
-    "bggr": cv2.COLOR_BayerRG2GRAY,
-    "gbrg": cv2.COLOR_BayerGR2GRAY,
-    "grbg": cv2.COLOR_BayerGB2GRAY,
+    "bayer_rggb": cv2.COLOR_BayerBG2GRAY,
+    "bayer_bggr": cv2.COLOR_BayerRG2GRAY,
+    "bayer_gbrg": cv2.COLOR_BayerGR2GRAY,
+    "bayer_grbg": cv2.COLOR_BayerGB2GRAY,
 }
 LUMA_BYTE = {"yuv422": 1, "uyvy": 1, "yuv422_yuy2": 0, "yuyv": 0, "yuy2": 0}
 CHROMA_SHARE = {"nv12": 0.5, "nv21": 0.5, "nv24": 2.0}  # bytes after the luma plane, per byte of it
@@ -44,6 +45,7 @@ def _pixels(message: Any, kind: str, channels: int, height: int, step: int, extr
     return pixels if dtype.itemsize == 1 else np.array(pixels, dtype.newbyteorder("="))
 
 
+@functools.cache
 def _layout(encoding: str) -> tuple[str, int]:
     """The NumPy type of a sample, and the samples in a pixel."""
     if named := re.fullmatch(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|1[0246])", encoding):
@@ -65,9 +67,9 @@ def _luma_plane(message: Any, share: float) -> np.ndarray:
 
 
 def _demosaiced(mosaic: np.ndarray, encoding: str) -> np.ndarray:
-    pattern = re.match(r"bayer_(\w{4})", encoding)
-    if pattern and pattern[1] in BAYER and mosaic.shape[2:] in ((), (1,)) and min(mosaic.shape[:2]) > 2:
-        return cv2.cvtColor(np.ascontiguousarray(mosaic), BAYER[pattern[1]])
+    code = BAYER.get(encoding[: len("bayer_rggb")])
+    if code is not None and mosaic.shape[2:] in ((), (1,)) and min(mosaic.shape[:2]) > 2:
+        return cv2.cvtColor(np.ascontiguousarray(mosaic), code)
     return mosaic
 
 
@@ -78,11 +80,9 @@ def _raw_grey(message: Any) -> np.ndarray:
     if encoding in LUMA_BYTE:
         return _pixels(message, "u1", 2, message.height, message.step)[..., LUMA_BYTE[encoding]]
     pixels = _pixels(message, *_layout(encoding), message.height, message.step)
-    return (
-        cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
-        if encoding.startswith("rgb")
-        else _demosaiced(pixels, encoding)
-    )
+    if encoding.startswith("rgb"):
+        return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    return _demosaiced(pixels, encoding)
 
 
 def _decompressed(message: Any) -> np.ndarray:

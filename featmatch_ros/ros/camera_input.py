@@ -66,9 +66,10 @@ class CameraInput:
 
     def _on_image(self, message: Any) -> None:
         self._pairing.waiting.append((time.monotonic(), message))
+        self._release()  # first, since the frame need not wait for the rest
         self._health.received(stamp_ns(message.header.stamp))
         self._health.solved(f"qos {self._work.topics.images[0]}")
-        self._release()
+        self._pairing.depth.look_for_publisher()
 
     def _on_partner(self, partner: Partner, message: Any) -> None:
         partner.add(message)

@@ -1,6 +1,7 @@
 """Results <-> messages. Arrays go in as `array.array`, the one form that rclpy takes quickly."""
 
 import array
+import struct
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_grey, stamp_ns
 
+LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 LEFT_FIELDS = {
     "points": "{}",
     "velocities": "v{}",
@@ -50,18 +52,18 @@ def image_message(header: Any, pixels: np.ndarray) -> Any:
     return message
 
 
-def matches_message(header: Any, reference_stamp: Any, matches: Matches) -> Any:
-    features = matches.features1
-    message = msg.Matches(
-        header=header, has_reference=matches.has_reference, width=features.width, height=features.height
+def serialised_matches(header: Any, reference_stamp: Any, matches: Matches) -> bytes:
+    """A `Matches` message as CDR. Every frame waits for it, and rclpy's own way takes twice as long."""
+    stamp, frame, features = header.stamp, header.frame_id.encode(), matches.features1
+    start = struct.pack(
+        f"<iII{len(frame)}sx?", stamp.sec, stamp.nanosec, len(frame) + 1, frame, matches.has_reference
     )
-    if matches.has_reference:
-        message.reference_stamp = reference_stamp
-        message.index0, message.index1 = (packed(column, "I") for column in matches.matches.T)
-        message.x0, message.y0 = map(packed, matches.points0.T)
-        message.x1, message.y1 = map(packed, matches.points1.T)
-        message.score = packed(matches.scores)
-    return message
+    then = (reference_stamp.sec, reference_stamp.nanosec) if matches.has_reference else (0, 0)
+    middle = struct.pack(f"<{-len(start) % 4}xiIII", *then, features.width, features.height)
+    arrays = np.empty((7, 1 + len(matches)), "<u4")  # each is its length, and then its entries
+    arrays[:, 0], arrays[:2, 1:], reals = len(matches), matches.matches.T, arrays.view("<f4")[2:, 1:]
+    reals[:2], reals[2:4], reals[4] = matches.points0.T, matches.points1.T, matches.scores
+    return b"".join((LITTLE_ENDIAN_CDR, start, middle, arrays.data))
 
 
 def features_message(header: Any, model: str, features: Features, descriptor_size: int) -> Any:

@@ -3,6 +3,7 @@
 message_filters' synchronisers stop altogether when one input does.
 """
 
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 from featmatch_ros.io.encodings import stamp_ns
 
 JUMP_NS = 10**9  # a partner this far ahead is from before a jump in time
+FRESH_SECONDS = 0.1  # for which a topic that had no publisher is taken to have none
 
 
 class Bundle(NamedTuple):
@@ -26,6 +28,12 @@ class Partner:
         self._messages: deque[tuple[int, Any]] = deque(maxlen=room)
         self._has_publisher, self._least = has_publisher, least_tolerance
         self.alive: bool | None = None  # None until it has either spoken or let us down
+        self._absent_until = 0.0
+
+    def look_for_publisher(self) -> None:
+        """Between frames, so that the next need not wait for the answer."""
+        if self.alive is None and not self._has_publisher():
+            self._absent_until = time.monotonic() + FRESH_SECONDS
 
     def add(self, message: Any) -> None:
         stamp = stamp_ns(message.header.stamp)
@@ -41,7 +49,9 @@ class Partner:
         reach = self._reach(tolerance)
         if any(-reach <= other - stamp < JUMP_NS for other, _ in self._messages):
             return False
-        return self._has_publisher() if self.alive is None else self.alive
+        if self.alive is None:
+            return time.monotonic() > self._absent_until and self._has_publisher()
+        return self.alive
 
     def take(self, stamp: int, tolerance: float) -> Any:
         reach = self._reach(tolerance)

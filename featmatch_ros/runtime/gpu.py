@@ -38,7 +38,7 @@ class GpuPipeline(Pipeline):
             stages |= {
                 depth: Stage(engine, any_layer(model.matcher, depth - 1, True)[1]) for depth, _ in later
             }
-        self._matcher = GpuMatcher(stages, store.engine(parts.assignment), kernels["stack"], sizes)
+        self._matcher = GpuMatcher(stages, kernels, sizes)
 
     def _settle(self) -> None:
         """Wait for the extraction in flight, if there is one."""

@@ -1,6 +1,7 @@
 """LightGlue on the GPU: a CUDA graph for every stage at every bucket size."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from featmatch_ros.models.graph import Weights
 from featmatch_ros.models.lightglue import may_stop
 from featmatch_ros.runtime.engine import Context, Engine, Memory
+from featmatch_ros.runtime.gpu_assignment import GpuAssignment
 from featmatch_ros.runtime.gpu_slot import GpuSlot
 from featmatch_ros.runtime.kernels import blocks
 from featmatch_ros.runtime.parts import Shape
@@ -29,19 +31,18 @@ def _shapes(engine: Engine, size: int) -> dict[str, Shape]:
 class GpuMatcher:
     """`stages` are keyed by the layers that have run at their end."""
 
-    def __init__(self, stages: dict[int, Stage], assignment: Engine, stack: Any, buckets: list[int]) -> None:
-        self._device = device = assignment.device
-        self._stack, self._buckets, self._depth = stack, buckets, max(stages)
-        self._parts_per_descriptor = stages[min(stages)].engine.limits["descriptors"][0][2] // 8
+    def __init__(self, stages: dict[int, Stage], kernels: dict[str, Any], buckets: list[int]) -> None:
+        opening = stages[min(stages)].engine
+        self._device = device = opening.device
+        self._stack, self._buckets, self._depth = kernels["stack"], buckets, max(stages)
+        self._parts_per_descriptor = opening.limits["descriptors"][0][2] // 8
         arena, room = device.arena, buckets[-1]
-        engines = dict.fromkeys([*(stage.engine for stage in stages.values()), assignment])
+        engines = dict.fromkeys(stage.engine for stage in stages.values())
         contexts = {engine: Context(engine, arena, _shapes(engine, room)) for engine in engines}
 
-        results, on_host = arena.device_memory(8 * room), arena.pinned_memory(8 * room)
-        self.matches, self.scores = on_host[: 4 * room].view(np.int32), on_host[4 * room :].view(np.float32)
-        self._unsure = arena.pinned_memory(4).view(np.float32)
         # One number is quicker written straight to the host than copied there.
-        given = {"matches": results, "match_scores": results + 4 * room, "unsure": self._unsure.ctypes.data}
+        self._unsure = arena.pinned_memory(4).view(np.float32)
+        given = {"unsure": self._unsure.ctypes.data}
         weights = {
             depth: {n: device.constant(w) for n, w in stage.weights.items()}
             for depth, stage in stages.items()
@@ -49,17 +50,13 @@ class GpuMatcher:
         memory = Memory(list(contexts.values()), arena, given | weights[self._depth], any_shape=True)
         self._inputs = [memory.addresses[name] for name in ("descriptors", "keypoints", "valid", "sizes")]
         states = [memory.addresses.get(name, 0) for name in ("state", "next_state")]
+        assignment = GpuAssignment(device, kernels, memory.addresses, room)
+        self.matches, self.scores = assignment.matches, assignment.scores
 
         def capture(engine: Engine, size: int, addresses: dict[str, int]) -> Callable[[], None]:
             context = contexts[engine].for_capture(_shapes(engine, size))
             memory.bind(context, addresses)
-
-            def enqueue() -> None:
-                context.enqueue()
-                if engine is assignment:
-                    device.download(on_host, results)
-
-            return device.capture(arena, enqueue)
+            return device.capture(arena, context.enqueue)
 
         self._stages: dict[int, dict[int, Callable[[], None]]] = {size: {} for size in buckets}
         self._assignments = {}
@@ -67,7 +64,7 @@ class GpuMatcher:
             for index, (depth, stage) in enumerate(stages.items()):
                 turn = {"state": states[index % 2], "next_state": states[1 - index % 2]}
                 self._stages[size][depth] = capture(stage.engine, size, weights[depth] | turn)
-            self._assignments[size] = capture(assignment, size, {})
+            self._assignments[size] = device.capture(arena, partial(assignment.enqueue, size))
 
     def fills_top_bucket(self, count: int) -> bool:
         return len(self._buckets) == 1 or count > self._buckets[-2]

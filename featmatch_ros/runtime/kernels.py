@@ -1,4 +1,4 @@
-"""Compiles `kernels.cu` and `stem.cu` with NVRTC, for one model on one GPU."""
+"""Compiles the `.cu` files with NVRTC, for one model on one GPU."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,8 @@ from featmatch_ros.runtime.parts import buckets
 
 TILE = 32
 STEM_PATCH = 16
-NAMES = ("prepare", "suppress", "rank", "keep", "stack")
+SOURCES = ("kernels.cu", "product.cu", "stem.cu", "assignment.cu")
+NAMES = ("prepare", "suppress", "rank", "keep", "stack", "weigh", "choose", "pair_up")
 
 
 def nvrtc() -> Any:
@@ -56,7 +57,7 @@ def compile_kernels(defined: dict[str, int], capability: int) -> bytes:
             raise BackendError(f"NVRTC failed with {status.name}")
         return results[0] if results else None
 
-    source = b"".join(Path(__file__).with_name(name).read_bytes() for name in ("kernels.cu", "stem.cu"))
+    source = b"".join(Path(__file__).with_name(name).read_bytes() for name in SOURCES)
     options = [f"-D{name}={value}".encode() for name, value in defined.items()]
     options += [f"--gpu-architecture=sm_{capability}".encode(), b"--std=c++17"]
     program = checked(*api.nvrtcCreateProgram(source, b"kernels.cu", 0, [], []))

@@ -1,6 +1,6 @@
 // SuperPoint's first two convolutions and their pooling, in one kernel. As separate layers they
 // take longer than the rest of the network, since each writes a full-resolution map.
-// STEM_A and STEM_B are their widths: multiples of 16, at most 64. Needs Turing or newer.
+// STEM_A and STEM_B are their widths: multiples of 16, at most 64.
 #ifdef STEM_A
 
 constexpr int PATCH = 16, RIM = PATCH + 2, SOURCE = PATCH + 4, PLANES = STEM_A / 16;
@@ -16,21 +16,6 @@ __device__ unsigned two_halves(float low, float high) {
   asm("{.reg .f16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
       : "=r"(both) : "f"(low), "f"(high));
   return both;
-}
-
-// A warp adds [16 pixels, 16 inputs] x [16 inputs, 8 outputs] to `sum`. Lane 4g + t holds four
-// inputs of pixel g (`upper`), of pixel g + 8 (`lower`) and of output g, and gets outputs 2t and
-// 2t + 1 of both pixels.
-__device__ void multiply_add(float* sum, uint2 upper, uint2 lower, uint2 weights) {
-#if __CUDA_ARCH__ >= 800
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
-      " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-#else
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
-      "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"
-#endif
-      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
-      : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(weights.x), "r"(weights.y));
 }
 
 // image [height, width] -> FP16 [height / 2, width / 2, STEM_B]. Four warps take one patch.

@@ -67,25 +67,26 @@ def test_the_same_input_gives_the_same_output_from_any_thread():
 
 
 def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
-    Matcher(**SMALL).close()
-    dense, describe, layers, assignment = (
+    staged = SMALL | {"layers": 2}
+    Matcher(**staged).close()
+    dense, describe, first, later = (
         next((home / "engines").glob(f"*{name}*.engine"))
-        for name in ("dense", "describe", "layers", "assignment")
+        for name in ("dense", "describe", "layers", "any-layer")
     )
     dense.write_bytes(dense.read_bytes()[:1000])
     describe.write_bytes(b"")
-    for path, change in ((layers, {"tensorrt": "TensorRT 8.6"}), (assignment, {"gpu": "Another GPU"})):
+    for path, change in ((first, {"tensorrt": "TensorRT 8.6"}), (later, {"gpu": "Another GPU"})):
         manifest = json.loads(path.with_suffix(".json").read_text())
         assert {"model_sha256", "tensorrt", "gpu", "shapes", "self_check"} <= manifest.keys()
         path.with_suffix(".json").write_text(json.dumps(manifest | change))
     next(home.glob("engines/*.kernels")).write_bytes(b"junk" * 100)
-    with caplog.at_level(logging.INFO), Matcher(**SMALL) as matcher:
+    with caplog.at_level(logging.INFO), Matcher(**staged) as matcher:
         assert works(matcher)
     assert caplog.text.count("building engine") == 4
     assert f"built for TensorRT 8.6, and this is {trt.version()}" in caplog.text
     caplog.clear()
     with caplog.at_level(logging.INFO):
-        Matcher(**SMALL).close()
+        Matcher(**staged).close()
     assert "building" not in caplog.text
 
 

@@ -1,0 +1,37 @@
+"""The assignment's kernels against its graph."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from featmatch_ros import Settings
+from featmatch_ros.models import lightglue
+from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime import cuda, kernels
+from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.runtime.gpu_assignment import GpuAssignment
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("size", "counts"), [(64, (1, 7)), (320, (300, 37)), (1024, (1024, 1000))])
+def test_the_kernels_give_the_graphs_matches(size, counts):
+    random = np.random.default_rng(size)
+    points = random.normal(0, 0.2, (size, 256))
+    shuffled = points[random.permutation(size)] + random.normal(0, 0.1, points.shape)
+    inputs = {
+        "projected": np.float16([points, shuffled]),
+        "matchability": np.float32(random.normal(0, 5, (2, size))),
+        "valid": np.float32([np.arange(size) < count for count in counts]),
+    }
+    expected = CpuSession(lightglue.assignment(False))(inputs)
+    with closing(cuda.Device(0)) as device:
+        defined = kernels.definitions(Model(Settings(model="builtin")).extractor, size)
+        addresses = {name: device.constant(array) for name, array in inputs.items()}
+        assignment = GpuAssignment(device, kernels.load_kernels(device, defined), addresses, size)
+        assignment.enqueue(size)
+        device.wait()
+        matches, scores = assignment.matches[: counts[0]].copy(), assignment.scores[: counts[0]].copy()
+    assert (matches >= 0).any()
+    assert matches.tolist() == expected["matches"][: counts[0]].tolist()
+    assert scores == pytest.approx(expected["match_scores"][: counts[0]], abs=1e-4)
