@@ -42,13 +42,26 @@ class Detection:
     pad_to: int = 1  # the image is padded, centred and by replication, to a multiple of this
 
 
-class Stem(NamedTuple):
-    """Two 3x3 convolutions with ReLU, on the image itself, and then 2x2 max-pooling."""
+class Conv(NamedTuple):
+    """A 3x3 convolution and ReLU, and then 2x2 max-pooling if `pooled`."""
 
-    first: np.ndarray
-    first_bias: np.ndarray
-    second: np.ndarray
-    second_bias: np.ndarray
+    weight: np.ndarray
+    bias: np.ndarray
+    pooled: bool
+
+
+class Stem(NamedTuple):
+    """The layer on the image itself, and the pooled one after it."""
+
+    first: Conv
+    second: Conv
+
+
+class Trunk(NamedTuple):
+    """A dense graph as a chain of layers, and `heads` that read its end as `trunk` [1, h, w, C]."""
+
+    layers: list[Conv]
+    heads: onnx.ModelProto
 
 
 class Extractor(ABC):
@@ -66,3 +79,7 @@ class Extractor(ABC):
 
     @abstractmethod
     def describe(self, half: bool) -> onnx.ModelProto: ...
+
+    def trunk(self) -> Trunk | None:
+        """A chain of wide layers, which the CPU has a quicker way to run."""
+        return None

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 OPSET = 17
 IR_VERSION = 8
+ONNX_RUNTIME = "com.microsoft"  # the domain of its own operators
 
 Weights = dict[str, np.ndarray]
 Dims = Sequence[int | str]
@@ -49,6 +50,8 @@ class Graph:
 
     def model(self) -> onnx.ModelProto:
         opsets = [helper.make_opsetid("", OPSET)]
+        if any(node.domain == ONNX_RUNTIME for node in self._proto.node):
+            opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
         return helper.make_model(
             self._proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="featmatch_ros"
         )

@@ -9,10 +9,10 @@ import math
 import numpy as np
 import onnx
 
+from featmatch_ros.models.attention import HIDDEN, Attention, swapped
 from featmatch_ros.models.graph import Graph, Tensor, Weights, weights_as_inputs
 from featmatch_ros.models.lightglue_weights import HEAD, HEADS, WIDTH, Block, LightGlueWeights, Linear
 
-HIDDEN = -1e4  # finite in FP16, so that padding never turns into NaN
 CONFIDENT_SHARE = 0.95
 
 # Attention does not care about the order of a head's channels. In this order, the pairs that the
@@ -27,18 +27,6 @@ def may_stop(unsure: float, keypoints: int) -> bool:
 
 def _scaled(layer: Linear, factor: float, order: np.ndarray | slice = slice(None)) -> Linear:
     return Linear(layer.weight[order] * factor, layer.bias[order] * factor)
-
-
-def _swapped(x: Tensor) -> Tensor:
-    """[2, ...] -> the other image first."""
-    return x.op("Gather", x.graph.constant([1, 0], np.int64), axis=0)
-
-
-def _heads(x: Tensor, *layers: Linear) -> list[Tensor]:
-    """[2, N, 256] -> [2, 4, N, 64] for each layer, all from one product."""
-    weight, bias = (np.concatenate(parts) for parts in zip(*layers, strict=True))
-    heads = x.linear(weight, bias).reshape(0, 0, len(layers) * HEADS, HEAD).transpose(0, 2, 1, 3)
-    return [heads.slice(1, n * HEADS, (n + 1) * HEADS) for n in range(len(layers))]
 
 
 def _rotary(keypoints: Tensor, sizes: Tensor, frequencies: np.ndarray) -> tuple[Tensor, Tensor]:
@@ -59,12 +47,6 @@ def _turned(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return x * cos + x.slice(3, HEAD // 2, HEAD).concat(x.slice(3, 0, HEAD // 2), axis=3) * sin
 
 
-def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> Tensor:
-    """Heads [2, 4, N, 64], already scaled, and a mask [2, 1, 1, N] -> messages [2, N, 256]."""
-    weights = (query @ key.transpose(0, 1, 3, 2) + mask).op("Softmax", axis=3)
-    return (weights @ value).transpose(0, 2, 1, 3).reshape(0, 0, WIDTH)
-
-
 def _update(x: Tensor, message: Tensor, block: Block) -> Tensor:
     hidden = x.concat(message, axis=2).linear(*block.expand)
     hidden = hidden.op("LayerNormalization", *block.norm, axis=-1, epsilon=1e-5)
@@ -72,21 +54,23 @@ def _update(x: Tensor, message: Tensor, block: Block) -> Tensor:
     return x + gelu.linear(*block.contract)
 
 
-def _self_attention(x: Tensor, block: Block, cos: Tensor, sin: Tensor, mask: Tensor) -> Tensor:
+def _self_attention(x: Tensor, block: Block, cos: Tensor, sin: Tensor, attention: Attention) -> Tensor:
     scaled = (_scaled(layer, HEAD**-0.25, PAIRS_APART) for layer in (block.query, block.key))
-    query, key, value = _heads(x, *scaled, block.value)
-    return _update(x, _attend(_turned(query, cos, sin), _turned(key, cos, sin), value, mask), block)
+    query, key, value = attention.heads(x, *scaled, block.value)
+    query, key = (_turned(heads, cos, sin) for heads in (query, key))
+    return _update(x, attention.messages(query, key, value, across=False), block)
 
 
-def _cross_attention(x: Tensor, block: Block, other_mask: Tensor) -> Tensor:
+def _cross_attention(x: Tensor, block: Block, attention: Attention) -> Tensor:
     shared = all(map(np.array_equal, block.query, block.key))
     scaled = (_scaled(layer, HEAD**-0.25) for layer in (block.query, block.key)[: 1 if shared else 2])
-    heads = _heads(x, *scaled, block.value)
-    query, key, value = heads[0], heads[-2], heads[-1]
-    return _update(x, _attend(query, _swapped(key), _swapped(value), other_mask), block)
+    heads = attention.heads(x, *scaled, block.value)
+    return _update(x, attention.messages(heads[0], heads[-2], heads[-1], across=True), block)
 
 
-def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> onnx.ModelProto:
+def stage(
+    weights: LightGlueWeights, layers: range, last: bool, half: bool, kind: type[Attention] = Attention
+) -> onnx.ModelProto:
     """Some layers, and the heads of the final one.
 
     In: `valid` [2, N]; for the first stage `descriptors` [2, N, D], `keypoints` [2, N, 2] in pixels
@@ -108,11 +92,11 @@ def stage(weights: LightGlueWeights, layers: range, last: bool, half: bool) -> o
         x = g.input("state", g.real, [2, "N", WIDTH])
         cos, sin = (g.input(name, g.real, [2, 1, "N", HEAD]) for name in ("cos", "sin"))
 
-    mask = ((valid - 1) * -HIDDEN).cast(g.real).unsqueeze(1, 2)
-    other_mask = _swapped(mask)
+    attention = kind(valid)
+    cos, sin = map(attention.like_heads, (cos, sin))
     for layer in weights.layers[layers.start : layers.stop]:
-        x = _self_attention(x, layer.own, cos, sin, mask)
-        x = _cross_attention(x, layer.cross, other_mask)
+        x = _self_attention(x, layer.own, cos, sin, attention)
+        x = _cross_attention(x, layer.cross, attention)
 
     def logit(head: Linear) -> Tensor:
         return (x.cast(np.float32) * head.weight[0]).sum(2) + head.bias
@@ -147,13 +131,13 @@ def assignment(half: bool) -> onnx.ModelProto:
     matchability = g.input("matchability", np.float32, [2, "N"])
     hidden = (g.input("valid", np.float32, [2, "N"]) - 1) * -HIDDEN
 
-    similarity = projected @ _swapped(projected).transpose(0, 2, 1)
-    logits = similarity + _swapped(hidden).unsqueeze(1)
+    similarity = projected @ swapped(projected).transpose(0, 2, 1)
+    logits = similarity + swapped(hidden).unsqueeze(1)
     peak = logits.max(2, keep=True)
     log_total = (logits - peak).op("Exp").sum(2).op("Log") + peak.reshape(2, -1)
     # log P[i, j] = 2 similarity[i, j] + own[0, i] + own[1, j]
     own = matchability.op("Sigmoid").op("Max", 1e-30).op("Log") - log_total + hidden
-    choices = similarity * 2 + _swapped(own).unsqueeze(1)
+    choices = similarity * 2 + swapped(own).unsqueeze(1)
     best = choices.op("ArgMax", axis=2, keepdims=0, dtype=np.int64).cast(np.int32)
     forward, backward = best.at(0, 0), best.at(0, 1)
 

@@ -6,13 +6,17 @@ import numpy as np
 import onnx
 
 from featmatch_ros.models.checkpoint import layer_shapes, require, rows
-from featmatch_ros.models.extractor import Detection, Extractor, Refinement, Stem
+from featmatch_ros.models.extractor import Conv, Detection, Extractor, Refinement, Stem, Trunk
 from featmatch_ros.models.graph import Graph, Tensor, Weights, bilinear
 
 CELL = 8
 CELL_CENTRE = (CELL - 1) / 2
-GATHER = (0.7, 1.0, 0.7)
+GATHER = 0.7  # of each neighbour's probability
+END = 1 << 30
 ENCODER = [f"conv{level}{half}" for level in "1234" for half in "ab"]
+POOLED = ("conv1b", "conv2b", "conv3b")
+HIDDEN = ("convPa", "convDa")
+WIDE = 32  # narrower layers gain nothing from Winograd's method
 
 
 def _own_name(name: str) -> str:
@@ -40,35 +44,51 @@ class SuperPoint(Extractor):
             shapes |= layer_shapes(f"{head}a", hidden, width, 3, 3)
             shapes |= layer_shapes(f"{head}b", outputs, hidden, 1, 1)
         require(w, shapes)
-        stem = Stem(*(w[f"{name}.{part}"] for name in ENCODER[:2] for part in ("weight", "bias")))
-        self.stem = stem if {len(stem.first), len(stem.second)} <= {16, 32, 48, 64} else None
+        self._encoder = [Conv(*self._layer(name), name in POOLED) for name in ENCODER]
+        first, second, *_ = self._encoder
+        self.stem = Stem(first, second) if {len(first.bias), len(second.bias)} <= {16, 32, 48, 64} else None
 
-    def _conv(self, x: Tensor, name: str) -> Tensor:
-        return x.conv(self._weights[f"{name}.weight"], self._weights[f"{name}.bias"])
+    def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
+        return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
 
-    def _head(self, x: Tensor, name: str) -> Tensor:
-        return self._conv(self._conv(x, f"{name}a").op("Relu"), f"{name}b")
+    def _pointwise(self, x: Tensor, name: str) -> Tensor:
+        weight, bias = self._layer(name)
+        return x.linear(weight[:, :, 0, 0], bias)
 
     def _ranked(self, probabilities: Tensor) -> Tensor:
         return probabilities
 
+    def _finish(self, detector: Tensor, descriptor: Tensor) -> onnx.ModelProto:
+        """From the hidden layers [1, H/8, W/8, C] of the two heads."""
+        g = detector.graph
+        cells = self._pointwise(detector, "convPb").cast(np.float32).op("Softmax", axis=3)
+        cells = cells.slice(3, 0, CELL * CELL).transpose(0, 3, 1, 2)
+        scores = self._ranked(cells.op("DepthToSpace", blocksize=CELL))
+        g.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
+        features = self._pointwise(descriptor, "convDb").normalised(3).cast(g.real)
+        g.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
+        return g.model()
+
     def dense(self, half: bool) -> onnx.ModelProto:
         g = Graph("superpoint_dense", half)
         if half and self.stem:
-            x = g.input("stem", g.real, [1, "H/2", "W/2", len(self.stem.second)]).transpose(0, 3, 1, 2)
-            layers = ENCODER[2:]
+            x = g.input("stem", g.real, [1, "H/2", "W/2", len(self.stem.second.bias)]).transpose(0, 3, 1, 2)
+            layers = self._encoder[2:]
         else:
-            x, layers = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real), ENCODER
-        for name in layers:
-            x = self._conv(x, name).op("Relu")
-            if name in ("conv1b", "conv2b", "conv3b"):
+            x, layers = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real), self._encoder
+        for weight, bias, pooled in layers:
+            x = x.conv(weight, bias).op("Relu")
+            if pooled:
                 x = x.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
-        cells = self._head(x, "convP").cast(np.float32).op("Softmax", axis=1)
-        scores = self._ranked(cells.slice(1, 0, CELL * CELL).op("DepthToSpace", blocksize=CELL))
-        g.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
-        features = self._head(x, "convD").transpose(0, 2, 3, 1).normalised(3).cast(g.real)
-        g.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
-        return g.model()
+        return self._finish(*(x.conv(*self._layer(name)).op("Relu").transpose(0, 2, 3, 1) for name in HIDDEN))
+
+    def trunk(self) -> Trunk | None:
+        if len(self._encoder[0].bias) < WIDE:
+            return None
+        weights, biases = zip(*map(self._layer, HIDDEN), strict=True)
+        both, cut = Conv(np.concatenate(weights), np.concatenate(biases), False), len(biases[0])
+        x = Graph("superpoint_heads", False).input("trunk", np.float32, [1, "H/8", "W/8", len(both.bias)])
+        return Trunk([*self._encoder, both], self._finish(x.slice(3, 0, cut), x.slice(3, cut, END)))
 
     def describe(self, half: bool) -> onnx.ModelProto:
         return sampling_graph(self.descriptor_size, half, centred=False)
@@ -81,7 +101,10 @@ class SlimSuperPoint(SuperPoint):
 
     def _ranked(self, probabilities: Tensor) -> Tensor:
         """A point between pixels shares its probability among them, so a score gathers it again."""
-        return probabilities.conv(np.outer(GATHER, GATHER)[None, None] / 2)
+        x = probabilities.op("Pad", probabilities.graph.constant([0, 0, 1, 1] * 2, np.int64))
+        for axis in (3, 2):  # as a convolution of one channel, this takes TensorRT longer than the network
+            x = (x.slice(axis, 0, -2) + x.slice(axis, 2, END)) * GATHER + x.slice(axis, 1, -1)
+        return x * 0.5
 
     def describe(self, half: bool) -> onnx.ModelProto:
         return sampling_graph(self.descriptor_size, half, centred=True)

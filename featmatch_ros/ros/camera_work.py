@@ -85,7 +85,9 @@ class CameraWork:
         matches = self.tracker.match_only(grey, stamp, descriptors) if tracks is None else tracks.matches
         assert matches is not None
 
-        self._matches.publish(messages.serialised_matches(header, self._stamps.get(settings.reference), matches))
+        self._matches.publish(
+            messages.serialised_matches(header, self._stamps.get(settings.reference), matches)
+        )
         self._stamps["previous"] = header.stamp
         self._announce_reset()
         if tracks is not None:

@@ -63,6 +63,7 @@ __device__ Result along_rows(const uint4* __restrict__ projected, int n, Term te
   for (int r = 0; r < 4; ++r) parts[4 * warp + t][8 * r + g] = results[r];
   __syncthreads();
   Result result = parts[0][threadIdx.x % ROWS];
+#pragma unroll 1
   for (int i = 1; threadIdx.x < ROWS && i < 4 * WARPS; ++i) result.add(parts[i][threadIdx.x]);
   return result;
 }

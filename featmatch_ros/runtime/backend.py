@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import locked, write_bytes
+from featmatch_ros.models.extractor import Trunk
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime import cuda, kernels, trt
 from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.runtime.cpu_trunk import TrunkSession
 from featmatch_ros.runtime.gpu import GpuPipeline
-from featmatch_ros.runtime.host import HostPipeline, OpenSession, OwnExtractor, OwnMatcher
+from featmatch_ros.runtime.host import HostPipeline, OpenSession, OwnExtractor, OwnMatcher, Session
 from featmatch_ros.runtime.host_foreign import OnnxExtractor, OnnxMatcher
 from featmatch_ros.runtime.parts import Part
 from featmatch_ros.runtime.pipeline import Pipeline
@@ -64,11 +66,13 @@ def host_pipeline(
 def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipeline:
     sessions = ExitStack()
 
-    def open_session(part: Part) -> CpuSession:
-        graph = part.graph(False)
+    def open_session(part: Part) -> Session:
         if export:
-            write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
-        return sessions.enter_context(closing(CpuSession(graph)))
+            write_bytes(path_of(part, ".onnx"), part.graph(False).SerializeToString())
+        form = part.on_cpu() or part.graph(False)
+        session = TrunkSession(form) if isinstance(form, Trunk) else CpuSession(form)
+        sessions.callback(session.close)
+        return session
 
     return host_pipeline("cpu", model, settings, open_session, sessions)
 

@@ -8,14 +8,18 @@ import onnx
 from featmatch_ros.errors import BackendError, InputError
 
 
+def thread_count() -> int:
+    """ONNX Runtime's default counts the machine's cores, not the ones that this process may use."""
+    return min(8, len(os.sched_getaffinity(0)))
+
+
 class CpuSession:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, threads: int = 0) -> None:
         import onnxruntime  # slow to import, and a warm TensorRT start never needs it
 
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors reach us as exceptions
-        # Its default counts the machine's cores, not the ones that this process may use.
-        options.intra_op_num_threads = min(8, len(os.sched_getaffinity(0)))
+        options.intra_op_num_threads = threads or thread_count()
         # Several sessions take turns; an idle one that spins would steal the others' cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._name = model.graph.name

@@ -14,6 +14,19 @@ from featmatch_ros.runtime.store import EngineStore
 from featmatch_ros.settings import Settings
 
 
+def _stages(model: Model, settings: Settings, store: EngineStore) -> dict[int, Stage]:
+    """Two engines at most, since each takes 70 MiB on TensorRT-RTX."""
+    parts = matcher_parts(model, settings)
+    (first, part), *later = parts.stages.items()
+    opening = store.engine(part)
+    if not later:
+        full = store.engine(part.at_largest()) if len(buckets(settings.max_keypoints)) > 1 else opening
+        return {first: Stage(opening, full, {})}
+    shared = store.engine(parts.any_layer)
+    weights = {depth: any_layer(model.matcher, depth - 1, True)[1] for depth, _ in later}
+    return {first: Stage(opening, opening, {})} | {d: Stage(shared, shared, w) for d, w in weights.items()}
+
+
 class GpuPipeline(Pipeline):
     """Takes over the store's device, and closes it."""
 
@@ -26,19 +39,11 @@ class GpuPipeline(Pipeline):
         self._in_flight: GpuSlot | None = None
 
         kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
-        parts = matcher_parts(model, settings)
         dense, describe = map(store.engine, extractor_parts(model, settings))
         self._extractor = GpuExtractor(
             dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side
         )
-        (first, part), *later = parts.stages.items()
-        stages = {first: Stage(store.engine(part), {})}
-        if later:
-            engine = store.engine(parts.any_layer)
-            stages |= {
-                depth: Stage(engine, any_layer(model.matcher, depth - 1, True)[1]) for depth, _ in later
-            }
-        self._matcher = GpuMatcher(stages, kernels, sizes)
+        self._matcher = GpuMatcher(_stages(model, settings, store), kernels, sizes)
 
     def _settle(self) -> None:
         """Wait for the extraction in flight, if there is one."""

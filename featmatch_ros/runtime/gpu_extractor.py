@@ -86,7 +86,7 @@ class GpuExtractor:
     ) -> None:
         self.dense, self.describe, self.kernels, self.staging = dense, describe, kernels, staging
         self._detection, self._max_side = network.detection, max_side
-        self.stem_width = len(network.stem.second) if network.stem else 0
+        self.stem_width = len(network.stem.second.bias) if network.stem else 0
         self.stem = dense.device.constant(packed(network.stem)) if network.stem else 0
         self._sizes: dict[tuple[int, int], _Sized] = {}
         dense.device.arena.callback(self._forget, 0)

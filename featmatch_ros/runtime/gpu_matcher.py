@@ -17,6 +17,7 @@ from featmatch_ros.runtime.parts import Shape
 
 class Stage(NamedTuple):
     engine: Engine
+    full: Engine  # for the largest bucket
     weights: Weights  # those that the engine takes as inputs
 
 
@@ -37,7 +38,7 @@ class GpuMatcher:
         self._stack, self._buckets, self._depth = kernels["stack"], buckets, max(stages)
         self._parts_per_descriptor = opening.limits["descriptors"][0][2] // 8
         arena, room = device.arena, buckets[-1]
-        engines = dict.fromkeys(stage.engine for stage in stages.values())
+        engines = dict.fromkeys(engine for stage in stages.values() for engine in (stage.engine, stage.full))
         contexts = {engine: Context(engine, arena, _shapes(engine, room)) for engine in engines}
 
         # One number is quicker written straight to the host than copied there.
@@ -63,7 +64,8 @@ class GpuMatcher:
         for size in buckets:
             for index, (depth, stage) in enumerate(stages.items()):
                 turn = {"state": states[index % 2], "next_state": states[1 - index % 2]}
-                self._stages[size][depth] = capture(stage.engine, size, weights[depth] | turn)
+                engine = stage.full if size == room else stage.engine
+                self._stages[size][depth] = capture(engine, size, weights[depth] | turn)
             self._assignments[size] = device.capture(arena, partial(assignment.enqueue, size))
 
     def fills_top_bucket(self, count: int) -> bool:

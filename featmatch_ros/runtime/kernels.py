@@ -31,7 +31,7 @@ def definitions(extractor: Extractor, max_keypoints: int) -> dict[str, int]:
         raise InputError(f"TensorRT needs descriptors of a multiple of 8, not {extractor.descriptor_size}")
     stem = extractor.stem
     return {
-        **({"STEM_A": len(stem.first), "STEM_B": len(stem.second)} if stem else {}),
+        **({"STEM_A": len(stem.first.bias), "STEM_B": len(stem.second.bias)} if stem else {}),
         "RADIUS": extractor.detection.radius,
         "BORDER": extractor.detection.border,
         "REFINEMENT": int(extractor.detection.refinement),
@@ -43,8 +43,9 @@ def definitions(extractor: Extractor, max_keypoints: int) -> dict[str, int]:
 
 def packed(stem: Stem) -> np.ndarray:
     """The bytes of `StemWeights` in stem.cu."""
-    second = stem.second.reshape(len(stem.second), -1, 16, 9).transpose(3, 1, 0, 2).astype(np.float16)
-    arrays = stem.first.reshape(-1, 9).T, stem.first_bias, stem.second_bias, second
+    first, second = stem
+    taps = second.weight.reshape(len(second.bias), -1, 16, 9).transpose(3, 1, 0, 2).astype(np.float16)
+    arrays = first.weight.reshape(-1, 9).T, first.bias, second.bias, taps
     return np.frombuffer(b"".join(array.tobytes() for array in arrays), np.uint8)
 
 

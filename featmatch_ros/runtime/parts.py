@@ -9,6 +9,8 @@ import onnx
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.models import foreign, lightglue
+from featmatch_ros.models.attention import CpuAttention
+from featmatch_ros.models.extractor import Trunk
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.pipeline import MIN_SIDE
 from featmatch_ros.settings import Settings
@@ -29,11 +31,17 @@ class Part:
     graph: Callable[[bool], onnx.ModelProto]
     profile: Profile
     resident: bool = True  # runs in FP16 inside a CUDA graph; else in FP32 through the host
+    on_cpu: Callable[[], onnx.ModelProto | Trunk | None] = lambda: None  # a quicker form for ONNX Runtime
 
     def through_host(self) -> "Part":
         """The same graph, taking any number of keypoints up to its largest."""
         widest = {name: (1, *span[1:]) if name in ("K", "N") else span for name, span in self.profile.items()}
         return replace(self, profile=widest, resident=False)
+
+    def at_largest(self) -> "Part":
+        """The same graph for one shape, for which TensorRT picks quicker kernels."""
+        fixed = {name: (span[2],) * 3 for name, span in self.profile.items()}
+        return replace(self, name=f"{self.name}-full", profile=fixed)
 
 
 def input_shapes(model: onnx.ModelProto, profile: Profile) -> dict[str, list[Shape]]:
@@ -77,7 +85,7 @@ def extractor_parts(model: Model, settings: Settings) -> tuple[Part, Part]:
     extractor, room = model.extractor, buckets(settings.max_keypoints)[-1]
     image = _image_profile(settings.max_side, extractor.detection.pad_to)
     return (
-        Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, image),
+        Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, image, on_cpu=extractor.trunk),
         Part(f"{model.name}-describe", model.extractor_hash, extractor.describe, {**image, "K": (room,) * 3}),
     )
 
@@ -102,6 +110,7 @@ def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
             model.matcher_hash,
             partial(lightglue.stage, weights, span, span.stop == depth),
             profile,
+            on_cpu=partial(lightglue.stage, weights, span, span.stop == depth, False, CpuAttention),
         )
         for span in spans
     }

@@ -1,5 +1,7 @@
 """What every graph must satisfy, checked without a GPU."""
 
+from contextlib import closing
+
 import numpy as np
 import onnx
 import pytest
@@ -10,8 +12,10 @@ from featmatch_ros.models.split import DATA_DEPENDENT
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime import kernels, trt
 from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.runtime.cpu_trunk import TrunkSession
 from featmatch_ros.runtime.engine import check_shapes
 from featmatch_ros.runtime.parts import extractor_parts, input_shapes, matcher_parts
+from support.images import room
 
 
 @pytest.fixture(scope="module", params=["builtin", "superpoint", "aliked"])
@@ -33,6 +37,7 @@ def graphs(loaded):
         staged.stages[1],
         staged.any_layer,
         *whole.stages.values(),
+        *(part.at_largest() for part in whole.stages.values()),
         whole.assignment,
     ]
     return [(part, part.graph(True)) for part in parts]
@@ -92,3 +97,30 @@ def test_one_graph_given_each_layers_weights_equals_that_layers_own(loaded):
         expected = CpuSession(lightglue.stage(weights, range(index, index + 1), False, False))(inputs)
         found = shared(inputs | lightglue.any_layer(weights, index, False)[1])
         assert all(np.allclose(found[name], expected[name], atol=1e-3) for name in expected)
+
+
+def test_the_cpus_attention_equals_the_graph_that_tensorrt_runs(loaded):
+    model, settings = loaded
+    part, random = matcher_parts(model, settings).stages[1], np.random.default_rng(0)
+    valid = np.arange(40) < [[40], [23]]
+    inputs = {
+        "descriptors": random.normal(0, 0.1, (2, 40, model.matcher.descriptor_size)),
+        "keypoints": random.uniform(0, 300, (2, 40, 2)),
+        "sizes": np.array([[400, 300], [320, 500]]),
+        "valid": valid,
+    }
+    expected, found = (CpuSession(graph)(inputs) for graph in (part.graph(False), part.on_cpu()))
+    for name in ("next_state", "projected", "matchability"):
+        assert found[name][valid] == pytest.approx(expected[name][valid], abs=1e-3)
+
+
+def test_winograds_method_equals_the_graph_that_tensorrt_runs(models):
+    extractor = Model(Settings().updated(models["superpoint"])).extractor
+    direct = CpuSession(extractor.dense(False))
+    with closing(TrunkSession(extractor.trunk())) as tiled:
+        for width, height, seconds in ((413, 97, 0), (413, 97, 1), (16, 16, 0), (23, 135, 0), (96, 48, 0)):
+            inputs = {"image": room(413, 200, seconds)[None, None, :height, :width] / np.float32(255)}
+            found = tiled(inputs)
+            for name, expected in direct(inputs).items():
+                assert found[name].shape == expected.shape
+                assert np.abs(found[name] - expected).max() < 1e-4
