@@ -85,16 +85,14 @@ def pytorch(model: str, weights: Path, device: str, mode: str) -> Step:
     network = peers.SuperPoint if model == "superpoint" else peers.Aliked
     extractor = network(files.extractor_path, KEYPOINTS).eval().to(device)
     adaptivity = {"depth_confidence": 0.95, "width_confidence": 0.99} if mode == "adaptive" else {}
-    matcher = peers.lightglue(read_checkpoint(files.matcher_path), mp=device == "cuda", **adaptivity).to(
-        device
-    )
+    matcher = peers.lightglue(read_checkpoint(files.matcher_path), mp=device == "cuda", **adaptivity)
+    matcher.to(device)
     if mode == "compiled":
         matcher.compile()
 
     def match(first: Any, second: Any) -> Points:
         pairs = matcher({"image0": first, "image1": second})["matches"][0]
-        return first["keypoints"][0, pairs[:, 0]].cpu().numpy(), second["keypoints"][
-            0, pairs[:, 1]
-        ].cpu().numpy()
+        points0, points1 = first["keypoints"][0, pairs[:, 0]], second["keypoints"][0, pairs[:, 1]]
+        return points0.cpu().numpy(), points1.cpu().numpy()
 
     return torch.inference_mode()(_chained(partial(peers.extract, extractor, device=device), match))

@@ -39,10 +39,8 @@ class Klt:
         corners = cv2.goodFeaturesToTrack(image, BUDGET - len(self.ids), 0.01, APART, mask=vacant)
         if corners is not None:
             self.ids = np.append(self.ids, self._born + np.arange(len(corners)))
-            self.points, self._born = (
-                np.vstack([self.points, corners.reshape(-1, 2)]),
-                self._born + len(corners),
-            )
+            self.points = np.vstack([self.points, corners.reshape(-1, 2)])
+            self._born = self._born + len(corners)
 
     def update(self, image: np.ndarray) -> "Klt":
         if self._image is not None and len(self.ids):

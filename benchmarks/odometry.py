@@ -23,10 +23,8 @@ def main() -> None:
     print("| Sequence | Poses | Path | ATE | Error at the end |\n|---|---|---|---|---|")
     with Tracker(model="builtin") as base:
         for name in SEQUENCES:
-            truth, recording = (
-                Sequence(data / "sequences" / name),
-                open_recording(data / "sequences" / name, find_range=True),
-            )
+            truth = Sequence(data / "sequences" / name)
+            recording = open_recording(data / "sequences" / name, find_range=True)
             tracker, odometry = Tracker(*recording.cameras, share=base), Odometry()
             poses = (
                 odometry.update(tracker.update(f.image, right=f.right, depth=f.depth))
@@ -37,10 +35,8 @@ def main() -> None:
             ).swapaxes(0, 1)
             length = np.linalg.norm(np.diff(true[:, :3, 3], axis=0), axis=1).sum()
             end = np.linalg.inv(found[-1]) @ true[-1]
-            metres, degrees = (
-                np.linalg.norm(end[:3, 3]),
-                np.degrees(np.linalg.norm(rotation_vector(end[:3, :3]))),
-            )
+            metres = np.linalg.norm(end[:3, 3])
+            degrees = np.degrees(np.linalg.norm(rotation_vector(end[:3, :3])))
             ate = aligned_error(found[:, :3, 3], true[:, :3, 3])
             print(
                 f"| {name} | {len(found)} of {len(truth)} | {length:.2f} m "

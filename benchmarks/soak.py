@@ -100,12 +100,8 @@ def main() -> None:
         soak = Soak(probe, on_gpu)
         for index in range(args.cycles):
             levels.append(soak.cycle(args.frames // args.cycles))
-            print(
-                "cycle {}: host {:.1f} MiB, device {:.1f} MiB".format(
-                    index + 1, *np.divide(levels[-1], 2**20)
-                ),
-                flush=True,
-            )
+            host, device = np.divide(levels[-1], 2**20)
+            print(f"cycle {index + 1}: host {host:.1f} MiB, device {device:.1f} MiB", flush=True)
     growth = np.divide(levels[-1], np.maximum(levels[args.warm_up - 1], 1)) - np.sign(levels[-1])
     print("every frame is accounted for; since warm-up, host {:+.2%} and device {:+.2%}".format(*growth))
     sys.exit(int(growth.max() > TOLERANCE))

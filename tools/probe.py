@@ -173,9 +173,8 @@ class Probe(ExitStack):
         answers = self.received[answer]
         count = len(answers)
         self.send(image, seconds, topic)
-        return self.until(lambda: [m for m in answers[count:] if m.header.stamp == header(self.clock).stamp])[
-            0
-        ]
+        stamp = header(self.clock).stamp
+        return self.until(lambda: [m for m in answers[count:] if m.header.stamp == stamp])[0]
 
     def diagnosis(self, node: str = "matcher") -> dict[str, str]:
         """The next status's values, and its text as `message`."""

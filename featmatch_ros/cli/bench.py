@@ -43,13 +43,8 @@ def time_frames(
         started = time.perf_counter()
         step(image)
         times.append(1e3 * (time.perf_counter() - started))
-    return dict(
-        zip(
-            ("p50_ms", "p99_ms", "max_ms"),
-            np.percentile(times[warm_up:], (50, 99, 100)).tolist(),
-            strict=True,
-        )
-    )
+    median, high, highest = np.percentile(times[warm_up:], (50, 99, 100)).tolist()
+    return {"p50_ms": median, "p99_ms": high, "max_ms": highest}
 
 
 def run(args: Namespace) -> None:

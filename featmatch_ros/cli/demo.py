@@ -72,28 +72,17 @@ def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
     with closing(demo.replies()) as replies:
         for reply in replies:
             matches, tracks = _matches_of(reply.matches), tracks_of(reply.tracks)
-            rows.append(
-                (
-                    len(matches),
-                    _count_correct(reply.matches, matches, recording, rendered),
-                    len(tracks),
-                    reply.latency,
-                )
-            )
+            right = _count_correct(reply.matches, matches, recording, rendered)
+            rows.append((len(matches), right, len(tracks), reply.latency))
             picture = painter.draw_with_matches(reply.frame.image, replace(tracks, matches=matches))
     write_picture(args.plot, picture)
     matched, correct, tracked, latency = np.array(rows[1:] or rows).T
     judge = "of the true position" if rendered else "of one rigid motion (this recording has no ground truth)"
     print(f"\nframes    {len(rows)} sent, {len(rows)} answered")
     print(f"matches   {matched.mean():.0f} a frame, and {tracked.mean():.0f} tracks")
-    print(
-        f"accuracy  {correct.sum() / max(1, matched.sum()):.1%} of matches within {CORRECT_PX:.0f} px {judge}"
-    )
-    print(
-        "latency   p50 {:.1f} ms, p99 {:.1f} ms, from image published to results received".format(
-            *np.percentile(1e3 * latency, (50, 99))
-        )
-    )
+    share, (median, high) = correct.sum() / max(1, matched.sum()), np.percentile(1e3 * latency, (50, 99))
+    print(f"accuracy  {share:.1%} of matches within {CORRECT_PX:.0f} px {judge}")
+    print(f"latency   p50 {median:.1f} ms, p99 {high:.1f} ms, from image published to results received")
     if demo.with_odometry:
         _report_path(demo.poses, rendered)
     print(f"picture   {args.plot}")

@@ -3,7 +3,7 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,23 +22,23 @@ def positive(kind: type[N]) -> Callable[[str], N]:
     return number
 
 
+def _parsing(spec: Field[Any]) -> dict[str, Any]:
+    kind = type(spec.default)
+    if kind is bool:
+        return {"action": BooleanOptionalAction}
+    if spec.metadata["choices"]:
+        return {"choices": spec.metadata["choices"]}
+    return {"type": kind, "metavar": {int: "N", float: "X", str: "PATH"}.get(kind)}
+
+
 def add_settings(parser: ArgumentParser, tracking: bool = False) -> None:
     group = parser.add_argument_group("settings")
     for spec in fields(Settings):
         if tracking or not spec.metadata["tracking"]:
-            kind, choices = type(spec.default), spec.metadata["choices"]
-            how: dict[str, Any] = {"type": kind, "metavar": {int: "N", float: "X", str: "PATH"}.get(kind)}
-            how = (
-                {"action": BooleanOptionalAction}
-                if kind is bool
-                else {"choices": choices}
-                if choices
-                else how
+            text = spec.metadata["text"] + (f" Default: {spec.default}." if spec.default else "")
+            group.add_argument(
+                f"--{spec.name.replace('_', '-')}", help=text.replace("%", "%%"), **_parsing(spec)
             )
-            text = spec.metadata["text"].replace("%", "%%") + f" Default: {spec.default}." * bool(
-                spec.default
-            )
-            group.add_argument(f"--{spec.name.replace('_', '-')}", help=text, **how)
 
 
 def settings_of(args: Namespace) -> dict[str, Any]:

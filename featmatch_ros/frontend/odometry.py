@@ -46,9 +46,8 @@ class _Landmarks(NamedTuple):
     @classmethod
     def of(cls, tracks: Tracks, pose: np.ndarray) -> "_Landmarks":
         ranged = tracks.has_depth
-        points = (rays(tracks.undistorted[ranged]) * tracks.depths[ranged, None]) @ pose[:3, :3].T + pose[
-            :3, 3
-        ]
+        in_camera = rays(tracks.undistorted[ranged]) * tracks.depths[ranged, None]
+        points = in_camera @ pose[:3, :3].T + pose[:3, 3]
         return cls(tracks.ids[ranged], tracks.points[ranged], points, np.zeros(len(points)))
 
     def renewed(self, fresh: "_Landmarks", in_sight: np.ndarray) -> "_Landmarks":
@@ -101,11 +100,9 @@ class Odometry:
         if (ranged := int(tracks.has_depth.sum())) < MIN_INLIERS:
             return None
         restarted = self._landmarks is not None
-        self._landmarks, self._lost, self._reset_count = (
-            _Landmarks.of(tracks, self._pose),
-            0,
-            tracks.reset_count,
-        )
+        self._landmarks = _Landmarks.of(tracks, self._pose)
+        self._lost = 0
+        self._reset_count = tracks.reset_count
         return self._report(tracks, np.eye(6) * (1.0 if restarted else 1e-9), True, ranged, restarted)
 
     def _report(

@@ -52,10 +52,8 @@ class Tracker(NetworkUser):
         self._rig = left_from_right(camera, right_camera) if camera and right_camera else None
         self.camera, self.right_camera = camera, right_camera if camera else None
         for frame in self._held():
-            frame.tracks, frame.right = (
-                frame.tracks.seen_at(frame.tracks.points, camera).finite(),
-                Live.none(),
-            )
+            frame.tracks = frame.tracks.seen_at(frame.tracks.points, camera).finite()
+            frame.right = Live.none()
 
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
@@ -119,10 +117,8 @@ class Tracker(NetworkUser):
         has_right, depths = np.zeros(frame.tracks.size, bool), np.zeros(frame.tracks.size)
         if right is not None:
             self._networks.extract(self._right_view, right)
-            across, threshold = (
-                self._networks.match(frame.view, self._right_view),
-                self.settings.epipolar_threshold,
-            )
+            across = self._networks.match(frame.view, self._right_view)
+            threshold = self.settings.epipolar_threshold
             seen, has_right, depths = see_from_right(
                 frame, right, across, self.right_camera, self._rig, threshold
             )

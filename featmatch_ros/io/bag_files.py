@@ -14,6 +14,7 @@ from mcap.stream_reader import StreamReader
 from rosbags import rosbag1, rosbag2
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.ros1_records import Ros1Message, read_messages
 from featmatch_ros.io.streams import natural_order
 from featmatch_ros.io.text import parse_yaml, read_text
 
@@ -122,19 +123,38 @@ class SqliteFile:
         return self._rows(query, topic)  # type: ignore[return-value]
 
 
+class BrokenRos1File:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        log.warning("%s is cut short or damaged; reading what comes before that", path)
+
+    def _messages(self) -> Iterator[Ros1Message]:
+        with self.path.open("rb") as file, suppress(Exception):  # each decompressor fails in its own way
+            yield from read_messages(file)
+
+    def topics(self) -> dict[str, Topic]:
+        counts = Counter((message.topic, message.type_name) for message in self._messages())
+        return {name: Topic(_kind(kind), count, True) for (name, kind), count in counts.items()}
+
+    def messages(self, topic: str) -> Iterator[Record]:
+        return ((message.time, message.data) for message in self._messages() if message.topic == topic)
+
+
 class IndexedBag:
     """ROS 1 bags and compressed rosbag2, through rosbags. These must be whole."""
 
     def __init__(self, path: Path, ros1: bool) -> None:
         self.path, self._ros1 = path, ros1
+        self._open().close()
 
     def _open(self) -> "rosbag1.Reader | rosbag2.Reader":
         try:
             reader = rosbag1.Reader(self.path) if self._ros1 else rosbag2.Reader(self.path)
             reader.open()
         except Exception as error:  # rosbags lets struct's and the decompressors' errors through
-            cure = f"rosbag reindex {self.path}" if self._ros1 else f"ros2 bag reindex {self.path}"
-            raise InputError(f"{self.path} is cut short or damaged ({error}). Try: {cure}") from error
+            raise InputError(
+                f"{self.path} is cut short or damaged ({error}). Try: ros2 bag reindex {self.path}"
+            ) from error
         return reader
 
     def topics(self) -> dict[str, Topic]:
@@ -164,7 +184,10 @@ def _by_content(path: Path) -> BagFile | None:
     if start.startswith(b"SQLite format 3"):
         return SqliteFile(path)
     if start.startswith(b"#ROSBAG"):
-        return IndexedBag(path, ros1=True)
+        try:
+            return IndexedBag(path, ros1=True)
+        except InputError:
+            return BrokenRos1File(path)
     if path.suffix.lower() in (".mcap", ".db3", ".bag"):
         raise InputError(f"{path} is {'not a bag, or damaged at its start' if start else 'empty'}")
     return None

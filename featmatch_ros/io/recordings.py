@@ -1,6 +1,8 @@
 """Opens any recording, and pairs its streams into frames."""
 
 import logging
+import math
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice, repeat
@@ -25,6 +27,7 @@ log = logging.getLogger(__name__)
 STEREO_TOLERANCE = 0.005  # seconds
 DEPTH_TOLERANCE = 0.02
 MAX_WARNINGS = 5
+LOOK_AHEAD = 16  # shots
 
 
 class Frame(NamedTuple):
@@ -39,17 +42,26 @@ def _follower(other: Stream | None, left: Stream, tolerance: float) -> Callable[
     shots = chain(other.shots() if other else (), repeat(None))
     if not (other and other.timed and left.timed):
         return lambda _: next(shots)
-    current, upcoming = next(shots), next(shots)
+    ahead = deque(islice(shots, LOOK_AHEAD))
 
     def partner(shot: Shot) -> Shot | None:
-        nonlocal current, upcoming
-        while (
-            current
-            and upcoming
-            and abs(upcoming.stamp_ns - shot.stamp_ns) <= abs(current.stamp_ns - shot.stamp_ns)
-        ):
-            current, upcoming = upcoming, next(shots)
-        return current if current and abs(current.stamp_ns - shot.stamp_ns) <= tolerance * 1e9 else None
+        def gap(candidate: Shot | None) -> float:
+            return abs(candidate.stamp_ns - shot.stamp_ns) / 1e9 if candidate else math.inf
+
+        def drop(count: int) -> None:
+            for _ in range(count):
+                ahead.popleft()
+                ahead.append(next(shots))
+
+        def approach() -> None:
+            while ahead[1] and gap(ahead[1]) <= gap(ahead[0]):
+                drop(1)
+
+        approach()
+        # An odd stamp, or the end of a lap before time jumped back, may stand in the way.
+        drop(next((index for index, candidate in enumerate(ahead) if gap(candidate) <= tolerance), 0))
+        approach()
+        return ahead[0] if gap(ahead[0]) <= tolerance else None
 
     return partner
 

@@ -65,10 +65,8 @@ def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndar
         hit = (distance > 0) & (distance < depth) & (u > -1e-3) & (v > -1e-3)
         hit &= (u < upper[0] - lower[0] + 1e-3) & (v < upper[1] - lower[1] + 1e-3)
         depth[hit] = distance[hit]
-        texel[0, hit], texel[1, hit] = (
-            u[hit] * TEXELS_PER_METRE + 4,
-            v[hit] * TEXELS_PER_METRE + 4 + index * TILE,
-        )
+        texel[0, hit] = u[hit] * TEXELS_PER_METRE + 4
+        texel[1, hit] = v[hit] * TEXELS_PER_METRE + 4 + index * TILE
     return depth, texel
 
 

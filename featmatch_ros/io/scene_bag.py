@@ -45,10 +45,8 @@ def write_scene_bag(path: Path, frames: int, width: int = 640, height: int = 400
                 )
             }
             for side, camera, info in zip(("left", "right"), cameras, info_fields(cameras), strict=True):
-                header, pixels = (
-                    _message("std_msgs/Header", time, f"{side}_optical"),
-                    scene.render(camera, pose)[0].ravel(),
-                )
+                header = _message("std_msgs/Header", time, f"{side}_optical")
+                pixels = scene.render(camera, pose)[0].ravel()
                 messages[f"/{side}/camera_info"] = _message(
                     "sensor_msgs/CameraInfo", header=header, binning_x=0, binning_y=0, roi=whole, **info
                 )

@@ -14,7 +14,7 @@ NOMINAL_PERIOD_NS = 10**9 / 30  # for images that come without times
 
 
 class Shot(NamedTuple):
-    """`load` gives a grey image, or a depth image's samples. Call it before taking the next but one."""
+    """`load` gives a grey image, or a depth image's samples."""
 
     stamp_ns: int
     load: Callable[[], np.ndarray]

@@ -56,6 +56,7 @@ class VideoWriter:
 
     def write(self, picture: np.ndarray) -> None:
         if self._writer is None:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
             self._size = picture.shape[1] + picture.shape[1] % 2, picture.shape[0] + picture.shape[0] % 2
             codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
             self._writer = cv2.VideoWriter(str(self._path.resolve()), codec, self._rate, self._size)

@@ -56,16 +56,9 @@ class CpuAttention(Attention):
         return x.reshape(0, 0, WIDTH).op("Slice", x.graph.constant([side, 0], np.int64), stop)
 
     def messages(self, query: Tensor, key: Tensor, value: Tensor, across: bool) -> Tensor:
-        first, second = (
-            query.reshape(0, 0, WIDTH)
-            .slice(0, side, side + 1)
-            .op(
-                "MultiHeadAttention",
-                *(self._real(x, side ^ across) for x in (key, value)),
-                num_heads=HEADS,
-                scale=1.0,
-                domain=ONNX_RUNTIME,
-            )
-            for side in (0, 1)
-        )
-        return first.concat(second, axis=0)
+        def for_side(side: int) -> Tensor:
+            asking = query.reshape(0, 0, WIDTH).slice(0, side, side + 1)
+            asked = (self._real(x, 1 - side if across else side) for x in (key, value))
+            return asking.op("MultiHeadAttention", *asked, num_heads=HEADS, scale=1.0, domain=ONNX_RUNTIME)
+
+        return for_side(0).concat(for_side(1), axis=0)

@@ -106,10 +106,8 @@ def stage(
     if not last:
         sure = 0.8 + 0.1 * math.exp(-4 * (layers.stop - 1) / len(weights.layers))
         # Nobody reads the final layer's `unsure`, so any head will do for the one that it lacks.
-        unsure = (
-            logit(layer.confidence or layer.matchability).compare("Less", [math.log(sure / (1 - sure))])
-            * valid
-        )
+        confidence = logit(layer.confidence or layer.matchability)
+        unsure = confidence.compare("Less", [math.log(sure / (1 - sure))]) * valid
         g.output("unsure", unsure.reshape(-1).sum(0, keep=True), [1])
         g.output("next_state", x, [2, "N", WIDTH])
     return g.model()

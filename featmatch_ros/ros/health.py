@@ -51,13 +51,10 @@ class Cadence:
         self._intervals.append(interval)
         if (count := len(self._intervals)) < KNOWN_AFTER:
             return 0
-        period = sorted(self._intervals)[
-            count // 4
-        ]  # a low quantile holds even when most intervals span a loss
-        return sum(
-            max(0, int(gap / period - 0.7))
-            for gap in (self._intervals if count == KNOWN_AFTER else [interval])
-        )
+        # A low quantile holds even when most intervals span a loss.
+        period = sorted(self._intervals)[count // 4]
+        unjudged = self._intervals if count == KNOWN_AFTER else [interval]
+        return sum(max(0, int(gap / period - 0.7)) for gap in unjudged)
 
 
 class Health:

@@ -49,9 +49,11 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self._service_change_state.callback = self._on_change_state
 
     def load(self) -> None:
+        """The work of configure."""
         raise NotImplementedError
 
     def start(self) -> None:
+        """The work of activate."""
         raise NotImplementedError
 
     def diagnose(self) -> list[Any]:

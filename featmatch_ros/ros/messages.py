@@ -37,7 +37,10 @@ def grey_of(image: Any) -> np.ndarray:
         try:
             from cv_bridge import CvBridge
 
-            return to_grey(CvBridge().imgmsg_to_cv2(image, "mono8"))
+            pixels = CvBridge().imgmsg_to_cv2(image)  # it converts only colour encodings, which we know
+            return to_grey(
+                pixels.astype(int).clip(0, 65535).astype(np.uint16) if pixels.dtype.kind == "i" else pixels
+            )
         except Exception as error:  # it may be missing, or built for another NumPy
             raise InputError(f"{unknown}, and cv_bridge could not help ({error})") from error
 

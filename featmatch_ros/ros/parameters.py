@@ -65,9 +65,8 @@ class Parameters(Generic[S]):
             if self._frozen:
                 changed = self._kind(**self._values | changes)
                 for name in changes:
-                    if not self._specs[name].metadata["live"] and getattr(changed, name) != getattr(
-                        self.current, name
-                    ):
+                    differs = getattr(changed, name) != getattr(self.current, name)
+                    if differs and not self._specs[name].metadata["live"]:
                         raise InputError(
                             f"{name} changes only while the node is unconfigured; clean up first"
                         )

@@ -52,7 +52,8 @@ class Player:
 
     def __init__(self, node: Any, recording: Recording) -> None:
         sides = ("", "right/")[: 1 + bool(recording.right)]
-        self._cameras, self._infos = recording.cameras, []  # type: ignore[var-annotated]
+        self._cameras = recording.cameras
+        self._infos: list[Any] = []
         self._images = [node.create_publisher(Image, f"{side}image", HISTORY) for side in sides]
         self._info_topics = [
             node.create_publisher(CameraInfo, f"{side}camera_info", HISTORY)

@@ -17,10 +17,8 @@ LENSES = {
 
 @pytest.mark.parametrize("model", LENSES)
 def test_each_lens_agrees_with_opencv_both_ways(model):
-    camera, plane = (
-        Camera(752, 480, 400, 410, 370, 250, model, LENSES[model]),
-        np.random.default_rng(0).uniform(-0.8, 0.8, (200, 2)),
-    )
+    camera = Camera(752, 480, 400, 410, 370, 250, model, LENSES[model])
+    plane = np.random.default_rng(0).uniform(-0.8, 0.8, (200, 2))
     project = cv2.fisheye.projectPoints if model == "equidistant" else cv2.projectPoints
     pixels = project(rays(plane)[:, None], np.zeros(3), np.zeros(3), camera.matrix, np.array(LENSES[model]))[
         0

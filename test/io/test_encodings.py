@@ -35,6 +35,13 @@ def test_bayer_patterns_leave_no_mosaic(encoding):
     assert difference(encode(COLOUR, encoding)).mean() < 2
 
 
+@pytest.mark.parametrize("encoding", BAYER)
+def test_bayer_is_exact_to_rounding_where_the_mosaic_loses_nothing(encoding):
+    smooth = cv2.GaussianBlur(COLOUR, (0, 0), 6)
+    error = decode_grey(encode(smooth, encoding)).astype(int) - cv2.cvtColor(smooth, cv2.COLOR_BGR2GRAY)
+    assert np.abs(error[1:-1, 1:-1]).max() <= 1
+
+
 def test_nv12_whose_height_or_step_counts_the_chroma():
     tall, wide = encode(COLOUR, "nv12"), encode(COLOUR, "nv12")
     tall.height, wide.step = tall.height * 3 // 2, wide.step * 3 // 2

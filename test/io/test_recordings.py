@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import cv2
 import numpy as np
@@ -9,8 +10,9 @@ from rosbags.typesys import Stores
 from featmatch_ros import InputError
 from featmatch_ros.io.bag_files import bag_files
 from featmatch_ros.io.bags import typestore
-from featmatch_ros.io.recordings import open_recording
+from featmatch_ros.io.recordings import Recording, open_recording
 from featmatch_ros.io.scene_bag import PERIOD_NS, START_NS
+from featmatch_ros.io.streams import Shot, Stream
 from featmatch_ros.io.video import VideoWriter
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_YAML, euroc
 
@@ -100,8 +102,10 @@ def test_video(tmp_path):
 
 def _convert(source, target, kind):
     store = typestore(Stores.ROS2_HUMBLE)
-    if kind == "ros1":
+    if ros1 := "ros1" in kind:
         writer = rosbag1.Writer(target)
+        if "lz4" in kind:
+            writer.set_compression(rosbag1.Writer.CompressionFormat.LZ4)
     else:
         plugin = rosbag2.StoragePlugin.MCAP if kind == "mcap" else rosbag2.StoragePlugin.SQLITE3
         writer = rosbag2.Writer(target, version=8, storage_plugin=plugin)
@@ -110,15 +114,15 @@ def _convert(source, target, kind):
     with writer:
         name = "sensor_msgs/msg/Image"
         connection = writer.add_connection(
-            LEFT_TOPIC, name, typestore=typestore(Stores.ROS1_NOETIC) if kind == "ros1" else store
+            LEFT_TOPIC, name, typestore=typestore(Stores.ROS1_NOETIC) if ros1 else store
         )
         for time, message in list(bag_files(source)[0].messages(LEFT_TOPIC)) * 3:
-            writer.write(connection, time, store.cdr_to_ros1(message, name) if kind == "ros1" else message)
+            writer.write(connection, time, store.cdr_to_ros1(message, name) if ros1 else message)
 
 
-@pytest.mark.parametrize("kind", ["sqlite3", "mcap", "zstd", "ros1"])
+@pytest.mark.parametrize("kind", ["sqlite3", "mcap", "zstd", "ros1", "ros1 lz4"])
 def test_each_kind_of_bag_whole_and_cut_short(room_bag, tmp_path, kind, caplog):
-    bag = tmp_path / ("a.bag" if kind == "ros1" else "bag")
+    bag = tmp_path / ("a.bag" if "ros1" in kind else "bag")
     _convert(room_bag, bag, kind)
     whole = values(open_recording(bag))
     assert sorted(whole) == sorted(values(open_recording(room_bag, topic=LEFT_TOPIC)) * 3)
@@ -127,15 +131,42 @@ def test_each_kind_of_bag_whole_and_cut_short(room_bag, tmp_path, kind, caplog):
     if kind in ("sqlite3", "mcap"):
         (bag / "metadata.yaml").unlink()
         assert values(open_recording(bag)) == values(open_recording(file)) == whole
+    if kind != "zstd":
         file.write_bytes(file.read_bytes()[: file.stat().st_size * 2 // 3])
         part = values(open_recording(bag))
         assert 0 < len(part) < len(whole)
-        assert part == whole[: len(part)]
+        assert part == (values(open_recording(room_bag, topic=LEFT_TOPIC)) * 3)[: len(part)]
         assert "cut short" in caplog.text
-    elif kind == "ros1":
-        file.write_bytes(file.read_bytes()[:100000])
-        with pytest.raises(InputError, match=r"cut short.*rosbag reindex"):
-            open_recording(bag)
+
+
+def test_a_ros1_bag_whose_recorder_was_killed(room_bag, tmp_path):
+    """It has no index, and its open chunk no length."""
+    _convert(room_bag, bag := tmp_path / "a.bag.active", "ros1")
+    data, expected = bytearray(bag.read_bytes()), values(open_recording(room_bag, topic=LEFT_TOPIC))
+    length = data.index(b"size=", 4096) + 9
+    data[length : length + 4] = bytes(4)
+    bag.write_bytes(data[:300_000])
+    assert values(open_recording(bag)) == expected[:3]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        (
+            [5, 6, 7, 1, 2, 3, 6],
+            [5, 6, 7, 8, 9, 1, 2, 3, 6],
+        ),  # time jumps back, and the right goes on a little
+        ([1, 2, 3, 4], [1, 900, 3, 4]),
+        ([1, 2, 3, 4], [1, 2, 0, 3, 4]),
+        ([1, 2, 0, 3, 4], [1, 2, 3, 4]),
+    ],
+)
+def test_pairing_outlives_jumps_and_odd_stamps(left, right):
+    def stream(seconds):
+        return Stream("", 0, lambda: (Shot(n * 10**9, partial(np.full, 1, n)) for n in seconds))
+
+    paired = [f.right.item() for f in Recording(stream(left), stream(right)).frames() if f.right is not None]
+    assert paired == [n for n in left if n in right]
 
 
 def test_a_stereo_bag_has_its_calibration_and_asks_for_a_topic(room_bag):

@@ -100,10 +100,8 @@ def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_cures(probe):
 def test_a_best_effort_1080p_colour_stream_arrives_whole_and_the_newest_frame_wins(probe):
     probe.activate(**FAST)
     probe.publisher(Image, "image", BEST_EFFORT)
-    matches, frame = (
-        probe.listen(msg.Matches, "matches"),
-        raw_image(encode(tinted(cv2.resize(image(0), (1920, 1080))), "rgb8")),
-    )
+    matches = probe.listen(msg.Matches, "matches")
+    frame = raw_image(encode(tinted(cv2.resize(image(0), (1920, 1080))), "rgb8"))
     for _ in range(30):
         probe.send(frame)
         probe.pause(1 / 30)

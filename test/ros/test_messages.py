@@ -1,9 +1,12 @@
+import sys
+
 import numpy as np
 import pytest
 from rclpy.serialization import deserialize_message
 
-from featmatch_ros import Features, Matches, msg
-from featmatch_ros.ros.messages import serialised_matches
+from featmatch_ros import Features, InputError, Matches, msg
+from featmatch_ros.ros.messages import grey_of, image_message, serialised_matches
+from support.images import room
 from tools.probe import header
 
 
@@ -25,3 +28,20 @@ def test_ros_reads_the_matches_that_we_serialise(frame_id, count):
         expected.x1, expected.y1 = matches.points1.T.tolist()
         expected.score = matches.scores.tolist()
     assert deserialize_message(serialised_matches(now, then, matches), msg.Matches) == expected
+
+
+def signed(grey):
+    message = image_message(header(1), grey.astype("<i2") * 4)
+    message.encoding = "16SC1"
+    return message
+
+
+def test_cv_bridge_reads_an_encoding_that_we_lack():
+    pytest.importorskip("cv_bridge")
+    assert np.abs(grey_of(signed(room())).astype(int) - room()).max() <= 1
+
+
+def test_without_cv_bridge_the_encoding_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv_bridge", None)
+    with pytest.raises(InputError, match=r"'16sc1'.*cv_bridge"):
+        grey_of(signed(room()))

@@ -109,10 +109,8 @@ def test_vins(probe, flavour, restart):
         probe.send(shot(n, side=1)[0], 10 + n, "right/image")
         tracks = probe.ask(image(n), 10 + n, answer="tracks")
     (cloud,) = probe.until(lambda: clouds)
-    columns, rays = (
-        [np.array(channel.values) for channel in cloud.channels],
-        np.array([(p.x, p.y, p.z) for p in cloud.points]),
-    )
+    columns = [np.array(channel.values) for channel in cloud.channels]
+    rays = np.array([(p.x, p.y, p.z) for p in cloud.points])
     if flavour == "fusion":
         camera, (*columns, a, b, c) = columns.pop(1), columns
         assert not np.any([a, b, c])

@@ -53,10 +53,8 @@ def generate_test_description():
 class TestReplay(unittest.TestCase):
     def test_every_frame_is_answered_with_true_matches(self, launch_service, proc_info, proc_output, player):
         with Probe() as probe:
-            matches, features = (
-                probe.listen(msg.Matches, "/replay/matches"),
-                probe.listen(msg.Features, "/replay/features"),
-            )
+            matches = probe.listen(msg.Matches, "/replay/matches")
+            features = probe.listen(msg.Features, "/replay/features")
             with launch_testing.tools.launch_process(launch_service, player, proc_info, proc_output):
                 probe.until(lambda: len(matches) == len(features) == FRAMES)
                 proc_info.assertWaitForShutdown(player, timeout=30)

@@ -50,11 +50,9 @@ def test_many_then_few_then_no_matches_leave_no_leftovers(files, backend):
     with Matcher(
         backend=backend, extractor_onnx=files["sparse"], matcher_onnx=files["list"], keypoint_threshold=0.02
     ) as ours:
-        many, few, none = (
-            ours.match(image, image),
-            ours.match(dots, dots),
-            ours.match(dots, np.roll(dots, 250, 1)),
-        )
+        many = ours.match(image, image)
+        few = ours.match(dots, dots)
+        none = ours.match(dots, np.roll(dots, 250, 1))
         assert len(ours.match(image, image)) == len(many) > 300
     assert 0 < len(few) == len(few.features0) < 10
     assert len(none) == 0 < len(none.features1)

@@ -28,10 +28,8 @@ def loaded(request):
 @pytest.fixture(scope="module")
 def graphs(loaded):
     model, settings = loaded
-    staged, whole = (
-        matcher_parts(model, settings),
-        matcher_parts(model, settings.updated({"early_exit": False})),
-    )
+    staged = matcher_parts(model, settings)
+    whole = matcher_parts(model, settings.updated({"early_exit": False}))
     parts = [
         *extractor_parts(model, settings),
         staged.stages[1],
