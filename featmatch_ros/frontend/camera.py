@@ -75,7 +75,7 @@ class Camera:
 
     def magnification(self, plane: np.ndarray) -> np.ndarray:
         """How much a fisheye's pixels grow on the way to points [N, 2] of the plane; 1 for other lenses."""
-        return np.asarray(1 + (plane * plane).sum(1) * (self.model == "equidistant"))
+        return 1 + (plane * plane).sum(1) if self.model == "equidistant" else np.ones(len(plane))
 
     def _bent(self, angle: np.ndarray) -> np.ndarray:
         k1, k2, k3, k4 = self.distortion
@@ -131,7 +131,9 @@ def left_from_right(left: Camera, right: Camera) -> np.ndarray:
 
 def rays(plane: np.ndarray) -> np.ndarray:
     """[N, 2] -> [N, 3], with z = 1."""
-    return np.concatenate([plane, np.ones((len(plane), 1))], 1)
+    lifted = np.ones((len(plane), 3))
+    lifted[:, 0], lifted[:, 1] = plane.T
+    return lifted
 
 
 def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:

@@ -17,11 +17,14 @@ MAX_CORRECTION = 5.5  # pixels from the prediction
 MAX_RESIDUAL = 0.4  # of the patch's contrast
 CONVERGED = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 0.02
 MIN_TEXTURE = 3e-4  # the smaller eigenvalue of the gradients, in OpenCV's units
-STIFFNESS = np.diag(np.array([400, 400, 0], np.float32))  # against stretch that close neighbours cannot show
+STIFFNESS = 400  # against stretch that close neighbours cannot show
+EXACT_KD_TREE = {"algorithm": 4}
 
 _CENTRE = PATCH // 2
-_OFFSETS = (np.mgrid[:PATCH, :PATCH][::-1].reshape(2, -1) - _CENTRE).astype(np.float32)
-_GRID = np.vstack([_OFFSETS, np.ones(PATCH * PATCH, np.float32)])
+_REACH = WINDOW // 2 + 2  # of a template: the window, the gradient and the smoothing
+_USED = np.s_[:, _CENTRE - _REACH : _CENTRE + _REACH + 1, _CENTRE - _REACH : _CENTRE + _REACH + 1]
+_OFFSETS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1][::-1].reshape(2, -1)
+_GRID = np.vstack([_OFFSETS, np.ones(_OFFSETS.shape[1])]).astype(np.float32)
 
 
 class Prediction(NamedTuple):
@@ -29,22 +32,22 @@ class Prediction(NamedTuple):
     shapes: np.ndarray  # [N, 2, 2]: how each point's surroundings stretch and turn
 
 
-def squared_distances(points: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[N, 2] and [M, 2] -> [N, M]."""
-    across, down = (a[:, None] - np.ascontiguousarray(b) for a, b in zip(points.T, others.T, strict=True))
-    across *= across
-    across += np.square(down, out=down)
-    return np.asarray(across)
+def _nearest(points: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Indices [NEIGHBOURS, N], nearest first."""
+    tree = cv2.flann_Index(np.asarray(others, np.float32), EXACT_KD_TREE)  # type: ignore[attr-defined]
+    count = min(NEIGHBOURS, len(others))
+    return np.asarray(tree.knnSearch(np.asarray(points, np.float32), count, params={})[0].T)
 
 
-def _nearest(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
-    """Indices [N, count], nearest first. A few passes of argmin beat a partial sort."""
-    squares, rows = squared_distances(points, others), np.arange(len(points))
-    index = np.empty((len(points), min(count, len(others))), int)
-    for column in index.T:
-        column[:] = squares.argmin(1)
-        squares[rows, column] = np.inf
-    return index
+def _affine_fit(samples: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Offsets and moves [4, K, N] -> the move at offset 0 [2, N], its slopes [2, 2, N], and the misses."""
+    mean = (samples * weights).sum(1) / weights.sum(0)
+    centred = samples - mean[:, None]
+    by_x, by_y = np.einsum("akn,bkn->abn", centred[:2] * weights, centred)
+    xx, xy, yy = by_x[0] + STIFFNESS, by_x[1], by_y[1] + STIFFNESS
+    slopes = np.array([yy * by_x[2:] - xy * by_y[2:], xx * by_y[2:] - xy * by_x[2:]]) / (xx * yy - xy * xy)
+    misses = centred[2:] - centred[0] * slopes[0, :, None] - centred[1] * slopes[1, :, None]
+    return mean[2:] - mean[0] * slopes[0] - mean[1] * slopes[1], slopes, misses
 
 
 def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Prediction:
@@ -52,42 +55,43 @@ def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Predict
     identity = np.eye(2, dtype=np.float32)
     if not len(starts):
         return Prediction(points, np.tile(identity, (len(points), 1, 1)))
-    index = _nearest(points, starts, NEIGHBOURS)
-    moves, design = (ends - starts).take(index, 0), np.ones((*index.shape, 3), np.float32)
-    design[..., :2] = starts.take(index, 0) - points[:, None]
-    distances = np.hypot(design[..., 0], design[..., 1])
-    closeness = 1 / (1 + (distances / (distances[:, -1:] / 2 + 1)) ** 2)
-    misses = moves - np.sort(moves, 1)[:, moves.shape[1] // 2, None]
+    samples = np.concatenate([starts.T, (ends - starts).T]).take(_nearest(points, starts), 1)
+    samples[:2] -= points.T[:, None]
+    distances = np.sqrt(samples[0] ** 2 + samples[1] ** 2)
+    closeness = 1 / (1 + (distances / (distances[-1] / 2 + 1)) ** 2)
+    misses = samples[2:] - np.sort(samples[2:], 1)[:, len(distances) // 2, None]
     for tolerance in (3 + 0.3 * distances, 3):  # pixels; the first round knows no stretch yet
-        weights = closeness / (1 + (misses[..., 0] ** 2 + misses[..., 1] ** 2) / tolerance**2)
-        weighted = (design * (weights / weights.max(1, keepdims=True))[..., None]).transpose(0, 2, 1)
-        motion = np.linalg.solve(weighted @ design + STIFFNESS, weighted @ moves)
-        misses = moves - design @ motion
+        weights = closeness / (1 + (misses[0] ** 2 + misses[1] ** 2) / tolerance**2)
+        move, slopes, misses = _affine_fit(samples, weights / weights.max(0))
     # A match of its own that leaves its neighbours shows a point at another depth.
-    apart = (distances[:, 0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0].T) > OWN_MATCH_PX)
-    shapes = motion[:, :2].transpose(0, 2, 1).clip(-0.9, 0.9) + identity
-    return Prediction(points + motion[:, 2] + misses[:, 0] * apart[:, None], shapes)
+    apart = (distances[0] < OWN_MATCH_PX) & (np.hypot(*misses[:, 0]) > OWN_MATCH_PX)
+    return Prediction(points + (move + misses[:, 0] * apart).T, slopes.clip(-0.9, 0.9).T + identity)
 
 
 def _patches(image: np.ndarray, centres: np.ndarray, shapes: np.ndarray) -> np.ndarray:
-    """[N, PATCH * PATCH] around the centres, sampled along the columns of `shapes`."""
+    """A row of pixels per centre, as far as a template reaches, sampled along the columns of `shapes`."""
     affine = np.concatenate([shapes, centres[:, :, None]], 2).astype(np.float32)
     x, y = (affine[:, axis, None] @ _GRID for axis in (0, 1))  # one product per patch stays on one core
     return cv2.remap(image, x[:, 0], y[:, 0], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _crops(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """[N, PATCH * PATCH] around whole pixels inside the image."""
+    """[N, PATCH, PATCH] around whole pixels inside the image."""
     padded = cv2.copyMakeBorder(image, *[_CENTRE] * 4, cv2.BORDER_REPLICATE)
-    windows = np.lib.stride_tricks.sliding_window_view(padded, (PATCH, PATCH))
-    return np.asarray(windows[centres[:, 1], centres[:, 0]].reshape(len(centres), -1))
+    windows = np.ndarray((*image.shape, PATCH, PATCH), np.uint8, padded.data, strides=padded.strides * 2)
+    return np.asarray(windows[centres[:, 1], centres[:, 0]])
 
 
-def _exposed_like(patches: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """Undoes a change of exposure, which Lucas-Kanade would take for motion."""
-    before, after = (cv2.reduce(p, 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel() for p in (patches, target))
+def _templates(patches: np.ndarray, crops: np.ndarray) -> np.ndarray:
+    """The patches in the crops' layout and exposure, whose change Lucas-Kanade would take for motion."""
+    used, templates = crops[_USED], np.zeros_like(crops)
+    before, after = (
+        cv2.reduce(p.reshape(len(p), -1), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
+        for p in (patches, used)
+    )
     gain = float(np.sort((after + 10) / (before + 10))[len(before) // 2])  # the 10 steadies dark patches
-    return cv2.convertScaleAbs(patches, alpha=gain, beta=10 * (gain - 1))
+    templates[_USED] = cv2.convertScaleAbs(patches, alpha=gain, beta=10 * (gain - 1)).reshape(used.shape)
+    return templates
 
 
 def _smoothed(patches: np.ndarray) -> np.ndarray:
@@ -116,7 +120,7 @@ def refine(
     current = _crops(after, whole)
     (a, b), (c, d) = guess.shapes.transpose(1, 2, 0)
     inverse = (np.array([[d, -b], [-c, a]]) / (a * d - b * c).clip(0.01)).transpose(2, 0, 1)
-    template = _smoothed(_exposed_like(_patches(before, points, inverse), current))
+    template = _smoothed(_templates(_patches(before, points, inverse), current))
     current = _smoothed(current)
 
     centres = np.full((count, 2), _CENTRE, np.float32)
@@ -133,9 +137,9 @@ def refine(
     )
 
     middle = slice(_CENTRE - 6, _CENTRE + 7, 2)
-    contrast = (
-        template.reshape(count, PATCH, PATCH)[:, middle, middle].reshape(count, -1).astype(np.float32).std(1)
-    )
+    sample = template.reshape(count, PATCH, PATCH)[:, middle, middle].astype(np.float32).reshape(count, -1)
+    sample -= sample.sum(1, keepdims=True) / sample.shape[1]
+    contrast = np.sqrt(np.einsum("np,np->n", sample, sample) / sample.shape[1])
     trusted = converged.ravel().astype(bool)
     trusted &= (np.hypot(*(found - start).T) < MAX_CORRECTION) & (
         residual.ravel() < MAX_RESIDUAL * contrast + 1

@@ -1,5 +1,7 @@
 """Two-view geometry on the undistorted plane."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
@@ -19,7 +21,10 @@ def essential(b_from_a: np.ndarray) -> np.ndarray:
 
 def _line_distance(matrix: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     lines = rays(a) @ matrix.T
-    return np.asarray((lines * rays(b)).sum(1) / np.hypot(lines[:, 0], lines[:, 1]).clip(1e-300))
+    return np.asarray(
+        (lines[:, 0] * b[:, 0] + lines[:, 1] * b[:, 1] + lines[:, 2])
+        / np.hypot(lines[:, 0], lines[:, 1]).clip(1e-300)
+    )
 
 
 def epipolar_distance(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndarray:
@@ -34,24 +39,32 @@ def inverse_depth(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndar
     return np.asarray((along * gap).sum(1) / (along * along).sum(1).clip(1e-300))
 
 
-def _homography_miss(before: np.ndarray, after: np.ndarray, threshold: float) -> np.ndarray:
-    """Pixels by which each point misses the homography that most follow, if most do.
+def _median(values: np.ndarray) -> np.ndarray:
+    """Along the last axis, in a fraction of `np.median`'s time."""
+    return np.sort(values)[..., values.shape[-1] // 2]
+
+
+def _homography_misses(before: np.ndarray, after: np.ndarray, threshold: float) -> Iterator[np.ndarray]:
+    """Pixels by which each point misses the homography that most follow, if most do; better each time.
 
     Reweighted least squares: it need not survive many outliers, and costs less than OpenCV's RANSAC.
     """
-    centre, scale, count = before.mean(0), before.std() + 1, len(before)
-    source, target = rays((before - centre) / scale).T, ((after - centre) / scale).T
+    ends, count = np.array([before.T, after.T]), len(before)
+    ends -= ends[0].sum(1, keepdims=True) / count
+    scale = float(np.abs(ends[0]).sum()) / count + 1
+    source, target = ends / scale
     # A column per equation: the coefficients of the homography's eight entries, and the right side.
     system = np.zeros((9, 2, count))
-    system[:3, 0], system[3:6, 1], system[6:8], system[8] = source, source, -source[:2, None] * target, target
-    flat, moves = system.reshape(9, -1), after - before
-    miss = np.hypot(*(moves - np.sort(moves, 0)[count // 2]).T)
+    system[:2, 0] = system[3:5, 1] = source
+    system[2, 0] = system[5, 1] = 1
+    system[6:8], system[8] = -source[:, None] * target, target
+    flat, misses = system.reshape(9, -1), target - source
+    miss = np.sqrt(np.square(misses - _median(misses)[:, None]).sum(0)) * scale
     for _ in range(4):
-        weights = 1 / np.square(1 + np.square(miss / (threshold + np.sort(miss)[count // 2])))
+        weights = 1 / np.square(1 + np.square(miss / (threshold + _median(miss))))
         normal = (system[:8] * weights).reshape(8, -1) @ flat.T
-        entries = cv2.solve(normal[:, :8], normal[:, 8:])[1]
-        miss = np.hypot(*(entries.T @ flat[:8] - flat[8]).reshape(2, -1)) * scale
-    return miss
+        squares = np.square(cv2.solve(normal[:, :8], normal[:, 8:])[1][:, 0] @ flat[:8] - flat[8])
+        yield (miss := np.sqrt(squares[:count] + squares[count:]) * scale)
 
 
 def moves_with_scene(
@@ -64,9 +77,10 @@ def moves_with_scene(
     """
     if len(before) < MIN_POINTS:
         return np.ones(len(before), bool)
-    miss = _homography_miss(before, after, threshold) / slack
-    if (miss < threshold).mean() >= PLANAR_SHARE:
-        return np.asarray(miss < PLANAR_SLACK * threshold)
+    allowed = threshold * slack
+    for miss in _homography_misses(before, after, threshold):
+        if np.count_nonzero(miss < allowed) >= PLANAR_SHARE * len(miss):
+            return np.asarray(miss < PLANAR_SLACK * allowed)
     fundamental, inliers = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, threshold, 0.99, 200)
     if fundamental is not None and (agreed := inliers.ravel() > 0).sum() >= MIN_POINTS:
         fundamental, _ = cv2.findFundamentalMat(before[agreed], after[agreed], cv2.FM_8POINT)
@@ -74,4 +88,4 @@ def moves_with_scene(
         return np.ones(len(before), bool)
     distance = np.abs(_line_distance(fundamental, before, after)) / slack
     # Blur and a rolling shutter make every point miss; that is no reason to drop them.
-    return np.asarray(distance < max(threshold, NOISE_MULTIPLE * float(np.median(distance))))
+    return np.asarray(distance < max(threshold, NOISE_MULTIPLE * float(_median(distance))))

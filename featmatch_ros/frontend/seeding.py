@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 
 from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.flow import squared_distances
 from featmatch_ros.frontend.results import Matches
 
 # In sides of a cell, of which the image has one per track:
@@ -29,7 +28,8 @@ def uncrowded(points: np.ndarray, distance: float) -> np.ndarray:
     """Which points have no earlier one within `distance`."""
     if not len(points):
         return np.ones(0, bool)
-    return np.asarray((squared_distances(points, points) < distance**2).argmax(1) == np.arange(len(points)))
+    across, down = (np.square(side[:, None] - side) for side in np.ascontiguousarray(points.T))
+    return np.asarray((across + down < distance**2).argmax(1) == np.arange(len(points)))
 
 
 def _clear_of(taken: np.ndarray, points: np.ndarray, size: np.ndarray, distance: float) -> np.ndarray:
@@ -50,13 +50,16 @@ def _places(cells: np.ndarray) -> np.ndarray:
 
 def _costs(matches: Matches, size: np.ndarray) -> np.ndarray:
     points, matched = matches.keypoints1, matches.matches[:, 1]
-    cost, motion = np.arange(len(points)) / len(points), np.zeros_like(points)
+    cost, ahead = np.arange(len(points)) / len(points), points.T
     if len(matches):
-        moves = matches.points1 - matches.points0
-        affine = np.linalg.lstsq(rays(matches.points1), moves, rcond=None)[0]
-        motion[:], motion[matched] = rays(points) @ affine, moves
+        moves, everywhere = (matches.points1 - matches.points0).T, rays(points)
+        known = everywhere.take(matched, 0)
+        affine = cv2.solve(known.T @ known, (moves @ known).T, flags=cv2.DECOMP_SVD)[1]
+        motion = affine.T @ everywhere.T
+        motion[:, matched] = moves
+        ahead = ahead + LOOK_AHEAD * motion
         cost[matched] -= matches.scores
-    x, y = (points + LOOK_AHEAD * motion).T
+    x, y = ahead
     return np.asarray(
         cost + COST_OF_LEAVING * ((np.minimum(x, y) < EDGE) | (x > size[0] - EDGE) | (y > size[1] - EDGE))
     )
@@ -77,7 +80,7 @@ def seeds(matches: Matches, taken: np.ndarray, budget: int) -> np.ndarray:
 
     chosen = ranked[:0]
     while len(ranked) and len(chosen) < room:
-        batch, ranked = np.split(ranked, [room - len(chosen) + 16])
+        batch, ranked = ranked[: room + 16], ranked[room + 16 :]
         merged = np.vstack([chosen, batch])
         chosen = merged[uncrowded(merged, APART * side)]
     return chosen[:room]
