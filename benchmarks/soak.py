@@ -67,8 +67,8 @@ class Soak:
         self._probe.until(lambda: self._answers >= expected)
         return expected
 
-    def cycle(self, frames: int) -> tuple[int, int]:
-        """Host and device bytes in use at the end of one cycle's frames, of which a tenth are tracked."""
+    def cycle(self, frames: int) -> tuple[int, int, int]:
+        """Host and device bytes after the frames, a tenth of them tracked; and device bytes after cleanup."""
         probe, self._answers, self._repeats = self._probe, 0, 0
         if not (probe.change("configure") and probe.change("activate")) or not probe.process:
             sys.exit(f"the node did not start:\n{probe.log[-2000:]}")
@@ -86,7 +86,7 @@ class Soak:
         memory = psutil.Process(probe.process.pid).memory_info().rss, self._device_bytes() - self._idle
         if not (probe.change("deactivate") and probe.change("cleanup")):
             sys.exit(f"the node did not stop:\n{probe.log[-2000:]}")
-        return memory
+        return *memory, self._device_bytes() - self._idle
 
 
 def main() -> None:
@@ -99,9 +99,12 @@ def main() -> None:
     with closing(cuda.Device(0)) if on_gpu else ExitStack(), Probe() as probe:
         soak = Soak(probe, on_gpu)
         for index in range(args.cycles):
-            levels.append(soak.cycle(args.frames // args.cycles))
-            host, device = np.divide(levels[-1], 2**20)
-            print(f"cycle {index + 1}: host {host:.1f} MiB, device {device:.1f} MiB", flush=True)
+            host, device, left = np.divide(soak.cycle(args.frames // args.cycles), 2**20)
+            levels.append((host, device))
+            print(
+                f"cycle {index + 1}: host {host:.1f} MiB, device {device:.1f} MiB, {left:.1f} after cleanup",
+                flush=True,
+            )
     growth = np.divide(levels[-1], np.maximum(levels[args.warm_up - 1], 1)) - np.sign(levels[-1])
     print("every frame is accounted for; since warm-up, host {:+.2%} and device {:+.2%}".format(*growth))
     sys.exit(int(growth.max() > TOLERANCE))

@@ -6,7 +6,6 @@ import time
 from collections import Counter, deque
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
 from featmatch_ros.frontend.clock import MAX_LATENESS
@@ -113,7 +112,7 @@ class Health:
     def status(self, name: str, about: dict[str, str]) -> Any:
         now = time.monotonic()
         with self._lock:
-            counts, latencies = self._counts.copy(), list(self._latencies) or [0]
+            counts, latencies = self._counts.copy(), sorted(self._latencies) or [0.0]
             problems = [text for until, text in self._problems.values() if until > now]
         recent, elapsed = counts - self._reported, max(1e-3, now - self._reported_at)
         self._reported, self._reported_at = counts, now
@@ -122,7 +121,7 @@ class Health:
             "output_hz": recent["published"] / elapsed,
             **{key: counts[key] for key in ("received", "published", "lost_in_transport", "unpaired")},
             **{f"dropped_{cause}": counts[cause] for cause in CAUSES},
-            **{f"latency_p{p}_ms": float(np.percentile(latencies, p)) for p in (50, 99)},
+            **{f"latency_p{p}_ms": latencies[len(latencies) * p // 100] for p in (50, 99)},
             **self._latest,
             **about,
         }

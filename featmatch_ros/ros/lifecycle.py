@@ -128,6 +128,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
             self.configured.callback(self.parameters.thaw)
             self.parameters.freeze()
             self.load()
+            release_memory()
 
         return self._attempt("configure", configure, self.configured)
 

@@ -24,6 +24,10 @@ from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
+# Set by a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the primary context, and
+# leaves 0.6 MB of modules in it per execution context. A private one takes them with it when it closes.
+sole_user = False
+
 
 class Opened(NamedTuple):
     pipeline: Pipeline
@@ -87,7 +91,8 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
 def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))), model.name)
+        device = cuda.Device(settings.device, private=sole_user and trt.is_rtx(trt.tensorrt()))
+        store = EngineStore(on_failure.enter_context(closing(device)), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
             owned.callback(store.device.close)
