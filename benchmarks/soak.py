@@ -26,7 +26,7 @@ TOLERANCE = 0.02
 
 
 class Soak:
-    def __init__(self, probe: Probe, on_gpu: bool) -> None:
+    def __init__(self, probe: Probe, on_gpu: bool, preset: str) -> None:
         self._probe, self._on_gpu, self._random = probe, on_gpu, np.random.default_rng(0)
         self._idle = self._device_bytes()
         images = [scene.render(scene.stereo_rig(752, 480)[0], scene.walk(n / 20))[0] for n in range(24)]
@@ -37,7 +37,7 @@ class Soak:
             for step, e in ((0, "mono8"), (752, "mono8"), (9, "?"))
         ]
         self._answers = self._repeats = 0
-        probe.start(model="builtin", lossless=True)
+        probe.start(model="builtin", preset=preset, lossless=True)
         probe.node.create_subscription(msg.Matches, "matches", self._on_answer, 100)
         probe.publisher(Image, "image", wait=False)
 
@@ -93,11 +93,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=100_000)
     parser.add_argument("--cycles", type=int, default=50)
+    parser.add_argument("--preset", default="auto")
     parser.add_argument("--warm-up", type=int, default=3, help="cycles before the memory's level is taken")
     args = parser.parse_args()
     on_gpu, levels = choose_backend(Settings())[0] == "tensorrt", []
     with closing(cuda.Device(0)) if on_gpu else ExitStack(), Probe() as probe:
-        soak = Soak(probe, on_gpu)
+        soak = Soak(probe, on_gpu, args.preset)
         for index in range(args.cycles):
             host, device, left = np.divide(soak.cycle(args.frames // args.cycles), 2**20)
             levels.append((host, device))

@@ -125,7 +125,9 @@ class Probe(ExitStack):
             self.until(client.service_is_ready)
             self.pause(0.1)
         future = self._clients[service].call_async(kind.Request(**fields))
-        self.until(future.done)
+        self.until(lambda: future.done() or (self.process and self.process.poll() is not None))
+        if self.process and not future.done():
+            raise RuntimeError(f"the node exited with {self.process.returncode}:\n{self.log[-3000:]}")
         return future.result()
 
     def change(self, transition: str) -> bool:

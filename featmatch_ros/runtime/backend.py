@@ -24,10 +24,6 @@ from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Set by a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the primary context, and
-# leaves 0.6 MB of modules in it per execution context. A private one takes them with it when it closes.
-sole_user = False
-
 
 class Opened(NamedTuple):
     pipeline: Pipeline
@@ -91,8 +87,7 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
 def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        device = cuda.Device(settings.device, private=sole_user and trt.is_rtx(trt.tensorrt()))
-        store = EngineStore(on_failure.enter_context(closing(device)), model.name)
+        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
             owned.callback(store.device.close)

@@ -88,21 +88,14 @@ class Arena(ExitStack):
 
 
 class Device:
-    """A context on one GPU, which TensorRT shares, and a stream of our own on it.
+    """One GPU's primary context, which TensorRT shares, and a stream of our own on it."""
 
-    It is the GPU's primary context, as other libraries expect, unless it is `private`.
-    """
-
-    def __init__(self, index: int, private: bool = False) -> None:
+    def __init__(self, index: int) -> None:
         self.name, self.capability = describe_gpu(index)
         handle = call("cuDeviceGet", index)
         with Arena() as arena:
-            if private:
-                create = "cuCtxCreate_v4" if hasattr(driver(), "cuCtxCreate_v4") else "cuCtxCreate"  # 12, 13
-                self._context = arena.own(call(create, None, 0, handle), "cuCtxDestroy")
-            else:
-                self._context = call("cuDevicePrimaryCtxRetain", handle)
-                arena.own(handle, "cuDevicePrimaryCtxRelease")
+            self._context = call("cuDevicePrimaryCtxRetain", handle)
+            arena.own(handle, "cuDevicePrimaryCtxRelease")
             self.enter()
             flags = int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.stream = arena.own(call("cuStreamCreate", flags), "cuStreamDestroy")
