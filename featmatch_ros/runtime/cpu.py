@@ -1,11 +1,36 @@
 """One graph on ONNX Runtime."""
 
+import ctypes
 import os
+import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
 
 from featmatch_ros.errors import BackendError, InputError
+
+_LIBM = ctypes.PyDLL("libm.so.6") if (platform.system(), platform.machine()) == ("Linux", "x86_64") else None
+_Environment = ctypes.c_uint32 * 8  # fenv_t, which ends with MXCSR
+FLUSH_TO_ZERO = 0x8040
+
+
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Attention's softmax is full of them, and on Intel cores they triple its time.
+
+    ONNX Runtime's option covers its own threads. The caller's it either misses or changes for good.
+    """
+    if _LIBM is None:
+        yield
+        return
+    _LIBM.fegetenv(before := _Environment())
+    _LIBM.fesetenv(_Environment(*before[:-1], before[-1] | FLUSH_TO_ZERO))
+    try:
+        yield
+    finally:
+        _LIBM.fesetenv(before)
 
 
 def thread_count() -> int:
@@ -22,11 +47,13 @@ class CpuSession:
         options.intra_op_num_threads = threads or thread_count()
         # Several sessions take turns; an idle one that spins would steal the others' cores.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        options.add_session_config_entry("session.set_denormal_as_zero", "1" if _LIBM else "0")
         self._name = model.graph.name
         try:
-            self._session = onnxruntime.InferenceSession(
-                model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-            )
+            with _without_denormals():
+                self._session = onnxruntime.InferenceSession(
+                    model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+                )
         except Exception as error:  # its exceptions share no narrower base
             raise InputError(f"ONNX Runtime cannot load graph {self._name}: {error}") from error
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
@@ -39,7 +66,8 @@ class CpuSession:
     def __call__(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         inputs = {name: np.ascontiguousarray(tensors[name], dtype) for name, dtype in self._inputs.items()}
         try:
-            return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+            with _without_denormals():
+                return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
         except Exception as error:
             raise BackendError(f"ONNX Runtime failed in graph {self._name}: {error}") from error
 
