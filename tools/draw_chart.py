@@ -20,7 +20,7 @@ def chart(page: str) -> str:
     ]
     for index, (name, ms) in enumerate(rows):
         top, length = 8 + ROW * index, BARS * ms / max(ms for _, ms in rows)
-        colour = "#999" if name.startswith(("PyTorch", "OpenCV")) else "#27c"
+        colour = "#999" if name.startswith(("PyTorch", "OpenCV", "plain")) else "#27c"
         parts += [
             f'<text x="{LABELS - 8}" y="{top + 14}" text-anchor="end">{name}</text>',
             f'<rect x="{LABELS}" y="{top}" width="{length:.1f}" height="18" fill="{colour}"/>',
