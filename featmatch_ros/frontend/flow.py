@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from featmatch_ros.frontend.geometry import median
 from featmatch_ros.frontend.results import Matches
 
 NEIGHBOURS = 10
@@ -59,7 +60,7 @@ def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Predict
     samples[:2] -= points.T[:, None]
     distances = np.sqrt(samples[0] ** 2 + samples[1] ** 2)
     closeness = 1 / (1 + (distances / (distances[-1] / 2 + 1)) ** 2)
-    misses = samples[2:] - np.sort(samples[2:], 1)[:, len(distances) // 2, None]
+    misses = samples[2:] - median(samples[2:], axis=1)[:, None]
     for tolerance in (3 + 0.3 * distances, 3):  # pixels; the first round knows no stretch yet
         weights = closeness / (1 + (misses[0] ** 2 + misses[1] ** 2) / tolerance**2)
         move, slopes, misses = _affine_fit(samples, weights / weights.max(0))
@@ -89,7 +90,7 @@ def _templates(patches: np.ndarray, crops: np.ndarray) -> np.ndarray:
         cv2.reduce(p.reshape(len(p), -1), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
         for p in (patches, used)
     )
-    gain = float(np.sort((after + 10) / (before + 10))[len(before) // 2])  # the 10 steadies dark patches
+    gain = float(median((after + 10) / (before + 10)))  # the 10 steadies dark patches
     templates[_USED] = cv2.convertScaleAbs(patches, alpha=gain, beta=10 * (gain - 1)).reshape(used.shape)
     return templates
 

@@ -39,9 +39,9 @@ def inverse_depth(a: np.ndarray, b: np.ndarray, b_from_a: np.ndarray) -> np.ndar
     return np.asarray((along * gap).sum(1) / (along * along).sum(1).clip(1e-300))
 
 
-def _median(values: np.ndarray) -> np.ndarray:
-    """Along the last axis, in a fraction of `np.median`'s time."""
-    return np.sort(values)[..., values.shape[-1] // 2]
+def median(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    """The upper one of an even count, in a fraction of `np.median`'s time."""
+    return np.asarray(np.sort(values, axis).take(values.shape[axis] // 2, axis))
 
 
 def _homography_misses(before: np.ndarray, after: np.ndarray, threshold: float) -> Iterator[np.ndarray]:
@@ -59,9 +59,9 @@ def _homography_misses(before: np.ndarray, after: np.ndarray, threshold: float) 
     system[2, 0] = system[5, 1] = 1
     system[6:8], system[8] = -source[:, None] * target, target
     flat, misses = system.reshape(9, -1), target - source
-    miss = np.sqrt(np.square(misses - _median(misses)[:, None]).sum(0)) * scale
+    miss = np.sqrt(np.square(misses - median(misses)[:, None]).sum(0)) * scale
     for _ in range(4):
-        weights = 1 / np.square(1 + np.square(miss / (threshold + _median(miss))))
+        weights = 1 / np.square(1 + np.square(miss / (threshold + median(miss))))
         normal = (system[:8] * weights).reshape(8, -1) @ flat.T
         squares = np.square(cv2.solve(normal[:, :8], normal[:, 8:])[1][:, 0] @ flat[:8] - flat[8])
         yield (miss := np.sqrt(squares[:count] + squares[count:]) * scale)
@@ -88,4 +88,4 @@ def moves_with_scene(
         return np.ones(len(before), bool)
     distance = np.abs(_line_distance(fundamental, before, after)) / slack
     # Blur and a rolling shutter make every point miss; that is no reason to drop them.
-    return np.asarray(distance < max(threshold, NOISE_MULTIPLE * float(_median(distance))))
+    return np.asarray(distance < max(threshold, NOISE_MULTIPLE * float(median(distance))))

@@ -145,7 +145,6 @@ class IndexedBag:
 
     def __init__(self, path: Path, ros1: bool) -> None:
         self.path, self._ros1 = path, ros1
-        self._open().close()
 
     def _open(self) -> "rosbag1.Reader | rosbag2.Reader":
         try:
@@ -185,7 +184,8 @@ def _by_content(path: Path) -> BagFile | None:
         return SqliteFile(path)
     if start.startswith(b"#ROSBAG"):
         try:
-            return IndexedBag(path, ros1=True)
+            (indexed := IndexedBag(path, ros1=True)).topics()  # fails without a whole index
+            return indexed
         except InputError:
             return BrokenRos1File(path)
     if path.suffix.lower() in (".mcap", ".db3", ".bag"):
