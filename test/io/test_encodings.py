@@ -39,7 +39,8 @@ def test_bayer_patterns_leave_no_mosaic(encoding):
 def test_bayer_is_exact_to_rounding_where_the_mosaic_loses_nothing(encoding):
     smooth = cv2.GaussianBlur(COLOUR, (0, 0), 6)
     error = decode_grey(encode(smooth, encoding)).astype(int) - cv2.cvtColor(smooth, cv2.COLOR_BGR2GRAY)
-    assert np.abs(error[1:-1, 1:-1]).max() <= 2  # OpenCV 4.5 truncates where later ones round
+    allowed = 2 if cv2.__version__.startswith("4.") else 1  # 4.5 is up to a level darker
+    assert np.abs(error[1:-1, 1:-1]).max() <= allowed
 
 
 def test_nv12_whose_height_or_step_counts_the_chroma():
