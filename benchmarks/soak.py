@@ -106,6 +106,8 @@ def main() -> None:
                 f"cycle {index + 1}: host {host:.1f} MiB, device {device:.1f} MiB, {left:.1f} after cleanup",
                 flush=True,
             )
+        if probe.process and (status := probe.stop(probe.process)):
+            sys.exit(f"the node exited with {status}:\n{probe.log[-2000:]}")
     growth = np.divide(levels[-1], np.maximum(levels[args.warm_up - 1], 1)) - np.sign(levels[-1])
     print("every frame is accounted for; since warm-up, host {:+.2%} and device {:+.2%}".format(*growth))
     sys.exit(int(growth.max() > TOLERANCE))

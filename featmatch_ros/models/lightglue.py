@@ -118,14 +118,14 @@ def any_layer(weights: LightGlueWeights, index: int, half: bool) -> tuple[onnx.M
     return weights_as_inputs(stage(weights, range(index, index + 1), False, half))
 
 
-def assignment(half: bool) -> onnx.ModelProto:
+def assignment() -> onnx.ModelProto:
     """`projected`, `matchability`, `valid` -> `matches` [N] (-1 for none) and `match_scores` [N].
 
     The threshold is left to the caller. Entry [1] of each tensor below is the transposed problem,
     so that every reduction runs along rows.
     """
-    g = Graph("lightglue_assignment", half)
-    projected = g.input("projected", g.real, [2, "N", WIDTH]).cast(np.float32)
+    g = Graph("lightglue_assignment", half=False)
+    projected = g.input("projected", np.float32, [2, "N", WIDTH])
     matchability = g.input("matchability", np.float32, [2, "N"])
     hidden = (g.input("valid", np.float32, [2, "N"]) - 1) * -HIDDEN
 

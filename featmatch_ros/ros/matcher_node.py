@@ -13,6 +13,7 @@ from featmatch_ros.ros.camera_work import CameraWork
 from featmatch_ros.ros.lifecycle import ManagedNode, exit_now, spin
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.ros.worker import Worker
+from featmatch_ros.runtime import backend
 
 log = logging.getLogger(__name__)
 
@@ -77,4 +78,5 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
 
 def main() -> int:
+    backend.sole_user = True
     return spin(MatcherNode)

@@ -12,7 +12,7 @@ from ament_index_python import PackageNotFoundError, get_package_share_directory
 # With any of these, the user has chosen the transports.
 CHOSEN = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
 SHARED_MEMORY_NEEDED = 1 << 28  # several processes' segments; a container may have only 64 MiB
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def prepare_for_images() -> None:
@@ -26,7 +26,6 @@ def prepare_for_images() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(M_MMAP_THRESHOLD, 1 << 25)
         mallopt(M_TRIM_THRESHOLD, 1 << 28)
-        mallopt(M_ARENA_MAX, 1)  # malloc_trim cannot shrink the other threads' arenas
 
 
 def release_memory() -> None:

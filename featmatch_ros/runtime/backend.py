@@ -2,7 +2,7 @@
 
 import logging
 from contextlib import ExitStack, closing
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
@@ -23,6 +23,10 @@ from featmatch_ros.runtime.trt_session import TrtSession
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
+
+# Set by a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the primary context, and
+# leaves 0.6 MiB of modules in it per execution context. A private one takes them with it when it closes.
+sole_user = False
 
 
 class Opened(NamedTuple):
@@ -67,9 +71,10 @@ def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipelin
     sessions = ExitStack()
 
     def open_session(part: Part) -> Session:
+        graph = cache(partial(part.graph, False))
         if export:
-            write_bytes(path_of(part, ".onnx"), part.graph(False).SerializeToString())
-        form = part.on_cpu() or part.graph(False)
+            write_bytes(path_of(part, ".onnx"), graph().SerializeToString())
+        form = part.on_cpu() or graph()
         session = TrunkSession(form) if isinstance(form, Trunk) else CpuSession(form)
         sessions.callback(session.close)
         return session
@@ -87,10 +92,11 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
 def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        store = EngineStore(on_failure.enter_context(closing(cuda.Device(settings.device))), model.name)
+        device = cuda.Device(settings.device, private=sole_user and trt.is_rtx(trt.tensorrt()))
+        store = EngineStore(on_failure.enter_context(closing(device)), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
-            owned.callback(store.device.close)
+            owned.callback(device.close)
             pipeline = host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
         else:
             _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)

@@ -11,6 +11,7 @@ import numpy as np
 from featmatch_ros.errors import BackendError, ContextLostError, InputError
 
 _abandoned: list[ExitStack] = []  # freeing engines whose context is lost corrupts the heap
+_used_addresses: set[int] = set()  # of every private context so far
 
 
 @functools.cache
@@ -87,15 +88,37 @@ class Arena(ExitStack):
         return memory
 
 
-class Device:
-    """One GPU's primary context, which TensorRT shares, and a stream of our own on it."""
+def _private_context(gpu: Any) -> Any:
+    """A new context, at an address that no earlier one had.
 
-    def __init__(self, index: int) -> None:
+    TensorRT-RTX keeps streams by their context's address, and crashes on those of a destroyed namesake.
+    """
+    parameters = [None] if driver().CUDA_VERSION >= 13000 else []
+    with Arena() as namesakes:  # held meanwhile, so that no address comes twice
+        while True:
+            context = call("cuCtxCreate", *parameters, 0, gpu)
+            call("cuCtxPopCurrent")
+            if int(context) not in _used_addresses:
+                _used_addresses.add(int(context))
+                return context
+            namesakes.own(context, "cuCtxDestroy")
+
+
+class Device:
+    """A context on one GPU, which TensorRT shares, and a stream of our own on it.
+
+    It is the GPU's primary context, as other libraries expect, unless it is `private`.
+    """
+
+    def __init__(self, index: int, private: bool = False) -> None:
         self.name, self.capability = describe_gpu(index)
         handle = call("cuDeviceGet", index)
         with Arena() as arena:
-            self._context = call("cuDevicePrimaryCtxRetain", handle)
-            arena.own(handle, "cuDevicePrimaryCtxRelease")
+            if private:
+                self._context = arena.own(_private_context(handle), "cuCtxDestroy")
+            else:
+                self._context = call("cuDevicePrimaryCtxRetain", handle)
+                arena.own(handle, "cuDevicePrimaryCtxRelease")
             self.enter()
             flags = int(driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.stream = arena.own(call("cuStreamCreate", flags), "cuStreamDestroy")
@@ -146,7 +169,10 @@ class Device:
         return functools.partial(call, "cuGraphLaunch", ready, self.stream)
 
     def close(self) -> None:
-        driver().cuCtxSetCurrent(self._context)
+        context, self._context = self._context, None
+        if context is None:
+            return
+        driver().cuCtxSetCurrent(context)
         driver().cuStreamSynchronize(self.stream)
         if lost_context():
             _abandoned.append(self.arena)

@@ -120,7 +120,7 @@ def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
         lambda half: lightglue.any_layer(weights, 1, half)[0],
         profile,
     )
-    return MatcherParts(stages, any_layer, Part("assignment", "", lightglue.assignment, profile))
+    return MatcherParts(stages, any_layer, Part("assignment", "", lambda _: lightglue.assignment(), profile))
 
 
 def foreign_extractor_part(model: Model, found: foreign.ForeignExtractor, settings: Settings) -> Part:

@@ -24,7 +24,7 @@ def test_the_kernels_give_the_graphs_matches(size, counts):
         "matchability": np.float32(random.normal(0, 5, (2, size))),
         "valid": np.float32([np.arange(size) < count for count in counts]),
     }
-    expected = CpuSession(lightglue.assignment(False))(inputs)
+    expected = CpuSession(lightglue.assignment())(inputs)
     with closing(cuda.Device(0)) as device:
         defined = kernels.definitions(Model(Settings(model="builtin")).extractor, size)
         addresses = {name: device.constant(array) for name, array in inputs.items()}

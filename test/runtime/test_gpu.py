@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import BackendError, Matcher
-from featmatch_ros.runtime import cuda, engine, trt
+from featmatch_ros.runtime import backend, cuda, engine, trt
 from featmatch_ros.runtime.selfcheck import agreement
 from support.images import pairs_of, room, shift_errors, shifted
 
@@ -64,6 +64,19 @@ def test_the_same_input_gives_the_same_output_from_any_thread():
             thread.join()
     assert len(results) == 3
     assert all(np.array_equal(pairs_of(result), pairs_of(results[0])) for result in results)
+
+
+def test_private_contexts_end_with_their_matchers_and_never_share_an_address(monkeypatch):
+    if not trt.is_rtx(trt.tensorrt()):
+        pytest.skip("classic TensorRT runs in the primary context")
+    monkeypatch.setattr(backend, "sole_user", True)
+    addresses = set()
+    for _ in range(12):
+        with Matcher(**SMALL) as matcher:
+            assert works(matcher)
+            addresses.add(int(cuda.call("cuCtxGetCurrent")))
+        assert not int(cuda.call("cuCtxGetCurrent"))
+    assert len(addresses) == 12
 
 
 def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
