@@ -108,8 +108,9 @@ def main() -> None:
             )
         if probe.process and (status := probe.stop(probe.process)):
             sys.exit(f"the node exited with {status}:\n{probe.log[-2000:]}")
-    growth = np.divide(levels[-1], np.maximum(levels[args.warm_up - 1], 1)) - np.sign(levels[-1])
-    print("every frame is accounted for; since warm-up, host {:+.2%} and device {:+.2%}".format(*growth))
+    warm = np.array(levels[args.warm_up - 1 :])
+    growth = (warm.max(0) - warm[0]) / np.maximum(warm[0], 1)
+    print("every frame is accounted for; peak above warm-up: host {:.2%}, device {:.2%}".format(*growth))
     sys.exit(int(growth.max() > TOLERANCE))
 
 

@@ -11,15 +11,22 @@ class RosHandler(logging.Handler):
     def __init__(self, logger: Any) -> None:
         super().__init__()
         self._logger = logger
+        self._last_warning, self._quiet_until = "", 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
         # rclpy ties a severity to each line that logs, so each needs its own.
         if record.levelno >= logging.ERROR:
             self._logger.error(self.format(record))
         elif record.levelno >= logging.WARNING:
-            self._logger.warning(self.format(record))
+            self._warn(self.format(record))
         else:
             self._logger.info(self.format(record))
+
+    def _warn(self, text: str) -> None:
+        """The library may give the same warning for every frame."""
+        if text != self._last_warning or time.monotonic() >= self._quiet_until:
+            self._last_warning, self._quiet_until = text, time.monotonic() + QUIET_SECONDS
+            self._logger.warning(text)
 
 
 class Sparing:

@@ -9,6 +9,8 @@ from pathlib import Path
 
 from ament_index_python import PackageNotFoundError, get_package_share_directory
 
+from featmatch_ros.runtime.heap import trim_heap
+
 # With any of these, the user has chosen the transports.
 CHOSEN = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE", "FASTDDS_BUILTIN_TRANSPORTS")
 SHARED_MEMORY_NEEDED = 1 << 28  # several processes' segments; a container may have only 64 MiB
@@ -31,5 +33,4 @@ def prepare_for_images() -> None:
 def release_memory() -> None:
     """Give back what malloc has kept."""
     gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+    trim_heap()

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -11,7 +12,7 @@ import numpy as np
 from featmatch_ros.errors import BackendError, ContextLostError, InputError
 
 _abandoned: list[ExitStack] = []  # freeing engines whose context is lost corrupts the heap
-_used_addresses: set[int] = set()  # of every private context so far
+_keeper = ThreadPoolExecutor(1, "featmatch-contexts")  # its thread starts with the first private context
 
 
 @functools.cache
@@ -88,20 +89,16 @@ class Arena(ExitStack):
         return memory
 
 
-def _private_context(gpu: Any) -> Any:
-    """A new context, at an address that no earlier one had.
+def _private_context(arena: Arena, gpu: Any) -> Any:
+    """A new context, whose address no later one will get.
 
-    TensorRT-RTX keeps streams by their context's address, and crashes on those of a destroyed namesake.
+    TensorRT-RTX files its streams under that address, and would use them after they are destroyed. The
+    driver keeps the address of a destroyed context for as long as any thread has it on its stack.
     """
     parameters = [None] if driver().CUDA_VERSION >= 13000 else []
-    with Arena() as namesakes:  # held meanwhile, so that no address comes twice
-        while True:
-            context = call("cuCtxCreate", *parameters, 0, gpu)
-            call("cuCtxPopCurrent")
-            if int(context) not in _used_addresses:
-                _used_addresses.add(int(context))
-                return context
-            namesakes.own(context, "cuCtxDestroy")
+    context = arena.own(call("cuCtxCreate", *parameters, 0, gpu), "cuCtxDestroy")
+    _keeper.submit(call, "cuCtxPushCurrent", context).result()
+    return context
 
 
 class Device:
@@ -115,7 +112,7 @@ class Device:
         handle = call("cuDeviceGet", index)
         with Arena() as arena:
             if private:
-                self._context = arena.own(_private_context(handle), "cuCtxDestroy")
+                self._context = _private_context(arena, handle)
             else:
                 self._context = call("cuDevicePrimaryCtxRetain", handle)
                 arena.own(handle, "cuDevicePrimaryCtxRelease")

@@ -7,6 +7,7 @@ from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.gpu_extractor import GpuExtractor
 from featmatch_ros.runtime.gpu_matcher import GpuMatcher, Stage
 from featmatch_ros.runtime.gpu_slot import GpuSlot
+from featmatch_ros.runtime.heap import trim_heap
 from featmatch_ros.runtime.kernels import definitions, load_kernels
 from featmatch_ros.runtime.parts import buckets, extractor_parts, matcher_parts
 from featmatch_ros.runtime.pipeline import Assignment, Pipeline
@@ -63,6 +64,7 @@ class GpuPipeline(Pipeline):
         self._settle()
         if not self._extractor.is_warm(width, height) and self._extractor.warm(width, height):
             self._store.kernels.save()
+            trim_heap()
 
     def extract(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
         height, width = grey.shape

@@ -70,6 +70,8 @@ def test_black_frames_a_new_size_and_odd_stamps(probe):
     assert "time jumped back" in probe.log
     smaller = [probe.ask(image(n)[:200]) for n in range(2)]
     assert [(m.has_reference, m.height) for m in smaller] == [(False, 200), (True, 200)]
+    assert not any(probe.ask(image(0)[: 210 + n]).has_reference for n in range(20))
+    assert 0 < probe.log.count("the image size changed") < 10
 
 
 def test_lost_frames_are_counted_and_velocities_use_the_real_interval(probe):
