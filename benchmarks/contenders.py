@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 
 from featmatch_ros import Matcher, Settings
-from featmatch_ros.models.checkpoint import read_checkpoint
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime import cuda
-from featmatch_ros.runtime.backend import host_pipeline
-from featmatch_ros.runtime.store import EngineStore
-from featmatch_ros.runtime.trt_session import TrtSession
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.loader import host_pipeline
+from featmatch_ros.runtime.trt.session import TrtSession
+from featmatch_ros.runtime.trt.store import EngineStore
 from tools.test_weights import STAND_IN
 
 KEYPOINTS = 1024

@@ -4,8 +4,8 @@ import numpy as np
 
 from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import Odometry, Tracker
-from featmatch_ros.frontend.camera import rotation_vector
-from featmatch_ros.io.recordings import open_recording
+from featmatch_ros.frontend.estimation.se3 import rotation_vector
+from featmatch_ros.io.recordings.recording import open_recording
 
 SEQUENCES = ("kitti_06", "tum_fr1_rpy", "euroc_V1_01_stereo_still")
 

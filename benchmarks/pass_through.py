@@ -8,7 +8,7 @@ from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
 
 from featmatch_ros import msg
-from featmatch_ros.ros.process import prepare_for_images
+from featmatch_ros.ros.base.process import prepare_for_images
 
 if __name__ == "__main__":
     prepare_for_images()

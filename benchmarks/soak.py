@@ -15,10 +15,10 @@ from std_msgs.msg import Header
 
 from featmatch_ros import Settings, msg
 from featmatch_ros.cli.bench import back_and_forth
-from featmatch_ros.io import scene
+from featmatch_ros.demo import scene
 from featmatch_ros.ros.messages import image_message
-from featmatch_ros.runtime import cuda
-from featmatch_ros.runtime.backend import choose_backend
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.loader import choose_backend
 from tools.probe import Probe
 
 WINDOW = 8  # frames in flight

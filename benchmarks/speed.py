@@ -18,8 +18,8 @@ from benchmarks.klt import Klt
 from benchmarks.truth import GOOD_PX, Sequence, data_parser
 from featmatch_ros import Matcher, Settings, Tracker
 from featmatch_ros.cli.bench import time_frames
-from featmatch_ros.runtime import cuda
-from featmatch_ros.runtime.backend import choose_backend
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.loader import choose_backend
 
 OURS: dict[str, tuple[str, dict[str, Any]]] = {
     "superpoint, 9 layers": ("superpoint", {"early_exit": False}),

@@ -8,7 +8,7 @@ import numpy as np
 from benchmarks.klt import Klt
 from benchmarks.truth import GOOD_PX, SEQUENCES, Sequence, data_parser
 from featmatch_ros import Tracker
-from featmatch_ros.frontend.seeding import uncrowded
+from featmatch_ros.frontend.tracking.seed import uncrowded
 
 SPAN = 5  # frames that a track must last
 CELL = 48

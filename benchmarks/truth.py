@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.geometry import epipolar_distance
+from featmatch_ros.frontend.estimation.two_view import epipolar_distance
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.pictures import read_picture
 

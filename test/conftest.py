@@ -22,7 +22,7 @@ os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         from featmatch_ros import Settings
-        from featmatch_ros.runtime.backend import choose_backend
+        from featmatch_ros.runtime.loader import choose_backend
 
         backend, reason = choose_backend(Settings())
         if backend != "tensorrt":
@@ -96,7 +96,7 @@ def base():
 
 @pytest.fixture(scope="session")
 def room_bag(tmp_path_factory):
-    from featmatch_ros.io.scene_bag import write_scene_bag
+    from featmatch_ros.demo.scene_bag import write_scene_bag
 
     path = tmp_path_factory.mktemp("bags") / "room"
     write_scene_bag(path, 12, 320, 240)

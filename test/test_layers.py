@@ -1,22 +1,37 @@
-"""Imports run one way: cli -> ros -> io -> frontend -> runtime -> models."""
+"""Imports run one way: cli -> ros -> demo -> io -> frontend -> runtime -> models."""
 
 import ast
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
-LAYERS = ["models", "runtime", "frontend", "io", "ros", "cli"]
-OWNERS = {"rclpy": "ros", "launch": "ros", "launch_ros": "ros", "torch": None}
+LAYERS = ["models", "runtime", "frontend", "io", "demo", "ros", "cli"]
+OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge", "ament_index_python"], "ros")
 OWNERS |= dict.fromkeys(["tensorrt", "tensorrt_rtx", "cuda", "onnxruntime"], "runtime")
+OWNERS |= {"torch": None}
+# These import modules by a computed name: the TensorRT flavour, and whatever the doctor reports on.
+COMPUTED_IMPORTS = {"runtime/trt/api.py", "cli/doctor.py"}
 
 
 def imports(source):
+    """Every module that the source names, in an import statement or a call of `import_module`."""
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module or 'featmatch_ros'}.{alias.name}" for alias in node.names)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith(("import_module", "__import__")):
+            yield from (name.value for name in node.args[:1] if isinstance(name, ast.Constant))
+
+
+def sources():
+    """Each file's path inside the package, and its text."""
+    files = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
+    assert len(files) > 50
+    return {path.relative_to(PACKAGE): path.read_text() for path in files}
 
 
 def violations(layer, source):
@@ -33,17 +48,29 @@ def violations(layer, source):
             yield name
 
 
-def test_the_check_sees_a_wrong_import():
-    source = "import rclpy\nfrom featmatch_ros.io import scene\nfrom featmatch_ros.runtime import cuda"
-    assert list(violations("frontend", source)) == ["rclpy", "featmatch_ros.io.scene"]
+@pytest.mark.parametrize(
+    ("line", "wrong"),
+    [
+        ("import rclpy", ["rclpy"]),
+        ("from tf2_ros import Buffer", ["tf2_ros.Buffer"]),
+        ("import cv_bridge", ["cv_bridge"]),
+        ("importlib.import_module('onnxruntime')", ["onnxruntime"]),
+        ("from featmatch_ros.demo import scene", ["featmatch_ros.demo.scene"]),
+        ("from featmatch_ros.runtime.driver import cuda", []),
+    ],
+)
+def test_the_check_sees_a_wrong_import(line, wrong):
+    assert list(violations("frontend", line)) == wrong
 
 
 def test_imports_run_one_way():
-    files = [path for path in PACKAGE.rglob("*.py") if path != PACKAGE / "__init__.py"]
-    assert len(files) > 50
-    assert [
-        (path.name, name) for path in files for name in violations(path.parent.name, path.read_text())
-    ] == []
+    found = [(path, name) for path, text in sources().items() for name in violations(path.parts[0], text)]
+    assert found == []
+
+
+def test_no_other_file_computes_the_name_of_an_import():
+    computing = {str(path) for path, text in sources().items() if "import_module" in text}
+    assert computing <= COMPUTED_IMPORTS
 
 
 def test_the_library_and_the_commands_load_neither_ros_nor_pytorch():

@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.models.superpoint import ENCODER
+from featmatch_ros.models.extractors.superpoint import ENCODER
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 
 Features = dict[str, torch.Tensor]
 

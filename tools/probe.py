@@ -28,8 +28,8 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from featmatch_ros import msg
+from featmatch_ros.ros.base.process import prepare_for_images
 from featmatch_ros.ros.messages import image_message
-from featmatch_ros.ros.process import prepare_for_images
 
 PATIENCE = 120.0  # seconds; a first configure builds engines
 _numbers = itertools.count()

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from transformers import LightGlueConfig, LightGlueForKeypointMatching
 
-from featmatch_ros.io import scene
-from featmatch_ros.models.checkpoint import read_checkpoint
+from featmatch_ros.demo import scene
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from tools import peers
 from tools.test_weights import STAND_IN
 

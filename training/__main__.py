@@ -9,9 +9,9 @@ from pathlib import Path
 import safetensors.torch
 import torch
 
-from featmatch_ros.models import official
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.models.lightglue_weights import load_lightglue
+from featmatch_ros.models.lightglue.weights import load_lightglue
+from featmatch_ros.models.weights import official
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from tools.test_weights import fetch_checkpoints
 from training import extractor, matcher, photos
 from training.lightglue import LightGlue

@@ -9,8 +9,8 @@ from kornia.feature import ALIKED
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.models.superpoint import CELL, ENCODER
+from featmatch_ros.models.extractors.superpoint import CELL, ENCODER
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from training import views
 from training.scenes import SIDE
 

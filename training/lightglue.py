@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from featmatch_ros.models.lightglue_weights import HEADS, WIDTH, LightGlueWeights, Linear
+from featmatch_ros.models.lightglue.weights import HEADS, WIDTH, LightGlueWeights, Linear
 
 
 class Prediction(NamedTuple):

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from featmatch_ros.models.superpoint import CELL, SlimSuperPoint
+from featmatch_ros.models.extractors.superpoint import CELL, SlimSuperPoint
 from training import views
 from training.extractor import Student, describe
 from training.lightglue import LightGlue, Prediction

@@ -11,10 +11,10 @@ from typing import TypeVar
 import numpy as np
 
 from featmatch_ros.cli.options import add_input, add_settings, positive, settings_of
+from featmatch_ros.demo import scene
 from featmatch_ros.files import write_bytes
 from featmatch_ros.frontend.matcher import Matcher
-from featmatch_ros.io import scene
-from featmatch_ros.io.recordings import open_recording
+from featmatch_ros.io.recordings.recording import open_recording
 
 T = TypeVar("T")
 MAX_IMAGES = 100  # held in memory

@@ -5,8 +5,8 @@ from argparse import ArgumentParser, Namespace
 
 from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.models.zoo import download_model
-from featmatch_ros.runtime.backend import open_pipeline
-from featmatch_ros.runtime.store import engine_folder
+from featmatch_ros.runtime.loader import open_pipeline
+from featmatch_ros.runtime.trt.store import engine_folder
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)

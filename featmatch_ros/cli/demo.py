@@ -12,13 +12,13 @@ import numpy as np
 
 from featmatch_ros.cli.options import add_input, add_rig, add_settings, recording_of, settings_of
 from featmatch_ros.cli.play import require_ros
-from featmatch_ros.frontend.geometry import moves_with_scene
+from featmatch_ros.demo import scene
+from featmatch_ros.demo.scene_bag import true_pose, write_scene_bag
+from featmatch_ros.frontend.estimation.two_view import moves_with_scene
 from featmatch_ros.frontend.results import Features, Matches
-from featmatch_ros.io import scene
-from featmatch_ros.io.drawing import TrackPainter
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.io.recordings import Recording
-from featmatch_ros.io.scene_bag import true_pose, write_scene_bag
+from featmatch_ros.io.output.drawing import TrackPainter
+from featmatch_ros.io.recordings.recording import Recording
 from featmatch_ros.models.zoo import choose_model, model_files
 from featmatch_ros.pictures import check_picture_name, write_picture
 from featmatch_ros.settings import Settings
@@ -65,8 +65,8 @@ def _report_path(poses: list[Any], rendered: bool) -> None:
 
 
 def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
-    from featmatch_ros.ros.demo_run import DemoRun
     from featmatch_ros.ros.messages import tracks_of
+    from featmatch_ros.ros.replay.demo_run import DemoRun
 
     demo, painter, rows = DemoRun(recording, settings_of(args)), TrackPainter(), []
     with closing(demo.replies()) as replies:

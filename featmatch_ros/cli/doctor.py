@@ -11,9 +11,11 @@ from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.errors import FeatmatchError, InputError
 from featmatch_ros.files import cache_home
 from featmatch_ros.models import zoo
-from featmatch_ros.runtime import cuda, kernels, trt
-from featmatch_ros.runtime.backend import choose_backend
-from featmatch_ros.runtime.store import engine_folder
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.loader import choose_backend
+from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.store import engine_folder
 from featmatch_ros.settings import Settings
 
 JETSON = platform.machine() == "aarch64"

@@ -7,7 +7,7 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from featmatch_ros.io.recordings import Recording, open_recording
+from featmatch_ros.io.recordings.recording import Recording, open_recording
 from featmatch_ros.settings import Settings
 
 N = TypeVar("N", int, float)

@@ -31,7 +31,7 @@ def require_ros(command: str) -> None:
 def run(args: Namespace) -> None:
     recording = recording_of(args, find_range=True)
     require_ros("play")
-    from featmatch_ros.ros.player import Player, paced, temporary_node
+    from featmatch_ros.ros.replay.player import Player, paced, temporary_node
 
     with temporary_node("featmatch_play", "", args.ros_args) as node:
         player, deadline, count = Player(node, recording), time.monotonic() + args.wait, 0

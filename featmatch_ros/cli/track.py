@@ -15,11 +15,11 @@ from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.frontend.tracker import Tracker
-from featmatch_ros.io import result_files
-from featmatch_ros.io.drawing import TrackPainter
-from featmatch_ros.io.recordings import STEREO_TOLERANCE, Frame, Recording
-from featmatch_ros.io.rerun_log import RerunLog
-from featmatch_ros.io.video import VideoWriter
+from featmatch_ros.io.output import result_files
+from featmatch_ros.io.output.drawing import TrackPainter
+from featmatch_ros.io.output.rerun_log import RerunLog
+from featmatch_ros.io.recordings.recording import STEREO_TOLERANCE, Frame, Recording
+from featmatch_ros.io.recordings.video import VideoWriter
 from featmatch_ros.pictures import check_picture_name, write_picture
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import is_flat, to_grey
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.pictures import read_picture
-from featmatch_ros.runtime.backend import open_pipeline
+from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.pipeline import Pipeline
 from featmatch_ros.settings import Settings
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.geometry import essential
-from featmatch_ros.frontend.pose_solver import MIN_INLIERS, solve_pose
-from featmatch_ros.frontend.recovery import MAX_FRAMES
+from featmatch_ros.frontend.estimation.pose import MIN_INLIERS, solve_pose
+from featmatch_ros.frontend.estimation.two_view import essential
 from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.frontend.tracking.recover import MAX_FRAMES
 
 KEYFRAME_PX = 2.0  # median motion after which the landmarks are fixed anew, before their tracks drift
 FORGET_AFTER = 8  # keyframes for which a landmark that is out of sight waits to be recovered

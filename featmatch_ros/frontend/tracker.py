@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend import seeding
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
-from featmatch_ros.frontend.following import Frame, Live, follow
-from featmatch_ros.frontend.geometry import MIN_POINTS
+from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.networks import NetworkUser
-from featmatch_ros.frontend.recovery import Recovery
 from featmatch_ros.frontend.results import Matches, Tracks
-from featmatch_ros.frontend.stereo import check_depth, sample_depth, see_from_right, with_velocities
+from featmatch_ros.frontend.tracking import seed as seeding
+from featmatch_ros.frontend.tracking.following import Frame, Live, follow
+from featmatch_ros.frontend.tracking.recover import Recovery
+from featmatch_ros.frontend.tracking.stereo import check_depth, sample_depth, see_from_right, with_velocities
 
 log = logging.getLogger(__name__)
 

@@ -9,14 +9,14 @@ from typing import TypeVar
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes, sha256
-from featmatch_ros.models import official
-from featmatch_ros.models.aliked import Aliked
-from featmatch_ros.models.checkpoint import MAX_BYTES, read_checkpoint
-from featmatch_ros.models.extractor import Extractor
-from featmatch_ros.models.graph import Weights
-from featmatch_ros.models.lightglue_weights import LightGlueWeights, load_lightglue
-from featmatch_ros.models.official import Official
-from featmatch_ros.models.superpoint import SlimSuperPoint, SuperPoint
+from featmatch_ros.models.extractors.aliked import Aliked
+from featmatch_ros.models.extractors.base import Extractor
+from featmatch_ros.models.extractors.superpoint import SlimSuperPoint, SuperPoint
+from featmatch_ros.models.graph.builder import Weights
+from featmatch_ros.models.lightglue.weights import LightGlueWeights, load_lightglue
+from featmatch_ros.models.weights import official
+from featmatch_ros.models.weights.checkpoint import MAX_BYTES, read_checkpoint
+from featmatch_ros.models.weights.official import Official
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from sensor_msgs.msg import Image
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import quaternion, rigid, rotation_of
+from featmatch_ros.frontend.estimation.se3 import quaternion, rigid, rotation_of
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_grey, stamp_ns

@@ -8,9 +8,10 @@ from functools import partial
 import onnx
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.models import foreign, lightglue
-from featmatch_ros.models.attention import CpuAttention
-from featmatch_ros.models.extractor import Trunk
+from featmatch_ros.models.extractors.base import Trunk
+from featmatch_ros.models.imported import families as foreign
+from featmatch_ros.models.lightglue import network as lightglue
+from featmatch_ros.models.lightglue.attention import CpuAttention
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.pipeline import MIN_SIDE
 from featmatch_ros.settings import Settings

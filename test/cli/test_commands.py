@@ -11,7 +11,7 @@ import safetensors.numpy
 from featmatch_ros import Settings
 from featmatch_ros.cli.main import main
 from featmatch_ros.models.zoo import BUILTIN
-from featmatch_ros.runtime.backend import choose_backend
+from featmatch_ros.runtime.loader import choose_backend
 from support.images import shifted
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]

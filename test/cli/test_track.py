@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros.cli.main import main
-from featmatch_ros.io.recordings import open_recording
-from featmatch_ros.io.scene_bag import PERIOD_NS, START_NS, true_pose
+from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS, true_pose
+from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import ROS_YAML
 from support.images import room
 

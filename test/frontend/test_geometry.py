@@ -3,10 +3,11 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Camera, StaleFrameError
-from featmatch_ros.frontend.camera import quaternion, rays, rigid, rotation_of
+from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.clock import Clock
-from featmatch_ros.frontend.geometry import moves_with_scene
-from featmatch_ros.frontend.stereo import sample_depth
+from featmatch_ros.frontend.estimation.se3 import quaternion, rigid, rotation_of
+from featmatch_ros.frontend.estimation.two_view import moves_with_scene
+from featmatch_ros.frontend.tracking.stereo import sample_depth
 
 LENSES = {
     "plumb_bob": (-0.28, 0.07, 2e-4, 2e-5, 0),

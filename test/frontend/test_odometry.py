@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Odometry, Tracker
-from featmatch_ros.frontend.camera import rotation_vector
+from featmatch_ros.frontend.estimation.se3 import rotation_vector
 from support.rigs import PINHOLE, RIGS, image, pose, shot
 
 

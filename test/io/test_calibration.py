@@ -5,7 +5,7 @@ import pytest
 
 from featmatch_ros import InputError, read_calibration
 from featmatch_ros.frontend.camera import left_from_right
-from featmatch_ros.io.camera_info import from_camera_info, info_fields, is_rectified_topic
+from featmatch_ros.io.calibration.camera_info import from_camera_info, info_fields, is_rectified_topic
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_INI, ROS_YAML, euroc, kalibr
 
 SAVED = {

@@ -8,12 +8,12 @@ from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores
 
 from featmatch_ros import InputError
-from featmatch_ros.io.bag_files import bag_files
-from featmatch_ros.io.bags import typestore
-from featmatch_ros.io.recordings import Recording, open_recording
-from featmatch_ros.io.scene_bag import PERIOD_NS, START_NS
-from featmatch_ros.io.streams import Shot, Stream
-from featmatch_ros.io.video import VideoWriter
+from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS
+from featmatch_ros.io.recordings.bag_files import bag_files
+from featmatch_ros.io.recordings.bags import typestore
+from featmatch_ros.io.recordings.recording import Recording, open_recording
+from featmatch_ros.io.recordings.streams import Shot, Stream
+from featmatch_ros.io.recordings.video import VideoWriter
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_YAML, euroc
 
 LEFT_TOPIC = "/left/image_raw"

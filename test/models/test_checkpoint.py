@@ -9,8 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from featmatch_ros import InputError, Matcher
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.models.lightglue_weights import load_lightglue
+from featmatch_ros.models.lightglue.weights import load_lightglue
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from featmatch_ros.models.zoo import BUILTIN
 from support.hugging_face import hugging_face_layout
 from support.images import GOLDEN, pairs_of, shifted

@@ -10,7 +10,8 @@ import pytest
 
 from featmatch_ros import InputError, Settings
 from featmatch_ros.files import sha256
-from featmatch_ros.models import official, zoo
+from featmatch_ros.models import zoo
+from featmatch_ros.models.weights import official
 
 CONTENT = bytes(range(256)) * 1000
 

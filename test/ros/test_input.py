@@ -8,7 +8,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
 from featmatch_ros import msg
-from featmatch_ros.runtime.selfcheck import agreement
+from featmatch_ros.runtime.self_check import agreement
 from support.encoded import encode, tinted
 from support.images import room
 from support.nodes import FAST, points

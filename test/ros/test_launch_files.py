@@ -16,9 +16,9 @@ from tf2_msgs.msg import TFMessage
 from tf2_ros import StaticTransformBroadcaster
 
 from featmatch_ros import msg
-from featmatch_ros.frontend.camera import quaternion, rigid
+from featmatch_ros.frontend.estimation.se3 import quaternion, rigid
 from featmatch_ros.ros.messages import transform_message
-from featmatch_ros.ros.odometry_node import BODY_FROM_OPTICAL
+from featmatch_ros.ros.odometry.node import BODY_FROM_OPTICAL
 from support.nodes import FAST, send_calibration
 from support.rigs import PINHOLE, image, pose, shot
 from tools.probe import header

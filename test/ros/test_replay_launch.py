@@ -16,9 +16,9 @@ from launch.actions import ExecuteProcess, IncludeLaunchDescription
 from launch.launch_description_sources import PythonLaunchDescriptionSource
 
 from featmatch_ros import msg
-from featmatch_ros.io import scene
+from featmatch_ros.demo import scene
+from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS, true_pose, write_scene_bag
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.io.scene_bag import PERIOD_NS, START_NS, true_pose, write_scene_bag
 from support.nodes import points
 from tools.probe import Probe
 

@@ -5,8 +5,8 @@ import pytest
 import safetensors.numpy
 
 from featmatch_ros import Matcher
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.runtime.selfcheck import agreement
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
+from featmatch_ros.runtime.self_check import agreement
 from support.images import GOLDEN, golden_image, pairs_of
 
 REQUIRED = {"cpu": 0.99, "tensorrt": 0.95}

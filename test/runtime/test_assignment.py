@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Settings
-from featmatch_ros.models import lightglue
+from featmatch_ros.models.lightglue import network as lightglue
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime import cuda, kernels
-from featmatch_ros.runtime.cpu import CpuSession
-from featmatch_ros.runtime.gpu_assignment import GpuAssignment
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.gpu.assignment import GpuAssignment
+from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.host.session import CpuSession
 
 
 @pytest.mark.gpu

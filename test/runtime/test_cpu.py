@@ -3,8 +3,8 @@ import platform
 import numpy as np
 import pytest
 
-from featmatch_ros.models.graph import Graph
-from featmatch_ros.runtime.cpu import CpuSession
+from featmatch_ros.models.graph.builder import Graph
+from featmatch_ros.runtime.host.session import CpuSession
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 flushes")

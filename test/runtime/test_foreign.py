@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Matcher
-from featmatch_ros.runtime.selfcheck import agreement
+from featmatch_ros.runtime.self_check import agreement
 from support import foreign
 from support.images import room, shift_errors, shifted
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Matcher
-from featmatch_ros.runtime.selfcheck import agreement
+from featmatch_ros.runtime.self_check import agreement
 from support.images import pairs_of, room, shift_errors, shifted
 
 

@@ -10,8 +10,11 @@ import numpy as np
 import pytest
 
 from featmatch_ros import BackendError, Matcher
-from featmatch_ros.runtime import backend, cuda, engine, trt
-from featmatch_ros.runtime.selfcheck import agreement
+from featmatch_ros.runtime import loader as backend
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.self_check import agreement
+from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt import engine
 from support.images import pairs_of, room, shift_errors, shifted
 
 pytestmark = pytest.mark.gpu

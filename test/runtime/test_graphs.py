@@ -7,14 +7,15 @@ import onnx
 import pytest
 
 from featmatch_ros import BackendError, InputError, Settings
-from featmatch_ros.models import lightglue
-from featmatch_ros.models.split import DATA_DEPENDENT
+from featmatch_ros.models.imported.split import DATA_DEPENDENT
+from featmatch_ros.models.lightglue import network as lightglue
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime import kernels, trt
-from featmatch_ros.runtime.cpu import CpuSession
-from featmatch_ros.runtime.cpu_trunk import TrunkSession
-from featmatch_ros.runtime.engine import check_shapes
+from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.host.session import CpuSession
+from featmatch_ros.runtime.host.trunk import TrunkSession
 from featmatch_ros.runtime.parts import extractor_parts, input_shapes, matcher_parts
+from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.engine import check_shapes
 from support.images import room
 
 

@@ -6,9 +6,9 @@ SIGUSR2: a kernel that reads address 8, after which the CUDA context is lost.
 
 import signal
 
-from featmatch_ros.ros.matcher_node import main
-from featmatch_ros.runtime.cpu import CpuSession
-from featmatch_ros.runtime.cuda import Arena, Device
+from featmatch_ros.ros.matcher.node import main
+from featmatch_ros.runtime.driver.cuda import Arena, Device
+from featmatch_ros.runtime.host.session import CpuSession
 
 
 def once(owner, name, spoil):

@@ -3,9 +3,9 @@
 import numpy as np
 import onnx
 
-from featmatch_ros.models.checkpoint import read_checkpoint
-from featmatch_ros.models.graph import Graph, bilinear
-from featmatch_ros.models.superpoint import ENCODER
+from featmatch_ros.models.extractors.superpoint import ENCODER
+from featmatch_ros.models.graph.builder import Graph, bilinear
+from featmatch_ros.models.weights.checkpoint import read_checkpoint
 
 
 def _saved(graph, path):

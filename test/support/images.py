@@ -6,7 +6,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from featmatch_ros.io import scene
+from featmatch_ros.demo import scene
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 

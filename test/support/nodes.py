@@ -3,7 +3,7 @@
 import numpy as np
 from sensor_msgs.msg import CameraInfo
 
-from featmatch_ros.io.camera_info import info_fields
+from featmatch_ros.io.calibration.camera_info import info_fields
 
 FAST = {"model": "builtin", "backend": "cpu", "preset": "fast"}
 

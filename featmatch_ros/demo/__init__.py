@@ -1,0 +1,1 @@
+"""A rendered room with exact truth, for the demo and the tests."""

@@ -1,0 +1,105 @@
+"""A textured room that any camera can be rendered in, with exact poses and depth."""
+
+import functools
+
+import cv2
+import numpy as np
+
+from featmatch_ros.frontend.camera import Camera, rays
+from featmatch_ros.frontend.estimation.se3 import rigid
+
+TEXELS_PER_METRE = 110
+TILE = 1024
+# Each face is (axis of its normal, position along that axis, lower corner, upper corner), with x
+# right, y down and z forward: five walls and three free-standing panels.
+FACES = [
+    (2, 6.5, (-4.0, -2.2), (4.0, 1.6)),
+    (0, -4.0, (-2.7, -2.2), (6.5, 1.6)),
+    (0, 4.0, (-2.7, -2.2), (6.5, 1.6)),
+    (1, 1.6, (-4.0, -2.7), (4.0, 6.5)),
+    (1, -2.2, (-4.0, -2.7), (4.0, 6.5)),
+    (2, 3.6, (-2.3, -0.3), (-1.0, 1.6)),
+    (2, 4.8, (-0.1, -1.0), (1.3, 1.6)),
+    (2, 3.2, (1.7, 0.2), (2.8, 1.6)),
+]
+SHADES = (150, 115, 175, 95, 200, 205, 80, 170)
+IN_PLANE = {0: (2, 1), 1: (0, 2), 2: (0, 1)}
+
+
+def _texture(random: np.random.Generator, shade: int) -> np.ndarray:
+    clouds = sum(
+        cv2.resize(random.normal(0, depth, (n, n)), (TILE, TILE), interpolation=cv2.INTER_CUBIC)
+        for n, depth in ((6, 12), (40, 5), (200, 4))
+    )
+    paint = np.full((TILE, TILE), shade, np.uint8)
+    for size in sorted(random.uniform(2.3, 4.3, 620), reverse=True):
+        centre, extent = random.uniform(0, TILE, 2), np.exp(size) * random.uniform(0.5, 1.3, 2)
+        colour, kind = (float(np.clip(shade + random.normal(0, 55), 15, 240)),), random.random()
+        if kind < 0.15:
+            cv2.ellipse(
+                paint, (tuple(centre), tuple(extent), random.uniform(0, 180)), colour, -1, cv2.LINE_AA
+            )
+        else:
+            corners = (
+                np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) if kind < 0.7 else random.normal(0, 1, (3, 2))
+            )
+            cv2.fillPoly(paint, [(centre + corners * extent / 2).astype(np.int32)], colour, cv2.LINE_AA)
+    return cv2.GaussianBlur((paint + clouds).clip(0, 255).astype(np.uint8), (5, 5), 0.8)
+
+
+@functools.cache
+def _atlas() -> np.ndarray:
+    random = np.random.default_rng(3)
+    return np.vstack([_texture(random, shade) for shade in SHADES])
+
+
+def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rays [N, 3] with z = 1 from a camera at `pose` -> depths [N] and atlas positions [2, N]."""
+    origin, along = pose[:3, 3].astype(np.float32), (pose[:3, :3] @ directions.T).astype(np.float32)
+    depth, texel = np.full(len(directions), np.inf, np.float32), np.zeros((2, len(directions)), np.float32)
+    for index, (axis, position, lower, upper) in enumerate(FACES):
+        with np.errstate(all="ignore"):
+            distance = (position - origin[axis]) / along[axis]
+            u, v = (
+                origin[n] + distance * along[n] - low for n, low in zip(IN_PLANE[axis], lower, strict=True)
+            )
+        hit = (distance > 0) & (distance < depth) & (u > -1e-3) & (v > -1e-3)
+        hit &= (u < upper[0] - lower[0] + 1e-3) & (v < upper[1] - lower[1] + 1e-3)
+        depth[hit] = distance[hit]
+        texel[0, hit] = u[hit] * TEXELS_PER_METRE + 4
+        texel[1, hit] = v[hit] * TEXELS_PER_METRE + 4 + index * TILE
+    return depth, texel
+
+
+@functools.lru_cache(4)
+def _pixel_rays(camera: Camera) -> np.ndarray:
+    grid = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), 2)
+    return rays(camera.undistort(grid.reshape(-1, 2)))
+
+
+def render(camera: Camera, rig_pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The grey image and the depth in metres that a camera sees while its rig is at `rig_pose`."""
+    depth, texel = _cast(_pixel_rays(camera), rig_pose @ camera.pose)
+    x, y = texel.reshape(2, camera.height, camera.width)
+    image = cv2.GaussianBlur(cv2.remap(_atlas(), x, y, cv2.INTER_LINEAR), (3, 3), 0.5)
+    return image, depth.reshape(image.shape)
+
+
+def transfer(pixels: np.ndarray, camera: Camera, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Where the points at `pixels` [N, 2] go when the camera moves between two poses."""
+    directions = rays(camera.undistort(pixels))
+    motion = np.linalg.inv(after) @ before
+    points = (directions * _cast(directions, before)[0][:, None]) @ motion[:3, :3].T + motion[:3, 3]
+    return camera.project(points[:, :2] / points[:, 2:])
+
+
+def walk(seconds: float) -> np.ndarray:
+    """The pose [4, 4] of a hand-held camera that wanders through the room."""
+    x, y, z, pitch, yaw, roll = np.sin(seconds * np.array([0.8, 1.9, 0.45, 1.3, 0.9, 1.1]))
+    return rigid(np.array([-0.04 * pitch, -0.22 * yaw, 0.05 * roll]), np.array([0.9 * x, 0.08 * y, 1.3 * z]))
+
+
+def stereo_rig(width: int = 640, height: int = 400) -> tuple[Camera, Camera]:
+    """Two parallel pinhole cameras, 12 cm apart."""
+    intrinsics = width, height, 0.62 * width, 0.62 * width, (width - 1) / 2, (height - 1) / 2
+    return Camera(*intrinsics), Camera(*intrinsics, pose=rigid(np.eye(3), np.array([0.12, 0, 0])))

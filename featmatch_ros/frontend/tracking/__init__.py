@@ -1,0 +1,1 @@
+"""The tracker's steps, a file each."""

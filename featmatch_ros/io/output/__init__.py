@@ -1,0 +1,1 @@
+"""Result files, pictures, videos and Rerun recordings."""

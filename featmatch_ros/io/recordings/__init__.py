@@ -1,0 +1,1 @@
+"""Bags, data-set folders and videos, as streams of frames."""

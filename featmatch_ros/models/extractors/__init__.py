@@ -1,0 +1,1 @@
+"""Keypoint extractors, a file per network."""

@@ -1,0 +1,85 @@
+"""What the runtime needs to know of a keypoint extractor.
+
+An extractor is two graphs with keypoint selection between them:
+
+- dense: `image` [1, 1, H, W] in 0..1 -> `scores` [1, 1, H', W'] and any feature maps;
+- describe: those maps, `keypoints` [K, 2] and, if it wants it, `region` (left, top, width, height
+  of the image inside its padding) -> unit `descriptors` [K, D].
+
+In FP16, an extractor that has a `stem` leaves those layers to the runtime: its dense graph takes
+their result, `stem` [1, H/2, W/2, C], in place of `image`.
+
+A dimension named "H/8" is the image's padded height divided by 8, rounded down.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+
+from featmatch_ros.models.graph.builder import Weights
+
+
+class Refinement(IntEnum):
+    """How a peak of the score map becomes a sub-pixel position."""
+
+    NONE = 0
+    CENTROID = 1  # of the 5x5 scores around it
+    SOFT_ARGMAX = 2  # of the same, at temperature 0.1
+
+
+@dataclass(frozen=True)
+class Detection:
+    """How keypoints are picked from a score map."""
+
+    radius: int
+    border: int
+    threshold: float
+    refinement: Refinement = Refinement.NONE
+    pad_to: int = 1  # the image is padded, centred and by replication, to a multiple of this
+
+
+class Conv(NamedTuple):
+    """A 3x3 convolution and ReLU, and then 2x2 max-pooling if `pooled`."""
+
+    weight: np.ndarray
+    bias: np.ndarray
+    pooled: bool
+
+
+class Stem(NamedTuple):
+    """The layer on the image itself, and the pooled one after it."""
+
+    first: Conv
+    second: Conv
+
+
+class Trunk(NamedTuple):
+    """A dense graph as a chain of layers, and `heads` that read its end as `trunk` [1, h, w, C]."""
+
+    layers: list[Conv]
+    heads: onnx.ModelProto
+
+
+class Extractor(ABC):
+    """A network with its weights. The constructor refuses weights that are not this network's."""
+
+    detection: Detection
+    descriptor_size: int
+    stem: Stem | None = None
+
+    @abstractmethod
+    def __init__(self, weights: Weights) -> None: ...
+
+    @abstractmethod
+    def dense(self, half: bool) -> onnx.ModelProto: ...
+
+    @abstractmethod
+    def describe(self, half: bool) -> onnx.ModelProto: ...
+
+    def trunk(self) -> Trunk | None:
+        """A chain of wide layers, which the CPU has a quicker way to run."""
+        return None

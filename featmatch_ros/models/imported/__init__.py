@@ -1,0 +1,1 @@
+"""ONNX files that other projects export."""

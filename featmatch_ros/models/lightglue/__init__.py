@@ -1,0 +1,1 @@
+"""The LightGlue matcher: its weights and its graphs."""

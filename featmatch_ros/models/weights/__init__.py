@@ -1,0 +1,1 @@
+"""Checkpoint files: finding, downloading and reading them."""

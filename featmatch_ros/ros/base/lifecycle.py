@@ -1,0 +1,198 @@
+"""A lifecycle node that logs why a transition failed, survives a wrong request, and ends cleanly."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any, Generic
+
+import rclpy
+from diagnostic_msgs.msg import DiagnosticArray
+from rclpy.clock import Clock, ClockType
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.qos import QoSPolicyKind
+from rclpy.qos_overriding_options import QoSOverridingOptions
+from rclpy.signals import SignalHandlerOptions
+from std_msgs.msg import Header
+
+from featmatch_ros.errors import ContextLostError, FeatmatchError
+from featmatch_ros.ros.base.logs import RosHandler
+from featmatch_ros.ros.base.parameters import Parameters
+from featmatch_ros.ros.base.process import prepare_for_images, release_memory
+from featmatch_ros.settings import S
+
+log = logging.getLogger(__name__)
+
+POLICIES = QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY
+
+
+class ManagedNode(LifecycleNode, Generic[S]):
+    """Subclasses put what configure makes on `configured`, and what activate makes on `active`.
+
+    Everything but `fail` belongs to the executor's thread.
+    """
+
+    def __init__(self, name: str, settings: Callable[..., S]) -> None:
+        # Undeclared names must reach our callback, which refuses them with the nearest real one.
+        super().__init__(name, allow_undeclared_parameters=True)
+        self.parameters = Parameters(self, settings)
+        self.configured, self.active = ExitStack(), ExitStack()
+        self.stopping = False
+        self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)  # runs when a bag is paused
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        self._fault: BaseException | None = None
+        self._fault_guard = self.create_guard_condition(self._on_fault)
+        self._change_state = self._service_change_state.callback
+        self._service_change_state.callback = self._on_change_state
+
+    def load(self) -> None:
+        """The work of configure."""
+        raise NotImplementedError
+
+    def start(self) -> None:
+        """The work of activate."""
+        raise NotImplementedError
+
+    def diagnose(self) -> list[Any]:
+        """The statuses for /diagnostics, asked for once a second while active."""
+        raise NotImplementedError
+
+    def _publish_diagnostics(self) -> None:
+        header = Header(stamp=self.get_clock().now().to_msg())
+        self._diagnostics.publish(DiagnosticArray(header=header, status=self.diagnose()))
+
+    def _overrides(self, topic: str, role: str) -> QoSOverridingOptions:
+        """These parameters are read-only, so one declared earlier must not bring back an old default."""
+        names = {
+            p: f"qos_overrides.{self.resolve_topic_name(topic)}.{role}.{p.name.lower()}" for p in POLICIES
+        }
+        return QoSOverridingOptions(
+            [p for p, n in names.items() if n in self._parameter_overrides or not self.has_parameter(n)]
+        )
+
+    def advertise(self, kind: Any, topic: str, qos: Any) -> Any:
+        """A publisher that lasts until cleanup."""
+        publisher = self.create_publisher(
+            kind, topic, qos, qos_overriding_options=self._overrides(topic, "publisher")
+        )
+        self.configured.callback(self.destroy_publisher, publisher)
+        return publisher
+
+    def subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any, **more: Any) -> Any:
+        """A subscription that lasts until deactivate."""
+        overrides = self._overrides(topic, "subscription")
+        subscription = self.create_subscription(
+            kind, topic, callback, qos, qos_overriding_options=overrides, **more
+        )
+        self.active.callback(self.destroy_subscription, subscription)
+        return subscription
+
+    def fail(self, error: BaseException) -> None:
+        """From any thread: log the cause, free everything and go back to unconfigured."""
+        self._fault = error
+        self._fault_guard.trigger()
+
+    def _on_fault(self) -> None:
+        if self._fault and self._state_machine.current_state[1] == "active":
+            self.trigger_deactivate()
+
+    def _on_change_state(self, request: Any, response: Any) -> Any:
+        """rclpy lets a transition that the state does not allow kill the node."""
+        allowed = {key: label for key, label, *_ in self._state_machine.available_transitions}
+        wanted = request.transition.label or request.transition.id
+        if wanted in allowed or wanted in allowed.values():
+            return self._change_state(request, response)
+        log.warning("refused transition %s while %s", wanted, self._state_machine.current_state[1])
+        response.success = False
+        return response
+
+    def _report(self, what: str, error: BaseException) -> None:
+        log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
+        if isinstance(error, ContextLostError):
+            exit_now(1)
+
+    def _attempt(self, name: str, action: Callable[[], None], undo: ExitStack) -> Any:
+        try:
+            action()
+        except Exception as error:  # noqa: BLE001  rclpy would swallow it without a word
+            self._report(f"{name} failed", error)
+            undo.close()
+            return TransitionCallbackReturn.FAILURE
+        return TransitionCallbackReturn.SUCCESS
+
+    def on_configure(self, _: Any) -> Any:
+        def configure() -> None:
+            self.configured.callback(self.parameters.thaw)
+            self.parameters.freeze()
+            self.load()
+            release_memory()
+
+        return self._attempt("configure", configure, self.configured)
+
+    def on_activate(self, _: Any) -> Any:
+        def activate() -> None:
+            timer = self.create_timer(1.0, self._publish_diagnostics, clock=self.steady_clock)
+            self.active.callback(self.destroy_timer, timer)
+            self.start()
+
+        return self._attempt("activate", activate, self.active)
+
+    def on_deactivate(self, _: Any) -> Any:
+        self.active.close()
+        fault, self._fault = self._fault, None
+        if fault:  # an active node has no error transition of its own
+            self._report("stopping after a fault", fault)
+        return TransitionCallbackReturn.ERROR if fault else TransitionCallbackReturn.SUCCESS
+
+    def on_cleanup(self, _: Any) -> Any:
+        self.active.close()
+        self.configured.close()
+        release_memory()
+        return TransitionCallbackReturn.SUCCESS
+
+    on_shutdown = on_error = on_cleanup
+
+
+def exit_now(status: int) -> None:
+    """For when TensorRT is busy or broken. Every file is written atomically, so nothing is harmed."""
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
+    """Run a node until a signal, which only sets a flag, so that any moment is safe."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: exit_now(0))
+    prepare_for_images()
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        node = make_node()
+    except RuntimeError as error:
+        print(f"featmatch: cannot start with these arguments or parameter files: {error}", file=sys.stderr)
+        return 2
+    library = logging.getLogger("featmatch_ros")
+    library.addHandler(RosHandler(node.get_logger()))
+    library.setLevel(logging.INFO)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: setattr(node, "stopping", True))
+    executor = SingleThreadedExecutor()
+    executor.add_node(node)
+    try:
+        # Not from the launch file: after a respawn, its request goes to the dead node's service.
+        if (
+            node.get_parameter("autostart").value
+            and node.trigger_configure() == TransitionCallbackReturn.SUCCESS
+        ):
+            node.trigger_activate()
+        while not node.stopping:
+            executor.spin_once(0.2)
+    finally:
+        node.on_shutdown(None)
+        node.destroy_node()
+        rclpy.try_shutdown()
+    for number in (signal.SIGINT, signal.SIGTERM):  # else Python restores their defaults as it ends
+        signal.signal(number, signal.SIG_IGN)
+    return 0

@@ -1,0 +1,1 @@
+"""Publishing recordings: `featmatch play` and the demo."""

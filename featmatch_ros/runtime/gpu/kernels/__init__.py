@@ -1,0 +1,1 @@
+"""Our CUDA kernels, and their declarations in Python."""

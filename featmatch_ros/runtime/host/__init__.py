@@ -1,0 +1,1 @@
+"""The pipeline that keeps features in host memory, and ONNX Runtime."""

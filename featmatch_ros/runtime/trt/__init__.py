@@ -1,0 +1,1 @@
+"""TensorRT: its API, engines and their caches."""
