@@ -7,6 +7,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError, StaleFrameError
 from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.frontend.imu import ImuCalibration, ImuSamples
 from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
@@ -21,6 +22,8 @@ __all__ = [
     "ContextLostError",
     "FeatmatchError",
     "Features",
+    "ImuCalibration",
+    "ImuSamples",
     "InputError",
     "Matcher",
     "Matches",

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.imu import ImuCalibration
 
 MAX_ANGLE = math.radians(87)  # the plane cannot hold a ray at 90 degrees from the axis
 MIN_BASELINE = 1e-4
@@ -38,6 +39,7 @@ class Camera:
     """One camera's calibration. A width and height of 0 fit any image.
 
     `pose` [4, 4] maps this camera's points into a frame that a rig's cameras share, in metres.
+    `imu` is the rig's IMU as seen from this camera, if its mounting is known.
     """
 
     width: int
@@ -49,6 +51,7 @@ class Camera:
     model: str = "plumb_bob"
     distortion: tuple[float, ...] = ()
     pose: np.ndarray = field(default_factory=lambda: np.eye(4), compare=False)
+    imu: ImuCalibration | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         given, pose = tuple(map(float, self.distortion)), np.array(self.pose, float)

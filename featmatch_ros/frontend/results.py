@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featmatch_ros.frontend.imu import ImuSamples
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
@@ -84,6 +86,7 @@ class Tracks(Observations):
     focal_length: float  # 0 without a calibration
     left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
     matches: Matches | None  # None only in tracks that were read from a message
+    imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
 from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
 from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.imu import ImuBuffer, ImuSamples
 from featmatch_ros.frontend.networks import NetworkUser
 from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.frontend.tracking import seed as seeding
@@ -39,6 +41,8 @@ class Tracker(NetworkUser):
         self._keyframe: Frame | None = None
         self._recovery, self._clock = Recovery(), Clock()
         self._next_id = self.reset_count = 0
+        self._imu = ImuBuffer()
+        self.imu_problem = ""
         self.calibrate(camera, right_camera)
         super().__init__(**options)
         # The current frame, the previous one, the keyframe, and the two that recovery may hold.
@@ -54,6 +58,15 @@ class Tracker(NetworkUser):
         for frame in self._held():
             frame.tracks = frame.tracks.seen_at(frame.tracks.points, camera).finite()
             frame.right = Live.none()
+
+    def add_imu(self, stamp: float, gyro: ArrayLike, accel: ArrayLike) -> None:
+        """One sample, in the IMU's axes and on its clock: rad/s and m/s^2. Any thread may call this."""
+        self._imu.add(stamp, gyro, accel)
+
+    def _imu_since_previous(self, frame: Frame) -> ImuSamples | None:
+        if self._previous and self.camera and self.camera.imu:
+            return self._imu.between(self._previous.stamp, frame.stamp, self.camera.imu)
+        return None
 
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
@@ -125,6 +138,7 @@ class Tracker(NetworkUser):
             frame.right = with_velocities(seen.only(has_right), frame.stamp, self._previous)
         if depth is not None:
             depths = np.where(depths > 0, depths, sample_depth(depth, frame.tracks.points))
+        imu = self._imu_since_previous(frame)
         if is_keyframe := self._needs_keyframe(frame):
             self._keyframe = frame
         self._previous = frame
@@ -142,6 +156,7 @@ class Tracker(NetworkUser):
             focal_length=self.camera.fx if self.camera else 0.0,
             left_from_right=self._rig,
             matches=matches,
+            imu=imu,
         )
 
     def _follow(self, frame: Frame, source: Frame, matches: Matches | None = None) -> tuple[Live, int]:

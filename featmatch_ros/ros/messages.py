@@ -133,4 +133,5 @@ def tracks_of(message: Any) -> Tracks:
         focal_length=message.focal_length,
         left_from_right=transform_of(message.left_from_right) if message.stereo else None,
         matches=None,
+        imu=None,
     )

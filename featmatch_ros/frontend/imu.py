@@ -1,0 +1,108 @@
+"""An IMU's calibration and samples, and the buffer that cuts the samples at the frames' stamps."""
+
+import math
+import threading
+from collections import deque
+from dataclasses import dataclass
+from itertools import takewhile
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from featmatch_ros.errors import InputError
+
+MAX_SAMPLES = 20_000  # 50 s at 400 Hz, so that a queue of frames finds its samples still there
+MAX_GAP = 0.3  # seconds between two samples that may be bridged by interpolation
+MAX_HOLD = 0.1  # seconds for which the first or last sample may stand in for one that is missing
+MAX_LATENESS = 0.25  # seconds; an older sample than that means that the clock has jumped back
+
+
+@dataclass(frozen=True, eq=False)
+class ImuCalibration:
+    """Where an IMU sits, how its clock runs, and how noisy it is, in Kalibr's terms and units.
+
+    The default noise is that of a consumer MEMS unit on a moving robot.
+    """
+
+    camera_from_imu: np.ndarray  # [4, 4], Kalibr's T_cam_imu
+    time_offset: float = 0.0  # seconds: IMU time = camera time + this
+    gyro_noise: float = 1e-3  # rad/s/sqrt(Hz)
+    accel_noise: float = 1e-2  # m/s^2/sqrt(Hz)
+    gyro_walk: float = 1e-4  # rad/s^2/sqrt(Hz)
+    accel_walk: float = 3e-3  # m/s^3/sqrt(Hz)
+
+    def __post_init__(self) -> None:
+        transform = np.array(self.camera_from_imu, float)
+        noises = self.gyro_noise, self.accel_noise, self.gyro_walk, self.accel_walk
+        if not np.isfinite([*transform.flat, self.time_offset, *noises]).all() or min(noises) < 0:
+            raise InputError("the IMU's calibration holds NaN, infinity or a negative noise")
+        if transform.shape != (4, 4) or not _is_rotation(transform[:3, :3]):
+            raise InputError("the IMU's mounting is not a rotation and a translation")
+        object.__setattr__(self, "camera_from_imu", transform)
+
+
+def _is_rotation(matrix: np.ndarray) -> bool:
+    return bool(np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-2) and np.linalg.det(matrix) > 0)
+
+
+@dataclass(frozen=True, eq=False)
+class ImuSamples:
+    """The readings between two frames, in the IMU's axes, with their biases still in them.
+
+    The first and the last are interpolated to the two frames' stamps.
+    """
+
+    stamps: np.ndarray  # [K] seconds, on the camera's clock
+    gyro: np.ndarray  # [K, 3] rad/s
+    accel: np.ndarray  # [K, 3] m/s^2, with gravity
+    calibration: ImuCalibration
+
+
+class ImuBuffer:
+    """The latest samples. One thread may `add` while another reads."""
+
+    def __init__(self) -> None:
+        self._rows: deque[tuple[float, ...]] = deque(maxlen=MAX_SAMPLES)  # stamp, gyro, accel
+        self._lock = threading.Lock()
+
+    @property
+    def latest(self) -> float | None:
+        """The newest sample's stamp, on the IMU's clock."""
+        with self._lock:
+            return self._rows[-1][0] if self._rows else None
+
+    def add(self, stamp: float, gyro: ArrayLike, accel: ArrayLike) -> None:
+        """Keep one sample. One that repeats or slightly precedes the last is ignored."""
+        try:
+            (wx, wy, wz), (ax, ay, az) = np.asarray((gyro, accel), float).tolist()
+            row = float(stamp), wx, wy, wz, ax, ay, az
+            finite = all(map(math.isfinite, row))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                "an IMU sample is a stamp, three angular rates and three accelerations"
+            ) from error
+        if not finite:
+            raise InputError("an IMU sample holds NaN or infinity")
+        with self._lock:
+            if self._rows and row[0] < self._rows[-1][0] - MAX_LATENESS:
+                self._rows.clear()
+            if not self._rows or row[0] > self._rows[-1][0]:
+                self._rows.append(row)
+
+    def between(self, start: float, end: float, calibration: ImuCalibration) -> ImuSamples | None:
+        """The samples between two stamps of the camera's clock; None unless they cover that time."""
+        earliest = start + calibration.time_offset - MAX_GAP
+        with self._lock:
+            recent = list(takewhile(lambda row: row[0] >= earliest, reversed(self._rows)))
+        if not recent or end <= start:
+            return None
+        rows = np.array(recent[::-1])
+        times = rows[:, 0] - calibration.time_offset
+        if times[0] > start + MAX_HOLD or times[-1] < end - MAX_HOLD or times[-1] <= start or times[0] >= end:
+            return None
+        overlapping = (times[1:] > start) & (times[:-1] < end)
+        if (np.diff(times)[overlapping] > MAX_GAP).any():
+            return None
+        stamps = np.concatenate([[start], times[(times > start) & (times < end)], [end]])
+        readings = np.column_stack([np.interp(stamps, times, column) for column in rows[:, 1:].T])
+        return ImuSamples(stamps, readings[:, :3], readings[:, 3:], calibration)
