@@ -1,6 +1,7 @@
 """A textured room that any camera can be rendered in, with exact poses and depth."""
 
 import functools
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from featmatch_ros.frontend.camera import Camera, rays
 from featmatch_ros.frontend.estimation.se3 import rigid
 
+GRAVITY = np.array([0, 9.81, 0])  # m/s^2; the room has y down
 TEXELS_PER_METRE = 110
 TILE = 1024
 # Each face is (axis of its normal, position along that axis, lower corner, upper corner), with x
@@ -103,3 +105,20 @@ def stereo_rig(width: int = 640, height: int = 400) -> tuple[Camera, Camera]:
     """Two parallel pinhole cameras, 12 cm apart."""
     intrinsics = width, height, 0.62 * width, 0.62 * width, (width - 1) / 2, (height - 1) / 2
     return Camera(*intrinsics), Camera(*intrinsics, pose=rigid(np.eye(3), np.array([0.12, 0, 0])))
+
+
+def imu_reading(
+    trajectory: Callable[[float], np.ndarray], seconds: float, rig_from_imu: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """What an ideal IMU reads on a rig that follows `trajectory`, a smooth function like `walk`.
+
+    Returns the angular rate in rad/s and the specific force in m/s^2, both in the IMU's axes.
+    The derivatives are central differences, good to about 1e-6.
+    """
+    step = 1e-3
+    before, now, after = (trajectory(seconds + offset) @ rig_from_imu for offset in (-step, 0, step))
+    rotation = before[:3, :3].T @ after[:3, :3]
+    skew = (rotation - rotation.T) / 2  # the logarithm of a small rotation
+    rate = np.array([skew[2, 1], skew[0, 2], skew[1, 0]]) / (2 * step)
+    acceleration = (before[:3, 3] - 2 * now[:3, 3] + after[:3, 3]) / step**2
+    return rate, now[:3, :3].T @ (acceleration - GRAVITY)
