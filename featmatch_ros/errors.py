@@ -6,7 +6,23 @@ class FeatmatchError(Exception):
 
 
 class InputError(FeatmatchError, ValueError):
-    """A bad image, file or option, or something that is not installed. Nothing has changed."""
+    """A bad image, file or option, unless a subclass names another cause. Nothing has changed."""
+
+
+class MissingDependencyError(InputError):
+    """A package or library that this needs is not installed, is too old, or does not load."""
+
+
+class NoGpuError(InputError):
+    """There is no NVIDIA driver, or no GPU that it can offer."""
+
+
+class EngineBuildError(InputError):
+    """TensorRT cannot make an engine of a graph."""
+
+
+class SelfCheckError(InputError):
+    """The loaded networks gave wrong matches for a pair of images with a known answer."""
 
 
 class StaleFrameError(InputError):

@@ -91,10 +91,12 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
     return pipeline
 
 
-def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
+def _open_tensorrt(model: Model, settings: Settings, check: bool, private_context: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        device = cuda.Device(settings.device, private=sole_user and trt.is_rtx(trt.tensorrt()))
+        device = cuda.Device(
+            settings.device, private=(private_context or sole_user) and trt.is_rtx(trt.tensorrt())
+        )
         store = EngineStore(on_failure.enter_context(closing(device)), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
@@ -113,14 +115,14 @@ def _open_tensorrt(model: Model, settings: Settings, check: bool) -> Pipeline:
     return pipeline
 
 
-def open_pipeline(settings: Settings, build: bool = False) -> Opened:
+def open_pipeline(settings: Settings, build: bool = False, private_context: bool = False) -> Opened:
     """Load the networks, building whatever is missing. `build` also forces the self-check."""
     model = Model(settings)
     backend, reason = choose_backend(settings)
     log.info("backend %s: %s", backend, reason)
     settings = settings.with_preset(on_gpu=backend == "tensorrt")
     if backend == "tensorrt":
-        pipeline = _open_tensorrt(model, settings, build)
+        pipeline = _open_tensorrt(model, settings, build, private_context)
     else:
         pipeline = _build_cpu(model, settings) if build else _open_cpu(model, settings)
     try:

@@ -56,6 +56,10 @@ class Assignment(NamedTuple):
         return cls(np.full(count, -1, np.int32), np.zeros(count, np.float32), 0)
 
 
+class Slot:
+    """One image's features, kept where the networks run. Only the pipeline that made it can read it."""
+
+
 class Pipeline(ABC):
     """Extracts features into slots and matches one slot against another.
 
@@ -69,6 +73,10 @@ class Pipeline(ABC):
     @abstractmethod
     def new_slot(self, mask: np.ndarray | None = None) -> Any:
         """Room for one image's features. It takes no keypoints where the uint8 `mask` is 0."""
+
+    @abstractmethod
+    def free_slot(self, slot: Any) -> None:
+        """Give a slot's memory back. It does nothing if the slot is freed or the pipeline closed."""
 
     @abstractmethod
     def warm(self, width: int, height: int) -> None:

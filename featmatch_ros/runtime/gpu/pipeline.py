@@ -4,6 +4,7 @@ import numpy as np
 
 from featmatch_ros.models.lightglue.network import any_layer
 from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime.driver.cuda import Arena
 from featmatch_ros.runtime.gpu.extractor import GpuExtractor
 from featmatch_ros.runtime.gpu.kernels.library import definitions, load_kernels
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, Stage
@@ -55,10 +56,13 @@ class GpuPipeline(Pipeline):
 
     def new_slot(self, mask: np.ndarray | None = None) -> GpuSlot:
         self._settle()
-        slot = GpuSlot(self._device.arena, self._room, self.descriptor_size)
+        slot = GpuSlot(self._device.arena.enter_context(Arena()), self._room, self.descriptor_size)
         if mask is not None:
             slot.mask = mask.shape[1], mask.shape[0], self._device.constant(mask)
         return slot
+
+    def free_slot(self, slot: GpuSlot) -> None:
+        slot.arena.close()
 
     def warm(self, width: int, height: int) -> None:
         self._settle()

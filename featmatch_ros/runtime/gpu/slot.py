@@ -3,15 +3,16 @@
 import numpy as np
 
 from featmatch_ros.runtime.driver.cuda import Arena
-from featmatch_ros.runtime.pipeline import Fit
+from featmatch_ros.runtime.pipeline import Fit, Slot
 
 HEADER = 256
 
 
-class GpuSlot:
+class GpuSlot(Slot):
     """The layout is `Features` in kernels.cu."""
 
     def __init__(self, arena: Arena, room: int, descriptor_size: int) -> None:
+        self.arena = arena
         host_size = HEADER + 12 * room
         self.size = host_size + 2 * room * descriptor_size
         self.address = arena.device_memory(self.size)

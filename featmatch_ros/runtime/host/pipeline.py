@@ -12,7 +12,7 @@ from featmatch_ros.models.lightglue.network import may_stop
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.host.selection import select
 from featmatch_ros.runtime.parts import Part, extractor_parts, matcher_parts
-from featmatch_ros.runtime.pipeline import Assignment, Fit, Pipeline
+from featmatch_ros.runtime.pipeline import Assignment, Fit, Pipeline, Slot
 from featmatch_ros.settings import Settings
 
 Arrays = dict[str, np.ndarray]
@@ -115,7 +115,7 @@ class OwnMatcher:
 
 
 @dataclass
-class HostSlot:
+class HostSlot(Slot):
     mask: np.ndarray | None
     found: Found = field(init=False)
 
@@ -129,6 +129,10 @@ class HostPipeline(Pipeline):
 
     def new_slot(self, mask: np.ndarray | None = None) -> HostSlot:
         return HostSlot(mask)
+
+    def free_slot(self, slot: HostSlot) -> None:
+        slot.mask = None
+        slot.found = Found.nothing(Fit(0, 0, 0, 0, 0, 0), self.descriptor_size)
 
     def warm(self, width: int, height: int) -> None:
         self._extractor(np.zeros((height, width), np.uint8), 1.0, None)
