@@ -1,5 +1,15 @@
-"""Locates a camera among landmarks: OpenCV's PnP RANSAC, and then a weighted refinement."""
+"""Locates a camera among landmarks: OpenCV's PnP RANSAC, and then a robust Gauss-Newton refinement.
 
+The state is (translation, rotation, skew). The pose is perturbed on the right, along the camera's own axes.
+The skew is a rolling shutter's: the row at normalised height y is taken after a further rotation of y * skew.
+With p a landmark in the camera and u its observation, the residual is
+
+    r = u - p[:2] / p[2] - y * J_rotation @ skew
+
+and the cost is the sum of Cauchy's function of |r|, plus a zero-mean prior on the skew.
+"""
+
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -7,68 +17,96 @@ import numpy as np
 
 from featmatch_ros.frontend.estimation.se3 import rigid, rotation_vector
 
-MIN_INLIERS = 12
-MIN_INLIER_SHARE = 0.35
-INLIER_PX = 3.0
-NOISE_PX = 0.5  # a track that misses by more counts ever less
-MIN_NOISE_PX = 0.1
-ROUNDS = 10
-ROLLING_SHARE = 0.1  # the skew to expect, as a share of the turn between two frames
+
+@dataclass(frozen=True)
+class PoseTuning:
+    """The solver's thresholds."""
+
+    min_inliers: int = 12
+    min_inlier_share: float = 0.35
+    inlier_px: float = 3.0
+    cauchy_px: float = 0.5  # a residual of this size has half the weight
+    min_sigma_px: float = 0.1
+    iterations: int = 10
+    skew_share: float = 0.1  # the skew's sigma, as a share of the rotation between two frames
+
+
+TUNING = PoseTuning()
 
 
 class Solution(NamedTuple):
+    """A camera's pose among landmarks."""
+
     pose: np.ndarray  # [4, 4], camera to landmarks
     covariance: np.ndarray  # [6, 6]: translation and then rotation, along the camera's axes
-    inliers: np.ndarray
+    inliers: np.ndarray  # [N] bool
 
 
-def _linearised(points: np.ndarray, seen: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Misses [N, 2], and slopes [N, 2, 9] under a small motion and a turn that grows down the image."""
-    points = (points - pose[:3, 3]) @ pose[:3, :3]
-    nearness = 1 / points[:, 2].clip(1e-6)
-    x, y = (points[:, :2] * nearness[:, None]).T
+def _linearise(points: np.ndarray, observed: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Residuals [N, 2] without skew, and the projections' Jacobians [N, 2, 9] by the state."""
+    in_camera = (points - pose[:3, 3]) @ pose[:3, :3]
+    inverse_depth = 1 / in_camera[:, 2].clip(1e-6)
+    projected = in_camera[:, :2] * inverse_depth[:, None]
+    x, y = projected.T
     zero = np.zeros(len(x))
     rows = [
-        [-nearness, zero, x * nearness, x * y, -1 - x * x, y],
-        [zero, -nearness, y * nearness, 1 + y * y, -x * y, -x],
+        [-inverse_depth, zero, x * inverse_depth, x * y, -1 - x * x, y],
+        [zero, -inverse_depth, y * inverse_depth, 1 + y * y, -x * y, -x],
     ]
-    slopes = np.array(rows).transpose(2, 0, 1)
-    return seen - np.stack([x, y], 1), np.concatenate([slopes, slopes[:, :, 3:] * seen[:, 1:, None]], 2)
+    by_pose = np.array(rows).transpose(2, 0, 1)
+    by_skew = by_pose[:, :, 3:] * observed[:, 1:, None]
+    return observed - projected, np.concatenate([by_pose, by_skew], 2)
 
 
-def solve_pose(points: np.ndarray, seen: np.ndarray, focal: float, last: np.ndarray) -> Solution | None:
-    """From `points` [N, 3] that are `seen` [N, 2] on the plane z = 1. None if they agree on no pose.
-
-    A rolling shutter may skew the image, the more the camera has turned since its `last` pose.
-    """
-    if len(points) < MIN_INLIERS:
-        return None
-    found, turn, shift, chosen = cv2.solvePnPRansac(
+def _ransac(points: np.ndarray, observed: np.ndarray, focal: float, tuning: PoseTuning) -> np.ndarray | None:
+    """The pose that most landmarks agree on, if enough do."""
+    found, rotation, translation, inliers = cv2.solvePnPRansac(
         points,
-        seen,
+        observed,
         np.eye(3),
         None,
         iterationsCount=200,
-        reprojectionError=INLIER_PX / focal,
+        reprojectionError=tuning.inlier_px / focal,
         flags=cv2.SOLVEPNP_AP3P,
     )
-    if not found or chosen is None or len(chosen) < max(MIN_INLIERS, MIN_INLIER_SHARE * len(points)):
+    needed = max(tuning.min_inliers, tuning.min_inlier_share * len(points))
+    if not found or inliers is None or len(inliers) < needed:
         return None
-    turn, shift = cv2.solvePnPRefineLM(points[chosen[:, 0]], seen[chosen[:, 0]], np.eye(3), None, turn, shift)
-    pose = np.linalg.inv(rigid(turn, shift))
-    doubt = ROLLING_SHARE * np.linalg.norm(rotation_vector(last[:3, :3].T @ pose[:3, :3])) + 1e-6
-    skew, prior = np.zeros(3), np.diag([0] * 6 + [(NOISE_PX / focal / doubt) ** 2] * 3)
+    chosen = inliers[:, 0]
+    rotation, translation = cv2.solvePnPRefineLM(
+        points[chosen], observed[chosen], np.eye(3), None, rotation, translation
+    )
+    return np.asarray(np.linalg.inv(rigid(rotation, translation)))
+
+
+def solve_pose(
+    points: np.ndarray, observed: np.ndarray, focal: float, last: np.ndarray, tuning: PoseTuning = TUNING
+) -> Solution | None:
+    """From `points` [N, 3] and their normalised coordinates [N, 2]. None if they agree on no pose.
+
+    The further the camera has rotated since its `last` pose, the more skew is allowed.
+    """
+    if len(points) < tuning.min_inliers:
+        return None
+    pose = _ransac(points, observed, focal, tuning)
+    if pose is None:
+        return None
+    angle = np.linalg.norm(rotation_vector(last[:3, :3].T @ pose[:3, :3]))
+    skew_sigma = tuning.skew_share * angle + 1e-6
+    prior = np.diag([0] * 6 + [(tuning.cauchy_px / focal / skew_sigma) ** 2] * 3)
+    skew = np.zeros(3)
     # RANSAC's hard cut leaves the pose at the mercy of the points near it; soft weights do not.
-    for _ in range(ROUNDS):
-        misses, slopes = _linearised(points, seen, pose)
-        pixels = np.hypot(*(misses - slopes[:, :, 6:] @ skew).T) * focal
-        weighted = (slopes / (1 + (pixels / NOISE_PX) ** 2)[:, None, None]).reshape(-1, 9).T
-        information = weighted @ slopes.reshape(-1, 9) + prior
+    for _ in range(tuning.iterations):
+        residuals, jacobians = _linearise(points, observed, pose)
+        errors_px = np.hypot(*(residuals - jacobians[:, :, 6:] @ skew).T) * focal
+        weighted = (jacobians / (1 + (errors_px / tuning.cauchy_px) ** 2)[:, None, None]).reshape(-1, 9).T
+        information = weighted @ jacobians.reshape(-1, 9) + prior
         if not np.isfinite(information).all() or np.linalg.cond(information[:6, :6]) > 1e12:
             return None
-        shift, turn, skew = np.linalg.solve(information, weighted @ misses.ravel()).reshape(3, 3)
-        pose = pose @ rigid(turn, shift)
-    if (inliers := pixels < INLIER_PX).sum() < MIN_INLIERS:
+        translation, rotation, skew = np.linalg.solve(information, weighted @ residuals.ravel()).reshape(3, 3)
+        pose = pose @ rigid(rotation, translation)
+    inliers = errors_px < tuning.inlier_px
+    if inliers.sum() < tuning.min_inliers:
         return None
-    variance = max(MIN_NOISE_PX**2, (pixels[inliers] ** 2).mean() / 2) / focal**2
+    variance = max(tuning.min_sigma_px**2, (errors_px[inliers] ** 2).mean() / 2) / focal**2
     return Solution(pose, variance * np.linalg.inv(information)[:6, :6], inliers)

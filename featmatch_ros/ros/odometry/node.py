@@ -15,8 +15,8 @@ from tf2_ros import Buffer, TransformException, TransformListener
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_vector
-from featmatch_ros.frontend.odometry import Odometry, Pose, adjoint
+from featmatch_ros.frontend.estimation.se3 import adjoint, rigid, rotation_vector
+from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
 from featmatch_ros.ros.base.logs import Sparing

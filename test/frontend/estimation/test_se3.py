@@ -1,0 +1,10 @@
+import numpy as np
+
+from featmatch_ros.frontend.estimation.se3 import adjoint, rigid, rotation_vector
+
+
+def test_the_adjoint_carries_a_small_motion_into_the_other_frame():
+    a_from_b = rigid(np.array([0.4, -0.9, 0.3]), np.array([1.0, 2.0, -0.5]))
+    in_b = 1e-4 * np.array([1, -2, 3, 2, 1, -1])
+    in_a = a_from_b @ rigid(in_b[3:], in_b[:3]) @ np.linalg.inv(a_from_b)
+    assert np.allclose(adjoint(a_from_b) @ in_b, [*in_a[:3, 3], *rotation_vector(in_a[:3, :3])], atol=1e-6)
