@@ -1,6 +1,6 @@
 """`Odometry`: tracks with depth in; the camera's pose out. No map and no loop closure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,8 @@ import numpy as np
 from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.estimation.pose import TUNING as SOLVER
 from featmatch_ros.frontend.estimation.pose import solve_pose
-from featmatch_ros.frontend.estimation.se3 import adjoint
+from featmatch_ros.frontend.estimation.se3 import adjoint, rotation_vector
+from featmatch_ros.frontend.imu import ImuSamples
 from featmatch_ros.frontend.results import Tracks
 
 
@@ -23,6 +24,7 @@ class OdometryTuning:
 
 
 TUNING = OdometryTuning()
+UNKNOWN = 1e6  # the variance of what has not been measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +40,9 @@ class Pose:
     step_covariance: np.ndarray  # against the last keyframe alone
     inliers: int
     restarted: bool  # the motion since the pose before is unknown, and taken as none
+    state: str = "tracking"  # or "coasting", on the IMU or the wheels alone
+    twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, on the optical axes
+    twist_covariance: np.ndarray = field(default_factory=lambda: UNKNOWN * np.eye(6))
 
 
 class _Landmarks(NamedTuple):
@@ -67,15 +72,52 @@ class Odometry:
     pose = odometry.update(tracker.update(left, stamp, right=right))
     """
 
-    def __init__(self) -> None:
+    def __init__(self, planar: bool = False, max_coast: float = 2.0, covariance_scale: float = 1.0) -> None:
+        self.planar = planar
+        self.max_coast = max_coast
+        self.covariance_scale = covariance_scale
+        self.up = np.array([0.0, -1.0, 0.0])  # the ground's normal on the camera's axes, for `planar`
+        self.state = "lost"
+        self.reason = "no tracks have arrived"
+        self.imu_problem = ""
+        self._last: Pose | None = None
         self._pose = np.eye(4)
         self._drift = np.zeros((6, 6))  # the last keyframe's covariance, along the origin's axes
         self._landmarks: _Landmarks | None = None
         self._frames_lost = 0
         self._reset_count = -1
 
-    def update(self, tracks: Tracks) -> Pose | None:
+    @property
+    def landmarks(self) -> np.ndarray:
+        """The points [N, 3] that the camera is located among, in the poses' frame."""
+        return np.zeros((0, 3)) if self._landmarks is None else self._landmarks.points.copy()
+
+    def set_pose(self, transform: np.ndarray, covariance: np.ndarray | None = None) -> None:
+        """Declare the current pose and its covariance, both as in `Pose`. Later poses go on from there."""
+        if self._landmarks is not None:
+            change = transform @ np.linalg.inv(self._pose)
+            points = self._landmarks.points @ change[:3, :3].T + change[:3, 3]
+            self._landmarks = self._landmarks._replace(points=points)
+        self._pose = np.array(transform, float)
+        to_origin = adjoint(self._pose)
+        self._drift = np.zeros((6, 6)) if covariance is None else to_origin @ covariance @ to_origin.T
+        self._last = None
+
+    def predict(
+        self, stamp: float, imu: ImuSamples | None = None, guess: np.ndarray | None = None
+    ) -> Pose | None:
+        """The coasting pose at `stamp`, or None where there is none. It changes nothing."""
+        return None
+
+    def update(self, tracks: Tracks, guess: np.ndarray | None = None) -> Pose | None:
         """None while tracking is lost. If the old tracks do not come back, it resumes from the last pose."""
+        pose = self._locate(tracks)
+        self.state = pose.state if pose else "lost"
+        self.reason = "" if pose else "too few tracks with a depth agree on a motion"
+        self._last = pose or self._last
+        return pose
+
+    def _locate(self, tracks: Tracks) -> Pose | None:
         if not tracks.calibrated:
             return None
         landmarks = self._landmarks
@@ -123,5 +165,15 @@ class Odometry:
         drift = self._drift + to_origin @ step @ to_origin.T
         if is_keyframe:
             self._drift = drift
-        covariance = to_camera @ drift @ to_camera.T
-        return Pose(tracks.stamp, self._pose.copy(), covariance, step, inliers, restarted)
+        covariance = self.covariance_scale * to_camera @ drift @ to_camera.T
+        step = self.covariance_scale * step
+        twist = np.zeros(6)
+        twist_covariance = UNKNOWN * np.eye(6)
+        if self._last and not restarted and (interval := tracks.stamp - self._last.stamp) > 0:
+            motion = np.linalg.inv(self._last.transform) @ self._pose
+            twist = np.concatenate([motion[:3, 3], rotation_vector(motion[:3, :3])]) / interval
+            twist_covariance = 2 * step / interval**2
+        transform = self._pose.copy()
+        return Pose(
+            tracks.stamp, transform, covariance, step, inliers, restarted, "tracking", twist, twist_covariance
+        )
