@@ -44,6 +44,10 @@ class Pose:
     twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, on the optical axes
     twist_covariance: np.ndarray = field(default_factory=lambda: UNKNOWN * np.eye(6))
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle from before the twist was added gets the defaults."""
+        vars(self).update({"twist": np.zeros(6), "twist_covariance": UNKNOWN * np.eye(6), **state})
+
 
 class _Landmarks(NamedTuple):
     ids: np.ndarray

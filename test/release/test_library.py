@@ -45,7 +45,7 @@ def test_pickles_load_with_every_field_of_today(promised, pickled):
     expected = {name: promised["results"][name] for name in pickled}
     assert breaks(expected, library.describe_results(pickled)) == []
     for each in filter(dataclasses.is_dataclass, pickled.values()):
-        # Unpickling skips __init__, so a new field needs a plain default: a factory is never called.
+        # Unpickling skips __init__, so a new field needs a plain default, or a __setstate__.
         assert [spec.name for spec in dataclasses.fields(each) if not hasattr(each, spec.name)] == []
         assert repr(pickle.loads(pickle.dumps(dataclasses.replace(each)))) == repr(each)
 
