@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from launch import LaunchDescription
+from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction
 from launch.event_handlers import OnShutdown
 from launch_ros.actions import LifecycleNode
@@ -34,7 +34,7 @@ def _boolean(name: str, text: str) -> bool:
     return text.lower() in ("true", "1")
 
 
-def _parameter(name: str, default: Any, text: str) -> Any:
+def _parameter(name: str, default: object, text: str) -> ParameterValue | bool:
     """A launch argument's text as the parameter's type."""
     if isinstance(default, bool):
         return _boolean(name, text)
@@ -43,7 +43,8 @@ def _parameter(name: str, default: Any, text: str) -> Any:
             [word.strip(" '\"") for word in text.strip("[]").split(",")], value_type=list[str]
         )
     try:
-        return ParameterValue(type(default)(text), value_type=type(default))
+        kind: Any = type(default)
+        return ParameterValue(kind(text), value_type=kind)
     except ValueError as error:
         raise InputError(f"{name} must be of type {type(default).__name__}, not '{text}'") from error
 
@@ -54,7 +55,7 @@ def _without_empty_values(tree: Any) -> Any:
     return {key: _without_empty_values(value) for key, value in tree.items() if value not in (None, [], {})}
 
 
-def _clean_copy(context: Any, path: Path) -> str:
+def _clean_copy(context: LaunchContext, path: Path) -> str:
     """ROS's own parser refuses much that editors and OpenCV write."""
     found = parse_yaml(read_text(path), path)
     if not isinstance(found, dict) or "ros__parameters" not in str(found):
@@ -66,7 +67,7 @@ def _clean_copy(context: Any, path: Path) -> str:
     return copy.name
 
 
-def _start(nodes: dict[str, type[Options]], stereo: bool, context: Any) -> list[Any]:
+def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext) -> list[LifecycleNode]:
     given = {name: text for name, text in context.launch_configurations.items() if text != ""}
     files = [_clean_copy(context, Path(given["params_file"]).expanduser())] if "params_file" in given else []
     actions = []
@@ -82,7 +83,7 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: Any) -> list[
             executable=name,
             name=name,
             namespace=given.get("namespace", ""),
-            parameters=[*files, *[own] * bool(own)],
+            parameters=[*files, own] if own else files,
             remappings=[
                 (topic, given[key]) for key, topic in (TOPICS | RIGHT_TOPICS).items() if key in given
             ],
@@ -95,7 +96,7 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: Any) -> list[
 
 
 def describe(stereo: bool = False, odometry: bool = False) -> LaunchDescription:
-    """Every parameter is also a launch argument."""
+    """The matcher node, and on request the odometry node. Every parameter is also a launch argument."""
     nodes: dict[str, type[Options]] = {"matcher": MatcherSettings}
     if odometry:
         nodes["odometry"] = OdometrySettings
@@ -103,7 +104,7 @@ def describe(stereo: bool = False, odometry: bool = False) -> LaunchDescription:
     texts |= {
         key: spec.metadata["text"] for kind in nodes.values() for key, spec in option_specs(kind).items()
     }
-    arguments = GENERAL | {key: ("true" * (key == "autostart"), text) for key, text in texts.items()}
+    arguments = GENERAL | {key: ("true" if key == "autostart" else "", text) for key, text in texts.items()}
     declared = [
         DeclareLaunchArgument(key, default_value=value, description=text)
         for key, (value, text) in arguments.items()

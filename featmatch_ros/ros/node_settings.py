@@ -10,11 +10,15 @@ from featmatch_ros.settings import MAX_KEYPOINTS, MAX_QUEUE, PRESET_TEXT, PRESET
 
 @dataclass(frozen=True)
 class NodeSettings(Options):
+    """The parameters that both nodes have."""
+
     autostart: bool = option(False, "Configure and activate at start-up. The launch files turn it on.")
 
 
 @dataclass(frozen=True)
 class MatcherSettings(NodeSettings, Settings):
+    """The matcher node's parameters: the library's options, and those of its topics."""
+
     preset: str = option("auto", PRESET_TEXT, choices=("auto", *PRESETS))
     cameras: tuple[str, ...] = option((), "Names of independent cameras. Each prefixes that camera's topics.")
     transport: str = option(
@@ -66,6 +70,7 @@ class MatcherSettings(NodeSettings, Settings):
                 raise InputError(f"cameras holds {name} twice")
 
     def for_library(self, live_only: bool = False) -> dict[str, Any]:
+        """The values that `Tracker` takes as keywords."""
         return {
             spec.name: getattr(self, spec.name)
             for spec in fields(Settings)
@@ -75,6 +80,8 @@ class MatcherSettings(NodeSettings, Settings):
 
 @dataclass(frozen=True)
 class OdometrySettings(NodeSettings):
+    """The odometry node's parameters."""
+
     odom_frame: str = option("odom", "The fixed frame. It is where base_frame was at the first pose.")
     base_frame: str = option(
         "base_link", "The robot's frame. Without a TF to the camera, the camera looks along its x."

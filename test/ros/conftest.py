@@ -3,7 +3,7 @@ import importlib.util
 import pytest
 
 HAS_ROS = importlib.util.find_spec("rclpy") and importlib.util.find_spec("featmatch_ros.msg")
-collect_ignore_glob = [] if HAS_ROS else ["test_*.py"]
+collect_ignore_glob = [] if HAS_ROS else ["*"]
 
 
 @pytest.fixture

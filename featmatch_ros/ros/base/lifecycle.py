@@ -6,19 +6,22 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Generic
+from typing import Any, Generic, TypeVar
 
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
+from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
 from rclpy.clock import Clock, ClockType
 from rclpy.executors import SingleThreadedExecutor
-from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
-from rclpy.qos import QoSPolicyKind
+from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
+from rclpy.publisher import Publisher
+from rclpy.qos import QoSPolicyKind, QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
+from rclpy.subscription import Subscription
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import ContextLostError, FeatmatchError
+from featmatch_ros.ros.base import internals
 from featmatch_ros.ros.base.logs import RosHandler
 from featmatch_ros.ros.base.parameters import Parameters
 from featmatch_ros.ros.base.process import prepare_for_images, release_memory
@@ -26,12 +29,20 @@ from featmatch_ros.settings import S
 
 log = logging.getLogger(__name__)
 
-POLICIES = QoSPolicyKind.HISTORY, QoSPolicyKind.DEPTH, QoSPolicyKind.RELIABILITY, QoSPolicyKind.DURABILITY
+Message = TypeVar("Message")
+
+OVERRIDABLE_POLICIES = (
+    QoSPolicyKind.HISTORY,
+    QoSPolicyKind.DEPTH,
+    QoSPolicyKind.RELIABILITY,
+    QoSPolicyKind.DURABILITY,
+)
 
 
 class ManagedNode(LifecycleNode, Generic[S]):
-    """Subclasses put what configure makes on `configured`, and what activate makes on `active`.
+    """A lifecycle node with checked parameters and diagnostics.
 
+    Subclasses put what configure makes on `configured`, and what activate makes on `active`.
     Everything but `fail` belongs to the executor's thread.
     """
 
@@ -39,14 +50,14 @@ class ManagedNode(LifecycleNode, Generic[S]):
         # Undeclared names must reach our callback, which refuses them with the nearest real one.
         super().__init__(name, allow_undeclared_parameters=True)
         self.parameters = Parameters(self, settings)
-        self.configured, self.active = ExitStack(), ExitStack()
+        self.configured = ExitStack()
+        self.active = ExitStack()
         self.stopping = False
         self.steady_clock = Clock(clock_type=ClockType.STEADY_TIME)  # runs when a bag is paused
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self._fault: BaseException | None = None
         self._fault_guard = self.create_guard_condition(self._on_fault)
-        self._change_state = self._service_change_state.callback
-        self._service_change_state.callback = self._on_change_state
+        internals.refuse_invalid_transitions(self, self._on_refusal)
 
     def load(self) -> None:
         """The work of configure."""
@@ -56,7 +67,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
         """The work of activate."""
         raise NotImplementedError
 
-    def diagnose(self) -> list[Any]:
+    def diagnose(self) -> list[DiagnosticStatus]:
         """The statuses for /diagnostics, asked for once a second while active."""
         raise NotImplementedError
 
@@ -65,15 +76,20 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self._diagnostics.publish(DiagnosticArray(header=header, status=self.diagnose()))
 
     def _overrides(self, topic: str, role: str) -> QoSOverridingOptions:
-        """These parameters are read-only, so one declared earlier must not bring back an old default."""
-        names = {
-            p: f"qos_overrides.{self.resolve_topic_name(topic)}.{role}.{p.name.lower()}" for p in POLICIES
-        }
-        return QoSOverridingOptions(
-            [p for p, n in names.items() if n in self._parameter_overrides or not self.has_parameter(n)]
-        )
+        """The QoS policies that a parameter may set, for a "publisher" or a "subscription".
 
-    def advertise(self, kind: Any, topic: str, qos: Any) -> Any:
+        Those parameters are read-only, so one that was declared before a cleanup would bring back the
+        default of that time. It is left out unless the user has set it.
+        """
+        given = internals.parameter_overrides(self)
+        policies = []
+        for policy in OVERRIDABLE_POLICIES:
+            name = f"qos_overrides.{self.resolve_topic_name(topic)}.{role}.{policy.name.lower()}"
+            if name in given or not self.has_parameter(name):
+                policies.append(policy)
+        return QoSOverridingOptions(policies)
+
+    def advertise(self, kind: type, topic: str, qos: QoSProfile | int) -> Publisher:
         """A publisher that lasts until cleanup."""
         publisher = self.create_publisher(
             kind, topic, qos, qos_overriding_options=self._overrides(topic, "publisher")
@@ -81,8 +97,15 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self.configured.callback(self.destroy_publisher, publisher)
         return publisher
 
-    def subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any, **more: Any) -> Any:
-        """A subscription that lasts until deactivate."""
+    def subscribe(
+        self,
+        kind: type[Message],
+        topic: str,
+        callback: Callable[[Message], None],
+        qos: QoSProfile | int,
+        **more: object,
+    ) -> Subscription:
+        """A subscription that lasts until deactivate. `more` goes to `create_subscription`."""
         overrides = self._overrides(topic, "subscription")
         subscription = self.create_subscription(
             kind, topic, callback, qos, qos_overriding_options=overrides, **more
@@ -96,25 +119,18 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self._fault_guard.trigger()
 
     def _on_fault(self) -> None:
-        if self._fault and self._state_machine.current_state[1] == "active":
+        if self._fault and internals.state_label(self) == "active":
             self.trigger_deactivate()
 
-    def _on_change_state(self, request: Any, response: Any) -> Any:
-        """rclpy lets a transition that the state does not allow kill the node."""
-        allowed = {key: label for key, label, *_ in self._state_machine.available_transitions}
-        wanted = request.transition.label or request.transition.id
-        if wanted in allowed or wanted in allowed.values():
-            return self._change_state(request, response)
-        log.warning("refused transition %s while %s", wanted, self._state_machine.current_state[1])
-        response.success = False
-        return response
+    def _on_refusal(self, transition: str | int) -> None:
+        log.warning("refused transition %s while %s", transition, internals.state_label(self))
 
     def _report(self, what: str, error: BaseException) -> None:
         log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
         if isinstance(error, ContextLostError):
             exit_now(1)
 
-    def _attempt(self, name: str, action: Callable[[], None], undo: ExitStack) -> Any:
+    def _attempt(self, name: str, action: Callable[[], None], undo: ExitStack) -> TransitionCallbackReturn:
         try:
             action()
         except Exception as error:  # noqa: BLE001  rclpy would swallow it without a word
@@ -123,7 +139,9 @@ class ManagedNode(LifecycleNode, Generic[S]):
             return TransitionCallbackReturn.FAILURE
         return TransitionCallbackReturn.SUCCESS
 
-    def on_configure(self, _: Any) -> Any:
+    def on_configure(self, _: LifecycleState) -> TransitionCallbackReturn:
+        """Check and freeze the parameters, and `load`."""
+
         def configure() -> None:
             self.configured.callback(self.parameters.thaw)
             self.parameters.freeze()
@@ -132,7 +150,9 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
         return self._attempt("configure", configure, self.configured)
 
-    def on_activate(self, _: Any) -> Any:
+    def on_activate(self, _: LifecycleState) -> TransitionCallbackReturn:
+        """Start the diagnostics, and `start`."""
+
         def activate() -> None:
             timer = self.create_timer(1.0, self._publish_diagnostics, clock=self.steady_clock)
             self.active.callback(self.destroy_timer, timer)
@@ -140,14 +160,18 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
         return self._attempt("activate", activate, self.active)
 
-    def on_deactivate(self, _: Any) -> Any:
+    def on_deactivate(self, _: LifecycleState) -> TransitionCallbackReturn:
+        """Undo activate. An active node has no error transition, so a fault is reported from here."""
         self.active.close()
-        fault, self._fault = self._fault, None
-        if fault:  # an active node has no error transition of its own
+        fault = self._fault
+        self._fault = None
+        if fault:
             self._report("stopping after a fault", fault)
-        return TransitionCallbackReturn.ERROR if fault else TransitionCallbackReturn.SUCCESS
+            return TransitionCallbackReturn.ERROR
+        return TransitionCallbackReturn.SUCCESS
 
-    def on_cleanup(self, _: Any) -> Any:
+    def on_cleanup(self, _: LifecycleState | None) -> TransitionCallbackReturn:
+        """Undo activate and configure."""
         self.active.close()
         self.configured.close()
         release_memory()
@@ -163,7 +187,7 @@ def exit_now(status: int) -> None:
 
 
 def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
-    """Run a node until a signal, which only sets a flag, so that any moment is safe."""
+    """Run a node until a signal, which only sets a flag, so that any moment is safe. Gives the status."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: exit_now(0))
     prepare_for_images()
@@ -182,10 +206,8 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
     executor.add_node(node)
     try:
         # Not from the launch file: after a respawn, its request goes to the dead node's service.
-        if (
-            node.get_parameter("autostart").value
-            and node.trigger_configure() == TransitionCallbackReturn.SUCCESS
-        ):
+        autostart = node.get_parameter("autostart").value
+        if autostart and node.trigger_configure() == TransitionCallbackReturn.SUCCESS:
             node.trigger_activate()
         while not node.stopping:
             executor.spin_once(0.2)

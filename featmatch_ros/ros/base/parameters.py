@@ -9,6 +9,7 @@ from rclpy.node import Node
 from rclpy.parameter import Parameter
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.ros.base.internals import parameter_overrides
 from featmatch_ros.settings import S, checked, option_specs, unknown_name
 
 ROS_OWN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
@@ -17,10 +18,12 @@ ROS_OWN = ("use_sim_time", "qos_overrides.", "start_type_description_service")
 def _descriptor(spec: Field[Any]) -> ParameterDescriptor:
     # Dynamic typing lets 1 stand for 1.0; `checked` still refuses a wrong type.
     descriptor = ParameterDescriptor(description=spec.metadata["text"], dynamic_typing=True)
-    notes = [f"One of {', '.join(spec.metadata['choices'])}."] * bool(spec.metadata["choices"])
-    descriptor.additional_constraints = " ".join(
-        notes + ["Changes only while unconfigured."] * (not spec.metadata["live"])
-    )
+    constraints = []
+    if choices := spec.metadata["choices"]:
+        constraints.append(f"One of {', '.join(choices)}.")
+    if not spec.metadata["live"]:
+        constraints.append("Changes only while unconfigured.")
+    descriptor.additional_constraints = " ".join(constraints)
     if between := spec.metadata["between"]:
         if isinstance(spec.default, float):
             descriptor.floating_point_range = [FloatingPointRange(from_value=between[0], to_value=between[1])]
@@ -30,11 +33,16 @@ def _descriptor(spec: Field[Any]) -> ParameterDescriptor:
 
 
 class Parameters(Generic[S]):
-    """A bad value at start-up does not end the node: configure fails until it has been mended."""
+    """Declares a settings class's fields on a node, and checks every change.
+
+    A bad value at start-up does not end the node: configure fails until it has been mended.
+    Any thread may read `current`, which is replaced whole. The rest is for the executor's.
+    """
 
     def __init__(self, node: Node, kind: Callable[..., S]) -> None:
-        self.current: S = kind()  # replaced whole, so that another thread can read it at any time
-        self._kind, self._frozen = kind, False
+        self.current: S = kind()
+        self._kind = kind
+        self._frozen = False
         self._specs = option_specs(type(self.current))
         self._values: dict[str, Any] = {}
         self._problems: dict[str, str] = {}
@@ -42,7 +50,7 @@ class Parameters(Generic[S]):
             default = [""] if isinstance(spec.default, tuple) else spec.default  # [] would have no type
             node.declare_parameter(name, default, _descriptor(spec), ignore_override=True)
         node.add_on_set_parameters_callback(self._on_set)
-        for name, given in node._parameter_overrides.items():
+        for name, given in parameter_overrides(node).items():
             if name in self._specs and given.value is not None:
                 try:
                     node.set_parameters([Parameter(name, value=self._checked(name, given.value))])
@@ -55,7 +63,9 @@ class Parameters(Generic[S]):
         if name not in self._specs:
             raise InputError(unknown_name("parameter", name, self._specs))
         value = checked(self._specs[name], value)
-        return list(value) or [""] if isinstance(value, tuple) else value
+        if isinstance(value, tuple):
+            return list(value) or [""]
+        return value
 
     def _on_set(self, parameters: list[Parameter]) -> SetParametersResult:
         try:
@@ -81,8 +91,10 @@ class Parameters(Generic[S]):
         """Check the values as a whole. Until `thaw`, only live ones may change."""
         if self._problems:
             raise InputError("; ".join(self._problems.values()))
-        self.current, self._frozen = self._kind(**self._values), True
+        self.current = self._kind(**self._values)
+        self._frozen = True
         return self.current
 
     def thaw(self) -> None:
+        """Let every value change again."""
         self._frozen = False

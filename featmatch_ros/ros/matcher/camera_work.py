@@ -1,11 +1,11 @@
-"""One camera's frames, from message to publication. Runs on the worker's thread."""
-
-from typing import Any
+"""One camera's frames, from message to publication."""
 
 import numpy as np
+from builtin_interfaces.msg import Time
+from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Image, PointCloud
-from std_msgs.msg import Bool
+from std_msgs.msg import Bool, Header
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError, StaleFrameError
@@ -20,47 +20,55 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.matcher import vins
 from featmatch_ros.ros.matcher.health import Health
 from featmatch_ros.ros.matcher.live_calibration import LiveCalibration
+from featmatch_ros.ros.matcher.matches_cdr import serialised_matches
 from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.topics import topics_of
 from featmatch_ros.ros.node_settings import MatcherSettings
 
-LOST_CURE = "Check the exposure, the focus, motion blur and the mask; try preset quality"
+LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
 
-def _heard(publisher: Any) -> bool:
+def _has_subscriber(publisher: Publisher | None) -> bool:
     return publisher is not None and publisher.get_subscription_count() > 0
 
 
 class CameraWork:
+    """A camera's tracker and publishers. Made at configure; its methods run on the worker's thread."""
+
     tracker: Tracker  # given by the node, once the networks have loaded
 
     def __init__(self, node: ManagedNode[MatcherSettings], name: str) -> None:
-        self.name, self._parameters = name, node.parameters
+        self.name = name
+        self._parameters = node.parameters
         self._settings = settings = node.parameters.current
         self.topics = topics_of(node, name, settings)
         self.calibration = LiveCalibration(name, self.topics, settings)
         self.health = Health(self.topics.images[0])
-        prefix, self._painter = self.topics.prefix, drawing.TrackPainter()
+        self._painter = drawing.TrackPainter()
+        prefix = self.topics.prefix
         self._matches = node.advertise(msg.Matches, f"{prefix}matches", 10)
         self._features = node.advertise(msg.Features, f"{prefix}features", 10)
         self._tracks = node.advertise(msg.Tracks, f"{prefix}tracks", 10)
         best_effort = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._debug = node.advertise(Image, f"{prefix}debug_image", best_effort)
-        self._cloud = self._restart = None
+        self._cloud: Publisher | None = None
+        self._restart: Publisher | None = None
         if settings.vins != "none":
             root = f"/{name.strip('/')}" if len(settings.cameras) > 1 else ""
             self._cloud = node.advertise(PointCloud, root + vins.FEATURE_TOPIC, 100)
             self._restart = node.advertise(Bool, root + vins.RESTART_TOPICS[settings.vins], 10)
-        self._stamps: dict[str, Any] = {}  # of the previous frame and of the keyframe
+        self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
         self._reset_count = 0
 
     def reset(self) -> None:
+        """Start anew with the next frame, unless there has been none since the last reset."""
         if self._stamps:
             self._stamps = {}
             self.tracker.reset()
             self._announce_reset()
 
     def process(self, bundle: Bundle) -> None:
+        """Answer one frame. A bad one is counted and dropped; any other error is a fault of the node."""
         if (settings := self._parameters.current) is not self._settings:
             self._settings = settings
             self.tracker.configure(**settings.for_library(live_only=True))
@@ -68,40 +76,48 @@ class CameraWork:
             self._process(bundle)
         except StaleFrameError as error:
             self.health.count("stale_stamp")
-            self.health.problem("stale", f"skipped a frame: {error}")
+            self.health.problems.report("stale", f"skipped a frame: {error}")
         except InputError as error:
             self.health.count("bad_image")
-            self.health.problem("bad", f"dropped a bad frame: {error}")
+            self.health.problems.report("bad", f"dropped a bad frame: {error}")
         except Exception:
             self.health.count("fault")
             raise
 
     def _process(self, bundle: Bundle) -> None:
-        settings, header, grey = self._settings, bundle.image.header, messages.grey_of(bundle.image)
-        stamp, features, debug = stamp_ns(header.stamp) / 1e9, _heard(self._features), _heard(self._debug)
-        descriptors, tracks = features and settings.publish_descriptors, None
-        drawn = debug and settings.debug_view != "matches"
-        if drawn or settings.reference == "keyframe" or _heard(self._tracks) or _heard(self._cloud):
-            tracks = self._track(bundle, grey, stamp, descriptors)
+        settings = self._settings
+        header = bundle.image.header
+        stamp = stamp_ns(header.stamp) / 1e9
+        grey = messages.grey_of(bundle.image)
+        wants_features = _has_subscriber(self._features)
+        wants_debug = _has_subscriber(self._debug)
+        descriptors = wants_features and settings.publish_descriptors
+        tracks = self._track(bundle, grey, stamp, descriptors) if self._wants_tracks(wants_debug) else None
         matches = self.tracker.match_only(grey, stamp, descriptors) if tracks is None else tracks.matches
         assert matches is not None
 
-        self._matches.publish(
-            messages.serialised_matches(header, self._stamps.get(settings.reference), matches)
-        )
+        self._matches.publish(serialised_matches(header, self._stamps.get(settings.reference), matches))
         self._stamps["previous"] = header.stamp
         self._announce_reset()
         if tracks is not None:
             self._publish_tracks(header, grey, tracks)
-        if features:
+        if wants_features:
             model, size = self.tracker.model, self.tracker.descriptor_size
             self._features.publish(messages.features_message(header, model, matches.features1, size))
-        counts = {"keypoints": len(matches.features1), "matches": len(matches), "tracks": len(tracks or ())}
-        self.health.published(bundle.arrived, **counts)
+        self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
         if matches.has_reference and len(matches) < min(MIN_POINTS, self.tracker.settings.max_keypoints // 4):
-            self.health.problem("tracking", f"tracking is lost, with {len(matches)} matches. {LOST_CURE}")
-        if debug:
+            self.health.problems.report(
+                "tracking", f"tracking is lost, with {len(matches)} matches. {LOST_REMEDY}"
+            )
+        if wants_debug:
             self._debug.publish(messages.image_message(header, self._picture(grey, matches, tracks)))
+
+    def _wants_tracks(self, wants_debug: bool) -> bool:
+        if wants_debug and self._settings.debug_view != "matches":
+            return True
+        if self._settings.reference == "keyframe":  # the tracks choose the keyframes
+            return True
+        return _has_subscriber(self._tracks) or _has_subscriber(self._cloud)
 
     def _track(self, bundle: Bundle, grey: np.ndarray, stamp: float, descriptors: bool) -> Tracks:
         right = depth = None
@@ -112,11 +128,11 @@ class CameraWork:
                 check_depth(metres, grey)
                 depth = metres
         except InputError as error:
-            self.health.problem("partner", f"going on without a bad right or depth image: {error}")
+            self.health.problems.report("partner", f"going on without a bad right or depth image: {error}")
         sizes = [None if image is None else (image.shape[1], image.shape[0]) for image in (grey, right)]
-        # The first image often overtakes its camera_info.
-        if (lack := self.calibration.apply(self.tracker, sizes)) and self._stamps:
-            self.health.problem("calibration", lack, quiet=60)
+        missing = self.calibration.apply(self.tracker, sizes)
+        if missing and self._stamps:  # the first image often overtakes its camera_info
+            self.health.problems.report("calibration", missing, log_interval=60)
         return self.tracker.update(grey, stamp, right, depth, descriptors)
 
     def _announce_reset(self) -> None:
@@ -125,12 +141,12 @@ class CameraWork:
             if self._restart:
                 self._restart.publish(Bool(data=True))
 
-    def _publish_tracks(self, header: Any, grey: np.ndarray, tracks: Tracks) -> None:
+    def _publish_tracks(self, header: Header, grey: np.ndarray, tracks: Tracks) -> None:
         if tracks.is_keyframe:
             self._stamps["keyframe"] = header.stamp
-        if _heard(self._tracks):
+        if _has_subscriber(self._tracks):
             self._tracks.publish(messages.tracks_message(header, (grey.shape[1], grey.shape[0]), tracks))
-        if self._cloud and _heard(self._cloud) and tracks.calibrated and tracks.ages.any():
+        if self._cloud and _has_subscriber(self._cloud) and tracks.calibrated and tracks.ages.any():
             self._cloud.publish(
                 vins.point_cloud(header, tracks, self._settings.vins, self._settings.vins_max_features)
             )
@@ -138,5 +154,6 @@ class CameraWork:
     def _picture(self, grey: np.ndarray, matches: Matches, tracks: Tracks | None) -> np.ndarray:
         if tracks is None or self._settings.debug_view == "matches":
             return drawing.draw_motion(grey, matches)
-        both = self._settings.debug_view == "both"
-        return (self._painter.draw_with_matches if both else self._painter.draw)(grey, tracks)
+        if self._settings.debug_view == "both":
+            return self._painter.draw_with_matches(grey, tracks)
+        return self._painter.draw(grey, tracks)

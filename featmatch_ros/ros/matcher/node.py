@@ -3,8 +3,8 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import wait
-from typing import Any
 
+from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from featmatch_ros.frontend.tracker import Tracker
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 
 
 class MatcherNode(ManagedNode[MatcherSettings]):
+    """The executor's thread receives messages and pairs them; one worker thread tracks and publishes."""
+
     def __init__(self) -> None:
         super().__init__("matcher", MatcherSettings)
         self._cameras: list[CameraWork] = []
@@ -33,6 +35,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         future.result()
 
     def load(self) -> None:
+        """Make the publishers, start the worker, and load the networks on it."""
         self.configured.callback(self._cameras.clear)
         self._cameras += [CameraWork(self, name) for name in self.parameters.current.cameras or ("",)]
         self._worker = Worker(self.fail)
@@ -40,15 +43,18 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self._on_worker(self._load_networks)
 
     def _load_networks(self) -> None:
-        settings, first = self.parameters.current, None
-        for camera in self._cameras:
-            own: dict[str, Any] = {"mask": settings.mask.replace("{camera}", camera.name)}
-            camera.tracker = Tracker(share=first, **own) if first else Tracker(**settings.for_library() | own)
-            if not first:
-                first = camera.tracker
-                self.configured.callback(self._on_worker, first.close)
+        """The first camera's tracker owns the networks, and the others share them."""
+        settings = self.parameters.current
+        first, *others = self._cameras
+        options = settings.for_library()
+        options["mask"] = settings.mask.replace("{camera}", first.name)
+        first.tracker = Tracker(**options)
+        self.configured.callback(self._on_worker, first.tracker.close)
+        for camera in others:
+            camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
 
     def start(self) -> None:
+        """Subscribe to every camera."""
         self.active.callback(self._on_worker, self._reset)  # also waits for the frame in hand
         for camera in self._cameras:
             CameraInput(self, self._worker, camera)
@@ -60,17 +66,19 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         for camera in self._cameras:
             camera.reset()
 
-    def _on_reset(self, _: Any, response: Any) -> Any:
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         response.success = bool(self._cameras)
         response.message = "the next image starts anew" if self._cameras else "the node is not configured"
         if self._cameras:
             self._on_worker(self._reset)
         return response
 
-    def diagnose(self) -> list[Any]:
+    def diagnose(self) -> list[DiagnosticStatus]:
+        """One status for each camera."""
         statuses = []
         for camera in self._cameras:
-            topic, tracker = camera.topics.images[0], camera.tracker
+            topic = camera.topics.images[0]
+            tracker = camera.tracker
             camera.health.check_silence(self.count_publishers(topic))
             about = {"backend": tracker.backend, "model": tracker.model, "preset": tracker.settings.preset}
             statuses.append(camera.health.status(f"{self.get_fully_qualified_name()}: {topic}", about))
@@ -78,5 +86,6 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
 
 def main() -> int:
+    """The `matcher` program."""
     backend.sole_user = True
     return spin(MatcherNode)

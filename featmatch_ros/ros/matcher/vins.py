@@ -1,10 +1,9 @@
 """Tracks in the form that the VINS-Mono and VINS-Fusion estimators read."""
 
-from typing import Any
-
 import numpy as np
 from geometry_msgs.msg import Point32
 from sensor_msgs.msg import ChannelFloat32, PointCloud
+from std_msgs.msg import Header
 
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.ros.messages import packed
@@ -19,7 +18,7 @@ CHANNELS = {
 ID_LIMIT = 1 << 24  # ids travel as float32
 
 
-def point_cloud(header: Any, tracks: Tracks, flavour: str, limit: int) -> Any:
+def point_cloud(header: Header, tracks: Tracks, flavour: str, limit: int) -> PointCloud:
     """The oldest tracks that have been seen at least twice. All of camera 0 come before camera 1."""
     left = np.flatnonzero(tracks.ages > 0)[:limit]
     right = left[tracks.has_right[left] & (flavour == "fusion") & (tracks.left_from_right is not None)]

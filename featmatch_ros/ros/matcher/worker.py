@@ -2,21 +2,25 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
 Job = Callable[[], None]
 
 
 class Worker:
-    """Calls come first, in order. Then the cameras take turns, each with its own bounded queue."""
+    """Calls come first, in order. Then the cameras take turns, each with its own bounded queue.
+
+    Any thread may use it. `on_error` runs on the worker's, when a frame raises; no frame runs after that.
+    """
 
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
-        self._on_error, self._changed = on_error, threading.Condition()
-        self._calls: deque[Job | None] = deque()
-        self._queues: dict[Any, deque[Job]] = {}
+        self._on_error = on_error
+        self._changed = threading.Condition()
+        self._calls: deque[Job | None] = deque()  # None ends the thread
+        self._queues: dict[Hashable, deque[Job]] = {}
         self._failed = False
         self.idle = threading.Event()
         self._thread = threading.Thread(target=self._run, name="featmatch", daemon=True)
@@ -28,6 +32,7 @@ class Worker:
             self._changed.notify()
 
     def call(self, function: Callable[[], T]) -> "Future[T]":
+        """Run it before any waiting frame. The future holds its result or its exception."""
         future: Future[T] = Future()
 
         def job() -> None:
@@ -39,17 +44,17 @@ class Worker:
         self._push(job)
         return future
 
-    def post(self, camera: Any, frame: Job, room: int) -> bool:
-        """True if that pushed the camera's oldest frame out."""
+    def post(self, camera: Hashable, frame: Job, capacity: int) -> bool:
+        """Queue a frame. True if that pushed the camera's oldest one out."""
         with self._changed:
-            queue = self._queues.setdefault(camera, deque(maxlen=room))
-            full = len(queue) == room
+            queue = self._queues.setdefault(camera, deque(maxlen=capacity))
+            full = len(queue) == capacity
             queue.append(frame)
             self.idle.clear()
             self._changed.notify()
         return full
 
-    def discard(self, camera: Any) -> int:
+    def discard(self, camera: Hashable) -> int:
         """Drop a camera's waiting frames, and give their number."""
         with self._changed:
             return len(self._queues.pop(camera, ()))
@@ -62,7 +67,8 @@ class Worker:
             if self._calls:
                 return self._calls.popleft()
             camera = next(camera for camera, queue in self._queues.items() if queue)
-            self._queues[camera] = queue = self._queues.pop(camera)
+            queue = self._queues.pop(camera)
+            self._queues[camera] = queue  # it goes to the back of the line
             return queue.popleft()
 
     def _run(self) -> None:
@@ -74,5 +80,6 @@ class Worker:
                 self._on_error(error)
 
     def close(self) -> None:
+        """Finish the calls, drop the frames, and wait for the thread to end."""
         self._push(None)
         self._thread.join()

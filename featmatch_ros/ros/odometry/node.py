@@ -2,9 +2,9 @@
 
 import logging
 import time
-from typing import Any
 
 import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import TransformStamped
 from nav_msgs.msg import Odometry as OdometryMessage
 from rclpy.time import Time
@@ -18,9 +18,9 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.estimation.se3 import adjoint, rigid, rotation_vector
 from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message
 from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
-from featmatch_ros.ros.base.logs import Sparing
-from featmatch_ros.ros.matcher.health import SILENT_SECONDS, status_message
+from featmatch_ros.ros.base.logs import Throttle
 from featmatch_ros.ros.messages import tracks_of, transform_message, transform_of
 from featmatch_ros.ros.node_settings import OdometrySettings
 
@@ -40,19 +40,24 @@ def _why_no_pose(tracks: Tracks) -> str:
 
 
 class OdometryNode(ManagedNode[OdometrySettings]):
+    """Everything runs on the executor's thread."""
+
     def __init__(self) -> None:
         super().__init__("odometry", OdometrySettings)
-        self._log, self._frames = Sparing(log), Buffer()
+        self._log = Throttle(log)
+        self._frames = Buffer()
         self._listener = TransformListener(self._frames, self)
         self._reset()
         self.create_service(Trigger, "~/reset", self._on_reset)
 
     def _reset(self) -> None:
-        self._odometry, self._problem, self._heard_at = Odometry(), "", time.monotonic()
+        self._odometry = Odometry()
+        self._problem = ""
+        self._heard_at = time.monotonic()
         self._last: Pose | None = None
         self._counts = {"poses": 0, "lost": 0, "restarts": 0, "inliers": 0}
 
-    def _on_reset(self, _: Any, response: Any) -> Any:
+    def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         self._reset()
         response.success, response.message = True, "the next pose is the origin"
         return response
@@ -75,10 +80,10 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             text = (
                 f"no TF from {base} to '{optical}', so the camera is taken to sit at {base} and look forward"
             )
-            self._log.warn("mount", text, quiet=np.inf)
+            self._log.warn("mount", text, interval=np.inf)
             return BODY_FROM_OPTICAL
 
-    def _on_tracks(self, message: Any) -> None:
+    def _on_tracks(self, message: msg.Tracks) -> None:
         self._heard_at = time.monotonic()
         try:
             tracks = tracks_of(message)
@@ -96,7 +101,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             self._log.warn(self._problem, self._problem)
         self._counts["poses" if pose else "lost"] += 1
 
-    def _publish(self, image_header: Any, pose: Pose) -> None:
+    def _publish(self, image_header: Header, pose: Pose) -> None:
         settings, mount = self.parameters.current, self._mount(image_header.frame_id)
         header, unmount = Header(stamp=image_header.stamp, frame_id=settings.odom_frame), np.linalg.inv(mount)
         base, to_base = mount @ pose.transform @ unmount, adjoint(mount)
@@ -121,12 +126,14 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             stamped = TransformStamped(header=header, child_frame_id=settings.base_frame, transform=transform)
             self._tf.publish(TFMessage(transforms=[stamped]))
 
-    def diagnose(self) -> list[Any]:
+    def diagnose(self) -> list[DiagnosticStatus]:
         silent = time.monotonic() - self._heard_at > SILENT_SECONDS
         problem = (
             "no tracks arrive. Is the matcher active, and does it get images?" if silent else self._problem
         )
-        return [status_message(self.get_fully_qualified_name(), "", [problem] * bool(problem), self._counts)]
+        return [
+            status_message(self.get_fully_qualified_name(), "", [problem] if problem else [], self._counts)
+        ]
 
 
 def main() -> int:

@@ -12,7 +12,7 @@ from sensor_msgs.msg import Image
 from support.nodes import FAST
 from support.rigs import image
 
-FAULTY = [sys.executable, str(Path(__file__).parents[1] / "support/faulty_node.py")]
+FAULTY = [sys.executable, str(Path(__file__).parents[2] / "support/faulty_node.py")]
 
 
 def test_every_transition_and_a_wrong_one_at_each_state(probe, backend):

@@ -1,5 +1,6 @@
 """What arrives at the node: encodings, bad frames, odd stamps and QoS."""
 
+import signal
 from types import SimpleNamespace
 
 import cv2
@@ -91,7 +92,7 @@ def test_a_best_effort_camera_that_started_first_is_heard(probe):
     assert probe.ask(image(0)).width == 320
 
 
-def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_cures(probe):
+def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_remedies(probe):
     probe.activate(**FAST, **{f"qos_overrides.{probe.namespace}/image.subscription.reliability": "reliable"})
     probe.until(lambda: "Nothing publishes it" in probe.diagnosis()["message"])
     probe.publisher(Image, "image", BEST_EFFORT, wait=False)
@@ -99,14 +100,22 @@ def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_cures(probe):
     assert "subscription.reliability" in probe.log
 
 
-def test_a_best_effort_1080p_colour_stream_arrives_whole_and_the_newest_frame_wins(probe):
+def test_a_best_effort_1080p_colour_stream_arrives_whole(probe):
+    """Each frame waits for the last one's answer, so that a busy machine cannot overflow a queue."""
     probe.activate(**FAST)
     probe.publisher(Image, "image", BEST_EFFORT)
-    matches = probe.listen(msg.Matches, "matches")
     frame = raw_image(encode(tinted(cv2.resize(image(0), (1920, 1080))), "rgb8"))
-    for _ in range(30):
-        probe.send(frame)
-        probe.pause(1 / 30)
-    probe.until(lambda: matches and matches[-1].header.stamp == frame.header.stamp)
+    assert [probe.ask(frame).width for _ in range(12)] == [1920] * 12
+
+
+def test_the_newest_frame_wins_and_the_others_are_counted(probe):
+    probe.activate(**FAST, **{f"qos_overrides.{probe.namespace}/image.subscription.depth": 30})
+    probe.ask(image(0))
+    probe.process.send_signal(signal.SIGSTOP)  # so that all arrive at once
+    for _ in range(20):
+        probe.send(image(1))
+    probe.process.send_signal(signal.SIGCONT)
+    probe.ask(image(2))
     diagnosis = probe.diagnosis()
-    assert int(diagnosis["received"]) == int(diagnosis["published"]) + int(diagnosis["dropped_busy"]) == 30
+    assert int(diagnosis["received"]) == int(diagnosis["published"]) + int(diagnosis["dropped_busy"]) == 22
+    assert int(diagnosis["dropped_busy"]) > 0

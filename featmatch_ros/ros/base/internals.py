@@ -1,0 +1,50 @@
+"""Every use of a part of rclpy that is private, or that differs between ROS releases.
+
+This is the file to check first under a new release.
+"""
+
+from collections.abc import Callable
+
+from lifecycle_msgs.srv import ChangeState
+from rclpy.lifecycle import LifecycleNode
+from rclpy.node import Node
+from rclpy.parameter import Parameter
+
+try:
+    from rclpy.event_handler import QoSRequestedIncompatibleQoSInfo, SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import QoSRequestedIncompatibleQoSInfo, SubscriptionEventCallbacks
+
+
+def parameter_overrides(node: Node) -> dict[str, Parameter]:
+    """What the command line and the parameter files give, including names that nothing has declared."""
+    return dict(node._parameter_overrides)
+
+
+def state_label(node: LifecycleNode) -> str:
+    """The lifecycle state, such as "active"."""
+    return str(node._state_machine.current_state[1])
+
+
+def refuse_invalid_transitions(node: LifecycleNode, on_refusal: Callable[[str | int], None]) -> None:
+    """Answer False to a request that the state does not allow. rclpy would let it end the process."""
+    change_state = node._service_change_state.callback
+
+    def checked(request: ChangeState.Request, response: ChangeState.Response) -> ChangeState.Response:
+        wanted = request.transition.label or request.transition.id
+        if any(wanted in (number, label) for number, label, *_ in node._state_machine.available_transitions):
+            return change_state(request, response)
+        on_refusal(wanted)
+        response.success = False
+        return response
+
+    node._service_change_state.callback = checked
+
+
+def on_qos_mismatch(callback: Callable[[str], None]) -> SubscriptionEventCallbacks:
+    """A subscription's events that call back with the policy, such as "reliability", that does not fit."""
+
+    def on_event(event: QoSRequestedIncompatibleQoSInfo) -> None:
+        callback(str(event.last_policy_kind).rpartition("_POLICY_")[2].lower())
+
+    return SubscriptionEventCallbacks(incompatible_qos=on_event)

@@ -1,0 +1,73 @@
+import threading
+from contextlib import contextmanager
+from functools import partial
+
+import pytest
+
+from featmatch_ros.ros.matcher.worker import Worker
+
+
+@pytest.fixture
+def errors():
+    return []
+
+
+@pytest.fixture
+def worker(errors):
+    made = Worker(errors.append)
+    yield made
+    made.close()
+
+
+@contextmanager
+def held(worker):
+    """Nothing runs inside the block, and everything has run after it."""
+    go = threading.Event()
+    worker.call(go.wait)
+    try:
+        yield
+    finally:
+        go.set()
+    assert worker.idle.wait(60)
+
+
+def test_calls_come_first_and_then_the_cameras_take_turns(worker):
+    done = []
+    with held(worker):
+        for name in ("a1", "a2", "a3", "b1", "b2"):
+            assert not worker.post(name[0], partial(done.append, name), 3)
+        worker.call(partial(done.append, "call"))
+    assert done == ["call", "a1", "b1", "a2", "b2", "a3"]
+
+
+def test_a_full_queue_loses_its_oldest_frame(worker):
+    done = []
+    with held(worker):
+        assert [worker.post("a", partial(done.append, n), 2) for n in range(4)] == [False, False, True, True]
+    assert done == [2, 3]
+
+
+def test_discard_drops_one_cameras_frames(worker):
+    done = []
+    with held(worker):
+        for camera in "aab":
+            worker.post(camera, partial(done.append, camera), 5)
+        assert worker.discard("a") == 2
+    assert done == ["b"]
+
+
+def test_a_call_runs_on_the_workers_thread_and_keeps_its_error_to_itself(worker, errors):
+    with pytest.raises(ValueError, match="invalid literal"):
+        worker.call(partial(int, "x")).result()
+    assert worker.call(threading.get_ident).result() != threading.get_ident()
+    assert errors == []
+
+
+def test_after_a_frame_fails_only_calls_run(worker, errors):
+    done = []
+    with held(worker):
+        worker.post("a", partial(int, "x"), 5)
+        worker.post("a", partial(done.append, "frame"), 5)
+    worker.call(partial(done.append, "call")).result()
+    assert done == ["call"]
+    assert [type(error) for error in errors] == [ValueError]
