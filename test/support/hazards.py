@@ -1,0 +1,97 @@
+"""Everyday hazards for the odometry, rendered in the room with exact poses and an exact IMU."""
+
+import functools
+from dataclasses import replace
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from featmatch_ros import ImuCalibration
+from featmatch_ros.demo import scene
+from featmatch_ros.frontend.estimation.se3 import rigid
+
+HAZARDS = ("clean", "lorry", "body", "crossing", "blackout", "frozen", "frozen-right")
+NEED_AN_IMU = ("blackout", "frozen")  # without one, they leave frames without a pose
+FRAMES = 20
+STALLED = range(11, 16)  # the frames that are black or frozen
+RATE = 10
+IMU_RATE = 100
+START = 100.0  # the first frame's stamp
+IMU = ImuCalibration(rigid(np.array([1.2, -1.2, 1.2]), np.array([0.05, 0.01, -0.02])))
+LEFT, RIGHT = scene.stereo_rig(320, 240)
+CAMERAS = replace(LEFT, imu=IMU), RIGHT
+
+
+class Shot(NamedTuple):
+    stamp: float
+    left: np.ndarray
+    right: np.ndarray
+    pose: np.ndarray  # the true left camera in the first one
+
+
+def _trajectory(name):
+    return (lambda _: scene.walk(0)) if name == "crossing" else scene.walk
+
+
+@functools.cache
+def _room(seconds):
+    return tuple(scene.render(camera, scene.walk(seconds))[0] for camera in CAMERAS)
+
+
+@functools.cache
+def _paint():
+    blocks = np.random.default_rng(7).integers(0, 256, (LEFT.height // 8, LEFT.width // 8), np.uint8)
+    sharp = cv2.resize(blocks, (LEFT.width, LEFT.height), interpolation=cv2.INTER_NEAREST)
+    return cv2.GaussianBlur(sharp, (3, 3), 0.8)
+
+
+def _with_panel(images, corner, size, disparity):
+    """A panel that faces the cameras. Its top left corner and its size are pixels of the left image."""
+    (x, y), (width, height) = corner, size
+    covered = []
+    for image, shift in zip(images, (0, disparity), strict=True):
+        placement = np.array([[1, 0, x - shift], [0, 1, y]], float)
+        panel = _paint()[:height, :width]
+        view = LEFT.width, LEFT.height
+        inside = cv2.warpAffine(np.ones_like(panel), placement, view, flags=cv2.INTER_NEAREST)
+        covered.append(np.where(inside, cv2.warpAffine(panel, placement, view), image))
+    return covered
+
+
+def _images(name, frame):
+    images = _room(0 if name == "crossing" else frame / RATE)
+    if name == "lorry":  # a fifth of the view pulls in from the right, and then keeps its distance
+        return _with_panel(images, (max(105, 380 - 28 * frame), 50), (110, 140), 16)
+    if name == "body":  # the robot itself fills the lowest quarter
+        return _with_panel(images, (0, 180), (320, 60), 30)
+    if name == "crossing":  # a third of the view passes a parked robot
+        return _with_panel(images, (26 * frame - 160, 0), (106, 240), 16)
+    if name == "blackout" and frame in STALLED:
+        return [np.full_like(image, 3) for image in images]
+    return images
+
+
+def shots(name, seed=0, frames=FRAMES):
+    """The frames of one of the HAZARDS, with a grey level of sensor noise."""
+    random = np.random.default_rng(seed)
+    trajectory = _trajectory(name)
+    made = []
+    for frame in range(frames):
+        left, right = (
+            (image + random.normal(0, 1, image.shape)).round().clip(0, 255).astype(np.uint8)
+            for image in _images(name, frame)
+        )
+        if frame in STALLED and name == "frozen":
+            left = made[-1].left
+        if frame in STALLED and name in ("frozen", "frozen-right"):
+            right = made[-1].right
+        pose = np.linalg.inv(trajectory(0)) @ trajectory(frame / RATE)
+        made.append(Shot(START + frame / RATE, left, right, pose))
+    return made
+
+
+def imu_rows(name, frames=FRAMES):
+    """(stamp, gyro, accel) from just before the first frame until just after the last."""
+    times = np.arange(-1, (frames - 1) * IMU_RATE // RATE + 2) / IMU_RATE
+    return [(START + t, *scene.imu_reading(_trajectory(name), t, IMU.camera_from_imu)) for t in times]
