@@ -28,6 +28,7 @@ setup(
         "lz4>=4",
         "safetensors>=0.4",
         "tqdm>=4.60",
+        "typing-extensions>=4.7",
         "pillow>=9",
         "pyyaml>=5.4",
     ],

@@ -51,8 +51,15 @@ def main() -> None:
     args = parser.parse_args()
     sequence = Sequence(args.data / "sequences/euroc_V1_01_mono")
     images = [sequence.image(n) for n in range(len(sequence))]
-    options = {name: str(value) for name, value in model_options(args.model, args.weights.resolve()).items()}
-    settings = options | {"preset": "auto", "early_exit": False, "image_width": 752, "image_height": 480}
+    options: dict[str, Any] = {
+        name: str(value) for name, value in model_options(args.model, args.weights.resolve()).items()
+    }
+    settings: dict[str, Any] = options | {
+        "preset": "auto",
+        "early_exit": False,
+        "image_width": 752,
+        "image_height": 480,
+    }
 
     print("| What | p50 ms | p99 ms | Answered |\n|---|---|---|---|")
     with Probe() as probe:

@@ -38,6 +38,7 @@ def option(
 
 
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> str:
+    """The message for a misspelt name."""
     nearest = difflib.get_close_matches(name, list(known), n=1, cutoff=0)
     return f"unknown {kind} '{name}'; the nearest is '{nearest[0]}'"
 
@@ -76,6 +77,7 @@ class Options:
 
 
 def option_specs(kind: type[Options]) -> dict[str, Field[Any]]:
+    """A class's options, by name."""
     return {spec.name: spec for spec in fields(kind)}
 
 
@@ -146,12 +148,15 @@ class Settings(Options):
 
     def with_preset(self, on_gpu: bool) -> "Settings":
         """A copy in which the preset has filled in what was left to it."""
-        preset = self.preset if self.preset != "auto" else "quality" if on_gpu else "fast"
+        preset = self.preset
+        if preset == "auto":
+            preset = "quality" if on_gpu else "fast"
         filled = {name: getattr(self, name) or value for name, value in PRESETS[preset].items()}
         return self.updated({**filled, "preset": preset})
 
 
 def check_image_size(width: int, height: int) -> None:
+    """Refuse an image that is over the limits."""
     if max(width, height) > MAX_IMAGE_SIDE or width * height > MAX_IMAGE_PIXELS:
         raise InputError(
             f"a {width}x{height} image is over the limit of {MAX_IMAGE_SIDE} pixels a side "

@@ -1,12 +1,12 @@
 """`Matcher`: two images, or a stream of them, in; matches out."""
 
-from typing import Any
-
 import numpy as np
+from typing_extensions import Unpack
 
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.networks import NetworkUser, View
 from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.keywords import Keywords
 
 
 class Matcher(NetworkUser):
@@ -16,15 +16,20 @@ class Matcher(NetworkUser):
         result = matcher.match(image0, image1)
     """
 
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self._views = [self._networks.new_view(self._mask) for _ in range(3)]
+    def __init__(
+        self, *, share: NetworkUser | None = None, private_context: bool = False, **options: Unpack[Keywords]
+    ) -> None:
+        super().__init__(share, private_context, **options)
         self._previous: View | None = None
 
+    def _view_masks(self) -> list[np.ndarray | None]:
+        return [self._mask] * 3  # the image pushed last, and a pair
+
     def _spare(self) -> list[View]:
-        return [view for view in self._views if view is not self._previous]
+        return [view for view in self._claim_views() if view is not self._previous]
 
     def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
+        """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
         self._networks.extract(view, to_grey(image))
         return self._networks.features(view, descriptors)
@@ -38,7 +43,8 @@ class Matcher(NetworkUser):
 
     def push(self, image: np.ndarray, descriptors: bool = False) -> Matches:
         """Match against the image pushed before. A change of size starts a new stream."""
-        previous, current = self._previous, self._spare()[0]
+        previous = self._previous
+        current = self._spare()[0]
         self._networks.extract(current, to_grey(image))
         self._previous = current
         if previous is None or previous.size != current.size:

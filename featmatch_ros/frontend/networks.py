@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
+from typing_extensions import Unpack
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import is_flat, to_grey
 from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.keywords import Keywords
 from featmatch_ros.pictures import read_picture
 from featmatch_ros.runtime.loader import open_pipeline
-from featmatch_ros.runtime.pipeline import Pipeline
+from featmatch_ros.runtime.pipeline import Pipeline, Slot
 from featmatch_ros.settings import Settings
 
 U = TypeVar("U", bound="NetworkUser")
@@ -21,7 +23,7 @@ U = TypeVar("U", bound="NetworkUser")
 class View:
     """One image whose features the pipeline holds. Extracting into it replaces them."""
 
-    slot: Any
+    slot: Slot
     mask: np.ndarray | None
     size: tuple[int, int] = (0, 0)
     features: Features | None = None  # fetched from the slot when first needed
@@ -30,10 +32,11 @@ class View:
 class Networks:
     """One thread at a time may use this, and everything that shares it."""
 
-    def __init__(self, settings: Settings) -> None:
-        pipeline, self.model, self.settings = open_pipeline(settings)
+    def __init__(self, settings: Settings, private_context: bool) -> None:
+        pipeline, self.model, self.settings = open_pipeline(settings, private_context=private_context)
         self._opened: Pipeline | None = pipeline
-        self.backend, self.descriptor_size = pipeline.backend, pipeline.descriptor_size
+        self.backend = pipeline.backend
+        self.descriptor_size = pipeline.descriptor_size
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -41,7 +44,7 @@ class Networks:
             raise InputError("this matcher is closed")
         return self._opened
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: Unpack[Keywords]) -> None:
         """Change live options. The others are fixed when the networks load."""
         changed = self.settings.updated(options)
         for spec in fields(changed):
@@ -49,8 +52,14 @@ class Networks:
                 raise InputError(f"{spec.name} cannot change while the networks are loaded")
         self.settings = changed
 
-    def new_view(self, mask: np.ndarray | None = None) -> View:
+    def new_view(self, mask: np.ndarray | None) -> View:
+        """A place for one image's features, which has no keypoints where the `mask` is 0."""
         return View(self._pipeline.new_slot(mask), mask)
+
+    def free_view(self, view: View) -> None:
+        """Give its memory back. Closing the networks does that for every view."""
+        if self._opened:
+            self._opened.free_slot(view.slot)
 
     def extract(self, view: View, grey: np.ndarray) -> None:
         """Returns at once on a GPU; `features` and `match` wait as they must."""
@@ -62,24 +71,29 @@ class Networks:
         # The networks see corners where a flat image meets their own zero padding.
         threshold = np.inf if is_flat(grey) else self.settings.keypoint_threshold
         self._pipeline.extract(view.slot, grey, threshold)
-        view.size, view.features = (width, height), None
+        view.size = width, height
+        view.features = None
 
     def features(self, view: View, descriptors: bool = False) -> Features:
+        """The view's features, in host memory."""
         if view.features is None or (descriptors and view.features.descriptors is None):
             described = self._pipeline.descriptors(view.slot) if descriptors else None
             view.features = Features(*view.size, *self._pipeline.keypoints(view.slot), described)
         return view.features
 
     def match(self, first: View, second: View, descriptors: bool = False) -> Matches:
+        """The mutual nearest neighbours whose score is above `match_threshold`."""
         matches, scores, layers = self._pipeline.match(first.slot, second.slot)
         (kept,) = ((scores > self.settings.match_threshold) & (matches >= 0)).nonzero()
         pairs = np.empty((len(kept), 2), np.int32)
-        pairs[:, 0], pairs[:, 1] = kept, matches[kept]
+        pairs[:, 0] = kept
+        pairs[:, 1] = matches[kept]
         return Matches(
             self.features(first, descriptors), self.features(second, descriptors), pairs, scores[kept], layers
         )
 
     def close(self) -> None:
+        """Free the engines. Closing twice is harmless."""
         pipeline, self._opened = self._opened, None
         if pipeline:
             pipeline.close()
@@ -97,26 +111,51 @@ def read_mask(path: str) -> np.ndarray | None:
 
 
 class NetworkUser:
-    """What `Matcher` and `Tracker` have in common. With `share`, it uses another's engines."""
+    """What `Matcher` and `Tracker` have in common.
 
-    def __init__(self, share: "NetworkUser | None" = None, **options: Any) -> None:
+    With `share`, it uses another's engines. `private_context` is for a program in which nothing else uses
+    CUDA: on TensorRT-RTX the engines get a context of their own, and closing frees all that they left in it.
+    """
+
+    def __init__(
+        self, share: "NetworkUser | None" = None, private_context: bool = False, **options: Unpack[Keywords]
+    ) -> None:
         settings = (share.settings if share else Settings()).updated(options)
         if share and (own := options.keys() - {"mask"}):
             raise InputError(f"with share, only the mask may be given, not {', '.join(sorted(own))}")
         self._mask = read_mask(settings.mask)
-        self._owner = share is None
-        self._networks: Networks = share._networks if share else Networks(settings)
+        self._owns_networks = share is None
+        self._networks: Networks = share._networks if share else Networks(settings, private_context)
+        self._views: list[View] = []
+        self._claim_views()
+
+    def _view_masks(self) -> list[np.ndarray | None]:
+        """The mask of each view that it needs."""
+        raise NotImplementedError
+
+    def _claim_views(self) -> list[View]:
+        """Its views. One that shares engines may be used after `close`, and then claims new ones."""
+        if not self._views:
+            self._views = [self._networks.new_view(mask) for mask in self._view_masks()]
+        return self._views
+
+    def reset(self) -> None:
+        """Start anew with the next image."""
+        raise NotImplementedError
 
     @property
     def model(self) -> str:
+        """The name of the model in use, with `auto` resolved."""
         return self._networks.model
 
     @property
     def backend(self) -> str:
+        """`tensorrt` or `cpu`."""
         return self._networks.backend
 
     @property
     def descriptor_size(self) -> int:
+        """The numbers in one descriptor."""
         return self._networks.descriptor_size
 
     @property
@@ -124,14 +163,18 @@ class NetworkUser:
         """The options in force, with the preset filled in."""
         return self._networks.settings
 
-    def configure(self, **options: Any) -> None:
+    def configure(self, **options: Unpack[Keywords]) -> None:
         """Change thresholds and the other live options, for everything that shares the engines."""
         self._networks.configure(**options)
 
     def close(self) -> None:
-        """Free the engines and the GPU's memory, unless they belong to another."""
-        if self._owner:
+        """Free its features, and the engines unless they belong to another."""
+        if self._owns_networks:
             self._networks.close()
+        elif self._views:
+            self.reset()
+            while self._views:
+                self._networks.free_view(self._views.pop())
 
     def __enter__(self: U) -> U:
         return self

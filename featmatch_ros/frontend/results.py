@@ -33,6 +33,7 @@ class Matches:
 
     @classmethod
     def none(cls, features: Features) -> "Matches":
+        """Those of an image that has no reference."""
         return cls(None, features, np.zeros((0, 2), np.int32), np.zeros(0, np.float32), 0)
 
     def __len__(self) -> int:
@@ -40,14 +41,18 @@ class Matches:
 
     @property
     def has_reference(self) -> bool:
+        """False for the first frame of a stream."""
         return self.features0 is not None
 
     @property
     def keypoints0(self) -> np.ndarray:
+        """All keypoints [N, 2] of image 0."""
         return np.zeros((0, 2), np.float32) if self.features0 is None else self.features0.keypoints
 
     @property
     def keypoints1(self) -> np.ndarray:
+        """The matched keypoints [M, 2] of image 1."""
+        """All keypoints [N, 2] of image 1."""
         return self.features1.keypoints
 
     @property
@@ -66,7 +71,7 @@ class Observations:
 
     points: np.ndarray
     velocities: np.ndarray  # per second
-    undistorted: np.ndarray  # on the plane z = 1
+    undistorted: np.ndarray  # normalised coordinates, on the plane z = 1
     undistorted_velocities: np.ndarray
 
 
@@ -93,4 +98,5 @@ class Tracks(Observations):
 
     @property
     def calibrated(self) -> bool:
+        """Whether the undistorted coordinates are known."""
         return self.focal_length > 0

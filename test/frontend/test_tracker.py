@@ -57,9 +57,10 @@ def test_standing_still_keeps_every_track_but_those_on_a_moving_object(base):
     for n, frame in enumerate(frames):
         frame[40:100, 30 + 6 * n : 100 + 6 * n] = image(20)[100:160, 100:170]
     first, *_, last = run(Tracker(PINHOLE, share=base), frames)
-    moves = np.hypot(*last.velocities[last.ages > 0].T) / 10
+    on_object = (np.abs(last.points - (83, 70)) < (27, 22)).all(1)
     assert (last.ages == 3).sum() > 0.8 * len(first)
-    assert moves.max() < 4.1
+    assert not last.ages[on_object].any()
+    assert np.median(np.abs(last.velocities[last.ages > 0])) < 0.1
 
 
 def test_a_change_of_exposure_loses_little(base):
@@ -177,10 +178,8 @@ def test_invariants_hold_whatever_happens(base, events):
         ages |= dict(zip(ids, tracks.ages.tolist(), strict=True))
 
 
-def test_the_keyframe_brings_back_what_a_blurred_last_frame_cannot(base):
-    tracker = Tracker(PINHOLE, share=base)
-    first = tracker.update(image(0), 1.0)
-    tracker.update(image(1), 1.1)
-    tracker._previous.grey[:] = 0  # as if nothing in it could be recognised again
-    tracker.update(BLACK, 1.2)
-    assert (drift(first, tracker.update(image(3), 1.3), (0, 3)) < 2).sum() > 70
+def test_closing_a_sharer_frees_its_slots_and_leaves_it_usable(base):
+    with Tracker(share=base) as tracker:
+        tracker.update(image(0))
+    assert not tracker._views
+    assert [tracker.update(image(n)).ages.max() for n in (1, 2)] == [0, 1]

@@ -12,7 +12,7 @@ from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
 from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.frontend.tracker import Tracker
-from featmatch_ros.frontend.tracking.stereo import check_depth
+from featmatch_ros.frontend.tracking.depth import check_depth
 from featmatch_ros.io.encodings import decode_depth, depth_in_metres, stamp_ns
 from featmatch_ros.io.output import drawing
 from featmatch_ros.ros import messages

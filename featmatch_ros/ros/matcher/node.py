@@ -13,7 +13,6 @@ from featmatch_ros.ros.matcher.camera_input import CameraInput
 from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime import loader as backend
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         first, *others = self._cameras
         options = settings.for_library()
         options["mask"] = settings.mask.replace("{camera}", first.name)
-        first.tracker = Tracker(**options)
+        first.tracker = Tracker(private_context=True, **options)
         self.configured.callback(self._on_worker, first.tracker.close)
         for camera in others:
             camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
@@ -87,5 +86,4 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
 def main() -> int:
     """The `matcher` program."""
-    backend.sole_user = True
     return spin(MatcherNode)

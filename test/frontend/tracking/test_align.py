@@ -1,0 +1,52 @@
+import cv2
+import numpy as np
+import pytest
+
+from featmatch_ros.frontend.tracking.predict import Prediction
+from support.rigs import image
+from support.tracking import corners, distances
+
+
+def warped(degrees=0.0, scale=1.0):
+    """The first frame under a known affine map: the image, points, their truth, and a prediction 2 px off."""
+    affine = cv2.getRotationMatrix2D((163.3, 118.6), degrees, scale) + np.array([[0, 0, 3.4], [0, 0, -1.7]])
+    points = corners(image(0))
+    truth = points @ affine[:, :2].T + affine[:, 2]
+    seen = ((truth > 16) & (truth < (304, 224))).all(1)
+    guess = np.float32(truth[seen] + np.random.default_rng(0).uniform(-2, 2, (seen.sum(), 2)))
+    prediction = Prediction(guess, np.tile(np.float32(affine[:, :2]), (len(guess), 1, 1)))
+    return (
+        cv2.warpAffine(image(0), affine, (320, 240), flags=cv2.INTER_CUBIC),
+        points[seen],
+        truth[seen],
+        prediction,
+    )
+
+
+@pytest.mark.parametrize(("degrees", "scale"), [(0, 1), (25, 1), (0, 1.35), (-15, 0.8)])
+def test_a_turned_or_scaled_patch_is_found_to_a_tenth_of_a_pixel(steps, degrees, scale):
+    after, points, truth, prediction = warped(degrees, scale)
+    found, trusted = steps.align(image(0), after, points, prediction)
+    assert trusted.mean() > 0.95
+    assert np.median(distances(found, truth)) < 0.1
+
+
+@pytest.mark.parametrize("gain", [0.5, 1.2])
+def test_a_change_of_exposure_is_not_taken_for_motion(steps, gain):
+    after, points, truth, prediction = warped()
+    found, trusted = steps.align(image(0), cv2.convertScaleAbs(after, alpha=gain), points, prediction)
+    assert trusted.mean() > 0.85
+    assert np.median(distances(found, truth)) < 0.25
+
+
+@pytest.mark.parametrize("cover", ["another texture", "nothing"])
+def test_a_covered_point_is_not_trusted(steps, cover):
+    after, points, _, prediction = warped()
+    after = np.ascontiguousarray(after[::-1, ::-1]) if cover == "another texture" else np.full_like(after, 90)
+    assert steps.align(image(0), after, points, prediction).trusted.mean() < 0.1
+
+
+def test_a_flat_patch_is_not_trusted(steps):
+    _, points, _, prediction = warped()
+    flat = np.full_like(image(0), 90)
+    assert not steps.align(flat, flat, points, prediction).trusted.any()

@@ -1,0 +1,41 @@
+"""Inputs for the tracker's steps, with exact truth and without the networks."""
+
+import cv2
+import numpy as np
+
+from featmatch_ros import Features, Matches
+from featmatch_ros.demo import scene
+from featmatch_ros.frontend.networks import View
+from featmatch_ros.frontend.tracking.state import TrackedFrame, TrackState
+from support.rigs import PINHOLE, image, pose
+
+
+def corners(grey, count=150, margin=16):
+    allowed = np.zeros_like(grey)
+    allowed[margin:-margin, margin:-margin] = 1
+    return cv2.goodFeaturesToTrack(grey, count, 0.02, 8, mask=allowed).reshape(-1, 2)
+
+
+def matches_between(starts, ends, size=(320, 240)):
+    count = len(starts)
+    sides = (Features(*size, np.float32(points), np.ones(count, np.float32)) for points in (starts, ends))
+    return Matches(*sides, np.arange(count).repeat(2).reshape(-1, 2), np.ones(count, np.float32), 1)
+
+
+def true_matches(first, second):
+    """Between two frames of the walk through the room, a pixel off as a detector's are."""
+    starts = corners(image(first), 300, 4)
+    ends = scene.transfer(starts, PINHOLE, pose(first), pose(second))
+    ends += np.random.default_rng(first).normal(0, 0.7, ends.shape)
+    seen = ((ends > 2) & (ends < (317, 237))).all(1)
+    return matches_between(starts[seen], ends[seen])
+
+
+def tracked_frame(grey, stamp=0.0, points=(), camera=PINHOLE):
+    tracks = TrackState.new(0, np.float32(points).reshape(-1, 2), camera)
+    view = View(None, None, grey.shape[::-1])
+    return TrackedFrame(view, grey, stamp, tracks, depths=np.zeros(tracks.size))
+
+
+def distances(a, b):
+    return np.linalg.norm(a - b, axis=1)
