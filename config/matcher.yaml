@@ -46,6 +46,8 @@
     outlier_threshold: 1.0
     # Pixels by which a stereo match may miss its epipolar line. Allowed: 0.1 to 1000. (live)
     epipolar_threshold: 1.5
+    # The bits that a 16-bit image uses. 0: judged from the images. Allowed: 0 to 16.
+    bit_depth: 0
     # Configure and activate at start-up. The launch files turn it on.
     autostart: false
     # Names of independent cameras. Each prefixes that camera's topics.

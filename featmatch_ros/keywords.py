@@ -31,3 +31,4 @@ class Keywords(TypedDict, total=False):
     max_tracks: int | None
     outlier_threshold: float | None
     epipolar_threshold: float | None
+    bit_depth: int | None

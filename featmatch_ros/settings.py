@@ -137,11 +137,16 @@ class Settings(Options):
         live=True,
         tracking=True,
     )
+    bit_depth: int = option(
+        0, "The bits that a 16-bit image uses. 0: judged from the images.", between=(0, 16)
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if 0 < self.max_side < 64:
             raise InputError(f"max_side must be 0 or at least 64, not {self.max_side}")
+        if 0 < self.bit_depth < 8:
+            raise InputError(f"bit_depth must be 0 or at least 8, not {self.bit_depth}")
         if bool(self.image_width) != bool(self.image_height):
             raise InputError("give both image_width and image_height, or neither")
         check_image_size(self.image_width, self.image_height)

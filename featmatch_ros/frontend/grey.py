@@ -1,5 +1,7 @@
 """Any NumPy image -> the 8-bit grey image that the networks see."""
 
+import math
+
 import cv2
 import numpy as np
 
@@ -7,33 +9,100 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.settings import check_image_size
 
 BIT_DEPTHS = (8, 10, 12, 14, 16)
+TAIL = 0.01  # of the pixels at each end, which are too few to set the range: hot pixels and glints
+NARROW = 1 / 8  # of a bit depth's range; an image that spans less, as a thermal one does, is stretched
+UNDERUSED = 1 / 4  # of a stream's range; it narrows while its images span less
+GLIDE = 0.02  # of the way to the new range, per frame
+Range = tuple[float, float]  # the values that become black and white
 
 
-def _eight_bits(image: np.ndarray) -> np.ndarray:
-    if image.dtype.kind == "f":
-        peak = float(image.max())
-        if not (image.min() >= 0 and peak <= 255):
-            raise InputError("a floating-point image must lie in 0..1 or 0..255, with no NaN")
-        return np.rint(image * (255 if peak <= 1 else 1)).astype(np.uint8)
-    # Cameras put 10 to 14 bits in 16 without saying so; scaled as 16 they would be nearly black.
-    bits = next(bits for bits in BIT_DEPTHS if int(image.max()) < 1 << bits)
-    return cv2.convertScaleAbs(image.astype(np.uint16, copy=False), alpha=255 / ((1 << bits) - 1))
-
-
-def to_grey(image: np.ndarray) -> np.ndarray:
-    """[H, W], or [H, W, 1, 3 or 4] in OpenCV's BGR order; uint8, uint16 or float."""
+def to_one_channel(image: np.ndarray) -> np.ndarray:
+    """[H, W], or [H, W, 1, 3 or 4] in OpenCV's BGR order -> [H, W] of uint8, uint16 or float32."""
     if not isinstance(image, np.ndarray):
         raise InputError(f"an image must be a NumPy array, not {type(image).__name__}")
     if not image.size or image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(f"an image must have shape [H, W] or [H, W, 1, 3 or 4], not {image.shape}")
     check_image_size(image.shape[1], image.shape[0])
-    if image.dtype != np.uint8:
-        if image.dtype.kind != "f" and image.dtype.str[1:] != "u2":
-            raise InputError(f"an image must be uint8, uint16 or float, not {image.dtype}")
-        image = _eight_bits(image[..., :3] if image.ndim == 3 else image)
+    if image.dtype.kind == "f":
+        colours = image[..., :3] if image.ndim == 3 else image
+        if not (colours.min() >= 0 and colours.max() <= 255):
+            raise InputError("a floating-point image must lie in 0..1 or 0..255, with no NaN")
+        image = colours.astype(np.float32, copy=False)
+    elif image.dtype.str[1:] == "u2":
+        image = image.astype(np.uint16, copy=False)
+    elif image.dtype != np.uint8:
+        raise InputError(f"an image must be uint8, uint16 or float, not {image.dtype}")
     if image.ndim == 3:
         return image[..., 0] if image.shape[2] == 1 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
     return image
+
+
+def _occupied(image: np.ndarray) -> Range:
+    """The values between which nearly all pixels lie, from about 10,000 of them."""
+    step = max(1, math.isqrt(image.size // 10_000))
+    samples = np.sort(image[::step, ::step], axis=None)
+    tail = int(TAIL * len(samples))
+    return float(samples[tail]), float(samples[-1 - tail])
+
+
+def _own_range(occupied: Range, is_float: bool) -> Range:
+    """Of an image on its own. Cameras put 10 to 14 bits in 16 without saying so."""
+    low, high = occupied
+    if is_float:
+        return 0, 1 if high < 2 else 255
+    top = next((1 << bits) - 1 for bits in BIT_DEPTHS if high < 1 << bits)
+    if top == 255 or not 0 < high - low < NARROW * top:
+        return 0, top
+    middle = (low + high) / 2
+    half = max(0.75 * (high - low), 127.5)  # with a margin, and never more than a grey level per count
+    return middle - half, middle + half
+
+
+def _steady_range(last: Range, occupied: Range, own: Range) -> Range:
+    """A stream's next range: it gives way as far as it must, and narrows only slowly."""
+    (black, white), (low, high) = last, occupied
+    span = white - black
+    if low < black - span or high > white + span:
+        return own
+    if 0 < high - low < UNDERUSED * span:
+        black += GLIDE * (own[0] - black)
+        white += GLIDE * (own[1] - white)
+    return min(black, low), max(white, high)
+
+
+class GreyConverter:
+    """Converts one stream's images, with a range that does not flicker from frame to frame.
+
+    `bit_depth` fixes the range of uint16 images; 0 leaves it to their values.
+    """
+
+    def __init__(self, bit_depth: int = 0) -> None:
+        self._bit_depth = bit_depth
+        self._ranges: dict[str, Range] = {}  # by the kind of sample
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """Whatever `to_one_channel` takes -> uint8 [H, W]."""
+        image = to_one_channel(image)
+        if image.dtype == np.uint8:
+            return image
+        black, white = self._range(image)
+        gain = 255 / (white - black)
+        return np.asarray(cv2.addWeighted(image, gain, image, 0, -gain * black, dtype=cv2.CV_8U))
+
+    def _range(self, image: np.ndarray) -> Range:
+        kind = image.dtype.kind
+        if self._bit_depth and kind == "u":
+            return 0, (1 << self._bit_depth) - 1
+        occupied = _occupied(image)
+        own = _own_range(occupied, kind == "f")
+        last = self._ranges.get(kind)
+        self._ranges[kind] = _steady_range(last, occupied, own) if last else own
+        return self._ranges[kind]
+
+
+def to_grey(image: np.ndarray, bit_depth: int = 0) -> np.ndarray:
+    """One image on its own -> uint8 [H, W]."""
+    return GreyConverter(bit_depth)(image)
 
 
 def is_flat(grey: np.ndarray) -> bool:

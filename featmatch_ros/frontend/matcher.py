@@ -3,7 +3,7 @@
 import numpy as np
 from typing_extensions import Unpack
 
-from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.grey import GreyConverter, to_grey
 from featmatch_ros.frontend.networks import NetworkUser, View
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
@@ -21,6 +21,7 @@ class Matcher(NetworkUser):
     ) -> None:
         super().__init__(share, private_context, **options)
         self._previous: View | None = None
+        self._to_grey = GreyConverter(self.settings.bit_depth)
 
     def _view_masks(self) -> list[np.ndarray | None]:
         return [self._mask] * 3  # the image pushed last, and a pair
@@ -31,21 +32,21 @@ class Matcher(NetworkUser):
     def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
         """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
-        self._networks.extract(view, to_grey(image))
+        self._networks.extract(view, to_grey(image, self.settings.bit_depth))
         return self._networks.features(view, descriptors)
 
     def match(self, image0: np.ndarray, image1: np.ndarray, descriptors: bool = False) -> Matches:
         """Match two images of any sizes. The stream of `push` is left as it is."""
         first, second, *_ = self._spare()
-        self._networks.extract(first, to_grey(image0))
-        self._networks.extract(second, to_grey(image1))
+        self._networks.extract(first, to_grey(image0, self.settings.bit_depth))
+        self._networks.extract(second, to_grey(image1, self.settings.bit_depth))
         return self._networks.match(first, second, descriptors)
 
     def push(self, image: np.ndarray, descriptors: bool = False) -> Matches:
         """Match against the image pushed before. A change of size starts a new stream."""
         previous = self._previous
         current = self._spare()[0]
-        self._networks.extract(current, to_grey(image))
+        self._networks.extract(current, self._to_grey(image))
         self._previous = current
         if previous is None or previous.size != current.size:
             return Matches.none(self._networks.features(current, descriptors))
@@ -54,3 +55,4 @@ class Matcher(NetworkUser):
     def reset(self) -> None:
         """Forget the image pushed before."""
         self._previous = None
+        self._to_grey = GreyConverter(self.settings.bit_depth)

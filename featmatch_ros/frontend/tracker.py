@@ -10,7 +10,7 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
-from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.grey import GreyConverter
 from featmatch_ros.frontend.imu import ImuBuffer, ImuSamples
 from featmatch_ros.frontend.networks import NetworkUser
 from featmatch_ros.frontend.results import Matches, Tracks
@@ -57,6 +57,8 @@ class Tracker(NetworkUser):
         self.imu_problem = ""
         self.calibrate(camera, right_camera)
         super().__init__(share, private_context, **options)
+        self._to_grey = GreyConverter(self.settings.bit_depth)
+        self._right_to_grey = GreyConverter(self.settings.bit_depth)
 
     def _view_masks(self) -> list[np.ndarray | None]:
         # The right image; then the current frame, the previous one, the keyframe, and two for recovery.
@@ -84,7 +86,7 @@ class Tracker(NetworkUser):
 
     def match_only(self, image: np.ndarray, stamp: float | None = None, descriptors: bool = False) -> Matches:
         """Match against the previous frame and save the work of tracking. All tracks end."""
-        frame = self._extract(to_grey(image), stamp)
+        frame = self._extract(self._to_grey(image), stamp)
         matches = self._match(self._previous, frame, descriptors)
         self._previous = frame
         self._keyframe = None
@@ -116,8 +118,8 @@ class Tracker(NetworkUser):
         self, image: np.ndarray, right: np.ndarray | None, depth: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The left and right images in grey. Whatever is refused is refused here, before any change."""
-        grey = to_grey(image)
-        right = None if right is None else to_grey(right)
+        grey = self._to_grey(image)
+        right = None if right is None else self._right_to_grey(right)
         for camera, given in ((self.camera, grey), (self.right_camera, right)):
             if camera and given is not None:
                 camera.require_size(given.shape[1], given.shape[0])
