@@ -17,7 +17,7 @@ setup(
     python_requires=">=3.10",
     packages=[*find_packages(include=["featmatch_ros*"]), "featmatch_ros.builtin"],
     package_dir={"featmatch_ros.builtin": "engines/builtin"},
-    package_data={"": ["*.cu", "*.safetensors", "*.md", "NOTICE", "py.typed"]},
+    package_data={"": ["*.cu", "*.cuh", "*.safetensors", "*.md", "NOTICE", "py.typed"]},
     install_requires=[
         "numpy>=1.21",
         "opencv-python-headless>=4.5.4",

@@ -12,7 +12,8 @@ import numpy as np
 from featmatch_ros import Matcher, Settings
 from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.host.pipeline import HostSlot
 from featmatch_ros.runtime.loader import host_pipeline
 from featmatch_ros.runtime.trt.session import TrtSession
 from featmatch_ros.runtime.trt.store import EngineStore
@@ -61,16 +62,16 @@ def plain_tensorrt(stack: ExitStack, weights: Path) -> Step:
     """Our graphs in FP32 with free shapes, no CUDA graph, and every tensor through the host."""
     options = model_options("superpoint", weights) | {"early_exit": False}
     settings = Settings().updated(options).with_preset(on_gpu=True)
-    store = EngineStore(stack.enter_context(closing(cuda.Device(0))), "plain")
+    store = EngineStore(stack.enter_context(closing(Device(0))), "plain")
     pipeline = host_pipeline("tensorrt", Model(settings), settings, partial(TrtSession, store), ExitStack())
 
-    def extract(image: np.ndarray) -> Any:
+    def extract(image: np.ndarray) -> HostSlot:
         pipeline.extract(slot := pipeline.new_slot(), image, -1)
         return slot
 
-    def match(first: Any, second: Any) -> Points:
+    def match(first: HostSlot, second: HostSlot) -> Points:
         matches, scores, _ = pipeline.match(first, second)
-        return first.found.keypoints[scores > 0.1], second.found.keypoints[matches[scores > 0.1]]
+        return first.features.keypoints[scores > 0.1], second.features.keypoints[matches[scores > 0.1]]
 
     return _chained(extract, match)
 

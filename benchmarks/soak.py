@@ -18,6 +18,7 @@ from featmatch_ros.cli.bench import back_and_forth
 from featmatch_ros.demo import scene
 from featmatch_ros.ros.messages import image_message
 from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.loader import choose_backend
 from tools.probe import Probe
 
@@ -97,7 +98,7 @@ def main() -> None:
     parser.add_argument("--warm-up", type=int, default=3, help="cycles before the memory's level is taken")
     args = parser.parse_args()
     on_gpu, levels = choose_backend(Settings())[0] == "tensorrt", []
-    with closing(cuda.Device(0)) if on_gpu else ExitStack(), Probe() as probe:
+    with closing(Device(0)) if on_gpu else ExitStack(), Probe() as probe:
         soak = Soak(probe, on_gpu, args.preset)
         for index in range(args.cycles):
             host, device, left = np.divide(soak.cycle(args.frames // args.cycles), 2**20)

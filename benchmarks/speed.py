@@ -19,6 +19,7 @@ from benchmarks.truth import GOOD_PX, Sequence, data_parser
 from featmatch_ros import Matcher, Settings, Tracker
 from featmatch_ros.cli.bench import time_frames
 from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.loader import choose_backend
 
 OURS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -148,7 +149,7 @@ def main() -> None:
     if "pytorch" in args.sections:
         importlib.import_module("torch")  # its libraries fail to load after TensorRT's
     bench = Bench(args.data, args.weights)
-    with closing(cuda.Device(0)) if bench.on_gpu else ExitStack():  # memory counts from an empty context
+    with closing(Device(0)) if bench.on_gpu else ExitStack():  # memory counts from an empty context
         for section in args.sections:
             if bench.on_gpu or section in ("ours", "classical", "pytorch"):
                 getattr(bench, section)(*{"ours": [args.ours], "pytorch": [args.modes]}.get(section, []))

@@ -13,7 +13,7 @@ OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge",
 OWNERS |= dict.fromkeys(["tensorrt", "tensorrt_rtx", "cuda", "onnxruntime"], "runtime")
 OWNERS |= {"torch": None}
 # These import modules by a computed name: the TensorRT flavour, and whatever the doctor reports on.
-COMPUTED_IMPORTS = {"runtime/trt/api.py", "cli/doctor.py"}
+COMPUTED_IMPORTS = {"runtime/trt/flavour.py", "cli/doctor.py"}
 
 
 def imports(source):

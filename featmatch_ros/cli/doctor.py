@@ -12,9 +12,9 @@ from featmatch_ros.errors import FeatmatchError, InputError
 from featmatch_ros.files import cache_home
 from featmatch_ros.models import zoo
 from featmatch_ros.runtime.driver import cuda
-from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.driver.compiler import nvrtc
 from featmatch_ros.runtime.loader import choose_backend
-from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.flavour import tensorrt_version
 from featmatch_ros.runtime.trt.store import engine_folder
 from featmatch_ros.settings import Settings
 
@@ -82,8 +82,8 @@ def run(args: Namespace) -> int:
     _show("our messages", partial(_version, "featmatch_ros.msg"), "colcon build && source install/setup.bash")
     if _show("cuda-python", partial(_version, "cuda.bindings"), GET_CUDA):
         _show("GPU", lambda: "{} (sm_{})".format(*cuda.describe_gpu(settings.device)), GET_DRIVER)
-    _show("NVRTC", lambda: "{1}.{2}".format(*kernels.nvrtc().nvrtcVersion()), GET_NVRTC)
-    _show("TensorRT", trt.version, GET_TENSORRT)
+    _show("NVRTC", lambda: "{1}.{2}".format(*nvrtc().nvrtcVersion()), GET_NVRTC)
+    _show("TensorRT", tensorrt_version, GET_TENSORRT)
     for name in zoo.MODELS:
         _show(f"weights of {name}", partial(_checkpoints, settings, name))
     _show("cache", _cache, "export FEATMATCH_HOME=/a/writable/folder")

@@ -1,4 +1,4 @@
-"""Chooses the back end, and opens a pipeline on it."""
+"""Chooses the backend, and opens a pipeline on it."""
 
 import logging
 from contextlib import ExitStack, closing
@@ -9,45 +9,51 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.files import locked, write_bytes
 from featmatch_ros.models.extractors.base import Trunk
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.driver import cuda
-from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.driver.compiler import nvrtc
+from featmatch_ros.runtime.driver.cuda import describe_gpu
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.host.imported import OnnxExtractor, OnnxMatcher
-from featmatch_ros.runtime.host.pipeline import HostPipeline, OpenSession, OwnExtractor, OwnMatcher, Session
-from featmatch_ros.runtime.host.session import CpuSession
+from featmatch_ros.runtime.host.networks import (
+    HostExtractor,
+    HostMatcher,
+    OpenSession,
+    OwnExtractor,
+    OwnMatcher,
+)
+from featmatch_ros.runtime.host.pipeline import HostPipeline
+from featmatch_ros.runtime.host.session import CpuSession, Session
 from featmatch_ros.runtime.host.trunk import TrunkSession
 from featmatch_ros.runtime.parts import Part
 from featmatch_ros.runtime.pipeline import Pipeline
 from featmatch_ros.runtime.self_check import self_check
-from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt_version
 from featmatch_ros.runtime.trt.session import TrtSession
 from featmatch_ros.runtime.trt.store import EngineStore, engine_folder, path_of
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
-# Set by a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the primary context, and
-# leaves 0.6 MiB of modules in it per execution context. A private one takes them with it when it closes.
-sole_user = False
-
 
 class Opened(NamedTuple):
+    """A pipeline, and what was chosen for it."""
+
     pipeline: Pipeline
     model: str
     settings: Settings  # with the preset filled in
 
 
 def choose_backend(settings: Settings) -> tuple[str, str]:
-    """The back end's name, and why."""
+    """The backend's name, and why."""
     if settings.backend == "cpu":
         return "cpu", "as asked"
     try:
-        gpu, _ = cuda.describe_gpu(settings.device)
-        found = f"{trt.version()} on {gpu}"
-        kernels.nvrtc()
+        gpu = describe_gpu(settings.device)
+        found = f"{tensorrt_version()} on {gpu.name}"
+        nvrtc()
     except InputError as error:
         if settings.backend == "tensorrt":
-            raise InputError(f"backend tensorrt cannot run: {error}. See `featmatch doctor`") from error
+            raise type(error)(f"backend tensorrt cannot run: {error}. See `featmatch doctor`") from error
         return "cpu", f"{error}. See `featmatch doctor`"
     return "tensorrt", found
 
@@ -63,10 +69,13 @@ def _require_same_size(model: Model, given: int, taken: int) -> None:
 def host_pipeline(
     backend: str, model: Model, settings: Settings, open_session: OpenSession, owned: ExitStack
 ) -> HostPipeline:
-    extractor = (OnnxExtractor if settings.extractor_onnx else OwnExtractor)(model, settings, open_session)
-    matcher = (OnnxMatcher if settings.matcher_onnx else OwnMatcher)(model, settings, open_session)
+    """A pipeline whose graphs run in sessions from `open_session`. It closes `owned` when it closes."""
+    extractor_type = OnnxExtractor if settings.extractor_onnx else OwnExtractor
+    matcher_type = OnnxMatcher if settings.matcher_onnx else OwnMatcher
+    extractor: HostExtractor = extractor_type(model, settings, open_session)
+    matcher: HostMatcher = matcher_type(model, settings, open_session)
     _require_same_size(model, extractor.descriptor_size, matcher.descriptor_size)
-    return HostPipeline(backend, extractor, matcher, owned)
+    return HostPipeline(backend, extractor, matcher, settings.max_keypoints, owned)
 
 
 def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipeline:
@@ -94,9 +103,7 @@ def _build_cpu(model: Model, settings: Settings) -> Pipeline:
 def _open_tensorrt(model: Model, settings: Settings, check: bool, private_context: bool) -> Pipeline:
     pipeline: Pipeline
     with ExitStack() as on_failure, locked(engine_folder()):
-        device = cuda.Device(
-            settings.device, private=(private_context or sole_user) and trt.is_rtx(trt.tensorrt())
-        )
+        device = Device(settings.device, private=private_context and is_rtx())
         store = EngineStore(on_failure.enter_context(closing(device)), model.name)
         if settings.extractor_onnx or settings.matcher_onnx:
             owned = ExitStack()
@@ -110,13 +117,18 @@ def _open_tensorrt(model: Model, settings: Settings, check: bool, private_contex
                 report = self_check(pipeline, reference, settings.max_side)
             log.info("self-check: %s", report)
             store.approve(report)
-        store.kernels.save()
+        store.runtime_cache.save()
         on_failure.pop_all()
     return pipeline
 
 
 def open_pipeline(settings: Settings, build: bool = False, private_context: bool = False) -> Opened:
-    """Load the networks, building whatever is missing. `build` also forces the self-check."""
+    """Load the networks, building whatever is missing. `build` also forces the self-check.
+
+    `private_context` is for a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the
+    primary context, and leaves 0.6 MiB of modules in it per execution context. A private one takes them
+    with it when it closes.
+    """
     model = Model(settings)
     backend, reason = choose_backend(settings)
     log.info("backend %s: %s", backend, reason)

@@ -9,18 +9,19 @@ import onnx
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.models.extractors.base import Trunk
-from featmatch_ros.models.imported import families as foreign
-from featmatch_ros.models.lightglue import network as lightglue
+from featmatch_ros.models.imported.families import ForeignExtractor, ForeignMatcher
 from featmatch_ros.models.lightglue.attention import CpuAttention
+from featmatch_ros.models.lightglue.network import any_layer, assignment, stage
 from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime.driver.memory import Shape
 from featmatch_ros.runtime.pipeline import MIN_SIDE
 from featmatch_ros.settings import Settings
 
 Span = tuple[int, int, int]  # smallest, usual, largest
-Profile = dict[str, Span]
-Shape = tuple[int, ...]
+Profile = dict[str, Span]  # by dimension: the image's W and H, the extractor's K and the matcher's N points
 USUAL_IMAGE = {"W": 752, "H": 480}
-GRAIN = 64  # keypoint buffers come in multiples of this, which also aligns them
+BUCKET_STEP = 64  # keypoint buffers come in multiples of this, which also aligns them
+SMALLEST_BUCKET = 256
 
 
 @dataclass(frozen=True)
@@ -36,12 +37,15 @@ class Part:
 
     def through_host(self) -> "Part":
         """The same graph, taking any number of keypoints up to its largest."""
-        widest = {name: (1, *span[1:]) if name in ("K", "N") else span for name, span in self.profile.items()}
-        return replace(self, profile=widest, resident=False)
+        profile = dict(self.profile)
+        for name in profile.keys() & {"K", "N"}:
+            _, usual, largest = profile[name]
+            profile[name] = 1, usual, largest
+        return replace(self, profile=profile, resident=False)
 
     def at_largest(self) -> "Part":
         """The same graph for one shape, for which TensorRT picks quicker kernels."""
-        fixed = {name: (span[2],) * 3 for name, span in self.profile.items()}
+        fixed = {name: (largest, largest, largest) for name, (_, _, largest) in self.profile.items()}
         return replace(self, name=f"{self.name}-full", profile=fixed)
 
 
@@ -49,8 +53,11 @@ def input_shapes(model: onnx.ModelProto, profile: Profile) -> dict[str, list[Sha
     """Each input's smallest, usual and largest shape."""
 
     def length(dim: onnx.TensorShapeProto.Dimension, which: int) -> int:
-        named = re.fullmatch(r"(\w+)(?:/(\d+))?", dim.dim_param)
-        return profile[named[1]][which] // int(named[2] or 1) if named else dim.dim_value
+        named = re.fullmatch(r"(\w+)(?:/(\d+))?", dim.dim_param)  # such as "N" or "H/8"
+        if not named:
+            return dim.dim_value
+        name, divisor = named.groups(default="1")
+        return profile[name][which] // int(divisor)
 
     weights = {tensor.name for tensor in model.graph.initializer}
     return {
@@ -64,10 +71,15 @@ def _round_up(value: int, multiple: int) -> int:
     return value + -value % multiple
 
 
-def buckets(max_keypoints: int) -> list[int]:
-    """The sizes that the matcher runs at, ascending."""
-    sizes = {_round_up(max_keypoints // n, GRAIN) for n in (2, 4)}
-    return sorted({size for size in sizes if size >= 256} | {_round_up(max_keypoints, GRAIN)})
+def keypoint_capacity(max_keypoints: int) -> int:
+    """The number of rows in a buffer of keypoints."""
+    return _round_up(max_keypoints, BUCKET_STEP)
+
+
+def bucket_sizes(max_keypoints: int) -> list[int]:
+    """The numbers of points that the matcher runs at, ascending: about a quarter, a half, and all."""
+    smaller = {_round_up(max_keypoints // n, BUCKET_STEP) for n in (2, 4)}
+    return sorted({size for size in smaller if size >= SMALLEST_BUCKET} | {keypoint_capacity(max_keypoints)})
 
 
 def _image_profile(max_side: int, pad_to: int) -> Profile:
@@ -83,16 +95,20 @@ def _image_profile(max_side: int, pad_to: int) -> Profile:
 
 def extractor_parts(model: Model, settings: Settings) -> tuple[Part, Part]:
     """The dense graph and the describe graph."""
-    extractor, room = model.extractor, buckets(settings.max_keypoints)[-1]
+    extractor = model.extractor
+    capacity = keypoint_capacity(settings.max_keypoints)
     image = _image_profile(settings.max_side, extractor.detection.pad_to)
+    image_and_keypoints = {**image, "K": (capacity, capacity, capacity)}
     return (
         Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, image, on_cpu=extractor.trunk),
-        Part(f"{model.name}-describe", model.extractor_hash, extractor.describe, {**image, "K": (room,) * 3}),
+        Part(f"{model.name}-describe", model.extractor_hash, extractor.describe, image_and_keypoints),
     )
 
 
 @dataclass(frozen=True)
 class MatcherParts:
+    """LightGlue's graphs."""
+
     stages: dict[int, Part]  # by the number of layers that have run when the stage ends
     any_layer: Part  # does the work of every stage but the first, given that stage's weights
     assignment: Part
@@ -100,37 +116,42 @@ class MatcherParts:
 
 def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
     """One stage per layer with early exit, and else one stage in all."""
-    weights, sizes = model.matcher, buckets(settings.max_keypoints)
-    depth, profile = settings.layers or len(weights.layers), {"N": (sizes[0], sizes[-1], sizes[-1])}
+    weights = model.matcher
+    depth = settings.layers or len(weights.layers)
     if depth > len(weights.layers):
         raise InputError(f"layers is {depth}, but {model.matcher_path} has {len(weights.layers)}")
+    sizes = bucket_sizes(settings.max_keypoints)
+    profile = {"N": (sizes[0], sizes[-1], sizes[-1])}
+
+    def stage_part(layers: range) -> Part:
+        last = layers.stop == depth
+        name = f"{model.name}-layers{layers.start + 1}to{layers.stop}"
+        if last:
+            name += "-last"
+        graph = partial(stage, weights, layers, last)
+        return Part(name, model.matcher_hash, graph, profile, on_cpu=partial(graph, False, CpuAttention))
+
+    def shared_graph(half: bool) -> onnx.ModelProto:
+        graph, _ = any_layer(weights, 1, half)
+        return graph
+
     spans = [range(i, i + 1) for i in range(depth)] if settings.early_exit else [range(depth)]
-    stages = {
-        span.stop: Part(
-            f"{model.name}-layers{span.start + 1}to{span.stop}{'-last' * (span.stop == depth)}",
-            model.matcher_hash,
-            partial(lightglue.stage, weights, span, span.stop == depth),
-            profile,
-            on_cpu=partial(lightglue.stage, weights, span, span.stop == depth, False, CpuAttention),
-        )
-        for span in spans
-    }
-    any_layer = Part(
-        f"{model.name}-any-layer",
-        model.matcher_hash,
-        lambda half: lightglue.any_layer(weights, 1, half)[0],
-        profile,
+    return MatcherParts(
+        stages={layers.stop: stage_part(layers) for layers in spans},
+        any_layer=Part(f"{model.name}-any-layer", model.matcher_hash, shared_graph, profile),
+        assignment=Part("assignment", "", lambda _: assignment(), profile),
     )
-    return MatcherParts(stages, any_layer, Part("assignment", "", lambda _: lightglue.assignment(), profile))
 
 
-def foreign_extractor_part(model: Model, found: foreign.ForeignExtractor, settings: Settings) -> Part:
+def foreign_extractor_part(model: Model, found: ForeignExtractor, settings: Settings) -> Part:
+    """Another project's extractor, as one graph."""
     # Their top-k and border slices assume an image of some size.
     profile = {name: (64, *span[1:]) for name, span in _image_profile(settings.max_side, 8).items()}
     return Part("onnx-extractor", model.extractor_hash, lambda _: found.graph, profile, resident=False)
 
 
-def foreign_matcher_part(model: Model, found: foreign.ForeignMatcher, settings: Settings) -> Part:
+def foreign_matcher_part(model: Model, found: ForeignMatcher, settings: Settings) -> Part:
+    """Another project's matcher, as one graph."""
     span = (1, settings.max_keypoints, settings.max_keypoints)
     return Part(
         "onnx-matcher", model.matcher_hash, lambda _: found.graph, {"N0": span, "N1": span}, resident=False

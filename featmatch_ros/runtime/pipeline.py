@@ -2,11 +2,22 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.errors import InputError
+
 MIN_SIDE = 16  # a smaller image has no keypoints
+FOREIGN_SLOT = "this slot has been freed, or belongs to other networks"
+
+
+def _rescaled(keypoints: np.ndarray, old_size: tuple[int, int], new_size: tuple[int, int]) -> np.ndarray:
+    """Scales about the image's outer corner, which is half a pixel before pixel (0, 0)."""
+    if old_size == new_size:
+        return keypoints
+    scale = np.divide(new_size, old_size).astype(np.float32)
+    return (keypoints + np.float32(0.5)) * scale - np.float32(0.5)
 
 
 @dataclass(frozen=True)
@@ -22,26 +33,38 @@ class Fit:
 
     @classmethod
     def within(cls, width: int, height: int, max_side: int, pad_to: int) -> "Fit":
+        """Shrink to `max_side` if need be, then pad each side to a multiple of `pad_to`."""
         scale = min(1, max_side / max(width, height))
-        w, h = max(1, round(width * scale)), max(1, round(height * scale))
-        return cls(width, height, w, h, w + -w % pad_to, h + -h % pad_to)
+        new_width = max(1, round(width * scale))
+        new_height = max(1, round(height * scale))
+        padded_width = new_width + -new_width % pad_to
+        padded_height = new_height + -new_height % pad_to
+        return cls(width, height, new_width, new_height, padded_width, padded_height)
+
+    @classmethod
+    def nothing(cls) -> "Fit":
+        """That of a slot which has seen no image."""
+        return cls(0, 0, 0, 0, 0, 0)
 
     @property
     def region(self) -> tuple[int, int, int, int]:
         """Left, top, width and height of the image inside its padding."""
-        left, top = (self.padded_width - self.width) // 2, (self.padded_height - self.height) // 2
+        left = (self.padded_width - self.width) // 2
+        top = (self.padded_height - self.height) // 2
         return left, top, self.width, self.height
 
     @property
     def too_small(self) -> bool:
+        """Whether the networks cannot run on it."""
         return min(self.width, self.height) < MIN_SIDE
 
     def to_source(self, keypoints: np.ndarray) -> np.ndarray:
-        """Scales about the image's outer corner, which is half a pixel before pixel (0, 0)."""
-        if (self.width, self.height) == (self.source_width, self.source_height):
-            return keypoints
-        scale = np.array([self.source_width / self.width, self.source_height / self.height], np.float32)
-        return (keypoints + np.float32(0.5)) * scale - np.float32(0.5)
+        """Keypoints [N, 2] of the shrunk image, in the source's pixels."""
+        return _rescaled(keypoints, (self.width, self.height), (self.source_width, self.source_height))
+
+    def from_source(self, keypoints: np.ndarray) -> np.ndarray:
+        """The inverse of `to_source`."""
+        return _rescaled(keypoints, (self.source_width, self.source_height), (self.width, self.height))
 
 
 class Assignment(NamedTuple):
@@ -53,6 +76,7 @@ class Assignment(NamedTuple):
 
     @classmethod
     def none(cls, count: int) -> "Assignment":
+        """No match for any of `count` keypoints."""
         return cls(np.full(count, -1, np.int32), np.zeros(count, np.float32), 0)
 
 
@@ -61,41 +85,81 @@ class Slot:
 
 
 class Pipeline(ABC):
-    """Extracts features into slots and matches one slot against another.
+    """Extracts features into slots, and matches one slot against another.
 
-    A slot lives where the networks run, and belongs to the pipeline that made it. One thread at a
-    time may use a pipeline.
+    One thread at a time may use a pipeline. The arrays that it returns are the caller's own.
     """
 
     backend: str
     descriptor_size: int
+    max_keypoints: int
 
     @abstractmethod
-    def new_slot(self, mask: np.ndarray | None = None) -> Any:
-        """Room for one image's features. It takes no keypoints where the uint8 `mask` is 0."""
+    def new_slot(self, mask: np.ndarray | None = None, keeps_image: bool = False) -> Slot:
+        """An empty slot, with this mask. If it `keeps_image`, `extract` leaves the image in it too."""
 
     @abstractmethod
-    def free_slot(self, slot: Any) -> None:
+    def free_slot(self, slot: Slot) -> None:
         """Give a slot's memory back. It does nothing if the slot is freed or the pipeline closed."""
+
+    @abstractmethod
+    def set_mask(self, slot: Slot, mask: np.ndarray | None) -> None:
+        """From the next `extract` on, the slot takes no keypoints where the uint8 `mask` is 0."""
 
     @abstractmethod
     def warm(self, width: int, height: int) -> None:
         """Do now whatever the first image of this size would otherwise wait for."""
 
     @abstractmethod
-    def extract(self, slot: Any, grey: np.ndarray, threshold: float) -> None:
+    def extract(self, slot: Slot, grey: np.ndarray, threshold: float) -> None:
         """Start on a uint8 image. A negative threshold means the model's own."""
 
     @abstractmethod
-    def keypoints(self, slot: Any) -> tuple[np.ndarray, np.ndarray]:
+    def fill(
+        self,
+        slot: Slot,
+        size: tuple[int, int],
+        keypoints: np.ndarray,
+        scores: np.ndarray,
+        descriptors: np.ndarray,
+    ) -> None:
+        """Put stored features in a slot, as if extracted from an image of this (width, height).
+
+        They are as `keypoints` and `descriptors` gave them. Only the first `max_keypoints` are taken.
+        """
+
+    @abstractmethod
+    def keypoints(self, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
         """Source pixels [N, 2] and scores [N], best first."""
 
     @abstractmethod
-    def descriptors(self, slot: Any) -> np.ndarray:
+    def descriptors(self, slot: Slot) -> np.ndarray:
         """float32 [N, D]."""
 
     @abstractmethod
-    def match(self, first: Any, second: Any) -> Assignment: ...
+    def image(self, slot: Slot) -> np.ndarray | None:
+        """The image that the slot's features were extracted from, if it keeps that."""
 
     @abstractmethod
-    def close(self) -> None: ...
+    def match(self, first: Slot, second: Slot) -> Assignment:
+        """Mutual nearest neighbours, whatever their score."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """Free the networks and every slot."""
+
+    def _stored(
+        self, fit: Fit, keypoints: np.ndarray, scores: np.ndarray, descriptors: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The arguments of `fill`, checked and copied, as a slot holds them."""
+        count = len(keypoints)
+        shapes = keypoints.shape, scores.shape, descriptors.shape
+        if shapes != ((count, 2), (count,), (count, self.descriptor_size)):
+            raise InputError(
+                f"keypoints, scores and descriptors must be [N, 2], [N] and [N, {self.descriptor_size}], "
+                f"but their shapes are {shapes}"
+            )
+        keypoints, scores, descriptors = (
+            array[: self.max_keypoints].astype(np.float32) for array in (keypoints, scores, descriptors)
+        )
+        return fit.from_source(keypoints), scores, descriptors

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.errors import InputError
+from featmatch_ros.errors import SelfCheckError
 from featmatch_ros.runtime.pipeline import Pipeline
 
 SIZE = (448, 320)
@@ -19,6 +19,8 @@ MIN_CORRECT = 0.7
 
 
 class Outcome(NamedTuple):
+    """What a pipeline makes of the shifted pair."""
+
     keypoints0: np.ndarray
     keypoints1: np.ndarray
     pairs: np.ndarray  # [M, 4]: x0, y0, x1, y1
@@ -26,7 +28,9 @@ class Outcome(NamedTuple):
 
 def shifted_pair() -> tuple[np.ndarray, np.ndarray]:
     """Two views of random shapes; whatever is at p in the first is at p - SHIFT in the second."""
-    random, (width, height), (dx, dy) = np.random.default_rng(7), SIZE, SHIFT
+    random = np.random.default_rng(7)
+    width, height = SIZE
+    dx, dy = SHIFT
     clouds = random.integers(60, 200, (12, 16), np.uint8)
     canvas = cv2.resize(clouds, (width + dx, height + dy), interpolation=cv2.INTER_CUBIC)
     for _ in range(260):
@@ -51,6 +55,8 @@ def _outcome(pipeline: Pipeline) -> Outcome:
         pipeline.extract(slot, image, -1)
     matches, scores, _ = pipeline.match(*slots)
     first, second = (pipeline.keypoints(slot)[0] for slot in slots)
+    for slot in slots:
+        pipeline.free_slot(slot)
     kept = (matches >= 0) & (scores > 0.1)
     return Outcome(first, second, np.hstack([first[kept], second[matches[kept]]]))
 
@@ -58,12 +64,12 @@ def _outcome(pipeline: Pipeline) -> Outcome:
 def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) -> str:
     """One line on how well the pipeline did. Raises if that is not well enough."""
     ours = _outcome(pipeline)
-    pixel = max(1, max(SIZE) / max_side)
-    misses = np.linalg.norm(ours.pairs[:, :2] - ours.pairs[:, 2:] - SHIFT, axis=1)
-    correct = int((misses < 3 * pixel).sum())
-    report = f"{correct} of {len(misses)} matches follow the shift"
+    pixel = max(1, max(SIZE) / max_side)  # one of the network's, in the source's
+    errors = np.linalg.norm(ours.pairs[:, :2] - ours.pairs[:, 2:] - SHIFT, axis=1)
+    correct = int((errors < 3 * pixel).sum())
+    report = f"{correct} of {len(errors)} matches follow the shift"
     passed = (
-        correct >= MIN_CORRECT * len(misses)
+        correct >= MIN_CORRECT * len(errors)
         and correct >= len(ours.keypoints0) // 10
         and len(ours.keypoints0) > 0
     )
@@ -76,7 +82,7 @@ def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) ->
             share >= MIN_AGREEMENT - 3 / max(1, len(rows)) for share, rows in zip(shares, exact, strict=True)
         )
     if not passed:
-        raise InputError(
+        raise SelfCheckError(
             f"the self-check failed: {report}. Do the extractor and the matcher belong together?"
         )
     return report

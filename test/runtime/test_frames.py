@@ -1,4 +1,4 @@
-"""Awkward frames, on every model and back end."""
+"""Awkward frames, on every model and backend."""
 
 import cv2
 import numpy as np
@@ -58,16 +58,18 @@ def test_a_flat_frame_is_empty_and_the_stream_recovers(matcher, grey):
 
 
 @pytest.mark.parametrize("count", [1, 7, 37])
-def test_very_few_keypoints(matcher, count):
+def test_very_few_keypoints_are_matched_among_themselves(matcher, count):
     matcher.push(room())
     keep_only(matcher, room(), count)
     for result in (matcher.push(room()), matcher.push(room())):
         assert 0 < len(result.features1) <= count
         assert (result.matches[:, 1] < count).all()
         assert np.isfinite(result.scores).all()
+    assert np.array_equal(result.matches[:, 0], result.matches[:, 1])
+    assert len(result) >= count // 2
 
 
-def test_padding_changes_no_match(matcher, options):
+def test_padded_matches_agree_with_unpadded_ones(matcher, options):
     """300 points in a bucket of 512, after a full frame, against a run that has no padding."""
     first, second = room(640, 400), room(640, 400, 0.5)
     assert len(matcher.match(first, second).features1) > 400
@@ -134,7 +136,19 @@ def test_a_mask_removes_keypoints_before_the_top_k(options, tmp_path):
     assert features.keypoints[:, 0].min() > 198.5
 
 
-def test_tiny_images_have_no_keypoints(matcher):
-    for image in (room()[:2, :2], room()[:9], room()[:16, :16], room()[:33, :17]):
-        result = matcher.match(image, image)
-        assert len(result.features1) <= (0 if min(image.shape) < 16 else 30)
+@pytest.mark.parametrize("size", [(2, 2), (320, 9), (15, 240)])
+def test_an_image_under_16_pixels_has_no_keypoints(matcher, size):
+    width, height = size
+    image = room()[:height, :width]
+    result = matcher.match(image, image)
+    assert (len(result.features0), len(result.features1), len(result)) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("size", [(16, 16), (17, 33)])
+def test_the_smallest_images_have_keypoints_and_none_outside(matcher, size):
+    width, height = size
+    images = np.random.default_rng(0).integers(0, 256, (8, height, width), np.uint8)
+    matcher.configure(keypoint_threshold=0)
+    keypoints = np.vstack([matcher.extract(image).keypoints for image in images])
+    assert len(keypoints) > 0
+    assert ((keypoints >= 0) & (keypoints <= (width - 1, height - 1))).all()

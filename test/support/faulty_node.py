@@ -5,9 +5,11 @@ SIGUSR2: a kernel that reads address 8, after which the CUDA context is lost.
 """
 
 import signal
+from dataclasses import replace
 
 from featmatch_ros.ros.matcher.node import main
-from featmatch_ros.runtime.driver.cuda import Arena, Device
+from featmatch_ros.runtime.driver.kernel import Signature
+from featmatch_ros.runtime.driver.memory import Arena
 from featmatch_ros.runtime.host.session import CpuSession
 
 
@@ -28,7 +30,7 @@ def refuse(*_):
 
 
 def lose_context(*_):
-    once(Device, "launch", lambda kernel, blocks, threads, first, *rest: [kernel, blocks, threads, 8, *rest])
+    once(Signature, "values", lambda named: [{**named, "first": replace(named["first"], address=8)}])
     print("armed", flush=True)
 
 

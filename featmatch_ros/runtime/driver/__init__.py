@@ -1,1 +1,1 @@
-"""The CUDA driver and NVRTC."""
+"""CUDA without TensorRT: contexts, memory, and compiling and launching kernels."""

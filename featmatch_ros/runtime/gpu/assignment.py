@@ -1,29 +1,54 @@
 """LightGlue's assignment on the GPU, by the kernels of `assignment.cu`."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 
-from featmatch_ros.runtime.driver.cuda import Device
-from featmatch_ros.runtime.gpu.kernels.library import blocks
-
-ROWS, THREADS = 32, 256
+from featmatch_ros.runtime.driver.kernel import Kernels, blocks
+from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
+from featmatch_ros.runtime.gpu.kernels.program import ASSIGNMENT_ROWS, ASSIGNMENT_THREADS
+from featmatch_ros.runtime.gpu.kernels.structs import ARG_MAX
 
 
 class GpuAssignment:
-    """`inputs` has the addresses of `projected`, `matchability` and `valid`. The results land on the host."""
+    """From the `projected`, `matchability` and `valid` of `inputs` to `matches` and `scores` on the host."""
 
-    def __init__(self, device: Device, kernels: dict[str, Any], inputs: Mapping[str, int], room: int) -> None:
-        self._device, self._kernels, self._inputs = device, kernels, inputs
-        self._own, self._choices = (device.arena.device_memory(2 * room * size) for size in (4, 8))
-        self.matches = device.arena.pinned_memory(4 * room).view(np.int32)
-        self.scores = device.arena.pinned_memory(4 * room).view(np.float32)
+    def __init__(
+        self, arena: Arena, kernels: Kernels, inputs: Mapping[str, DeviceArray], capacity: int
+    ) -> None:
+        self._kernels = kernels
+        self._inputs = inputs
+        self._bias = arena.empty((2, capacity), np.float32)
+        self._nearest = arena.empty((2, capacity), ARG_MAX)
+        self.matches = arena.pinned((capacity,), np.int32)
+        self.scores = arena.pinned((capacity,), np.float32)
 
     def enqueue(self, size: int) -> None:
-        launch, kernels, grid = self._device.launch, self._kernels, (size // ROWS, 2)
-        projected, *per_point = (self._inputs[name] for name in ("projected", "matchability", "valid"))
-        between, results = (self._own, self._choices), (self.matches.ctypes.data, self.scores.ctypes.data)
-        launch(kernels["weigh"], grid, THREADS, projected, size, *per_point, self._own)
-        launch(kernels["choose"], grid, THREADS, projected, size, *between)
-        launch(kernels["pair_up"], (blocks(size, THREADS), 1), THREADS, size, *between, *results)
+        """Queue the kernels, for inputs that are padded to `size` points a side."""
+        grid = size // ASSIGNMENT_ROWS, 2
+        self._kernels["assignment_bias"](
+            grid,
+            ASSIGNMENT_THREADS,
+            projected=self._inputs["projected"],
+            n=size,
+            matchability=self._inputs["matchability"],
+            valid=self._inputs["valid"],
+            bias=self._bias,
+        )
+        self._kernels["assignment_argmax"](
+            grid,
+            ASSIGNMENT_THREADS,
+            projected=self._inputs["projected"],
+            n=size,
+            bias=self._bias,
+            nearest=self._nearest,
+        )
+        self._kernels["mutual_matches"](
+            (blocks(size, ASSIGNMENT_THREADS), 1),
+            ASSIGNMENT_THREADS,
+            n=size,
+            bias=self._bias,
+            nearest=self._nearest,
+            matches=DeviceArray.of_pinned(self.matches),
+            scores=DeviceArray.of_pinned(self.scores),
+        )

@@ -1,120 +1,241 @@
 """Image to features on the GPU: one upload and one CUDA graph per frame."""
 
 import logging
-import struct
 import time
-from typing import Any
+from collections import OrderedDict
+from dataclasses import dataclass
 
 import numpy as np
 
 from featmatch_ros.models.extractors.base import Extractor
-from featmatch_ros.runtime.driver.cuda import Arena
-from featmatch_ros.runtime.gpu.kernels.library import STEM_PATCH, TILE, blocks, packed
-from featmatch_ros.runtime.gpu.slot import HEADER, GpuSlot
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.driver.kernel import Kernels, blocks
+from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
+from featmatch_ros.runtime.gpu.kernels.program import NMS_TILE, STEM_PATCH, STEM_THREADS
+from featmatch_ros.runtime.gpu.kernels.structs import REQUEST, stem_weights
+from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.pipeline import Fit
-from featmatch_ros.runtime.trt.engine import Context, Engine, Memory
+from featmatch_ros.runtime.trt.engine import Bindings, Context, Engine
 
 log = logging.getLogger(__name__)
 
 MAX_SIZES = 8  # image sizes kept ready; the least recently used one gives way
-REQUEST = struct.Struct("<ifiiQQQ")  # `Request` in kernels.cu
+THREADS = 256  # per block, in the kernels that take any number
+NMS_THREADS = 512
+TOP_K_BLOCKS = 1024
 
 
-class _Sized:
-    """The buffers, contexts and CUDA graph for one size of source image."""
+@dataclass(frozen=True)
+class _Network:
+    """What the graphs of all image sizes share."""
 
-    def __init__(self, owner: "GpuExtractor", fit: Fit, arena: Arena) -> None:
-        device, kernels, out = owner.dense.device, owner.kernels, owner.staging
+    device: Device
+    kernels: Kernels
+    dense: Engine
+    describe: Engine
+    stem_weights: DeviceArray | None
+    stem_channels: int
+    staging: GpuSlot  # the engines' addresses are fixed, so features are made here and then copied
+
+
+class _ExtractionGraph:
+    """The buffers, contexts and CUDA graph for one size of source image. `arena` owns them."""
+
+    def __init__(self, network: _Network, fit: Fit) -> None:
+        self._network = network
         self.fit = fit
-        self.upload = arena.pinned_memory(HEADER + fit.source_width * fit.source_height)
-        self.pixels = self.upload[HEADER:].reshape(fit.source_height, fit.source_width)
-        request = arena.device_memory(self.upload.nbytes)
-        candidates = arena.device_memory(8 * fit.width * fit.height)  # all may tie for a maximum
+        with Arena() as arena:
+            self._allocate(arena)
+            self._bind_engines(arena)
+            self._write_request(network.staging, threshold=1.0)
+            self._launch = network.device.capture(arena, self._enqueue)
+            self.arena = arena.pop_all()
 
-        padded = fit.padded_width, fit.padded_height
-        image = arena.device_memory(4 * padded[0] * padded[1])
-        after_stem = 1, padded[1] // 2, padded[0] // 2, owner.stem_width
-        dense = Context(owner.dense, arena, {"image": (1, 1, *padded[::-1]), "stem": after_stem})
-        shapes = {name: dense.shape(name) for name in owner.dense.outputs}
-        describe = Context(
-            owner.describe, arena, {**shapes, "keypoints": out.keypoints.shape, "region": (4,)}
+    def _allocate(self, arena: Arena) -> None:
+        fit = self.fit
+        # The request and the pixels lie side by side, so that one copy takes both.
+        upload = np.dtype([("request", REQUEST), ("pixels", np.uint8, (fit.source_height, fit.source_width))])
+        self._upload = arena.pinned((), upload)
+        self._uploaded = arena.empty((), upload)
+        self._host_request = self._upload["request"]
+        self._host_pixels = self._upload["pixels"]
+        self._request = self._uploaded.field("request")
+        self._source = self._uploaded.field("pixels")
+        self._image = arena.empty((1, 1, fit.padded_height, fit.padded_width), np.float32)
+        self._candidates = arena.empty((fit.width * fit.height,), np.uint64)  # all may tie for a maximum
+
+    def _bind_engines(self, arena: Arena) -> None:
+        network = self._network
+        fit = self.fit
+        positions = network.staging.features.field("keypoints").field("positions")
+        descriptors = network.staging.features.field("descriptors")
+
+        stem_shape = 1, fit.padded_height // 2, fit.padded_width // 2, network.stem_channels
+        self._dense = Context(network.dense, arena, {"image": self._image.shape, "stem": stem_shape})
+        map_shapes = {name: self._dense.shape(name) for name in network.dense.outputs}
+        self._describe = Context(
+            network.describe, arena, {**map_shapes, "keypoints": positions.shape, "region": (4,)}
         )
-        given = {"image": image, "keypoints": out.keypoints_address, "descriptors": out.descriptors_address}
-        addresses = Memory([dense, describe], arena, given).addresses
-        if "region" in addresses:
-            device.upload(addresses["region"], np.array(fit.region, np.float32))
+        given = {"image": self._image, "keypoints": positions, "descriptors": descriptors}
+        self._tensors = Bindings([self._dense, self._describe], arena, given).tensors
+        if "region" in self._tensors:
+            network.device.write(self._tensors["region"], np.array(fit.region, np.float32))
 
+    def _enqueue(self) -> None:
+        """A frame's work, in order."""
+        self._network.device.upload(self._uploaded, self._upload)
+        self._resize_and_pad()
+        self._run_stem()
+        self._dense.enqueue()
+        self._select_keypoints()
+        self._describe.enqueue()
+        self._store_in_slot()
+
+    def _resize_and_pad(self) -> None:
+        fit = self.fit
         left, top, width, height = fit.region
-        *_, rows, stride = shapes["scores"]
-        scores = addresses["scores"] + 4 * (top * stride + left)
-        scored = min(width, stride), min(height, rows)  # SuperPoint scores whole cells only
+        self._network.kernels["resize_and_pad"](
+            (blocks(fit.padded_width, THREADS), fit.padded_height),
+            THREADS,
+            source=self._source,
+            source_width=fit.source_width,
+            source_height=fit.source_height,
+            image=self._image,
+            padded_width=fit.padded_width,
+            left=left,
+            top=top,
+            width=width,
+            height=height,
+        )
 
-        def enqueue() -> None:
-            device.upload(request, self.upload)
-            source = request + HEADER, fit.source_width, fit.source_height
-            grid = blocks(fit.padded_width, 256), fit.padded_height
-            device.launch(kernels["prepare"], grid, 256, *source, image, fit.padded_width, *fit.region)
-            if owner.stem_width:
-                grid = blocks(padded[0], STEM_PATCH), blocks(padded[1], STEM_PATCH)
-                device.launch(kernels["stem"], grid, 128, image, *padded, owner.stem, addresses["stem"])
-            dense.enqueue()
-            grid = blocks(scored[0], TILE), blocks(scored[1], TILE)
-            device.launch(
-                kernels["suppress"], grid, 512, request, scores, stride, *scored, width, height, candidates
-            )
-            device.launch(kernels["rank"], (1024, 1), 256, request, candidates, scores, stride, out.address)
-            describe.enqueue()
-            device.launch(kernels["keep"], (blocks(out.size // 16, 256), 1), 256, request, out.address)
+    def _run_stem(self) -> None:
+        if self._network.stem_weights is None:
+            return
+        fit = self.fit
+        self._network.kernels["stem"](
+            (blocks(fit.padded_width, STEM_PATCH), blocks(fit.padded_height, STEM_PATCH)),
+            STEM_THREADS,
+            image=self._image,
+            width=fit.padded_width,
+            height=fit.padded_height,
+            weights=self._network.stem_weights,
+            out=self._tensors["stem"],
+        )
 
-        self.address_to(out, 1.0)
-        self.run = device.capture(arena, enqueue)
-        self.arena = arena.pop_all()
+    def _select_keypoints(self) -> None:
+        kernels = self._network.kernels
+        left, top, image_width, image_height = self.fit.region
+        *_, rows, stride = self._tensors["scores"].shape
+        scores = self._tensors["scores"].starting_at(0, 0, top, left)
+        # SuperPoint scores whole cells only, so its map can be smaller than the image.
+        width = min(image_width, stride)
+        height = min(image_height, rows)
+        kernels["suppress_non_maxima"](
+            (blocks(width, NMS_TILE), blocks(height, NMS_TILE)),
+            NMS_THREADS,
+            request=self._request,
+            scores=scores,
+            stride=stride,
+            width=width,
+            height=height,
+            image_width=image_width,
+            image_height=image_height,
+            candidates=self._candidates,
+        )
+        kernels["select_top_k"](
+            (TOP_K_BLOCKS, 1),
+            THREADS,
+            request=self._request,
+            candidates=self._candidates,
+            scores=scores,
+            stride=stride,
+            out=self._network.staging.features.field("keypoints"),
+        )
 
-    def address_to(self, slot: GpuSlot, threshold: float) -> None:
-        REQUEST.pack_into(self.upload.data, 0, 0, threshold, *slot.mask, slot.address, slot.host_address)
+    def _store_in_slot(self) -> None:
+        features = self._network.staging.features
+        self._network.kernels["store_in_slot"](
+            (blocks(features.nbytes // 16, THREADS), 1),
+            THREADS,
+            request=self._request,
+            features=features,
+            source=self._source,
+            source_bytes=self._source.nbytes,
+        )
+
+    def _write_request(self, slot: GpuSlot, threshold: float) -> None:
+        mask_height, mask_width = slot.mask.shape if slot.mask else (0, 0)
+        self._host_request[...] = (
+            0,  # candidate_count
+            threshold,
+            mask_width,
+            mask_height,
+            slot.mask.address if slot.mask else 0,
+            slot.features.address,
+            slot.keypoints_on_host.address,
+            slot.image.address if slot.image else 0,
+            0,  # padding
+        )
+
+    def start(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
+        if slot.keeps_image:
+            slot.reserve_image(grey.shape)
+        self._write_request(slot, threshold)
+        np.copyto(self._host_pixels, grey)
+        self._launch()
+        slot.fit = self.fit
 
 
 class GpuExtractor:
+    """Runs an extractor's two engines and the kernels around them, with a CUDA graph per image size."""
+
     def __init__(
         self,
         dense: Engine,
         describe: Engine,
-        kernels: dict[str, Any],
+        kernels: Kernels,
         staging: GpuSlot,
-        network: Extractor,
+        extractor: Extractor,
         max_side: int,
     ) -> None:
-        self.dense, self.describe, self.kernels, self.staging = dense, describe, kernels, staging
-        self._detection, self._max_side = network.detection, max_side
-        self.stem_width = len(network.stem.second.bias) if network.stem else 0
-        self.stem = dense.device.constant(packed(network.stem)) if network.stem else 0
-        self._sizes: dict[tuple[int, int], _Sized] = {}
-        dense.device.arena.callback(self._forget, 0)
+        device = dense.device
+        stem = extractor.stem
+        weights = device.constant(stem_weights(stem)) if stem else None
+        channels = len(stem.second.bias) if stem else 0
+        self._network = _Network(device, kernels, dense, describe, weights, channels, staging)
+        self._detection = extractor.detection
+        self._max_side = max_side
+        self._graphs: OrderedDict[tuple[int, int], _ExtractionGraph] = OrderedDict()
+        device.arena.callback(self._evict, keep=0)
 
-    def _forget(self, keep: int) -> None:
-        while len(self._sizes) > keep:
-            self._sizes.pop(next(iter(self._sizes))).arena.close()
+    def _evict(self, keep: int) -> None:
+        while len(self._graphs) > keep:
+            _, least_recent = self._graphs.popitem(last=False)
+            least_recent.arena.close()
+
+    def fit(self, width: int, height: int) -> Fit:
+        """How an image of this size becomes the network's input."""
+        return Fit.within(width, height, self._max_side, self._detection.pad_to)
 
     def is_warm(self, width: int, height: int) -> bool:
-        return (width, height) in self._sizes
+        """Whether `start` can take an image of this size."""
+        return (width, height) in self._graphs
 
     def warm(self, width: int, height: int) -> bool:
         """Get ready for a size. False if it is too small to have keypoints."""
-        fit = Fit.within(width, height, self._max_side, self._detection.pad_to)
+        fit = self.fit(width, height)
         if fit.too_small:
             return False
         started = time.perf_counter()
-        self._forget(MAX_SIZES - 1)
-        with Arena() as arena:
-            self._sizes[width, height] = _Sized(self, fit, arena)
+        self._evict(keep=MAX_SIZES - 1)
+        self._graphs[width, height] = _ExtractionGraph(self._network, fit)
         log.info("warmed up for %dx%d images in %.2f s", width, height, time.perf_counter() - started)
         return True
 
     def start(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
-        """The size must be warm, and the stream idle: the pinned buffer is written here."""
-        size = grey.shape[1], grey.shape[0]
-        self._sizes[size] = sized = self._sizes.pop(size)
-        sized.address_to(slot, self._detection.threshold if threshold < 0 else threshold)
-        np.copyto(sized.pixels, grey)
-        sized.run()
-        slot.fit = sized.fit
+        """Queue an extraction. The size must be warm, and the stream idle: pinned memory is written here."""
+        height, width = grey.shape
+        if threshold < 0:
+            threshold = self._detection.threshold
+        self._graphs.move_to_end((width, height))
+        self._graphs[width, height].start(slot, grey, threshold)

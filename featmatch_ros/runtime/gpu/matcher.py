@@ -1,27 +1,40 @@
 """LightGlue on the GPU: a CUDA graph for every stage at every bucket size."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.models.graph.builder import Weights
 from featmatch_ros.models.lightglue.network import may_stop
+from featmatch_ros.runtime.driver.device import CudaGraph
+from featmatch_ros.runtime.driver.kernel import Kernels, blocks
+from featmatch_ros.runtime.driver.memory import DeviceArray, Shape
 from featmatch_ros.runtime.gpu.assignment import GpuAssignment
-from featmatch_ros.runtime.gpu.kernels.library import blocks
 from featmatch_ros.runtime.gpu.slot import GpuSlot
-from featmatch_ros.runtime.parts import Shape
-from featmatch_ros.runtime.trt.engine import Context, Engine, Memory
+from featmatch_ros.runtime.trt.engine import Bindings, Context, Engine
+
+THREADS = 256
 
 
 class Stage(NamedTuple):
+    """Some layers of the matcher, after which it may stop."""
+
+    depth: int  # how many layers have run at its end
     engine: Engine
-    full: Engine  # for the largest bucket
+    largest_engine: Engine  # for the largest bucket
     weights: Weights  # those that the engine takes as inputs
 
 
-def _shapes(engine: Engine, size: int) -> dict[str, Shape]:
+class _Bucket(NamedTuple):
+    """The CUDA graphs for features that are padded to `size` points a side."""
+
+    size: int
+    stages: dict[int, CudaGraph]  # by depth
+    assignment: CudaGraph
+
+
+def _input_shapes(engine: Engine, size: int) -> dict[str, Shape]:
     """The inputs' shapes in one bucket. Only the number of keypoints has a range."""
     return {
         name: tuple(high if low == high else size for low, high in zip(smallest, largest, strict=True))
@@ -30,61 +43,87 @@ def _shapes(engine: Engine, size: int) -> dict[str, Shape]:
 
 
 class GpuMatcher:
-    """`stages` are keyed by the layers that have run at their end."""
+    """Matches one slot against another. The results are `matches` and `scores`, in pinned memory."""
 
-    def __init__(self, stages: dict[int, Stage], kernels: dict[str, Any], buckets: list[int]) -> None:
-        opening = stages[min(stages)].engine
-        self._device = device = opening.device
-        self._stack, self._buckets, self._depth = kernels["stack"], buckets, max(stages)
-        self._parts_per_descriptor = opening.limits["descriptors"][0][2] // 8
-        arena, room = device.arena, buckets[-1]
-        engines = dict.fromkeys(engine for stage in stages.values() for engine in (stage.engine, stage.full))
-        contexts = {engine: Context(engine, arena, _shapes(engine, room)) for engine in engines}
+    def __init__(self, stages: list[Stage], kernels: Kernels, bucket_sizes: list[int]) -> None:
+        self._stages = stages
+        self._device = stages[0].engine.device
+        self._stack_pair = kernels["stack_pair"]
+        self._capacity = bucket_sizes[-1]
+        self._bind_engines()
+        self._assignment = GpuAssignment(self._device.arena, kernels, self._bindings.tensors, self._capacity)
+        self.matches = self._assignment.matches
+        self.scores = self._assignment.scores
+        self._buckets = [self._capture(size) for size in bucket_sizes]
 
-        # One number is quicker written straight to the host than copied there.
-        self._unsure = arena.pinned_memory(4).view(np.float32)
-        given = {"unsure": self._unsure.ctypes.data}
-        weights = {
-            depth: {n: device.constant(w) for n, w in stage.weights.items()}
-            for depth, stage in stages.items()
-        }
-        memory = Memory(list(contexts.values()), arena, given | weights[self._depth], any_shape=True)
-        self._inputs = [memory.addresses[name] for name in ("descriptors", "keypoints", "valid", "sizes")]
-        states = [memory.addresses.get(name, 0) for name in ("state", "next_state")]
-        assignment = GpuAssignment(device, kernels, memory.addresses, room)
-        self.matches, self.scores = assignment.matches, assignment.scores
+    def _bind_engines(self) -> None:
+        """Give each engine a context, and all of them one set of buffers for the largest bucket."""
+        device = self._device
+        self._contexts: dict[Engine, Context] = {}
+        for stage in self._stages:
+            for engine in (stage.engine, stage.largest_engine):
+                if engine not in self._contexts:
+                    self._contexts[engine] = Context(
+                        engine, device.arena, _input_shapes(engine, self._capacity)
+                    )
+        self._weights = [
+            {name: device.constant(array) for name, array in stage.weights.items()} for stage in self._stages
+        ]
+        # The count of unconfident points. One number is quicker written straight to the host than copied.
+        self._unsure = device.arena.pinned((1,), np.float32)
+        given = {"unsure": DeviceArray.of_pinned(self._unsure), **self._weights[-1]}
+        self._bindings = Bindings(list(self._contexts.values()), device.arena, given, any_shape=True)
 
-        def capture(engine: Engine, size: int, addresses: dict[str, int]) -> Callable[[], None]:
-            context = contexts[engine].for_capture(_shapes(engine, size))
-            memory.bind(context, addresses)
-            return device.capture(arena, context.enqueue)
+    def _capture(self, size: int) -> _Bucket:
+        device = self._device
+        tensors = self._bindings.tensors
+        graphs = {}
+        for index, stage in enumerate(self._stages):
+            replaced = dict(self._weights[index])
+            if index % 2:  # a stage reads the state that the one before wrote, so two buffers take turns
+                replaced["state"] = tensors["next_state"]
+                replaced["next_state"] = tensors["state"]
+            engine = stage.largest_engine if size == self._capacity else stage.engine
+            context = self._contexts[engine].for_capture(_input_shapes(engine, size))
+            self._bindings.bind(context, replaced)
+            graphs[stage.depth] = device.capture(device.arena, context.enqueue)
+        assignment = device.capture(device.arena, partial(self._assignment.enqueue, size))
+        return _Bucket(size, graphs, assignment)
 
-        self._stages: dict[int, dict[int, Callable[[], None]]] = {size: {} for size in buckets}
-        self._assignments = {}
-        for size in buckets:
-            for index, (depth, stage) in enumerate(stages.items()):
-                turn = {"state": states[index % 2], "next_state": states[1 - index % 2]}
-                engine = stage.full if size == room else stage.engine
-                self._stages[size][depth] = capture(engine, size, weights[depth] | turn)
-            self._assignments[size] = device.capture(arena, partial(assignment.enqueue, size))
+    def needs_largest_bucket(self, count: int) -> bool:
+        """Whether no smaller bucket holds `count` points."""
+        return len(self._buckets) == 1 or count > self._buckets[-2].size
 
-    def fills_top_bucket(self, count: int) -> bool:
-        return len(self._buckets) == 1 or count > self._buckets[-2]
+    def _stack(self, first: GpuSlot, second: GpuSlot, size: int) -> None:
+        tensors = self._bindings.tensors
+        words = size * tensors["descriptors"].shape[2] // 8
+        self._stack_pair(
+            (blocks(words, THREADS), 2),
+            THREADS,
+            first=first.features,
+            second=second.features,
+            n=size,
+            width0=first.fit.width,
+            height0=first.fit.height,
+            width1=second.fit.width,
+            height1=second.fit.height,
+            descriptors=tensors["descriptors"],
+            keypoints=tensors["keypoints"],
+            valid=tensors["valid"],
+            sizes=tensors["sizes"],
+        )
 
     def run(self, first: GpuSlot, second: GpuSlot, count: int) -> int:
         """Fill `matches` and `scores`, in the bucket that holds `count`. Gives the layers run."""
-        size = next(size for size in self._buckets if size >= count)
-        sizes = first.fit.width, first.fit.height, second.fit.width, second.fit.height
-        grid = blocks(size * self._parts_per_descriptor, 256), 2
-        self._device.launch(
-            self._stack, grid, 256, first.address, second.address, size, *sizes, *self._inputs
-        )
-        for depth, stage in self._stages[size].items():
-            stage()
-            if depth < self._depth:
+        bucket = next(bucket for bucket in self._buckets if bucket.size >= count)
+        full_depth = self._stages[-1].depth
+        self._stack(first, second, bucket.size)
+        for depth, launch_stage in bucket.stages.items():
+            launch_stage()
+            if depth < full_depth:
                 self._device.wait()
-                if may_stop(self._unsure.item(), max(1, first.count.item() + second.count.item())):
+                if may_stop(self._unsure.item(), max(1, first.count + second.count)):
                     break
-        self._assignments[size]()
+        bucket.assignment()
         self._device.wait()
         return depth

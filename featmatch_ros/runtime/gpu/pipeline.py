@@ -2,111 +2,161 @@
 
 import numpy as np
 
+from featmatch_ros.errors import InputError
 from featmatch_ros.models.lightglue.network import any_layer
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.driver.cuda import Arena
+from featmatch_ros.runtime.driver.kernel import load_kernels
 from featmatch_ros.runtime.gpu.extractor import GpuExtractor
-from featmatch_ros.runtime.gpu.kernels.library import definitions, load_kernels
+from featmatch_ros.runtime.gpu.kernels.program import kernel_program
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, Stage
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.heap import trim_heap
-from featmatch_ros.runtime.parts import buckets, extractor_parts, matcher_parts
-from featmatch_ros.runtime.pipeline import Assignment, Pipeline
+from featmatch_ros.runtime.parts import bucket_sizes, extractor_parts, matcher_parts
+from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot
 from featmatch_ros.runtime.trt.store import EngineStore
 from featmatch_ros.settings import Settings
 
 
-def _stages(model: Model, settings: Settings, store: EngineStore) -> dict[int, Stage]:
-    """Two engines at most, since each takes 70 MiB on TensorRT-RTX."""
+def _stages(model: Model, settings: Settings, store: EngineStore) -> list[Stage]:
+    """The matcher's stages, on two engines at most, since each takes 70 MiB on TensorRT-RTX."""
     parts = matcher_parts(model, settings)
-    (first, part), *later = parts.stages.items()
-    opening = store.engine(part)
-    if not later:
-        full = store.engine(part.at_largest()) if len(buckets(settings.max_keypoints)) > 1 else opening
-        return {first: Stage(opening, full, {})}
-    shared = store.engine(parts.any_layer)
-    weights = {depth: any_layer(model.matcher, depth - 1, True)[1] for depth, _ in later}
-    return {first: Stage(opening, opening, {})} | {d: Stage(shared, shared, w) for d, w in weights.items()}
+    first_depth, *later_depths = parts.stages
+    first_part = parts.stages[first_depth]
+    first_engine = store.engine(first_part)
+    if not later_depths:
+        has_smaller_buckets = len(bucket_sizes(settings.max_keypoints)) > 1
+        largest_engine = store.engine(first_part.at_largest()) if has_smaller_buckets else first_engine
+        return [Stage(first_depth, first_engine, largest_engine, {})]
+    stages = [Stage(first_depth, first_engine, first_engine, {})]
+    shared_engine = store.engine(parts.any_layer)
+    for depth in later_depths:
+        _, weights = any_layer(model.matcher, depth - 1, half=True)
+        stages.append(Stage(depth, shared_engine, shared_engine, weights))
+    return stages
 
 
 class GpuPipeline(Pipeline):
-    """Takes over the store's device, and closes it."""
+    """Takes over the store's device, and closes it.
+
+    `extract` returns while the GPU works. Its slot is "in flight" until the stream is next waited for.
+    """
 
     backend = "tensorrt"
 
     def __init__(self, model: Model, settings: Settings, store: EngineStore) -> None:
-        self._store, self._device = store, store.device
-        sizes = buckets(settings.max_keypoints)
-        self._room, self.descriptor_size = sizes[-1], model.extractor.descriptor_size
+        self.descriptor_size = model.extractor.descriptor_size
+        self.max_keypoints = settings.max_keypoints
+        self._store = store
+        self._device = store.device
         self._in_flight: GpuSlot | None = None
+        self._slots: set[GpuSlot] = set()
+        self._device.arena.callback(self._free_all_slots)
 
-        kernels = load_kernels(self._device, definitions(model.extractor, settings.max_keypoints))
+        program = kernel_program(model.extractor, settings.max_keypoints)
+        self._slot_layout = program.structs["Features"]
+        kernels = load_kernels(self._device, program)
         dense, describe = map(store.engine, extractor_parts(model, settings))
-        self._extractor = GpuExtractor(
-            dense, describe, kernels, self.new_slot(), model.extractor, settings.max_side
-        )
-        self._matcher = GpuMatcher(_stages(model, settings, store), kernels, sizes)
+        staging = self.new_slot()
+        self._extractor = GpuExtractor(dense, describe, kernels, staging, model.extractor, settings.max_side)
+        self._matcher = GpuMatcher(_stages(model, settings, store), kernels, bucket_sizes(self.max_keypoints))
+
+    def _own(self, slot: Slot) -> GpuSlot:
+        if not isinstance(slot, GpuSlot) or slot not in self._slots:
+            raise InputError(FOREIGN_SLOT)
+        return slot
 
     def _settle(self) -> None:
-        """Wait for the extraction in flight, if there is one."""
+        """Take the context, and wait for the extraction in flight if there is one."""
         self._device.enter()
         if self._in_flight:
             self._device.wait()
             self._in_flight = None
 
-    def new_slot(self, mask: np.ndarray | None = None) -> GpuSlot:
+    def new_slot(self, mask: np.ndarray | None = None, keeps_image: bool = False) -> GpuSlot:
         self._settle()
-        slot = GpuSlot(self._device.arena.enter_context(Arena()), self._room, self.descriptor_size)
-        if mask is not None:
-            slot.mask = mask.shape[1], mask.shape[0], self._device.constant(mask)
+        slot = GpuSlot(self._device, self._slot_layout, keeps_image)
+        self._slots.add(slot)
+        slot.set_mask(mask)
         return slot
 
-    def free_slot(self, slot: GpuSlot) -> None:
-        slot.arena.close()
+    def free_slot(self, slot: Slot) -> None:
+        if isinstance(slot, GpuSlot) and slot in self._slots:
+            self._slots.remove(slot)
+            self._device.release(slot.arena)
+
+    def _free_all_slots(self) -> None:
+        while self._slots:
+            self._slots.pop().arena.close()
+
+    def set_mask(self, slot: Slot, mask: np.ndarray | None) -> None:
+        self._settle()
+        self._own(slot).set_mask(mask)
 
     def warm(self, width: int, height: int) -> None:
         self._settle()
         if not self._extractor.is_warm(width, height) and self._extractor.warm(width, height):
-            self._store.kernels.save()
+            self._store.runtime_cache.save()
             trim_heap()
 
-    def extract(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
+    def extract(self, slot: Slot, grey: np.ndarray, threshold: float) -> None:
+        slot = self._own(slot)
         height, width = grey.shape
         self.warm(width, height)
         if self._extractor.is_warm(width, height):
             self._extractor.start(slot, grey, threshold)
             self._in_flight = slot
-        else:
-            slot.count[0] = 0
+            return
+        slot.clear()  # the image is too small for the network
+        if slot.keeps_image:
+            self._device.write(slot.reserve_image(grey.shape), grey)
 
-    def keypoints(self, slot: GpuSlot) -> tuple[np.ndarray, np.ndarray]:
+    def fill(
+        self,
+        slot: Slot,
+        size: tuple[int, int],
+        keypoints: np.ndarray,
+        scores: np.ndarray,
+        descriptors: np.ndarray,
+    ) -> None:
+        self._settle()
+        fit = self._extractor.fit(*size)
+        self._own(slot).fill(fit, *self._stored(fit, keypoints, scores, descriptors))
+
+    def keypoints(self, slot: Slot) -> tuple[np.ndarray, np.ndarray]:
+        slot = self._own(slot)
         if slot is self._in_flight:
             self._settle()
-        count = slot.count.item()
-        return slot.fit.to_source(slot.keypoints[:count].copy()), slot.scores[:count].copy()
+        count = slot.count
+        return slot.fit.to_source(slot.positions[:count].copy()), slot.scores[:count].copy()
 
-    def descriptors(self, slot: GpuSlot) -> np.ndarray:
+    def descriptors(self, slot: Slot) -> np.ndarray:
+        slot = self._own(slot)
         self._settle()
-        descriptors = np.empty((slot.count.item(), self.descriptor_size), np.float16)
-        if descriptors.size:
-            self._device.download(descriptors, slot.descriptors_address)
-            self._device.wait()
-        return descriptors.astype(np.float32)
+        valid_rows = slot.features.field("descriptors").prefix((slot.count, self.descriptor_size))
+        return self._device.read(valid_rows).astype(np.float32)
 
-    def match(self, first: GpuSlot, second: GpuSlot) -> Assignment:
+    def image(self, slot: Slot) -> np.ndarray | None:
+        on_device = self._own(slot).image
+        self._settle()
+        return self._device.read(on_device) if on_device else None
+
+    def match(self, first: Slot, second: Slot) -> Assignment:
+        first = self._own(first)
+        second = self._own(second)
         self._device.enter()
         # If the side that we know already needs the largest bucket, the other's count cannot
         # change that, and the matcher is queued behind the extractor without a wait.
-        counts = [slot.count.item() for slot in (first, second) if slot is not self._in_flight]
-        if not counts or not self._matcher.fills_top_bucket(max(counts)):
+        counts = [slot.count for slot in (first, second) if slot is not self._in_flight]
+        if not counts or not self._matcher.needs_largest_bucket(max(counts)):
             self._settle()
-            counts = [first.count.item(), second.count.item()]
+            counts = [first.count, second.count]
         layers = self._matcher.run(first, second, max(counts)) if min(counts) else 0
         self._settle()
-        count = first.count.item()
-        if not count or not second.count.item():
+        count = first.count
+        if not count or not second.count:
             return Assignment.none(count)
         return Assignment(self._matcher.matches[:count].copy(), self._matcher.scores[:count].copy(), layers)
 
     def close(self) -> None:
         self._device.close()
+        self._slots.clear()  # after a lost context they are abandoned, not freed

@@ -2,27 +2,66 @@
 
 import numpy as np
 
-from featmatch_ros.runtime.driver.cuda import Arena
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.driver.memory import Arena, DeviceArray, GrowingBuffer
 from featmatch_ros.runtime.pipeline import Fit, Slot
-
-HEADER = 256
 
 
 class GpuSlot(Slot):
-    """The layout is `Features` in kernels.cu."""
+    """A `Features` struct on the device, and a pinned copy of its `Keypoints` that the GPU writes.
 
-    def __init__(self, arena: Arena, room: int, descriptor_size: int) -> None:
-        self.arena = arena
-        host_size = HEADER + 12 * room
-        self.size = host_size + 2 * room * descriptor_size
-        self.address = arena.device_memory(self.size)
-        self.keypoints_address, self.descriptors_address = self.address + HEADER, self.address + host_size
+    The stream must be idle when any method is called. `arena` owns all of the slot's memory.
+    """
 
-        host = arena.pinned_memory(host_size)
-        self.host_address = host.ctypes.data
-        self.count = host[:4].view(np.int32)
-        self.keypoints = host[HEADER : HEADER + 8 * room].view(np.float32).reshape(room, 2)
-        self.scores = host[HEADER + 8 * room :].view(np.float32)
+    def __init__(self, device: Device, layout: np.dtype, keeps_image: bool) -> None:
+        self._device = device
+        self.fit = Fit.nothing()
+        self.mask: DeviceArray | None = None
+        self.image: DeviceArray | None = None  # uint8 [height, width], as `extract` was given it
+        self.keeps_image = keeps_image
+        with Arena() as arena:
+            self.features = arena.empty((), layout)
+            self._on_host = arena.pinned((), layout["keypoints"])
+            self._mask_buffer = GrowingBuffer(arena, np.uint8)
+            self._image_buffer = GrowingBuffer(arena, np.uint8)
+            self.arena = arena.pop_all()
+        self.keypoints_on_host = DeviceArray.of_pinned(self._on_host)
+        self.positions = self._on_host["positions"]
+        self.scores = self._on_host["scores"]
+        self._count = self._on_host["count"]
 
-        self.mask = (0, 0, 0)  # width, height, address
-        self.fit = Fit(0, 0, 0, 0, 0, 0)
+    @property
+    def count(self) -> int:
+        """How many keypoints it holds."""
+        return int(self._count.item())
+
+    def clear(self) -> None:
+        """Hold no keypoints. The matcher never runs on an empty slot, so only the host is told."""
+        self._count[...] = 0
+
+    def set_mask(self, mask: np.ndarray | None) -> None:
+        """Upload the uint8 mask for later extractions."""
+        self.mask = None
+        if mask is not None:
+            self.mask = self._mask_buffer.reserve(mask.shape)
+            self._device.write(self.mask, mask)
+
+    def reserve_image(self, shape: tuple[int, ...]) -> DeviceArray:
+        """Make `image` an array of this shape, for the caller to fill."""
+        self.image = None
+        self.image = self._image_buffer.reserve(shape)
+        return self.image
+
+    def fill(self, fit: Fit, positions: np.ndarray, scores: np.ndarray, descriptors: np.ndarray) -> None:
+        """Hold these features, whose positions are in the pixels of the network's input."""
+        count = len(positions)
+        features = np.zeros((), self.features.dtype)
+        keypoints = features["keypoints"]
+        keypoints["count"] = count
+        keypoints["positions"][:count] = positions
+        keypoints["scores"][:count] = scores
+        features["descriptors"][:count] = descriptors
+        self._device.write(self.features, features)
+        self._on_host[...] = keypoints
+        self.fit = fit
+        self.image = None

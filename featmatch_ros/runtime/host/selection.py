@@ -1,4 +1,4 @@
-"""Keypoint selection on the host. `kernels.cu` does the same on the GPU."""
+"""Keypoint selection on the host. `gpu/kernels/selection.cu` does the same on the GPU."""
 
 import cv2
 import numpy as np
@@ -8,7 +8,7 @@ from featmatch_ros.models.extractors.base import Detection, Refinement
 RECOVERY_ROUNDS = 2
 
 
-def _peaks(scores: np.ndarray, radius: int, threshold: float) -> np.ndarray:
+def _suppress_non_maxima(scores: np.ndarray, radius: int, threshold: float) -> np.ndarray:
     """Local maxima, then twice more among what they have not suppressed."""
     window = np.ones((2 * radius + 1,) * 2, np.uint8)
     peaks = (scores > threshold) & (scores == cv2.dilate(scores, window))
@@ -18,7 +18,8 @@ def _peaks(scores: np.ndarray, radius: int, threshold: float) -> np.ndarray:
     return peaks
 
 
-def _offsets(scores: np.ndarray, x: np.ndarray, y: np.ndarray, refinement: Refinement) -> np.ndarray:
+def _subpixel_offsets(scores: np.ndarray, x: np.ndarray, y: np.ndarray, refinement: Refinement) -> np.ndarray:
+    """[N, 2]: from each peak to the weighted mean of the 5x5 pixels around it."""
     dy, dx = np.mgrid[-2:3, -2:3].reshape(2, -1)
     weights = scores[y[:, None] + dy, x[:, None] + dx]
     if refinement == Refinement.SOFT_ARGMAX:
@@ -42,7 +43,7 @@ def select(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best keypoints [N, 2] and their scores, from the score map of an image of `size`."""
     border = detection.border
-    peaks = _peaks(scores, detection.radius, threshold)[border:-border, border:-border]
+    peaks = _suppress_non_maxima(scores, detection.radius, threshold)[border:-border, border:-border]
     y, x = np.divmod(np.flatnonzero(peaks), peaks.shape[1])
     x, y = x + border, y + border
     if mask is not None:
@@ -52,5 +53,5 @@ def select(
     x, y = x[best], y[best]
     keypoints = np.stack([x, y], 1).astype(np.float32)
     if detection.refinement != Refinement.NONE:
-        keypoints += _offsets(scores, x, y, detection.refinement)
+        keypoints += _subpixel_offsets(scores, x, y, detection.refinement)
     return keypoints, scores[y, x]

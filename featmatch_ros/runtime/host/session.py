@@ -3,7 +3,7 @@
 import ctypes
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -11,21 +11,26 @@ import onnx
 
 from featmatch_ros.errors import BackendError, InputError
 
+Arrays = dict[str, np.ndarray]
+# Runs one graph: takes the inputs that it names, ignores the rest, and gives every output by name.
+Session = Callable[[Arrays], Arrays]
+
 _LIBM = ctypes.PyDLL("libm.so.6") if (platform.system(), platform.machine()) == ("Linux", "x86_64") else None
 _Environment = ctypes.c_uint32 * 8  # fenv_t, which ends with MXCSR
-FLUSH_TO_ZERO = 0x8040
+FLUSH_TO_ZERO = 0x8040  # MXCSR's bits for results and for operands
 
 
 @contextmanager
 def _without_denormals() -> Iterator[None]:
-    """Attention's softmax is full of them, and on Intel cores they triple its time.
+    """Flush denormal floats to zero. Attention's softmax is full of them, which triples its time on Intel.
 
     ONNX Runtime's option covers its own threads. The caller's it either misses or changes for good.
     """
     if _LIBM is None:
         yield
         return
-    _LIBM.fegetenv(before := _Environment())
+    before = _Environment()
+    _LIBM.fegetenv(before)
     _LIBM.fesetenv(_Environment(*before[:-1], before[-1] | FLUSH_TO_ZERO))
     try:
         yield
@@ -34,11 +39,13 @@ def _without_denormals() -> Iterator[None]:
 
 
 def thread_count() -> int:
-    """ONNX Runtime's default counts the machine's cores, not the ones that this process may use."""
+    """How many threads to compute on. ONNX Runtime's default counts cores that we may not use."""
     return min(8, len(os.sched_getaffinity(0)))
 
 
 class CpuSession:
+    """A `Session` on the CPU. By default it has `thread_count` threads."""
+
     def __init__(self, model: onnx.ModelProto, threads: int = 0) -> None:
         import onnxruntime  # slow to import, and a warm TensorRT start never needs it
 
@@ -63,7 +70,7 @@ class CpuSession:
         }
         self._outputs = [value.name for value in self._session.get_outputs()]
 
-    def __call__(self, tensors: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def __call__(self, tensors: Arrays) -> Arrays:
         inputs = {name: np.ascontiguousarray(tensors[name], dtype) for name, dtype in self._inputs.items()}
         try:
             with _without_denormals():
@@ -72,4 +79,5 @@ class CpuSession:
             raise BackendError(f"ONNX Runtime failed in graph {self._name}: {error}") from error
 
     def close(self) -> None:
+        """Free the graph and its threads."""
         del self._session

@@ -1,1 +1,1 @@
-"""TensorRT: its API, engines and their caches."""
+"""TensorRT: its flavours, engines and their caches."""

@@ -9,30 +9,33 @@ import json
 import logging
 import time
 from pathlib import Path
-from typing import Any
 
 from featmatch_ros import models
 from featmatch_ros.files import cache_home, read_or_empty, sha256, write_bytes
-from featmatch_ros.runtime.driver.cuda import Device
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.parts import Part, input_shapes
-from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.builder import build_engine
 from featmatch_ros.runtime.trt.engine import Engine
-from featmatch_ros.runtime.trt.kernel_cache import KernelCache
+from featmatch_ros.runtime.trt.flavour import tensorrt_version
+from featmatch_ros.runtime.trt.runtime_cache import RuntimeCache
 
 log = logging.getLogger(__name__)
 
 
 def engine_folder() -> Path:
+    """Where the cache is."""
     return cache_home() / "engines"
 
 
 @functools.cache
 def _graph_code() -> str:
     """Changes whenever the code that writes graphs does, so that no engine outlives it."""
-    return sha256(b"".join(path.read_bytes() for path in sorted(Path(models.__file__).parent.rglob("*.py"))))
+    sources = sorted(Path(models.__file__).parent.rglob("*.py"))
+    return sha256(b"".join(path.read_bytes() for path in sources))
 
 
 def path_of(part: Part, suffix: str) -> Path:
+    """One of a part's files. Its name changes with the weights, the profile and the code in `models/`."""
     key = sha256(json.dumps([part.source, part.profile, part.resident, _graph_code()]).encode())
     return engine_folder() / f"{part.name}-{key[:12]}{suffix}"
 
@@ -58,29 +61,33 @@ class EngineStore:
 
     def __init__(self, device: Device, model: str) -> None:
         self.device = device
-        self.unchecked: dict[Path, dict[str, Any]] = {}
-        self._machine = {"tensorrt": trt.version(), "gpu": f"{device.name} (sm_{device.capability})"}
+        self.unchecked: dict[Path, dict[str, object]] = {}  # the manifests that wait for `approve`
+        self._machine = {"tensorrt": tensorrt_version(), "gpu": f"{device.name} (sm_{device.capability})"}
         key = sha256(json.dumps([self._machine, _graph_code()]).encode())
-        self.kernels = KernelCache(engine_folder() / f"{model}-{key[:12]}.kernels")
-        device.arena.callback(self.kernels.close)
+        self.runtime_cache = RuntimeCache(engine_folder() / f"{model}-{key[:12]}.kernels")
+        device.arena.callback(self.runtime_cache.close)
 
     def engine(self, part: Part) -> Engine:
+        """The part's engine, from the cache or newly built."""
         plan = read_or_empty(path_of(part, ".engine"))
         wanted = {**self._machine, "model_sha256": part.source, "engine_sha256": sha256(plan)}
         if reason := why_stale(read_or_empty(path_of(part, ".json")), wanted):
             log.info("building engine %s: %s", part.name, reason)
             plan = self._build(part, wanted)
-        return Engine(self.device, part.name, plan, self.kernels, part.resident)
+        return Engine(self.device, part.name, plan, self.runtime_cache, part.resident)
 
-    def _build(self, part: Part, manifest: dict[str, Any]) -> bytes:
-        started, graph = time.perf_counter(), part.graph(part.resident)
+    def _build(self, part: Part, wanted: dict[str, str]) -> bytes:
+        started = time.perf_counter()
+        graph = part.graph(part.resident)
         write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
-        plan = trt.build_engine(graph, part.profile)
+        plan = build_engine(graph, part.profile)
         path_of(part, ".json").unlink(missing_ok=True)
         write_bytes(path_of(part, ".engine"), plan)
-        manifest["engine_sha256"] = sha256(plan)
-        manifest["shapes"] = input_shapes(graph, part.profile)
-        self.unchecked[path_of(part, ".json")] = manifest
+        self.unchecked[path_of(part, ".json")] = {
+            **wanted,
+            "engine_sha256": sha256(plan),
+            "shapes": input_shapes(graph, part.profile),
+        }
         log.info("built engine %s in %.1f s", part.name, time.perf_counter() - started)
         return plan
 

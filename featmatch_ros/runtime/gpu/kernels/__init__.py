@@ -1,1 +1,1 @@
-"""Our CUDA kernels, and their declarations in Python."""
+"""Our own CUDA kernels, which do what surrounds the engines."""

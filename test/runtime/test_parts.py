@@ -1,22 +1,19 @@
 """What every graph must satisfy, checked without a GPU."""
 
-from contextlib import closing
-
 import numpy as np
 import onnx
 import pytest
 
-from featmatch_ros import BackendError, InputError, Settings
+from featmatch_ros import BackendError, Settings
 from featmatch_ros.models.imported.split import DATA_DEPENDENT
 from featmatch_ros.models.lightglue import network as lightglue
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.gpu.kernels import library as kernels
 from featmatch_ros.runtime.host.session import CpuSession
-from featmatch_ros.runtime.host.trunk import TrunkSession
 from featmatch_ros.runtime.parts import extractor_parts, input_shapes, matcher_parts
-from featmatch_ros.runtime.trt import api as trt
+from featmatch_ros.runtime.trt.builder import build_engine
 from featmatch_ros.runtime.trt.engine import check_shapes
-from support.images import room
+from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt
+from support.gpu import skip_without
 
 
 @pytest.fixture(scope="module", params=["builtin", "superpoint", "aliked"])
@@ -42,13 +39,6 @@ def graphs(loaded):
     return [(part, part.graph(True)) for part in parts]
 
 
-def installed(load):
-    try:
-        return load()
-    except InputError as error:
-        pytest.skip(str(error))
-
-
 def test_no_output_size_depends_on_the_data(graphs):
     for _, graph in graphs:
         onnx.checker.check_model(graph)
@@ -59,20 +49,16 @@ def test_no_output_size_depends_on_the_data(graphs):
         } <= given
 
 
+def test_no_graph_is_bound_by_tensorrts_top_k_limit(graphs):
+    assert not any(node.op_type == "TopK" for _, graph in graphs for node in graph.graph.node)
+
+
 def test_tensorrt_builds_every_graph(graphs):
-    if not trt.is_rtx(installed(trt.tensorrt)):
+    skip_without(tensorrt)
+    if not is_rtx():
         pytest.skip("only TensorRT-RTX builds for a GPU that is not there")
     for part, graph in graphs:
-        assert len(trt.build_engine(graph, part.profile, capability=86)) > 1000
-
-
-@pytest.mark.parametrize("capability", [75, 87, 89])  # RTX 20, Jetson Orin, RTX 40
-def test_keypoint_selection_compiles_past_tensorrts_top_k_limit(loaded, graphs, capability):
-    installed(kernels.nvrtc)
-    assert (
-        kernels.compile_kernels(kernels.definitions(loaded[0].extractor, 4096), capability)[:4] == b"\x7fELF"
-    )
-    assert not any(node.op_type == "TopK" for _, graph in graphs for node in graph.graph.node)
+        assert len(build_engine(graph, part.profile, capability=86)) > 1000
 
 
 def test_one_profile_holds_every_image_size_and_refuses_the_rest(graphs):
@@ -111,15 +97,3 @@ def test_the_cpus_attention_equals_the_graph_that_tensorrt_runs(loaded):
     expected, found = (CpuSession(graph)(inputs) for graph in (part.graph(False), part.on_cpu()))
     for name in ("next_state", "projected", "matchability"):
         assert found[name][valid] == pytest.approx(expected[name][valid], abs=1e-3)
-
-
-def test_winograds_method_equals_the_graph_that_tensorrt_runs(models):
-    extractor = Model(Settings().updated(models["superpoint"])).extractor
-    direct = CpuSession(extractor.dense(False))
-    with closing(TrunkSession(extractor.trunk())) as tiled:
-        for width, height, seconds in ((413, 97, 0), (413, 97, 1), (16, 16, 0), (23, 135, 0), (96, 48, 0)):
-            inputs = {"image": room(413, 200, seconds)[None, None, :height, :width] / np.float32(255)}
-            found = tiled(inputs)
-            for name, expected in direct(inputs).items():
-                assert found[name].shape == expected.shape
-                assert np.abs(found[name] - expected).max() < 1e-4

@@ -8,9 +8,10 @@ import pytest
 from featmatch_ros import Settings
 from featmatch_ros.models.lightglue import network as lightglue
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.driver.kernel import load_kernels
 from featmatch_ros.runtime.gpu.assignment import GpuAssignment
-from featmatch_ros.runtime.gpu.kernels import library as kernels
+from featmatch_ros.runtime.gpu.kernels.program import kernel_program
 from featmatch_ros.runtime.host.session import CpuSession
 
 
@@ -26,10 +27,10 @@ def test_the_kernels_give_the_graphs_matches(size, counts):
         "valid": np.float32([np.arange(size) < count for count in counts]),
     }
     expected = CpuSession(lightglue.assignment())(inputs)
-    with closing(cuda.Device(0)) as device:
-        defined = kernels.definitions(Model(Settings(model="builtin")).extractor, size)
-        addresses = {name: device.constant(array) for name, array in inputs.items()}
-        assignment = GpuAssignment(device, kernels.load_kernels(device, defined), addresses, size)
+    with closing(Device(0)) as device:
+        program = kernel_program(Model(Settings(model="builtin")).extractor, size)
+        on_device = {name: device.constant(array) for name, array in inputs.items()}
+        assignment = GpuAssignment(device.arena, load_kernels(device, program), on_device, size)
         assignment.enqueue(size)
         device.wait()
         matches, scores = assignment.matches[: counts[0]].copy(), assignment.scores[: counts[0]].copy()

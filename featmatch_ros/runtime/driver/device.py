@@ -1,0 +1,134 @@
+"""A CUDA context and one stream on it."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+
+import numpy as np
+
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
+
+CudaGraph = Callable[[], None]  # a call launches it
+
+_abandoned: list[ExitStack] = []  # freeing engines whose context is lost corrupts the heap
+_context_keeper = ThreadPoolExecutor(1, "featmatch-contexts")  # it starts with the first private context
+
+
+def _private_context(arena: Arena, gpu: object) -> object:
+    """A new context, whose address no later one will get.
+
+    TensorRT-RTX files its streams under that address, and would use them after they are destroyed. The
+    driver keeps the address of a destroyed context for as long as any thread has it on its stack.
+    """
+    parameters = [None] if cuda.driver().CUDA_VERSION >= 13000 else []
+    context = arena.own(cuda.call("cuCtxCreate", *parameters, 0, gpu), "cuCtxDestroy")
+    _context_keeper.submit(cuda.call, "cuCtxPushCurrent", context).result()
+    return context
+
+
+def _primary_context(arena: Arena, gpu: object) -> object:
+    context = cuda.call("cuDevicePrimaryCtxRetain", gpu)
+    arena.own(gpu, "cuDevicePrimaryCtxRelease")
+    return context
+
+
+def _require_same_layout(on_device: DeviceArray, on_host: np.ndarray) -> None:
+    if (on_device.shape, on_device.dtype) != (on_host.shape, on_host.dtype) or not on_host.flags.c_contiguous:
+        raise TypeError(
+            f"{on_device} needs a contiguous host array like it, not {on_host.dtype}{on_host.shape}"
+        )
+
+
+class Device:
+    """A context on one GPU, which TensorRT shares, and a stream of our own on it.
+
+    It is the GPU's primary context, as other libraries expect, unless it is `private`. Copies and
+    launches are queued on the stream, and are done only after `wait`. `arena` closes with the device.
+    """
+
+    def __init__(self, index: int, private: bool = False) -> None:
+        self.name, self.capability = cuda.describe_gpu(index)
+        gpu = cuda.call("cuDeviceGet", index)
+        with Arena() as arena:
+            self._context = _private_context(arena, gpu) if private else _primary_context(arena, gpu)
+            self.enter()
+            flags = int(cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
+            self.stream = arena.own(cuda.call("cuStreamCreate", flags), "cuStreamDestroy")
+            self.arena = arena.pop_all()
+
+    def enter(self) -> None:
+        """Make this context the calling thread's."""
+        cuda.call("cuCtxSetCurrent", self._context)
+
+    def wait(self) -> None:
+        """Block until the stream is idle."""
+        cuda.call("cuStreamSynchronize", self.stream)
+
+    def upload(self, target: DeviceArray, source: np.ndarray) -> None:
+        """Queue a copy to the device."""
+        _require_same_layout(target, source)
+        cuda.call("cuMemcpyHtoDAsync", target.address, source.ctypes.data, source.nbytes, self.stream)
+
+    def download(self, target: np.ndarray, source: DeviceArray) -> None:
+        """Queue a copy to the host."""
+        _require_same_layout(source, target)
+        cuda.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, target.nbytes, self.stream)
+
+    def clear(self, target: DeviceArray) -> None:
+        """Queue a fill with zeros."""
+        cuda.call("cuMemsetD8Async", target.address, 0, target.nbytes, self.stream)
+
+    def write(self, target: DeviceArray, source: np.ndarray) -> None:
+        """Copy any array to the device, and wait."""
+        contiguous = np.asarray(source, order="C")
+        self.upload(target, contiguous)
+        self.wait()
+
+    def read(self, source: DeviceArray) -> np.ndarray:
+        """A host copy, once the stream's work is done."""
+        target = np.empty(source.shape, source.dtype)
+        if target.size:
+            self.download(target, source)
+            self.wait()
+        return target
+
+    def constant(self, source: np.ndarray) -> DeviceArray:
+        """A copy that lasts as long as the device."""
+        target = self.arena.empty(source.shape, source.dtype)
+        self.write(target, source)
+        return target
+
+    def capture(self, arena: Arena, enqueue: Callable[[], None]) -> CudaGraph:
+        """Run `enqueue` once, so that everything lazy is done, then record it as a CUDA graph."""
+        enqueue()
+        self.wait()
+        mode = cuda.driver().CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+        cuda.call("cuStreamBeginCapture", self.stream, mode)
+        try:
+            enqueue()
+        except BaseException:
+            cuda.driver().cuStreamEndCapture(self.stream)
+            raise
+        graph = arena.own(cuda.call("cuStreamEndCapture", self.stream), "cuGraphDestroy")
+        executable = arena.own(cuda.call("cuGraphInstantiate", graph, 0), "cuGraphExecDestroy")
+        cuda.call("cuGraphUpload", executable, self.stream)
+        return functools.partial(cuda.call, "cuGraphLaunch", executable, self.stream)
+
+    def release(self, arena: Arena) -> None:
+        """Close an arena of this device once the stream is idle. A lost context is no error here."""
+        cuda.driver().cuCtxSetCurrent(self._context)
+        cuda.driver().cuStreamSynchronize(self.stream)
+        if cuda.sticky_error():
+            _abandoned.append(arena)
+        else:
+            arena.close()
+
+    def close(self) -> None:
+        """Free everything that `arena` owns, and give up the context."""
+        if self._context is not None:
+            try:
+                self.release(self.arena)
+            finally:
+                self._context = None

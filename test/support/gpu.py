@@ -1,0 +1,34 @@
+"""What the tests of the GPU runtime share."""
+
+import pytest
+
+from featmatch_ros import Matcher
+from featmatch_ros.errors import MissingDependencyError
+from featmatch_ros.runtime.driver import cuda
+from support.images import shift_errors, shifted
+
+SMALL = {"model": "builtin", "backend": "tensorrt", "preset": "fast", "layers": 1}
+
+
+def works(matcher):
+    """Whether it finds a known shift."""
+    return (shift_errors(matcher.match(*shifted(320, 200, 9, 5)), 9, 5) < 2).sum() > 100
+
+
+def contexts_of_matchers(count):
+    """The current CUDA context while each of some matchers with a private one is open, and after."""
+    while_open, after_close = [], []
+    for _ in range(count):
+        with Matcher(**SMALL, private_context=True) as matcher:
+            assert works(matcher)
+            while_open.append(int(cuda.call("cuCtxGetCurrent")))
+        after_close.append(int(cuda.call("cuCtxGetCurrent")))
+    return while_open, after_close
+
+
+def skip_without(load):
+    """Skip the test unless this library loads."""
+    try:
+        load()
+    except MissingDependencyError as error:
+        pytest.skip(str(error))
