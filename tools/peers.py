@@ -52,7 +52,7 @@ def _authors(module: str) -> Any:
 
 
 class SuperPoint(torch.nn.Module):
-    """Hugging Face's, with the border and the top-k applied here: its own misses two of the borders."""
+    """Hugging Face's, with the border and the top-k applied here: its own leaves out two of the borders."""
 
     def __init__(self, checkpoint: Path, keypoints: int) -> None:
         from transformers import SuperPointConfig, SuperPointForKeypointDetection

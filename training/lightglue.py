@@ -24,9 +24,15 @@ class LightGlue:
     def __init__(self, source: LightGlueWeights, depth: int) -> None:
         layers: dict[str, Linear | None] = {"input_proj": source.input}
         for i, layer in enumerate(source.layers[:depth]):
-            layers |= {f"self_attn.{i}.to_q": layer.own.query, f"self_attn.{i}.to_k": layer.own.key}
-            layers[f"cross_attn.{i}.to_qk"] = layer.cross.query
-            for name, block in ((f"self_attn.{i}", layer.own), (f"cross_attn.{i}", layer.cross)):
+            layers |= {
+                f"self_attn.{i}.to_q": layer.self_attention.query,
+                f"self_attn.{i}.to_k": layer.self_attention.key,
+            }
+            layers[f"cross_attn.{i}.to_qk"] = layer.cross_attention.query
+            for name, block in (
+                (f"self_attn.{i}", layer.self_attention),
+                (f"cross_attn.{i}", layer.cross_attention),
+            ):
                 parts = {
                     "to_v": block.value,
                     "ffn.0": block.expand,
@@ -76,21 +82,22 @@ class LightGlue:
     def __call__(self, keypoints: Tensor, descriptors: Tensor, skip: int = 0) -> Iterator[Prediction]:
         """Normalised keypoints [2B, N, 2], all first images first -> each layer's answer but `skip`."""
         angles = (keypoints @ self.weights["posenc.Wr.weight"].T)[:, None]
-        turns = torch.polar(torch.ones_like(angles), angles)
+        rotations = torch.polar(torch.ones_like(angles), angles)
 
-        def turned(x: Tensor) -> Tensor:
+        def apply_rotary(x: Tensor) -> Tensor:
             return (
-                torch.view_as_real(torch.view_as_complex(x.float().unflatten(3, (-1, 2))) * turns)
+                torch.view_as_real(torch.view_as_complex(x.float().unflatten(3, (-1, 2))) * rotations)
                 .flatten(3)
                 .to(x.dtype)
             )
 
-        x, half = self._linear("input_proj", descriptors), len(keypoints) // 2
+        x = self._linear("input_proj", descriptors)
+        pairs = len(keypoints) // 2
         for i in range(self.depth):
             with torch.autocast(x.device.type, torch.bfloat16, enabled=x.is_cuda):
                 query, key, value = (self._heads(f"self_attn.{i}.to_{part}", x) for part in "qkv")
-                x = self._update(f"self_attn.{i}", x, turned(query), turned(key), value)
+                x = self._update(f"self_attn.{i}", x, apply_rotary(query), apply_rotary(key), value)
                 query, value = (self._heads(f"cross_attn.{i}.to_{part}", x) for part in ("qk", "v"))
-                x = self._update(f"cross_attn.{i}", x, query, query.roll(half, 0), value.roll(half, 0))
+                x = self._update(f"cross_attn.{i}", x, query, query.roll(pairs, 0), value.roll(pairs, 0))
             if i >= skip:
                 yield self._predict(i, x)

@@ -70,7 +70,7 @@ def detect(student: Student, images: Tensor) -> tuple[Tensor, Tensor]:
     return keypoints, describe(features, keypoints)
 
 
-def _choices(prediction: Prediction) -> Tensor:
+def _partners(prediction: Prediction) -> Tensor:
     """Each keypoint's likeliest partner [2B, N], or -1."""
     best, index = map(torch.cat, zip(prediction.log_match.max(2), prediction.log_match.max(1), strict=True))
     return index.masked_fill(best < prediction.log_unmatched, -1)
@@ -87,23 +87,24 @@ def losses(
             keypoints.roll(pairs, 0),
             compute_mode="donot_use_mm_for_euclid_dist",
         ).chunk(2)
-        miss = (forward + backward.mT) / 2
-        rows, columns = miss.amin(2, keepdim=True), miss.amin(1, keepdim=True)
-        true = ((miss == rows) & (miss == columns) & (miss < MATCH_PX)).float()
-        alone = (torch.cat([rows[..., 0], columns[:, 0]]) > NO_MATCH_PX).float()
+        error = (forward + backward.mT) / 2
+        rows, columns = error.amin(2, keepdim=True), error.amin(1, keepdim=True)
+        true = ((error == rows) & (error == columns) & (error < MATCH_PX)).float()
+        unmatched = (torch.cat([rows[..., 0], columns[:, 0]]) > NO_MATCH_PX).float()
         normalised = (keypoints - torch.tensor(VIEW) / 2) / (max(VIEW) / 2)
         # The teacher learnt on real 3D scenes. Its guesses keep that, except where they are plainly wrong.
         (taught,) = teacher(normalised, descriptors, skip=teacher.depth - 1)
-        target = true + 0.5 * taught.log_match.exp() * (miss < NO_MATCH_PX)
+        target = true + 0.5 * taught.log_match.exp() * (error < NO_MATCH_PX)
 
     predictions = list(matcher(normalised, descriptors))
-    final, count = _choices(predictions[-1]), pairs * KEYPOINTS
+    final, count = _partners(predictions[-1]), pairs * KEYPOINTS
     return {
         "matched": -torch.stack([(p.log_match * target).sum() for p in predictions]).mean() / (1.4 * count),
-        "alone": -torch.stack([(p.log_unmatched * alone).sum() for p in predictions]).mean() / (2 * count),
+        "alone": -torch.stack([(p.log_unmatched * unmatched).sum() for p in predictions]).mean()
+        / (2 * count),
         "confidence": torch.stack(
             [
-                F.binary_cross_entropy_with_logits(p.confidence, (_choices(p) == final).float())
+                F.binary_cross_entropy_with_logits(p.confidence, (_partners(p) == final).float())
                 for p in predictions
                 if p.confidence is not None
             ]

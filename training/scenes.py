@@ -26,9 +26,9 @@ def _crop(random: Generator, folder: Path, side: int) -> np.ndarray:
         photo, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
     )
     centre = random.uniform(0.25, 0.75, 2) * photo.shape[::-1]
-    turn = cv2.getRotationMatrix2D(tuple(centre), random.choice([0, 0, 90, 180, random.uniform(0, 360)]), 1)
-    turn[:, 2] += side / 2 - centre
-    square = cv2.warpAffine(photo, turn, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
+    warp = cv2.getRotationMatrix2D(tuple(centre), random.choice([0, 0, 90, 180, random.uniform(0, 360)]), 1)
+    warp[:, 2] += side / 2 - centre
+    square = cv2.warpAffine(photo, warp, (side, side), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
     return square[:, ::-1] if random.random() < 0.5 else square
 
 

@@ -21,13 +21,13 @@ def homographies(centres: Tensor, size: Size, strength: Tensor) -> Tensor:
     def spread(limit: float) -> Tensor:
         return uniform(-limit, limit, len(centres)) * strength
 
-    def turn(angle: Tensor) -> Tensor:
+    def rotation(angle: Tensor) -> Tensor:
         return torch.stack([angle.cos(), -angle.sin(), angle.sin(), angle.cos()], 1).view(-1, 2, 2)
 
-    zoom, squeeze, axis = spread(0.42) - 0.05, spread(0.28), turn(uniform(0, math.pi, len(centres)))
+    zoom, squeeze, axis = spread(0.42) - 0.05, spread(0.28), rotation(uniform(0, math.pi, len(centres)))
     stretch = axis @ torch.stack([zoom + squeeze, zoom - squeeze], 1).exp().diag_embed() @ axis.mT
     about_centre, before, after = torch.eye(3).repeat(3, len(centres), 1, 1)
-    about_centre[:, :2, :2] = turn(spread(math.radians(32))) @ stretch
+    about_centre[:, :2, :2] = rotation(spread(math.radians(32))) @ stretch
     about_centre[:, 2, :2] = torch.stack([spread(0.35 / max(size)), spread(0.35 / max(size))], 1)
     before[:, 0, 2], before[:, 1, 2] = -size[0] / 2, -size[1] / 2
     after[:, :2, 2] = centres

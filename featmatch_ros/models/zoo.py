@@ -29,6 +29,8 @@ BUILTIN = _PACKAGE / "builtin" if (_PACKAGE / "builtin").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class Row:
+    """One model: its extractor's class, and where its two checkpoints come from."""
+
     network: type[Extractor]
     extractor: Official | Path
     matcher: Official | Path
@@ -47,14 +49,14 @@ def _sources(name: str, settings: Settings) -> list[Official | Path]:
     extractor = settings.extractor_onnx or settings.extractor_weights
     matcher = settings.matcher_onnx or settings.matcher_weights
     return [
-        Path(own).expanduser() if own else usual
-        for own, usual in ((extractor, row.extractor), (matcher, row.matcher))
+        Path(given).expanduser() if given else default
+        for given, default in ((extractor, row.extractor), (matcher, row.matcher))
     ]
 
 
 def choose_model(settings: Settings) -> tuple[str, str]:
     """The model's name, and why."""
-    official.folders(settings.weights)
+    official.folders(settings.weights)  # refuses a folder that does not exist, whatever the model
     if settings.model != "auto":
         return settings.model, "as asked"
     sources = _sources("superpoint", settings)
@@ -118,16 +120,20 @@ class Model:
 
     @cached_property
     def extractor(self) -> Extractor:
+        """The extractor, with its weights."""
         return self._load(self.extractor_path, "an extractor", MODELS[self.name].network)
 
     @cached_property
     def matcher(self) -> LightGlueWeights:
+        """The matcher's weights."""
         return self._load(self.matcher_path, "a matcher", load_lightglue)
 
     @cached_property
     def extractor_hash(self) -> str:
+        """The SHA-256 of the extractor's file, which keys its engines."""
         return sha256(read_bytes(self.extractor_path, MAX_BYTES))
 
     @cached_property
     def matcher_hash(self) -> str:
+        """The SHA-256 of the matcher's file."""
         return sha256(read_bytes(self.matcher_path, MAX_BYTES))

@@ -4,11 +4,20 @@ The paper's full-resolution map of 128 channels is never stored. The score head'
 linear, so it runs before upsampling; descriptors read the four levels only where they need them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import onnx
 
 from featmatch_ros.models.extractors.base import Detection, Extractor, Refinement
-from featmatch_ros.models.graph.builder import Graph, Tensor, Weights, bilinear, corners, pixel
+from featmatch_ros.models.graph.builder import (
+    Graph,
+    Tensor,
+    Weights,
+    bilinear,
+    bilinear_corners,
+    gather_pixels,
+)
 from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require
 
 WIDTHS = (16, 32, 64, 128)
@@ -16,11 +25,12 @@ STRIDES = (1, 2, 8, 32)
 LEVEL = 32  # channels that each level adds to the feature
 FEATURE = 4 * LEVEL
 SAMPLES = 16  # positions that one descriptor is gathered from
-TAP_Y, TAP_X = np.divmod(np.arange(9), 3)
+TAP_Y, TAP_X = np.divmod(np.arange(9), 3)  # the positions in a 3x3 kernel, from its top left
 
 
 def _shapes() -> Shapes:
-    shapes = dict[str, tuple[int, ...]]()
+    """What the checkpoint must hold."""
+    shapes: dict[str, tuple[int, ...]] = {}
     for level, (before, width) in enumerate(zip((3, *WIDTHS), WIDTHS, strict=False), 1):
         block = f"block{level}"
         for n, inputs in ((1, before), (2, width)):
@@ -52,24 +62,71 @@ def _taps_last(weight: np.ndarray) -> np.ndarray:
     return weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)
 
 
-def _deformable(x: Tensor, offsets: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor:
+def _deformable_conv(x: Tensor, offsets: Tensor, weight: np.ndarray, bias: np.ndarray) -> Tensor:
     """x [1, C, h, w], offsets [1, 18, h, w] as (dy, dx) per tap -> [1, out, h, w].
 
     GridSample in FP32, not `bilinear`: TensorRT-RTX 1.4 compiles that wrongly here, and silently.
     """
     height, width = x.size(2), x.size(3)
-    reach = height.op("Max", width) / 4
-    moves = offsets.cast(np.float32).clip(-reach, reach)
-    dy, dx = (moves.op("Gather", x.graph.constant(range(n, 18, 2), np.int64), axis=1) for n in (0, 1))
-    at_y = ((dy + (TAP_Y - 1).reshape(9, 1, 1) + x.positions(2).unsqueeze(1)) * 2 + 1) / height - 1
-    at_x = ((dx + (TAP_X - 1).reshape(9, 1, 1) + x.positions(3)) * 2 + 1) / width - 1
-    grids, exact = at_x.unsqueeze(4).concat(at_y.unsqueeze(4), axis=4), x.cast(np.float32)
-    first, *rest = (exact.op("GridSample", grids.at(1, tap)).cast(x.dtype) for tap in range(9))
-    return first.concat(*rest, axis=1).conv(_taps_last(weight)[:, :, None, None], bias)
+    max_offset = height.op("Max", width) / 4
+    offsets = offsets.cast(np.float32).clip(-max_offset, max_offset)
+    dy = offsets.op("Gather", x.graph.constant(range(0, 18, 2), np.int64), axis=1)
+    dx = offsets.op("Gather", x.graph.constant(range(1, 18, 2), np.int64), axis=1)
+    grid_y = _grid_coordinate(dy + (TAP_Y - 1).reshape(9, 1, 1) + x.positions(2).unsqueeze(1), height)
+    grid_x = _grid_coordinate(dx + (TAP_X - 1).reshape(9, 1, 1) + x.positions(3), width)
+    grids = grid_x.unsqueeze(4).concat(grid_y.unsqueeze(4), axis=4)  # [1, 9, h, w, 2]
+    source = x.cast(np.float32)
+    taps = [source.op("GridSample", grids.at(1, tap)).cast(x.dtype) for tap in range(9)]
+    return _joined(taps, axis=1).conv(_taps_last(weight)[:, :, None, None], bias)
+
+
+def _grid_coordinate(pixels: Tensor, size: Tensor) -> Tensor:
+    """Pixels -> GridSample's -1 to 1, from edge to edge."""
+    return (pixels * 2 + 1) / size - 1
+
+
+def _joined(tensors: list[Tensor], axis: int) -> Tensor:
+    return tensors[0].concat(*tensors[1:], axis=axis)
+
+
+class _FeatureMap(NamedTuple):
+    """The paper's full-resolution map, as its four levels and the image's place inside their padding."""
+
+    levels: list[Tensor]
+    left: Tensor
+    top: Tensor
+    width: Tensor
+    height: Tensor
+
+    def at_pixels(self, x: Tensor, y: Tensor) -> Tensor:
+        """Unit features [K, n, 128] at whole pixels x, y [K, n] of the image."""
+        full, *coarse = self.levels
+        x, y = x + self.left, y + self.top
+        u = x / (full.size(2) - 1)
+        v = y / (full.size(1) - 1)
+        upsampled = [
+            bilinear(level, LEVEL, u * (level.size(2) - 1), v * (level.size(1) - 1)) for level in coarse
+        ]
+        return gather_pixels(full, LEVEL, x, y).concat(*upsampled, axis=2).normalised(2)
+
+    def patches(self, x: Tensor, y: Tensor) -> Tensor:
+        """The 3x3 features [K, 9, 128] around keypoints x, y [K, 1]."""
+        left = (x.op("Floor") - 1).clip(0, self.width - 4)
+        top = (y.op("Floor") - 1).clip(0, self.height - 4)
+        return self.at_pixels(left + TAP_X, top + TAP_Y)
+
+    def sample(self, x: Tensor, y: Tensor) -> Tensor:
+        """Features [K, SAMPLES, 128], interpolated at x, y [K, SAMPLES]."""
+        corners = bilinear_corners(x, y, self.width, self.height)
+        corner_x, corner_y, weights = (_joined(list(part), axis=1) for part in zip(*corners, strict=True))
+        weighted = self.at_pixels(corner_x, corner_y) * weights.unsqueeze(2)
+        return weighted.reshape(0, 4, SAMPLES, FEATURE).sum(1)
 
 
 class Aliked(Extractor):
-    detection = Detection(2, 2, 0.2, Refinement.SOFT_ARGMAX, pad_to=32)
+    """Four blocks, the last two deformable; a score head; and the sparse deformable descriptor head."""
+
+    detection = Detection(radius=2, border=2, threshold=0.2, refinement=Refinement.SOFT_ARGMAX, pad_to=32)
     descriptor_size = FEATURE
 
     def __init__(self, weights: Weights) -> None:
@@ -81,18 +138,20 @@ class Aliked(Extractor):
 
     def _conv_norm(self, x: Tensor, level: int, n: int) -> Tensor:
         """A convolution with its batch norm folded in."""
-        w, conv, norm = self._weights, f"block{level}.conv{n}", f"block{level}.bn{n}"
-        gain = w[f"{norm}.weight"] / np.sqrt(w[f"{norm}.running_var"] + 1e-5)
-        bias = w[f"{norm}.bias"] - w[f"{norm}.running_mean"] * gain
+        conv = f"block{level}.conv{n}"
+        norm = f"block{level}.bn{n}"
+        gain = self._weights[f"{norm}.weight"] / np.sqrt(self._weights[f"{norm}.running_var"] + 1e-5)
+        bias = self._weights[f"{norm}.bias"] - self._weights[f"{norm}.running_mean"] * gain
         if level > 2:
-            weight = w[f"{conv}.regular_conv.weight"] * gain[:, None, None, None]
-            return _deformable(x, x.conv(*self._layer(f"{conv}.offset_conv")), weight, bias)
-        weight = w[f"{conv}.weight"] * gain[:, None, None, None]
+            weight = self._weights[f"{conv}.regular_conv.weight"] * gain[:, None, None, None]
+            return _deformable_conv(x, x.conv(*self._layer(f"{conv}.offset_conv")), weight, bias)
+        weight = self._weights[f"{conv}.weight"] * gain[:, None, None, None]
         if (level, n) == (1, 1):
             weight = weight.sum(1, keepdims=True)  # grey is three equal colours
         return x.conv(weight, bias)
 
     def _block(self, x: Tensor, level: int) -> Tensor:
+        """Two convolutions. Each block but the first pools its input, and is residual."""
         if level > 1:
             window = [STRIDES[level - 1] // STRIDES[level - 2]] * 2
             x = x.op("AveragePool", kernel_shape=window, strides=window)
@@ -102,59 +161,54 @@ class Aliked(Extractor):
         return y.op("Selu")
 
     def dense(self, half: bool) -> onnx.ModelProto:
-        g, w = Graph("aliked_dense", half), self._weights
-        x = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real)
-        parts = []
+        """`image` -> `scores`, and `level1` to `level4` [1, H/stride, W/stride, 32]."""
+        graph = Graph("aliked_dense", half)
+        x = graph.input("image", np.float32, [1, 1, "H", "W"]).cast(graph.real)
+        parts = []  # each level's share of the score head's first layer
         for level, stride in enumerate(STRIDES, 1):
             x = self._block(x, level)
-            features = x.conv(w[f"conv{level}.weight"]).op("Selu")
-            g.output(f"level{level}", features.transpose(0, 2, 3, 1), _level_dims(stride))
-            part = features.conv(w["score_head.0.weight"][:, (level - 1) * LEVEL : level * LEVEL])
+            features = x.conv(self._weights[f"conv{level}.weight"]).op("Selu")
+            graph.output(f"level{level}", features.transpose(0, 2, 3, 1), _level_dims(stride))
+            part = features.conv(self._weights["score_head.0.weight"][:, (level - 1) * LEVEL : level * LEVEL])
             if stride > 1:
-                scales = g.constant([1, 1, stride, stride], np.float32)
+                scales = graph.constant([1, 1, stride, stride], np.float32)
                 part = part.op(
                     "Resize", None, scales, mode="linear", coordinate_transformation_mode="align_corners"
                 )
             parts.append(part)
         x = sum(parts[1:], parts[0])
         for n in (2, 4, 6):
-            x = x.op("Selu").conv(w[f"score_head.{n}.weight"])
-        g.output("scores", x.cast(np.float32).op("Sigmoid"), [1, 1, "H", "W"])
-        return g.model()
+            x = x.op("Selu").conv(self._weights[f"score_head.{n}.weight"])
+        graph.output("scores", x.cast(np.float32).op("Sigmoid"), [1, 1, "H", "W"])
+        return graph.model()
+
+    def _sample_offsets(self, features: _FeatureMap, x: Tensor, y: Tensor) -> Tensor:
+        """Where each descriptor samples, from its keypoint: [K, 2 SAMPLES], all dx before all dy."""
+        first, first_bias = self._layer("desc_head.offset_conv.0")
+        second, second_bias = self._layer("desc_head.offset_conv.2")
+        patches = features.patches(x, y).cast(x.graph.real).reshape(0, -1)
+        hidden = patches.linear(_taps_last(first), first_bias).op("Selu")
+        max_offset = features.width.op("Max", features.height) / 4
+        return hidden.linear(second[:, :, 0, 0], second_bias).cast(np.float32).clip(-max_offset, max_offset)
 
     def describe(self, half: bool) -> onnx.ModelProto:
-        g, w = Graph("aliked_describe", half), self._weights
-        full, *coarse = (
-            g.input(f"level{n}", g.real, _level_dims(stride)) for n, stride in enumerate(STRIDES, 1)
-        )
-        keypoints = g.input("keypoints", np.float32, ["K", 2])
-        region = g.input("region", np.float32, [4])
-        left, top, width, height = (region.at(0, n) for n in range(4))
-
-        def feature(x: Tensor, y: Tensor) -> Tensor:
-            """The unit feature [K, n, 128] at whole pixels x, y [K, n]."""
-            x, y = x + left, y + top
-            u, v = x / (full.size(2) - 1), y / (full.size(1) - 1)
-            upsampled = (bilinear(m, LEVEL, u * (m.size(2) - 1), v * (m.size(1) - 1)) for m in coarse)
-            return pixel(full, LEVEL, x, y).concat(*upsampled, axis=2).normalised(2)
+        """The four levels, `keypoints` and `region` -> `descriptors`: the paper's SDDH."""
+        graph = Graph("aliked_describe", half)
+        levels = [
+            graph.input(f"level{n}", graph.real, _level_dims(stride)) for n, stride in enumerate(STRIDES, 1)
+        ]
+        keypoints = graph.input("keypoints", np.float32, ["K", 2])
+        region = graph.input("region", np.float32, [4])
+        features = _FeatureMap(levels, *(region.at(0, n) for n in range(4)))
 
         x, y = keypoints.slice(1, 0, 1), keypoints.slice(1, 1, 2)
-        patch = feature(
-            (x.op("Floor") - 1).clip(0, width - 4) + TAP_X,
-            (y.op("Floor") - 1).clip(0, height - 4) + TAP_Y,
+        offsets = self._sample_offsets(features, x, y)
+        samples = features.sample(
+            x + offsets.slice(1, 0, SAMPLES), y + offsets.slice(1, SAMPLES, 2 * SAMPLES)
         )
-        (first, first_bias), (second, second_bias) = (
-            self._layer(f"desc_head.offset_conv.{n}") for n in (0, 2)
+        encoded = (samples.cast(graph.real) @ self._weights["desc_head.sf_conv.weight"][:, :, 0, 0].T).op(
+            "Selu"
         )
-        hidden = patch.cast(g.real).reshape(0, -1).linear(_taps_last(first), first_bias).op("Selu")
-        reach = width.op("Max", height) / 4
-        moves = hidden.linear(second[:, :, 0, 0], second_bias).cast(np.float32).clip(-reach, reach)
-        x, y = x + moves.slice(1, 0, SAMPLES), y + moves.slice(1, SAMPLES, 2 * SAMPLES)
-        cx, cy, weights = (
-            head.concat(*rest, axis=1) for head, *rest in zip(*corners(x, y, width, height), strict=True)
-        )
-        samples = (feature(cx, cy) * weights.unsqueeze(2)).reshape(0, 4, SAMPLES, FEATURE).sum(1)
-        mixed = (samples.cast(g.real) @ w["desc_head.sf_conv.weight"][:, :, 0, 0].T).op("Selu")
-        descriptors = mixed.reshape(0, -1) @ w["desc_head.agg_weights"].reshape(-1, FEATURE)
-        g.output("descriptors", descriptors.normalised(1).cast(g.real), ["K", FEATURE])
-        return g.model()
+        descriptors = encoded.reshape(0, -1) @ self._weights["desc_head.agg_weights"].reshape(-1, FEATURE)
+        graph.output("descriptors", descriptors.normalised(1).cast(graph.real), ["K", FEATURE])
+        return graph.model()

@@ -35,9 +35,9 @@ class Refinement(IntEnum):
 class Detection:
     """How keypoints are picked from a score map."""
 
-    radius: int
-    border: int
-    threshold: float
+    radius: int  # of non-maximum suppression, in pixels
+    border: int  # pixels at each edge that hold no keypoint
+    threshold: float  # the lowest score, unless the user sets another
     refinement: Refinement = Refinement.NONE
     pad_to: int = 1  # the image is padded, centred and by replication, to a multiple of this
 
@@ -75,10 +75,12 @@ class Extractor(ABC):
     def __init__(self, weights: Weights) -> None: ...
 
     @abstractmethod
-    def dense(self, half: bool) -> onnx.ModelProto: ...
+    def dense(self, half: bool) -> onnx.ModelProto:
+        """The graph from the image to its score map and feature maps; in FP16 if `half`."""
 
     @abstractmethod
-    def describe(self, half: bool) -> onnx.ModelProto: ...
+    def describe(self, half: bool) -> onnx.ModelProto:
+        """The graph from those maps and the keypoints to their descriptors."""
 
     def trunk(self) -> Trunk | None:
         """A chain of wide layers, which the CPU has a quicker way to run."""

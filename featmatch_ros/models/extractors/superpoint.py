@@ -7,19 +7,20 @@ import onnx
 
 from featmatch_ros.models.extractors.base import Conv, Detection, Extractor, Refinement, Stem, Trunk
 from featmatch_ros.models.graph.builder import Graph, Tensor, Weights, bilinear
-from featmatch_ros.models.weights.checkpoint import layer_shapes, require, rows
+from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require, rows
 
-CELL = 8
+CELL = 8  # pixels along each side of a cell of the feature map
 CELL_CENTRE = (CELL - 1) / 2
-GATHER = 0.7  # of each neighbour's probability
-END = 1 << 30
+NEIGHBOUR_WEIGHT = 0.7  # in the built-in extractor's 3x3 smoothing of its scores
+END = 1 << 30  # a slice's stop that lies past any axis
 ENCODER = [f"conv{level}{half}" for level in "1234" for half in "ab"]
 POOLED = ("conv1b", "conv2b", "conv3b")
-HIDDEN = ("convPa", "convDa")
-WIDE = 32  # narrower layers gain nothing from Winograd's method
+HEAD_LAYERS = ("convPa", "convDa")  # the hidden layers of the detector head and the descriptor head
+STEM_WIDTHS = {16, 32, 48, 64}  # the channel counts that the runtime's stem kernel takes
+MIN_WINOGRAD_WIDTH = 32  # narrower layers gain nothing from Winograd's method
 
 
-def _own_name(name: str) -> str:
+def _authors_name(name: str) -> str:
     """Hugging Face's name for a tensor -> the authors'."""
     name = name.removeprefix("keypoint_detector.")
     name = re.sub(r"encoder\.conv_blocks\.(\d)\.conv_", lambda m: f"conv{int(m[1]) + 1}", name)
@@ -27,26 +28,41 @@ def _own_name(name: str) -> str:
     return name.replace("descriptor_decoder.conv_descriptor_", "convD")
 
 
+def _shapes(weights: Weights) -> Shapes:
+    """What a SuperPoint with this checkpoint's widths must hold."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    width = 1
+    for name in ENCODER:
+        shapes |= layer_shapes(name, rows(weights, f"{name}.weight"), width, 3, 3)
+        width = rows(weights, f"{name}.weight")
+    for head, outputs in (("convP", CELL * CELL + 1), ("convD", rows(weights, "convDb.weight"))):
+        hidden = rows(weights, f"{head}a.weight")
+        shapes |= layer_shapes(f"{head}a", hidden, width, 3, 3)
+        shapes |= layer_shapes(f"{head}b", outputs, hidden, 1, 1)
+    return shapes
+
+
+def _keypoint_probabilities(logits: Tensor) -> Tensor:
+    """Each cell's 64 pixels and its dustbin [1, h, w, 65] -> a probability per pixel [1, 1, 8h, 8w]."""
+    cells = logits.cast(np.float32).op("Softmax", axis=3)
+    return cells.slice(3, 0, CELL * CELL).transpose(0, 3, 1, 2).op("DepthToSpace", blocksize=CELL)
+
+
 class SuperPoint(Extractor):
+    """A VGG-style encoder, with a detector head and a descriptor head at an eighth of the resolution."""
+
     detection = Detection(radius=4, border=4, threshold=0.0005)
 
     def __init__(self, weights: Weights) -> None:
         # Hugging Face keeps the extractor and the matcher in one file.
-        nested = {k: v for k, v in weights.items() if k.startswith("keypoint_detector.")}
-        self._weights = w = {_own_name(k): v for k, v in (nested or weights).items()}
-        shapes, width = dict[str, tuple[int, ...]](), 1
-        for name in ENCODER:
-            shapes |= layer_shapes(name, rows(w, f"{name}.weight"), width, 3, 3)
-            width = rows(w, f"{name}.weight")
-        self.descriptor_size = rows(w, "convDb.weight")
-        for head, outputs in (("convP", CELL * CELL + 1), ("convD", self.descriptor_size)):
-            hidden = rows(w, f"{head}a.weight")
-            shapes |= layer_shapes(f"{head}a", hidden, width, 3, 3)
-            shapes |= layer_shapes(f"{head}b", outputs, hidden, 1, 1)
-        require(w, shapes)
+        nested = {name: tensor for name, tensor in weights.items() if name.startswith("keypoint_detector.")}
+        self._weights = {_authors_name(name): tensor for name, tensor in (nested or weights).items()}
+        require(self._weights, _shapes(self._weights))
+        self.descriptor_size = rows(self._weights, "convDb.weight")
         self._encoder = [Conv(*self._layer(name), name in POOLED) for name in ENCODER]
-        first, second, *_ = self._encoder
-        self.stem = Stem(first, second) if {len(first.bias), len(second.bias)} <= {16, 32, 48, 64} else None
+        first, second = self._encoder[:2]
+        if {len(first.bias), len(second.bias)} <= STEM_WIDTHS:
+            self.stem = Stem(first, second)
 
     def _layer(self, name: str) -> tuple[np.ndarray, np.ndarray]:
         return self._weights[f"{name}.weight"], self._weights[f"{name}.bias"]
@@ -55,42 +71,50 @@ class SuperPoint(Extractor):
         weight, bias = self._layer(name)
         return x.linear(weight[:, :, 0, 0], bias)
 
-    def _ranked(self, probabilities: Tensor) -> Tensor:
+    def _scores(self, probabilities: Tensor) -> Tensor:
+        """The map that keypoints are picked from."""
         return probabilities
 
-    def _finish(self, detector: Tensor, descriptor: Tensor) -> onnx.ModelProto:
-        """From the hidden layers [1, H/8, W/8, C] of the two heads."""
-        g = detector.graph
-        cells = self._pointwise(detector, "convPb").cast(np.float32).op("Softmax", axis=3)
-        cells = cells.slice(3, 0, CELL * CELL).transpose(0, 3, 1, 2)
-        scores = self._ranked(cells.op("DepthToSpace", blocksize=CELL))
-        g.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
-        features = self._pointwise(descriptor, "convDb").normalised(3).cast(g.real)
-        g.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
-        return g.model()
+    def _heads(self, detector: Tensor, descriptor: Tensor) -> onnx.ModelProto:
+        """Finish the graph, from the hidden layers [1, H/8, W/8, C] of the two heads."""
+        graph = detector.graph
+        scores = self._scores(_keypoint_probabilities(self._pointwise(detector, "convPb")))
+        graph.output("scores", scores, [1, 1, "H/8*8", "W/8*8"])
+        features = self._pointwise(descriptor, "convDb").normalised(3).cast(graph.real)
+        graph.output("features", features, [1, "H/8", "W/8", self.descriptor_size])
+        return graph.model()
 
     def dense(self, half: bool) -> onnx.ModelProto:
-        g = Graph("superpoint_dense", half)
+        """`image` or `stem` -> `scores`, and unit `features` [1, H/8, W/8, D]."""
+        graph = Graph("superpoint_dense", half)
         if half and self.stem:
-            x = g.input("stem", g.real, [1, "H/2", "W/2", len(self.stem.second.bias)]).transpose(0, 3, 1, 2)
+            channels = len(self.stem.second.bias)
+            x = graph.input("stem", graph.real, [1, "H/2", "W/2", channels]).transpose(0, 3, 1, 2)
             layers = self._encoder[2:]
         else:
-            x, layers = g.input("image", np.float32, [1, 1, "H", "W"]).cast(g.real), self._encoder
+            x = graph.input("image", np.float32, [1, 1, "H", "W"]).cast(graph.real)
+            layers = self._encoder
         for weight, bias, pooled in layers:
             x = x.conv(weight, bias).op("Relu")
             if pooled:
                 x = x.op("MaxPool", kernel_shape=[2, 2], strides=[2, 2])
-        return self._finish(*(x.conv(*self._layer(name)).op("Relu").transpose(0, 2, 3, 1) for name in HIDDEN))
+        hidden = [x.conv(*self._layer(name)).op("Relu").transpose(0, 2, 3, 1) for name in HEAD_LAYERS]
+        return self._heads(*hidden)
 
     def trunk(self) -> Trunk | None:
-        if len(self._encoder[0].bias) < WIDE:
+        """The encoder, and the hidden layers of both heads as one convolution."""
+        if len(self._encoder[0].bias) < MIN_WINOGRAD_WIDTH:
             return None
-        weights, biases = zip(*map(self._layer, HIDDEN), strict=True)
-        both, cut = Conv(np.concatenate(weights), np.concatenate(biases), False), len(biases[0])
-        x = Graph("superpoint_heads", False).input("trunk", np.float32, [1, "H/8", "W/8", len(both.bias)])
-        return Trunk([*self._encoder, both], self._finish(x.slice(3, 0, cut), x.slice(3, cut, END)))
+        weights, biases = zip(*map(self._layer, HEAD_LAYERS), strict=True)
+        both = Conv(np.concatenate(weights), np.concatenate(biases), pooled=False)
+        graph = Graph("superpoint_heads", half=False)
+        hidden = graph.input("trunk", np.float32, [1, "H/8", "W/8", len(both.bias)])
+        detector_width = len(biases[0])
+        heads = self._heads(hidden.slice(3, 0, detector_width), hidden.slice(3, detector_width, END))
+        return Trunk([*self._encoder, both], heads)
 
     def describe(self, half: bool) -> onnx.ModelProto:
+        """`features` and `keypoints` -> `descriptors`, sampled as the authors do."""
         return sampling_graph(self.descriptor_size, half, centred=False)
 
 
@@ -99,22 +123,23 @@ class SlimSuperPoint(SuperPoint):
 
     detection = Detection(radius=3, border=4, threshold=0.002, refinement=Refinement.CENTROID)
 
-    def _ranked(self, probabilities: Tensor) -> Tensor:
+    def _scores(self, probabilities: Tensor) -> Tensor:
         """A point between pixels shares its probability among them, so a score gathers it again."""
         x = probabilities.op("Pad", probabilities.graph.constant([0, 0, 1, 1] * 2, np.int64))
         for axis in (3, 2):  # as a convolution of one channel, this takes TensorRT longer than the network
-            x = (x.slice(axis, 0, -2) + x.slice(axis, 2, END)) * GATHER + x.slice(axis, 1, -1)
+            x = (x.slice(axis, 0, -2) + x.slice(axis, 2, END)) * NEIGHBOUR_WEIGHT + x.slice(axis, 1, -1)
         return x * 0.5
 
     def describe(self, half: bool) -> onnx.ModelProto:
+        """`features` and `keypoints` -> `descriptors`, with each feature at its cell's centre."""
         return sampling_graph(self.descriptor_size, half, centred=True)
 
 
 def sampling_graph(size: int, half: bool, centred: bool) -> onnx.ModelProto:
     """Unit `features` [1, H/8, W/8, size] sampled at `keypoints`, and made unit again."""
-    g = Graph("superpoint_describe", half)
-    features = g.input("features", g.real, [1, "H/8", "W/8", size])
-    keypoints = g.input("keypoints", np.float32, ["K", 2])
+    graph = Graph("superpoint_describe", half)
+    features = graph.input("features", graph.real, [1, "H/8", "W/8", size])
+    keypoints = graph.input("keypoints", np.float32, ["K", 2])
 
     def in_cells(pixels: Tensor, cells: Tensor) -> Tensor:
         if centred:
@@ -122,6 +147,7 @@ def sampling_graph(size: int, half: bool, centred: bool) -> onnx.ModelProto:
         # The authors' mapping, which puts the last pixel on the last cell's centre.
         return (pixels - CELL_CENTRE) * (cells - 1) / (cells * CELL - CELL_CENTRE - 1)
 
-    x, y = in_cells(keypoints.at(1, 0), features.size(2)), in_cells(keypoints.at(1, 1), features.size(1))
-    g.output("descriptors", bilinear(features, size, x, y).normalised(1).cast(g.real), ["K", size])
-    return g.model()
+    x = in_cells(keypoints.at(1, 0), features.size(2))
+    y = in_cells(keypoints.at(1, 1), features.size(1))
+    graph.output("descriptors", bilinear(features, size, x, y).normalised(1).cast(graph.real), ["K", size])
+    return graph.model()

@@ -29,26 +29,31 @@ class Graph:
         self._proto = helper.make_graph([], name, [], [])
 
     def input(self, name: str, dtype: Any, shape: Dims) -> Tensor:
+        """Declare an input. A text in `shape` names a dimension that is set at run time."""
         self._proto.input.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
         return Tensor(self, name, dtype)
 
     def output(self, name: str, value: Tensor, shape: Dims) -> None:
+        """Declare an output."""
         self._proto.node.append(helper.make_node("Identity", [value.name], [name], name))
         info = helper.make_tensor_value_info(name, _onnx_type(value.dtype), shape)
         self._proto.output.append(info)
 
     def constant(self, value: Any, dtype: Any) -> Tensor:
+        """A number or an array that is stored in the graph."""
         name = f"constant{len(self._proto.initializer)}"
         self._proto.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return Tensor(self, name, dtype)
 
     def op(self, kind: str, *inputs: Tensor | None, dtype: Any, **attributes: Any) -> Tensor:
+        """Append an operator whose one output has type `dtype`. None skips an optional input."""
         name = f"{kind}{len(self._proto.node)}"
         names = [tensor.name if tensor else "" for tensor in inputs]
         self._proto.node.append(helper.make_node(kind, names, [name], name, **attributes))
         return Tensor(self, name, dtype)
 
     def model(self) -> onnx.ModelProto:
+        """The finished graph."""
         opsets = [helper.make_opsetid("", OPSET)]
         if any(node.domain == ONNX_RUNTIME for node in self._proto.node):
             opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
@@ -61,9 +66,12 @@ class Tensor:
     """A value in a graph. Numbers and arrays that meet it become constants of its type."""
 
     def __init__(self, graph: Graph, name: str, dtype: Any) -> None:
-        self.graph, self.name, self.dtype = graph, name, dtype
+        self.graph = graph
+        self.name = name
+        self.dtype = dtype
 
     def op(self, kind: str, *others: Any, dtype: Any = None, **attributes: Any) -> Tensor:
+        """An ONNX operator on this and `others`. The result has this type, unless `dtype` is given."""
         inputs = [
             x if x is None or isinstance(x, Tensor) else self.graph.constant(x, self.dtype) for x in others
         ]
@@ -91,9 +99,11 @@ class Tensor:
         return self.op("Neg")
 
     def cast(self, dtype: Any) -> Tensor:
+        """The same values in another type."""
         return self if dtype == self.dtype else self.op("Cast", dtype=dtype, to=_onnx_type(dtype))
 
     def clip(self, low: Any, high: Any) -> Tensor:
+        """Limit each value. Unlike ONNX's Clip, the limits may be tensors of any shape."""
         return self.op("Max", low).op("Min", high)
 
     def compare(self, kind: str, other: Any) -> Tensor:
@@ -105,12 +115,15 @@ class Tensor:
         return self.op("Reshape", self._ints(shape))
 
     def transpose(self, *order: int) -> Tensor:
+        """The axes in this order."""
         return self.op("Transpose", perm=order)
 
     def unsqueeze(self, *axes: int) -> Tensor:
+        """Insert axes of length 1."""
         return self.op("Unsqueeze", self._ints(axes))
 
     def slice(self, axis: int, start: int, stop: int) -> Tensor:
+        """`start:stop` along an axis."""
         return self.op("Slice", self._ints([start]), self._ints([stop]), self._ints([axis]))
 
     def at(self, axis: int, index: int) -> Tensor:
@@ -118,15 +131,19 @@ class Tensor:
         return self.op("Gather", self._ints(index), axis=axis)
 
     def concat(self, *others: Tensor, axis: int) -> Tensor:
+        """This and `others`, joined along an axis."""
         return self.op("Concat", *others, axis=axis)
 
     def sum(self, *axes: int, keep: bool = False) -> Tensor:
+        """The sum over some axes, which stay with length 1 if `keep`."""
         return self.op("ReduceSum", self._ints(axes), keepdims=int(keep))
 
     def max(self, axis: int, keep: bool = False) -> Tensor:
+        """The maximum over an axis, which stays with length 1 if `keep`."""
         return self.op("ReduceMax", axes=[axis], keepdims=int(keep))
 
     def shape(self) -> Tensor:
+        """The lengths of all axes at run time, as int64."""
         return self.op("Shape", dtype=np.int64)
 
     def size(self, axis: int) -> Tensor:
@@ -168,7 +185,9 @@ def weights_as_inputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, Weights]
     return model, weights
 
 
-def corners(x: Tensor, y: Tensor, width: Tensor, height: Tensor) -> list[tuple[Tensor, Tensor, Tensor]]:
+def bilinear_corners(
+    x: Tensor, y: Tensor, width: Tensor, height: Tensor
+) -> list[tuple[Tensor, Tensor, Tensor]]:
     """The four (x, y, weight) of bilinear sampling. A corner outside the map weighs nothing."""
 
     def neighbours(position: Tensor, size: Tensor) -> list[tuple[Tensor, Tensor]]:
@@ -179,11 +198,12 @@ def corners(x: Tensor, y: Tensor, width: Tensor, height: Tensor) -> list[tuple[T
             pairs.append((inside, weight * inside.compare("Equal", pixel)))
         return pairs
 
-    columns, rows = neighbours(x, width), neighbours(y, height)
+    columns = neighbours(x, width)
+    rows = neighbours(y, height)
     return [(cx, cy, wx * wy) for cx, wx in columns for cy, wy in rows]
 
 
-def pixel(features: Tensor, channels: int, x: Tensor, y: Tensor) -> Tensor:
+def gather_pixels(features: Tensor, channels: int, x: Tensor, y: Tensor) -> Tensor:
     """features [1, h, w, C] at whole positions x, y [...] inside it -> float32 [..., C]."""
     index = y.cast(np.int32) * features.size(2).cast(np.int32) + x.cast(np.int32)
     return features.reshape(-1, channels).op("Gather", index, axis=0).cast(np.float32)
@@ -195,7 +215,7 @@ def bilinear(features: Tensor, channels: int, x: Tensor, y: Tensor) -> Tensor:
     Written with Gather: GridSample would need the positions in FP16 whenever the map is.
     """
     first, *rest = (
-        pixel(features, channels, cx, cy) * weight.unsqueeze(-1)
-        for cx, cy, weight in corners(x, y, features.size(2), features.size(1))
+        gather_pixels(features, channels, cx, cy) * weight.unsqueeze(-1)
+        for cx, cy, weight in bilinear_corners(x, y, features.size(2), features.size(1))
     )
     return sum(rest, first)

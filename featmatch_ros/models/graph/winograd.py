@@ -26,21 +26,38 @@ def _both_axes(matrix: np.ndarray, tiles: Tensor) -> Tensor:
     return factor @ (factor @ tiles.reshape(TILE, -1)).reshape(len(matrix), TILE, -1)
 
 
+def _transformed_filters(weight: np.ndarray) -> np.ndarray:
+    """G g G^T of the paper: kernels [D, C, 3, 3] -> one matrix per point, [TILE * TILE, C, D]."""
+    outputs, inputs = weight.shape[:2]
+    taps = weight.transpose(2, 3, 1, 0).reshape(9, -1)
+    return (np.kron(_powers(3), _powers(3)) @ taps).reshape(-1, inputs, outputs)
+
+
+def _max_pool(tiles: Tensor) -> Tensor:
+    """[STEP, STEP, rest] -> [(STEP / 2)^2, rest]: the maximum over pairs of rows, and then of columns."""
+    side = STEP // 2
+    return tiles.reshape(side, 2, -1).max(1).reshape(side * side, 2, -1).max(1)
+
+
 def tile_graph(conv: Conv, before: Conv | None) -> onnx.ModelProto:
     """`tiles` [TILE, TILE, T, C] -> `results` [n, n, T, D], where n is STEP, or half of it if pooled.
 
+    The paper's Y = A^T [(G g G^T) * (B^T d B)] A, for each tile d and kernel g.
     A layer on the image itself goes `before`. Each pixel then holds its 9 taps, and a 1 for the bias.
     """
-    g, (outputs, inputs, *_) = Graph("winograd", half=False), conv.weight.shape
-    x = g.input("tiles", np.float32, [TILE, TILE, "T", 10 if before else inputs])
+    graph = Graph("winograd", half=False)
+    outputs, inputs = conv.weight.shape[:2]
+    x = graph.input("tiles", np.float32, [TILE, TILE, "T", 10 if before else inputs])
     if before:
         x = (x @ np.vstack([before.weight.reshape(-1, 9).T, before.bias])).op("Relu")
-    x = _both_axes(np.linalg.inv(_powers(TILE)).T, x).reshape(TILE * TILE, -1, inputs)
-    filters = np.kron(_powers(3), _powers(3)) @ conv.weight.T.transpose(1, 0, 2, 3).reshape(9, -1)
-    x, side = _both_axes(_powers(STEP).T, x @ filters.reshape(-1, inputs, outputs)), STEP
-    if conv.pooled:
-        side //= 2
-        x = x.reshape(side, 2, -1).max(1).reshape(side * side, 2, -1).max(1)
+    input_transform = np.linalg.inv(_powers(TILE)).T  # B^T
+    output_transform = _powers(STEP).T  # A^T
+    x = _both_axes(input_transform, x).reshape(TILE * TILE, -1, inputs)
+    x = _both_axes(output_transform, x @ _transformed_filters(conv.weight))
+    side = STEP
+    if conv.pooled:  # before the bias and ReLU, with which it commutes
+        x = _max_pool(x)
+        side = STEP // 2
     results = (x.reshape(side, side, -1, outputs) + conv.bias).op("Relu")
-    g.output("results", results, [side, side, "T", outputs])
-    return g.model()
+    graph.output("results", results, [side, side, "T", outputs])
+    return graph.model()

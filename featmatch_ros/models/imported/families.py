@@ -18,6 +18,8 @@ from featmatch_ros.models.weights.checkpoint import MAX_BYTES
 
 @dataclass(frozen=True)
 class _Port:
+    """An input or an output of a graph."""
+
     name: str
     dtype: np.dtype
     dims: tuple[int, ...]  # 0 where it is not fixed
@@ -28,6 +30,8 @@ class _Port:
 
 @dataclass(frozen=True)
 class ForeignExtractor:
+    """Another project's extractor, and the names of its input and outputs."""
+
     graph: onnx.ModelProto
     image: str
     channels: int
@@ -39,6 +43,8 @@ class ForeignExtractor:
 
 @dataclass(frozen=True)
 class ForeignMatcher:
+    """Another project's matcher, and the names of its inputs, first image first, and outputs."""
+
     graph: onnx.ModelProto
     keypoints: tuple[str, str]
     descriptors: tuple[str, str]
@@ -65,6 +71,7 @@ def _nodes(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 
 def _open(path: Path) -> tuple[onnx.ModelProto, list[_Port], list[_Port]]:
+    """The graph, its inputs and its outputs. Refuses the kinds of file that cannot run here."""
     data = read_bytes(path, MAX_BYTES)
     try:
         model = onnx.load_model_from_string(data)
@@ -109,6 +116,7 @@ def _name_dims(model: onnx.ModelProto, name: str, dims: list[int | str]) -> None
 
 
 def read_extractor(path: Path) -> ForeignExtractor:
+    """Recognise an extractor that gives keypoints, or a dense one that gives maps."""
     model, inputs, outputs = _open(path)
     image = inputs[0]
     if len(image.dims) != 4 or image.dtype.kind != "f" or image.dims[1] not in (0, 1, 3):
@@ -137,6 +145,7 @@ def read_extractor(path: Path) -> ForeignExtractor:
 
 
 def read_matcher(path: Path) -> ForeignMatcher:
+    """Recognise a matcher that takes any number of keypoints and descriptors of two images."""
     model, inputs, outputs = _open(path)
     keypoints = [p for p in inputs if p.dims[2:] == (2,)]
     descriptors = [p for p in inputs if len(p.dims) == 3 and p not in keypoints]
@@ -149,9 +158,15 @@ def read_matcher(path: Path) -> ForeignMatcher:
             f"{path} takes exactly {fixed} keypoints, and real frames have any number. "
             "Export it again with dynamic axes"
         )
-    size = descriptors[0].dims[2]
+    size = descriptors[0].dims[2] or 256  # SuperPoint's, where the file leaves it open
     for side in (0, 1):
         _name_dims(model, keypoints[side].name, [1, f"N{side}", 2])
-        _name_dims(model, descriptors[side].name, [1, f"N{side}", size or 256])
-    first, second = ((a.name, b.name) for a, b in (keypoints, descriptors))
-    return ForeignMatcher(model, first, second, size or 256, matches[0].name, scores[0].name)
+        _name_dims(model, descriptors[side].name, [1, f"N{side}", size])
+    return ForeignMatcher(
+        graph=model,
+        keypoints=(keypoints[0].name, keypoints[1].name),
+        descriptors=(descriptors[0].name, descriptors[1].name),
+        descriptor_size=size,
+        matches=matches[0].name,
+        scores=scores[0].name,
+    )

@@ -26,7 +26,8 @@ def _between(
 ) -> onnx.ModelProto:
     """The part of a model that makes `outputs`, reading whichever of `inputs` it needs."""
     given = {value.name: value for value in inputs}
-    needed, nodes = {value.name for value in outputs}, []
+    needed = {value.name for value in outputs}
+    nodes = []
     for node in reversed(model.graph.node):
         if any(name in needed and name not in given for name in node.output):
             needed.update(_reads(node))
@@ -37,28 +38,43 @@ def _between(
     return onnx.helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
+def _sides(graph: onnx.GraphProto, inputs: set[str]) -> tuple[set[str], set[str]]:
+    """The tensors that come before any data-dependent operator, and those that come after one.
+
+    Constants and shape arithmetic are in neither set: each side works out those that it needs.
+    """
+    head = set(inputs)
+    tail: set[str] = set()
+    for node in graph.node:
+        reads = set(_reads(node))
+        if reads & tail or (reads & head and node.op_type in DATA_DEPENDENT):
+            tail.update(node.output)
+        elif reads & head and node.op_type not in ("Shape", "Size"):
+            head.update(node.output)
+    return head, tail
+
+
+def _cut(graph: onnx.GraphProto, head: set[str]) -> list[str]:
+    """The head's tensors that the tail reads, or that are outputs themselves."""
+    cut = []
+    needed = {value.name for value in graph.output}
+    for node in reversed(graph.node):
+        wanted = [name for name in node.output if name in needed]
+        if wanted and wanted[0] in head:
+            cut += wanted
+        elif wanted:
+            needed.update(_reads(node))
+    return cut
+
+
 def split(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto | None]:
     """The head and the tail, if there is one. The tail reads the head's outputs and inputs."""
     weights = {tensor.name for tensor in model.graph.initializer}
     inputs = [value for value in model.graph.input if value.name not in weights]
-    # Constants and shape arithmetic are in neither set: each side works out those that it needs.
-    early, late, cut = {value.name for value in inputs}, set[str](), dict[str, None]()
-    for node in model.graph.node:
-        reads = list(_reads(node))
-        if not late.isdisjoint(reads) or (node.op_type in DATA_DEPENDENT and not early.isdisjoint(reads)):
-            late.update(node.output)
-        elif not early.isdisjoint(reads) and node.op_type not in ("Shape", "Size"):
-            early.update(node.output)
-    if not late:
+    head, tail = _sides(model.graph, {value.name for value in inputs})
+    if not tail:
         return model, None
-
-    needed = {value.name for value in model.graph.output}
-    for node in reversed(model.graph.node):
-        if wanted := [name for name in node.output if name in needed]:
-            if wanted[0] in early:
-                cut |= dict.fromkeys(wanted)
-            else:
-                needed.update(_reads(node))
+    cut = _cut(model.graph, head)
     inferred = onnx.shape_inference.infer_shapes(model).graph
     types = {
         value.name: value.type.tensor_type.elem_type for value in (*inferred.value_info, *inferred.output)

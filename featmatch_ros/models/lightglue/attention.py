@@ -3,38 +3,46 @@
 import numpy as np
 
 from featmatch_ros.models.graph.builder import ONNX_RUNTIME, Tensor
-from featmatch_ros.models.lightglue.weights import HEAD, HEADS, WIDTH, Linear
+from featmatch_ros.models.lightglue.weights import HEAD_SIZE, HEADS, WIDTH, Linear
 
-HIDDEN = -1e4  # finite in FP16, so that padding never turns into NaN
+MASKED_LOGIT = -1e4  # finite in FP16, so that padding never turns into NaN
 
 
-def swapped(x: Tensor) -> Tensor:
+def swap_images(x: Tensor) -> Tensor:
     """[2, ...] -> the other image first."""
     return x.op("Gather", x.graph.constant([1, 0], np.int64), axis=0)
+
+
+def padding_mask(valid: Tensor) -> Tensor:
+    """[2, N] of 1 for a keypoint and 0 for padding -> 0 and MASKED_LOGIT, to be added to logits."""
+    return (valid - 1) * -MASKED_LOGIT
 
 
 class Attention:
     """In primitive operators, which TensorRT fuses. Heads are [2, 4, N, 64]."""
 
     def __init__(self, valid: Tensor) -> None:
-        self._mask = ((valid - 1) * -HIDDEN).cast(valid.graph.real).unsqueeze(1, 2)
-        self._other_mask = swapped(self._mask)
+        self._self_mask = padding_mask(valid).cast(valid.graph.real).unsqueeze(1, 2)
+        self._cross_mask = swap_images(self._self_mask)
 
-    def heads(self, x: Tensor, *layers: Linear) -> list[Tensor]:
-        """[2, N, 256] -> each layer's heads."""
-        weight, bias = (np.concatenate(parts) for parts in zip(*layers, strict=True))
-        heads = x.linear(weight, bias).reshape(0, 0, len(layers) * HEADS, HEAD).transpose(0, 2, 1, 3)
-        return [heads.slice(1, n * HEADS, (n + 1) * HEADS) for n in range(len(layers))]
+    def heads(self, states: Tensor, *projections: Linear) -> list[Tensor]:
+        """States [2, N, 256] -> each projection of them, split into heads."""
+        weight = np.concatenate([projection.weight for projection in projections])
+        bias = np.concatenate([projection.bias for projection in projections])
+        projected = states.linear(weight, bias)
+        heads = projected.reshape(0, 0, len(projections) * HEADS, HEAD_SIZE).transpose(0, 2, 1, 3)
+        return [heads.slice(1, n * HEADS, (n + 1) * HEADS) for n in range(len(projections))]
 
     def like_heads(self, x: Tensor) -> Tensor:
-        """[2, 1, N, 64] -> the same for every head."""
+        """[2, 1, N, 64] -> the shape that broadcasts over every head."""
         return x
 
-    def messages(self, query: Tensor, key: Tensor, value: Tensor, across: bool) -> Tensor:
-        """Heads, already scaled -> [2, N, 256], from the same image or from the other."""
-        if across:
-            key, value = swapped(key), swapped(value)
-        logits = query @ key.transpose(0, 1, 3, 2) + (self._other_mask if across else self._mask)
+    def messages(self, query: Tensor, key: Tensor, value: Tensor, cross: bool) -> Tensor:
+        """softmax(q k^T) v -> [2, N, 256], over the same image or the other. q and k are scaled already."""
+        if cross:
+            key = swap_images(key)
+            value = swap_images(value)
+        logits = query @ key.transpose(0, 1, 3, 2) + (self._cross_mask if cross else self._self_mask)
         return (logits.op("Softmax", axis=3) @ value).transpose(0, 2, 1, 3).reshape(0, 0, WIDTH)
 
 
@@ -44,21 +52,31 @@ class CpuAttention(Attention):
     def __init__(self, valid: Tensor) -> None:
         self._counts = valid.sum(1).cast(np.int64)
 
-    def heads(self, x: Tensor, *layers: Linear) -> list[Tensor]:
-        return [x.linear(*layer).reshape(0, 0, HEADS, HEAD) for layer in layers]
+    def heads(self, states: Tensor, *projections: Linear) -> list[Tensor]:
+        """States [2, N, 256] -> each projection of them, split into heads."""
+        return [states.linear(*projection).reshape(0, 0, HEADS, HEAD_SIZE) for projection in projections]
 
     def like_heads(self, x: Tensor) -> Tensor:
-        return x.reshape(2, -1, 1, HEAD)
+        """[2, 1, N, 64] -> [2, N, 1, 64]."""
+        return x.reshape(2, -1, 1, HEAD_SIZE)
 
-    def _real(self, x: Tensor, side: int) -> Tensor:
-        """One image's heads, without the padding."""
-        stop = x.graph.constant([side + 1], np.int64).concat(self._counts.slice(0, side, side + 1), axis=0)
-        return x.reshape(0, 0, WIDTH).op("Slice", x.graph.constant([side, 0], np.int64), stop)
+    def _unpadded(self, heads: Tensor, image: int) -> Tensor:
+        """One image's real keypoints, [1, count, 256]."""
+        start = heads.graph.constant([image, 0], np.int64)
+        count = self._counts.slice(0, image, image + 1)
+        stop = heads.graph.constant([image + 1], np.int64).concat(count, axis=0)
+        return heads.reshape(0, 0, WIDTH).op("Slice", start, stop)
 
-    def messages(self, query: Tensor, key: Tensor, value: Tensor, across: bool) -> Tensor:
-        def for_side(side: int) -> Tensor:
-            asking = query.reshape(0, 0, WIDTH).slice(0, side, side + 1)
-            asked = (self._real(x, 1 - side if across else side) for x in (key, value))
-            return asking.op("MultiHeadAttention", *asked, num_heads=HEADS, scale=1.0, domain=ONNX_RUNTIME)
+    def messages(self, query: Tensor, key: Tensor, value: Tensor, cross: bool) -> Tensor:
+        """The same as `Attention.messages`, an image at a time, with the padding cut off and not masked."""
 
-        return for_side(0).concat(for_side(1), axis=0)
+        def to_image(target: int) -> Tensor:
+            source = 1 - target if cross else target
+            queries = query.reshape(0, 0, WIDTH).slice(0, target, target + 1)
+            keys = self._unpadded(key, source)
+            values = self._unpadded(value, source)
+            return queries.op(
+                "MultiHeadAttention", keys, values, num_heads=HEADS, scale=1.0, domain=ONNX_RUNTIME
+            )
+
+        return to_image(0).concat(to_image(1), axis=0)

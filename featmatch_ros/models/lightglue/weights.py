@@ -10,9 +10,9 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.models.graph.builder import Weights
 from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require
 
-WIDTH = 256
+WIDTH = 256  # the paper's d: the size of each keypoint's state
 HEADS = 4
-HEAD = WIDTH // HEADS
+HEAD_SIZE = WIDTH // HEADS
 
 # The authors' two layouts and Hugging Face's, as (pattern, our name).
 RENAMES = [
@@ -32,13 +32,18 @@ UNUSED = re.compile(r"keypoint_detector\..*|confidence_thresholds|log_assignment
 
 
 class Linear(NamedTuple):
+    """A weight [out, in] and a bias [out]; for a layer norm, its gain [out] and bias."""
+
     weight: np.ndarray
     bias: np.ndarray
 
 
 @dataclass(frozen=True)
 class Block:
-    """One attention block. The attention's output projection is folded into `expand`."""
+    """One attention unit. Its MLP is `expand`, `norm`, GELU and `contract`.
+
+    The attention's output projection is folded into `expand`.
+    """
 
     query: Linear
     key: Linear
@@ -50,30 +55,36 @@ class Block:
 
 @dataclass(frozen=True)
 class Layer:
-    own: Block
-    cross: Block
-    projection: Linear
+    """Two attention units, and the heads that read the states after them."""
+
+    self_attention: Block
+    cross_attention: Block
+    projection: Linear  # of the states, for their pairwise similarity
     matchability: Linear
     confidence: Linear | None  # the last layer has none
 
 
 @dataclass(frozen=True)
 class LightGlueWeights:
-    frequencies: np.ndarray
-    input: Linear | None
+    """A whole matcher."""
+
+    frequencies: np.ndarray  # [HEAD_SIZE / 2, 2]: the rotary encoding's learned basis
+    input: Linear | None  # descriptors -> states, unless they are WIDTH long already
     layers: list[Layer]
 
     @property
     def descriptor_size(self) -> int:
+        """The length of the descriptors that it takes."""
         return self.input.weight.shape[1] if self.input else WIDTH
 
 
 def _renamed(weights: Weights) -> Weights:
+    """Under our names, with a query, a key and a value projection for every unit."""
     found: Weights = {}
     for name, tensor in weights.items():
         for pattern, replacement in RENAMES:
             name = re.sub(pattern, replacement, name)
-        if ".Wqkv." in name and tensor.shape[:1] == (3 * WIDTH,):
+        if ".Wqkv." in name and tensor.shape[:1] == (3 * WIDTH,):  # its rows are interleaved
             found |= {name.replace("Wqkv", f"to_{x}"): tensor[n::3] for n, x in enumerate("qkv")}
         elif ".to_qk." in name:
             found |= {name.replace("to_qk", f"to_{x}"): tensor for x in "qk"}
@@ -82,12 +93,12 @@ def _renamed(weights: Weights) -> Weights:
     return found
 
 
-def _shapes(w: Weights, depth: int) -> Shapes:
-    shapes: dict[str, tuple[int, ...]] = {"posenc.Wr.weight": (HEAD // 2, 2)}
-    if "input_proj.weight" in w:
-        shapes |= layer_shapes("input_proj", WIDTH, *w["input_proj.weight"].shape[-1:])
+def _shapes(tensors: Weights, depth: int) -> Shapes:
+    shapes: dict[str, tuple[int, ...]] = {"posenc.Wr.weight": (HEAD_SIZE // 2, 2)}
+    if "input_proj.weight" in tensors:
+        shapes |= layer_shapes("input_proj", WIDTH, *tensors["input_proj.weight"].shape[-1:])
     # The built-in model is stored with its output projections already folded.
-    folded = not any(".to_out." in name for name in w)
+    folded = not any(".to_out." in name for name in tensors)
     for i in range(depth):
         for block in (f"self_attn.{i}", f"cross_attn.{i}"):
             for part in ("q", "k", "v") if folded else ("q", "k", "v", "out"):
@@ -102,24 +113,31 @@ def _shapes(w: Weights, depth: int) -> Shapes:
     return shapes
 
 
+def _fold(expand: Linear, projection: Linear) -> Linear:
+    """W [x | P m + p] + b = [W_x | W_m P] [x | m] + (b + W_m p), for a state x and a message m."""
+    on_state, on_message = np.hsplit(expand.weight, 2)
+    weight = np.hstack([on_state, on_message @ projection.weight])
+    return Linear(weight, expand.bias + on_message @ projection.bias)
+
+
 def load_lightglue(weights: Weights) -> LightGlueWeights:
-    w = _renamed(weights)
-    depth = sum(name.endswith(".final_proj.weight") for name in w)
+    """Refuses a checkpoint that lacks a tensor, or has one too many."""
+    tensors = _renamed(weights)
+    depth = sum(name.endswith(".final_proj.weight") for name in tensors)
     if not depth:
         raise InputError("it has no assignment layers, so it is not LightGlue")
-    require(w, _shapes(w, depth))
+    require(tensors, _shapes(tensors, depth))
 
     def linear(name: str) -> Linear:
-        return Linear(w[f"{name}.weight"], w[f"{name}.bias"])
+        return Linear(tensors[f"{name}.weight"], tensors[f"{name}.bias"])
 
     def optional(name: str) -> Linear | None:
-        return linear(name) if f"{name}.weight" in w else None
+        return linear(name) if f"{name}.weight" in tensors else None
 
     def block(name: str) -> Block:
         expand = linear(f"{name}.ffn.0")
-        if out := optional(f"{name}.to_out"):
-            own, message = np.hsplit(expand.weight, 2)
-            expand = Linear(np.hstack([own, message @ out.weight]), expand.bias + message @ out.bias)
+        if projection := optional(f"{name}.to_out"):
+            expand = _fold(expand, projection)
         query, key, value = (linear(f"{name}.to_{part}") for part in "qkv")
         return Block(query, key, value, expand, linear(f"{name}.ffn.1"), linear(f"{name}.ffn.3"))
 
@@ -133,4 +151,4 @@ def load_lightglue(weights: Weights) -> LightGlueWeights:
         )
         for i in range(depth)
     ]
-    return LightGlueWeights(w["posenc.Wr.weight"], optional("input_proj"), layers)
+    return LightGlueWeights(tensors["posenc.Wr.weight"], optional("input_proj"), layers)

@@ -40,9 +40,10 @@ class _View:
     strides: tuple[int, ...]
 
     def array(self, flat: np.ndarray) -> np.ndarray:
+        """The tensor itself, given its storage."""
         numbers = (self.offset, *self.shape, *self.strides)
-        reach = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
-        if min(numbers) < 0 or self.offset + reach >= flat.size or math.prod(self.shape) > flat.size:
+        last = sum((n - 1) * step for n, step in zip(self.shape, self.strides, strict=True))
+        if min(numbers) < 0 or self.offset + last >= flat.size or math.prod(self.shape) > flat.size:
             raise ValueError("a tensor reaches outside its storage")
         strides = [step * flat.itemsize for step in self.strides]
         return np.lib.stride_tricks.as_strided(flat[self.offset :], self.shape, strides)
@@ -85,7 +86,9 @@ def _unpickle(stream: io.BytesIO, dtypes: dict[str, str]) -> Any:
 
 
 def _read_zip(data: bytes) -> tuple[Any, Weights]:
-    archive, dtypes = zipfile.ZipFile(io.BytesIO(data)), dict[str, str]()
+    """PyTorch since 1.6: an archive of one pickle, and a file per storage."""
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    dtypes: dict[str, str] = {}
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_BYTES} bytes")
     root = archive.namelist()[0].split("/")[0]
@@ -95,7 +98,9 @@ def _read_zip(data: bytes) -> tuple[Any, Weights]:
 
 def _read_legacy(data: bytes) -> tuple[Any, Weights]:
     """PyTorch before 1.6: five pickles, then each storage behind its length."""
-    stream, dtypes, storages = io.BytesIO(data), dict[str, str](), {}
+    stream = io.BytesIO(data)
+    dtypes: dict[str, str] = {}
+    storages = {}
     *_, state, keys = [_unpickle(stream, dtypes) for _ in range(5)]
     position = stream.tell()
     for key in keys:
@@ -106,7 +111,7 @@ def _read_legacy(data: bytes) -> tuple[Any, Weights]:
 
 
 def _decode(data: bytes) -> Weights:
-    if data[8:9] == b"{":
+    if data[8:9] == b"{":  # safetensors: the header's length, and then JSON
         return safetensors.numpy.load(data)
     if not data.startswith((b"PK", b"\x80")):
         raise ValueError("it is neither a PyTorch nor a safetensors file")
@@ -142,6 +147,7 @@ def rows(weights: Weights, name: str) -> int:
 
 
 def layer_shapes(name: str, *weight: int) -> Shapes:
+    """The shapes of a layer's weight and bias, by name."""
     return {f"{name}.weight": weight, f"{name}.bias": weight[:1]}
 
 

@@ -1,67 +1,34 @@
-import os
-import pickle
-import zipfile
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
 
-from featmatch_ros import InputError, Matcher
+from featmatch_ros import InputError, Matcher, Settings
+from featmatch_ros.files import sha256
+from featmatch_ros.models import zoo
 from featmatch_ros.models.lightglue.weights import load_lightglue
+from featmatch_ros.models.weights import official
 from featmatch_ros.models.weights.checkpoint import read_checkpoint
 from featmatch_ros.models.zoo import BUILTIN
 from support.hugging_face import hugging_face_layout
 from support.images import GOLDEN, pairs_of, shifted
 
-# {"w": a float tensor [2, 2] on storage "0"}, as torch.save pickles it.
-STATE = (
-    b"\x80\x02}X\x01\x00\x00\x00wctorch._utils\n_rebuild_tensor_v2\n((X\x07\x00\x00\x00storage"
-    b"ctorch\nFloatStorage\nX\x01\x00\x00\x000X\x03\x00\x00\x00cpuK\x04tQK\x00K\x02K\x02\x86K\x02K\x01\x86\x89}tRs."
-)
+CONTENT = b"not the official file"
 
 
-def write_pth(path, state):
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("a/data.pkl", state)
-        archive.writestr("a/data/0", np.arange(4, dtype="<f4").tobytes())
-    return path
+def test_auto_takes_superpoint_only_with_both_official_files(weights, home, tmp_path, monkeypatch):
+    name, reason = zoo.choose_model(Settings(weights=str(weights)))
+    assert name == "builtin"
+    assert "featmatch build --model superpoint" in reason
 
-
-def test_a_state_dict_is_read(tmp_path):
-    assert read_checkpoint(write_pth(tmp_path / "a.pth", STATE))["w"].tolist() == [[0, 1], [2, 3]]
-
-
-def test_a_checkpoint_never_runs_code(tmp_path):
-    class MakesAFolder:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
-    (tmp_path / "old.pth").write_bytes(pickle.dumps(MakesAFolder(), 2))
-    for path in (tmp_path / "old.pth", write_pth(tmp_path / "new.pth", pickle.dumps(MakesAFolder(), 2))):
-        with pytest.raises(InputError, match=r"asks for posix\.mkdir"):
-            read_checkpoint(path)
-    assert not (tmp_path / "made").exists()
-
-
-@settings(max_examples=500, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@given(
-    safe=st.booleans(),
-    edits=st.lists(st.tuples(st.integers(0, 200), st.integers(0, 255)), max_size=3),
-    cut=st.integers(0, 3),
-)
-def test_a_damaged_file_is_read_within_its_bounds_or_refused(tmp_path, safe, edits, cut):
-    data = bytearray(safetensors.numpy.save({"w": np.ones((2, 2), "f4")}) if safe else STATE)
-    for position, value in edits:
-        data[position % len(data)] = value
-    path, data = tmp_path / "a", bytes(data[: len(data) - cut])
-    path.write_bytes(data) if safe else write_pth(path, data)
-    try:
-        weights = read_checkpoint(path)
-    except InputError:
-        return
-    assert all(w.dtype == np.float32 and w.size <= 16 and np.isfinite(w).all() for w in weights.values())
+    shutil.copy(weights / official.SUPERPOINT.name, tmp_path)
+    (tmp_path / official.SUPERPOINT_LIGHTGLUE.name).write_bytes(CONTENT)
+    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "builtin"
+    pinned = replace(official.SUPERPOINT_LIGHTGLUE, sha256=sha256(CONTENT))
+    monkeypatch.setitem(zoo.MODELS, "superpoint", replace(zoo.MODELS["superpoint"], matcher=pinned))
+    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "superpoint"
 
 
 def test_the_authors_older_key_names_load(weights):

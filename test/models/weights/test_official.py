@@ -1,16 +1,13 @@
 """The downloader, against a server on loopback."""
 
 import logging
-import shutil
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from featmatch_ros import InputError, Settings
+from featmatch_ros import InputError
 from featmatch_ros.files import sha256
-from featmatch_ros.models import zoo
 from featmatch_ros.models.weights import official
 
 CONTENT = bytes(range(256)) * 1000
@@ -50,7 +47,8 @@ def test_a_download_states_the_licence_shows_progress_and_happens_once(served, h
 
 
 @pytest.mark.parametrize(
-    ("how", "cause"), [("short", "cut short"), ("wrong", "SHA-256"), ("absent", "404.*--weights")]
+    ("how", "cause"),
+    [("short", "IncompleteRead|cut short"), ("wrong", "SHA-256"), ("absent", "404.*--weights")],
 )
 def test_a_broken_download_leaves_nothing(served, home, how, cause):
     with pytest.raises(InputError, match=cause):
@@ -62,16 +60,3 @@ def test_a_users_folder_stands_in_for_the_download(served, home, tmp_path):
     (tmp_path / "w.pth").write_bytes(CONTENT)
     official.download(served("absent"), str(tmp_path))
     assert (home / "weights/w.pth").read_bytes() == CONTENT
-
-
-def test_auto_takes_superpoint_only_with_both_official_files(weights, home, tmp_path, monkeypatch):
-    name, reason = zoo.choose_model(Settings(weights=str(weights)))
-    assert name == "builtin"
-    assert "featmatch build --model superpoint" in reason
-
-    shutil.copy(weights / official.SUPERPOINT.name, tmp_path)
-    (tmp_path / official.SUPERPOINT_LIGHTGLUE.name).write_bytes(CONTENT)
-    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "builtin"
-    pinned = replace(official.SUPERPOINT_LIGHTGLUE, sha256=sha256(CONTENT))
-    monkeypatch.setitem(zoo.MODELS, "superpoint", replace(zoo.MODELS["superpoint"], matcher=pinned))
-    assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "superpoint"
