@@ -31,6 +31,10 @@ setup(
         "typing-extensions>=4.7",
         "pillow>=9",
         "pyyaml>=5.4",
+        "beautifulsoup4>=4.10",
+        "filelock>=3.10",
+        "platformdirs>=2.5",
+        "pooch>=1.6",
     ],
     extras_require={
         "rtx": [

@@ -1,13 +1,15 @@
 """The cache folder, and writing files so that no reader ever sees half of one."""
 
-import fcntl
 import hashlib
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import filelock
+from platformdirs.unix import Unix
 
 from featmatch_ros.errors import InputError
 
@@ -18,7 +20,7 @@ def cache_home() -> Path:
     """Where weights and engines are kept."""
     if home := os.environ.get("FEATMATCH_HOME"):
         return Path(home).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "featmatch"
+    return Unix("featmatch").user_cache_path
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -40,6 +42,7 @@ def read_or_empty(path: Path) -> bytes:
 
 
 def sha256(data: bytes) -> str:
+    """The digest, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 
@@ -62,28 +65,35 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_bytes(path: Path, data: bytes) -> None:
+    """Write the whole file, or leave what was there."""
     with atomic_write(path) as file:
         file.write(data)
 
 
+def _wait_for_lock(folder: Path) -> AbstractContextManager[object]:
+    lock = filelock.FileLock(folder.with_suffix(".lock"), mode=0o666)  # several users may share a cache
+    try:
+        return lock.acquire(timeout=0)
+    except filelock.Timeout:
+        log.info("waiting for another process that is writing to %s", folder)
+        return lock.acquire()
+
+
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Be the only writer in a cache folder, and clear away what a killed one left."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        descriptor = os.open(folder, os.O_RDONLY)
-    except OSError as error:
-        raise InputError(
-            f"cannot use {folder}: {error.strerror}. Set FEATMATCH_HOME to a writable folder"
-        ) from error
-    try:
+    """Be the only writer in a folder of the cache, and clear away what a killed one left.
+
+    A read-only cache, such as one built into a container's image, is used without a lock.
+    """
+    with ExitStack() as held:
         try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            log.info("waiting for another process that is writing to %s", folder)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        for stale in folder.glob(".*.partial"):
-            stale.unlink(missing_ok=True)
+            folder.mkdir(parents=True, exist_ok=True)
+            if os.access(folder.parent, os.W_OK):
+                held.enter_context(_wait_for_lock(folder))
+                for stale in folder.glob(".*.partial"):
+                    stale.unlink(missing_ok=True)
+        except OSError as error:
+            raise InputError(
+                f"cannot use {folder}: {error.strerror}. Set FEATMATCH_HOME to a writable folder"
+            ) from error
         yield
-    finally:
-        os.close(descriptor)

@@ -1,16 +1,18 @@
 """Text files as people save them: with a BOM, CRLF, UTF-16 or OpenCV's dialect of YAML."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
 
 import yaml
+from bs4 import UnicodeDammit
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes
 
 MAX_BYTES = 1 << 27
+# For files without a byte-order mark. Statistical detectors misread short files with one or two accents.
+ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 
 
 class _Loader(yaml.SafeLoader):
@@ -24,9 +26,9 @@ _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yam
 
 
 def read_text(path: Path) -> str:
-    data = read_bytes(path, MAX_BYTES)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "\n".join(data.decode("utf-16" if wide else "utf-8-sig", "replace").splitlines())
+    """The file's text, with every kind of line end as a newline."""
+    text = UnicodeDammit(read_bytes(path, MAX_BYTES), user_encodings=ENCODINGS).unicode_markup
+    return "\n".join(str(text).splitlines())
 
 
 def parse_yaml(text: str, path: Path) -> Any:

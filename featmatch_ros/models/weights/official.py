@@ -1,18 +1,14 @@
 """The authors' checkpoints: finding them on this machine, and downloading them."""
 
-import hashlib
-import http.client
 import logging
 import os
-import urllib.request
-from collections.abc import Iterator
+import ssl
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from tqdm import tqdm
-
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import atomic_write, cache_home, locked, read_bytes, sha256, write_bytes
+from featmatch_ros.files import cache_home, locked, read_bytes, sha256, write_bytes
 from featmatch_ros.models.weights.checkpoint import MAX_BYTES
 
 log = logging.getLogger(__name__)
@@ -20,12 +16,15 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Official:
+    """A checkpoint as its authors publish it."""
+
     url: str
     licence: str
     sha256: str
 
     @property
     def name(self) -> str:
+        """The file's name."""
         return self.url.rsplit("/", 1)[1]
 
 
@@ -55,47 +54,48 @@ ALIKED_LIGHTGLUE = Official(
 def folders(weights: str) -> list[Path]:
     """Where to look: the user's folder, then the cache."""
     cache = cache_home() / "weights"
-    if not (own := weights or os.environ.get("FEATMATCH_WEIGHTS")):
+    given = weights or os.environ.get("FEATMATCH_WEIGHTS")
+    if not given:
         return [cache]
-    if not (folder := Path(own).expanduser()).is_dir():
+    folder = Path(given).expanduser()
+    if not folder.is_dir():
         raise InputError(f"the weights folder {folder} does not exist")
     return [folder, cache]
 
 
 def find(file: Official, weights: str) -> Path | None:
-    return next((p for folder in folders(weights) if (p := folder / file.name).is_file()), None)
+    """The first file of that name in `folders`, intact or not."""
+    candidates = (folder / file.name for folder in folders(weights))
+    return next(filter(Path.is_file, candidates), None)
 
 
 def is_intact(file: Official, path: Path) -> bool:
+    """Whether `path` has the published file's hash."""
     return sha256(read_bytes(path, MAX_BYTES)) == file.sha256
 
 
-def _fetch(file: Official, target: Path) -> None:
-    digest = hashlib.sha256()
-    with atomic_write(target) as out:
-        for chunk in _chunks(file):
-            digest.update(chunk)
-            out.write(chunk)
-        if digest.hexdigest() != file.sha256:
-            raise InputError(
-                f"the download of {file.url} is damaged or cut short: its SHA-256 is "
-                f"{digest.hexdigest()}, not {file.sha256}. Nothing was kept"
-            )
+def _fetch(file: Official) -> bytes:
+    import pooch  # only `featmatch build` downloads
 
-
-def _chunks(file: Official) -> Iterator[bytes]:
+    pooch.get_logger().setLevel(logging.WARNING)
+    system = ssl.get_default_verify_paths()  # these hold a company proxy's certificate too
+    downloader = pooch.HTTPDownloader(
+        progressbar=True, timeout=30, verify=system.cafile or system.capath or True
+    )
     try:
-        with (
-            urllib.request.urlopen(file.url, timeout=30) as response,
-            tqdm(total=response.length, unit="B", unit_scale=True, desc=file.name) as progress,
-        ):
-            while progress.n <= MAX_BYTES and (chunk := response.read(1 << 16)):
-                progress.update(len(chunk))
-                yield chunk
-    except (OSError, http.client.HTTPException) as error:
+        with tempfile.TemporaryDirectory() as scratch:
+            return Path(
+                pooch.retrieve(file.url, file.sha256, file.name, scratch, downloader=downloader)
+            ).read_bytes()
+    except OSError as error:
         raise InputError(
             f"cannot download {file.url}: {error}. Get it on another machine, and name its "
             "folder with --weights or FEATMATCH_WEIGHTS"
+        ) from error
+    except ValueError as error:
+        raise InputError(
+            f"the download of {file.url} is damaged or cut short: its SHA-256 is not {file.sha256}. "
+            "Nothing was kept"
         ) from error
 
 
@@ -108,6 +108,6 @@ def download(file: Official, weights: str) -> None:
             return
         source = find(file, weights)
         if source is None or source == target:
-            _fetch(file, target)
+            write_bytes(target, _fetch(file))
         elif is_intact(file, source):
             write_bytes(target, source.read_bytes())
