@@ -1,0 +1,73 @@
+"""Recognises a stereo pair whose depths would be wrong: a frozen right camera, or swapped cameras."""
+
+import numpy as np
+
+from featmatch_ros.frontend.camera import Camera, left_from_right
+from featmatch_ros.frontend.estimation.two_view import epipolar_distance, inverse_depth
+from featmatch_ros.frontend.results import Matches
+
+FROZEN = "the right camera is frozen: it repeats its image while the left one changes, so it is not used"
+SWAPPED = "left and right are swapped, or the calibration's baseline has the wrong sign"
+SAME = "the left and the right image are one and the same"
+
+HEALTHY_SHARE = 0.3  # of the tracks; when more have a depth, the cameras are the right way round
+MIN_MATCHES = 12
+KEYPOINT_PX = 2.0  # by which a keypoint may miss its epipolar line, and a disparity must exceed 0
+CLEAR_MAJORITY = 3  # times as many matches must fit the swapped pair
+
+
+class StereoCheck:
+    """Follows one stream of stereo pairs."""
+
+    def __init__(self) -> None:
+        self._left = self._right = np.zeros((0, 0), np.uint8)
+        self._frozen = False
+
+    def problem(
+        self,
+        left: np.ndarray,
+        right: np.ndarray,
+        matches: Matches,
+        depths: np.ndarray,
+        cameras: tuple[Camera | None, Camera | None],
+    ) -> str:
+        """Empty, or why nothing that the right camera sees in this frame may be used.
+
+        `matches` go from the grey image `left` to `right`, and `depths` [N] are the tracks', 0 where unknown.
+        """
+        repeats = _same(right, self._right)
+        self._frozen = repeats and (self._frozen or not _same(left, self._left))
+        self._left = left.copy()
+        self._right = right.copy()
+        if self._frozen:
+            return FROZEN
+        if np.count_nonzero(depths) > HEALTHY_SHARE * len(depths) or len(matches) < MIN_MATCHES:
+            return ""
+        if _same(left, right):
+            return SAME
+        if cameras[0] and cameras[1] and _swapped(matches, cameras[0], cameras[1]):
+            return SWAPPED
+        return ""
+
+
+def _same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Images that differ mostly do so in any one row, which is quick to compare."""
+    middle = slice(len(first) // 2, len(first) // 2 + 1)
+    return np.array_equal(first[middle], second[middle]) and np.array_equal(first, second)
+
+
+def _in_front(left: np.ndarray, right: np.ndarray, right_from_left: np.ndarray, focal: float) -> int:
+    """How many pairs of normalised coordinates [N, 2] are views of a point in front of the cameras."""
+    on_line = np.abs(epipolar_distance(left, right, right_from_left)) * focal < KEYPOINT_PX
+    disparities = inverse_depth(left, right, right_from_left) * np.linalg.norm(right_from_left[:3, 3]) * focal
+    return int(np.count_nonzero(on_line & (disparities > KEYPOINT_PX)))
+
+
+def _swapped(matches: Matches, left: Camera, right: Camera) -> bool:
+    """Whether the matches fit far better with the images exchanged, or with the extrinsics inverted."""
+    rig = left_from_right(left, right)
+    as_given = left.undistort(matches.points0), right.undistort(matches.points1)
+    exchanged = left.undistort(matches.points1), right.undistort(matches.points0)
+    straight = _in_front(*as_given, np.linalg.inv(rig), left.fx)
+    crossed = max(_in_front(*exchanged, np.linalg.inv(rig), left.fx), _in_front(*as_given, rig, left.fx))
+    return crossed >= max(MIN_MATCHES, CLEAR_MAJORITY * straight)
