@@ -1,43 +1,71 @@
-"""Camera models: pixels <-> the undistorted plane z = 1, with x right and y down."""
+"""Cameras: pixels <-> normalised coordinates, which lie on the plane z = 1 with x right and y down."""
 
-import math
 import re
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.frontend import lenses
 from featmatch_ros.frontend.imu import ImuCalibration
 
-MAX_ANGLE = math.radians(87)  # the plane cannot hold a ray at 90 degrees from the axis
-MIN_BASELINE = 1e-4
-# What calibration tools call the models, without case, spaces or punctuation.
-MODEL_NAMES = {
-    "plumb_bob": ("plumbbob", "brownconrady", "radtan", "radialtangential", "pinhole", "none", ""),
-    "rational_polynomial": ("rationalpolynomial", "rational"),
-    "equidistant": ("equidistant", "equi", "fisheye", "kannalabrandt", "kannalabrandt4", "kb4"),
+MIN_BASELINE = 1e-4  # metres
+MAX_ROUND_TRIP = 0.1  # pixels by which an undistorted point may miss its own pixel
+
+
+class _Model(NamedTuple):
+    lens: type[lenses.Lens]
+    coefficients: int
+    other_names: str = ""  # what calibration tools call it, without case, spaces or punctuation
+
+
+MODELS = {
+    "plumb_bob": _Model(lenses.RadialTangential, 5, "brownconrady radtan radialtangential pinhole none"),
+    "rational_polynomial": _Model(lenses.RadialTangential, 8, "rational"),
+    "equidistant": _Model(
+        lenses.Equidistant, 4, "equi fisheye fisheyeopencv opencvfisheye kannalabrandt kannalabrandt4 kb4"
+    ),
+    # Tools order these models' coefficients differently, so only their own readers may name them.
+    "unified": _Model(lenses.Unified, 5),
+    "extended_unified": _Model(lenses.ExtendedUnified, 2),
+    "double_sphere": _Model(lenses.DoubleSphere, 2),
 }
-_undistort_points = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # one name in OpenCV 5
+TILTED_COEFFICIENTS = 14  # rational_polynomial, with OpenCV's thin prism and tilted sensor
+
+
+def model_named(name: str) -> str | None:
+    """The key of MODELS that a tool means by this name. No name at all is plumb_bob."""
+    plain = re.sub("[^a-z0-9]", "", name.lower()) or "none"
+    for model, facts in MODELS.items():
+        if plain == model.replace("_", "") or plain in facts.other_names.split():
+            return model
+    return None
 
 
 def _model_and_coefficients(name: str, given: tuple[float, ...]) -> tuple[str, tuple[float, ...]]:
-    plain = re.sub("[^a-z0-9]", "", name.lower())
-    model = next((model for model, names in MODEL_NAMES.items() if plain in names), None)
+    """The model's own name, and its coefficients with trailing zeros added or dropped."""
+    model = model_named(name)
     if model is None:
-        raise InputError(f"the distortion model '{name}' is not one of {', '.join(MODEL_NAMES)}")
+        raise InputError(f"the distortion model '{name}' is not one of {', '.join(MODELS)}")
     if model == "plumb_bob" and any(given[5:]):
         model = "rational_polynomial"
-    count = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}[model]
-    if any(given[count:]) or (any(given) and len(given) < 4):
+    count = MODELS[model].coefficients
+    if model == "rational_polynomial" and any(given[count:]) and len(given) in (12, TILTED_COEFFICIENTS):
+        count = TILTED_COEFFICIENTS
+    if any(given[count:]) or (any(given) and len(given) < min(count, 4)):
         raise InputError(f"the model {model} has {count} distortion coefficients, not {len(given)}")
-    return model, (*given, *[0.0] * count)[:count]
+    coefficients = (*given, *[0.0] * count)[:count]
+    if model in ("unified", "double_sphere") and coefficients[0] <= -1:
+        raise InputError(f"the model {model} needs a xi above -1, not {coefficients[0]:g}")
+    return model, coefficients
 
 
 @dataclass(frozen=True)
 class Camera:
     """One camera's calibration. A width and height of 0 fit any image.
 
+    `model` is a key of MODELS, and `distortion` its coefficients in the order that `lenses` gives.
     `pose` [4, 4] maps this camera's points into a frame that a rig's cameras share, in metres.
     `imu` is the rig's IMU as seen from this camera, if its mounting is known.
     """
@@ -54,7 +82,8 @@ class Camera:
     imu: ImuCalibration | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
-        given, pose = tuple(map(float, self.distortion)), np.array(self.pose, float)
+        given = tuple(map(float, self.distortion))
+        pose = np.array(self.pose, float)
         if not np.isfinite([self.fx, self.fy, self.cx, self.cy, *given, *pose.flat]).all():
             raise InputError("the calibration holds NaN or infinity")
         if min(self.fx, self.fy) <= 0:
@@ -66,10 +95,27 @@ class Camera:
             object.__setattr__(self, name, value)
 
     @property
+    def _lens(self) -> lenses.Lens:
+        return MODELS[self.model].lens(self.distortion)
+
+    @property
     def matrix(self) -> np.ndarray:
+        """The camera matrix K [3, 3], which maps distorted coordinates to pixels."""
         return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]], float)
 
+    @property
+    def focal_length(self) -> float:
+        """Pixels per unit of normalised coordinates on the axis: `fx`, but for the models that have a xi."""
+        return self.fx * self._lens.central_scale
+
+    @property
+    def pinhole_matrix(self) -> np.ndarray:
+        """The matrix [3, 3] of the camera without distortion that agrees with this one on the axis."""
+        scale = self._lens.central_scale
+        return np.asarray(self.matrix * (scale, scale, 1))
+
     def require_size(self, width: int, height: int) -> None:
+        """Refuse an image of another size than the calibration's."""
         if self.width and (self.width, self.height) != (width, height):
             raise InputError(
                 f"the calibration is for {self.width}x{self.height} images, but the image is "
@@ -77,57 +123,33 @@ class Camera:
             )
 
     def magnification(self, plane: np.ndarray) -> np.ndarray:
-        """How much a fisheye's pixels grow on the way to points [N, 2] of the plane; 1 for other lenses."""
-        return 1 + (plane * plane).sum(1) if self.model == "equidistant" else np.ones(len(plane))
-
-    def _bent(self, angle: np.ndarray) -> np.ndarray:
-        k1, k2, k3, k4 = self.distortion
-        square = angle * angle
-        return np.asarray(angle * (1 + square * (k1 + square * (k2 + square * (k3 + square * k4)))))
+        """How much a wide lens's pixels grow on the way to normalised coordinates [N, 2]; 1 on the axis."""
+        return self._lens.magnification(plane)
 
     def project(self, plane: np.ndarray) -> np.ndarray:
-        """Points [N, 2] of the undistorted plane -> pixels."""
-        x, y = plane.T
-        r2 = x * x + y * y
-        if self.model == "equidistant":
-            radius = np.sqrt(r2).clip(1e-12)
-            plane = plane * (self._bent(np.arctan(radius)) / radius)[:, None]
-        elif any(self.distortion):
-            k1, k2, p1, p2, k3, k4, k5, k6, *_ = *self.distortion, 0, 0, 0
-            gain = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-            gain += 2 * (p1 * y + p2 * x)
-            plane = np.stack([x * gain + p2 * r2, y * gain + p1 * r2], 1)
-        return np.asarray(plane * (self.fx, self.fy) + (self.cx, self.cy))
+        """Normalised coordinates [N, 2] -> pixels."""
+        return np.asarray(self._lens.distort(plane) * (self.fx, self.fy) + (self.cx, self.cy))
 
     def undistort(self, pixels: np.ndarray) -> np.ndarray:
-        """Pixels [N, 2] -> the undistorted plane; NaN where the model has no ray that meets it."""
+        """Pixels [N, 2] -> normalised coordinates; NaN where the model has no ray in front of the camera."""
         pixels = np.asarray(pixels, float)
-        plane = np.asarray((pixels - (self.cx, self.cy)) / (self.fx, self.fy))
         if not len(pixels) or (self.model != "equidistant" and not any(self.distortion)):
-            return plane
+            return lenses.distorted_coordinates(pixels, self.matrix)
         with np.errstate(all="ignore"):
-            if self.model == "equidistant":
-                angle = radius = np.hypot(*plane.T).clip(1e-12)
-                for _ in range(6):
-                    bent = self._bent(angle)
-                    angle = angle - (bent - radius) * 1e-6 / (self._bent(angle + 1e-6) - bent)
-                plane = plane * (np.tan(angle.clip(0, MAX_ANGLE)) / radius)[:, None]
-            else:
-                until = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-3
-                arguments = pixels[:, None], self.matrix, np.array(self.distortion)
-                plane = _undistort_points(*arguments, R=None, P=None, criteria=until).reshape(-1, 2)
-            miss = self.project(plane) - pixels
-            plane[~(np.hypot(*miss.T) < 0.1)] = np.nan
-        return plane
+            normalised = self._lens.undistort(pixels, self.matrix)
+            residuals = self.project(normalised) - pixels
+            normalised[~(np.hypot(*residuals.T) < MAX_ROUND_TRIP)] = np.nan
+        return normalised
 
 
 def left_from_right(left: Camera, right: Camera) -> np.ndarray:
     """The transform [4, 4] of right-camera points into the left camera."""
     transform = np.asarray(np.linalg.inv(left.pose) @ right.pose)
-    if np.linalg.norm(transform[:3, 3]) < MIN_BASELINE:
+    baseline = np.linalg.norm(transform[:3, 3])
+    if baseline < MIN_BASELINE:
         raise InputError(
-            "the calibration puts both cameras in one place. In a stereo pair's camera_info, "
-            "P[3] of the right camera is -fx times the baseline"
+            f"the calibration puts both cameras in one place, with a baseline of {baseline:.2g} m. In a "
+            "stereo pair's camera_info, P[3] of the right camera is -fx times the baseline"
         )
     return transform
 

@@ -215,7 +215,7 @@ class Tracker(NetworkUser):
             stamp=frame.stamp,
             is_keyframe=frame is self._keyframe,
             reset_count=self.reset_count,
-            focal_length=self.camera.fx if self.camera else 0.0,
+            focal_length=self.camera.focal_length if self.camera else 0.0,
             left_from_right=self._left_from_right,
             matches=matches,
             imu=imu,

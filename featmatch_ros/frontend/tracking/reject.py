@@ -23,7 +23,7 @@ def _rigid(
     known = ~np.isnan(before[:, 0])
     before, after = before[known], after[known]
     if camera:
-        slack = camera.magnification(after / camera.fx)
+        slack = camera.magnification(after / camera.focal_length)
     else:
         slack = 1 + tuning.unknown_lens * np.hypot(*(after - before).T)
     passed = ~known

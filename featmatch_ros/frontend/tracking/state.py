@@ -19,7 +19,7 @@ def normalise(camera: Camera | None, points: np.ndarray) -> np.ndarray:
 
 def ideal_pixels(camera: Camera | None, points: np.ndarray, normalised: np.ndarray) -> np.ndarray:
     """Pixels of a camera without distortion, as far as the lens is known."""
-    return normalised * camera.fx if camera else points.astype(float)
+    return normalised * camera.focal_length if camera else points.astype(float)
 
 
 class TrackState(NamedTuple):

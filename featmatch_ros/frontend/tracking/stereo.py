@@ -41,9 +41,11 @@ def match_stereo(
     depths = np.zeros(len(points))
     if camera and left_from_right is not None:
         views = frame.tracks.normalised, seen.normalised, np.linalg.inv(left_from_right)
-        off_line = np.abs(epipolar_distance(*views)) * camera.fx / camera.magnification(seen.normalised)
+        off_line = (
+            np.abs(epipolar_distance(*views)) * camera.focal_length / camera.magnification(seen.normalised)
+        )
         inverse_depths = inverse_depth(*views)
-        disparities = inverse_depths * np.linalg.norm(left_from_right[:3, 3]) * camera.fx
+        disparities = inverse_depths * np.linalg.norm(left_from_right[:3, 3]) * camera.focal_length
         found &= (off_line <= threshold) & (disparities > -threshold)
         np.divide(1, inverse_depths, out=depths, where=found & (disparities > MIN_DISPARITY))
     return StereoMatches(seen, found, depths)

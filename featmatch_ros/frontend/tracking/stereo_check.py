@@ -68,6 +68,9 @@ def _swapped(matches: Matches, left: Camera, right: Camera) -> bool:
     rig = left_from_right(left, right)
     as_given = left.undistort(matches.points0), right.undistort(matches.points1)
     exchanged = left.undistort(matches.points1), right.undistort(matches.points0)
-    straight = _in_front(*as_given, np.linalg.inv(rig), left.fx)
-    crossed = max(_in_front(*exchanged, np.linalg.inv(rig), left.fx), _in_front(*as_given, rig, left.fx))
+    straight = _in_front(*as_given, np.linalg.inv(rig), left.focal_length)
+    crossed = max(
+        _in_front(*exchanged, np.linalg.inv(rig), left.focal_length),
+        _in_front(*as_given, rig, left.focal_length),
+    )
     return crossed >= max(MIN_MATCHES, CLEAR_MAJORITY * straight)

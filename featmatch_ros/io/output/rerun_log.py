@@ -36,7 +36,7 @@ class RerunLog:
         if self._camera:
             log(
                 "world/camera/image",
-                rerun.Pinhole(image_from_camera=self._camera.matrix, resolution=grey.shape[::-1]),
+                rerun.Pinhole(image_from_camera=self._camera.pinhole_matrix, resolution=grey.shape[::-1]),
             )
         jpeg = cv2.imencode(".jpg", grey)[1].tobytes()
         log("world/camera/image", rerun.EncodedImage(contents=jpeg, media_type="image/jpeg"))
