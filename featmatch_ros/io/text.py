@@ -1,5 +1,6 @@
 """Text files as people save them: with a BOM, CRLF, UTF-16 or OpenCV's dialect of YAML."""
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,29 @@ from bs4 import UnicodeDammit
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes
 
+log = logging.getLogger(__name__)
+
 MAX_BYTES = 1 << 27
 # For files without a byte-order mark. Statistical detectors misread short files with one or two accents.
 ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
+NO_BREAK_SPACE = "[\u00a0\u2007\u202f]"
+# Where it stands for YAML's own spacing: beside punctuation or a line's end, and not in quotes or comments.
+STRAY_SPACES = re.compile(
+    r"""(?P<text>".*?"|'.*?'|#.*)"""
+    rf"|(?<![^\n :,\[{{-]){NO_BREAK_SPACE}+|{NO_BREAK_SPACE}+(?![^\n #,\]}}])"
+)
+TIGHT_KEY = re.compile(r'(?m)^( *[A-Za-z][\w.]*:)(?=[-+.\d\["])')  # OpenCV needs no space after a colon
 
 
 class _Loader(yaml.SafeLoader):
-    """Also reads 1e-5 as a number, and OpenCV's !!opencv-matrix as a mapping."""
+    """Also reads 1e-5 as a number, OpenCV's matrices as mappings, and Python's tuples as lists."""
 
 
 _Loader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
 )
 _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)  # type: ignore[type-var]
+_Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)  # type: ignore[type-var]
 
 
 def read_text(path: Path) -> str:
@@ -31,11 +42,34 @@ def read_text(path: Path) -> str:
     return "\n".join(str(text).splitlines())
 
 
+def _with_plain_spaces(text: str, path: Path) -> str:
+    """Text that is copied from a web page or a PDF is often spaced with no-break spaces."""
+    plain = STRAY_SPACES.sub(lambda found: found["text"] or " " * len(found[0]), text)
+    if plain != text:
+        lines = zip(text.split("\n"), plain.split("\n"), strict=True)
+        first = next(number for number, (before, after) in enumerate(lines, 1) if before != after)
+        log.warning("%s has a no-break space on line %d. Each is read as a space", path, first)
+    return plain
+
+
+def _tab_hint(text: str, error: Exception) -> str:
+    """Names the line, nearest to the error's, that is indented with a tab."""
+    tabbed = [index for index, line in enumerate(text.split("\n")) if re.match(r" *\t\s*[^#\s]", line)]
+    mark = getattr(error, "problem_mark", None)
+    if not tabbed or mark is None:
+        return ""
+    nearest = min(tabbed, key=lambda index: abs(index - mark.line))
+    return f"line {nearest + 1} is indented with a tab; use spaces. "
+
+
 def parse_yaml(text: str, path: Path) -> Any:
+    """The content of YAML or JSON text. `path` is for messages."""
+    standard = re.sub(r"(?m)^%YAML.*", "", _with_plain_spaces(text, path)).replace("\t", " ")
     try:
-        return yaml.load(re.sub(r"(?m)^%YAML.*", "", text).replace("\t", " "), _Loader)
+        return yaml.load(TIGHT_KEY.sub(r"\1 ", standard), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).replace('in "<unicode string>",', "on").split())
+        raise InputError(f"{path} is not valid YAML: {_tab_hint(text, error)}{cause}") from error
 
 
 def read_rows(path: Path) -> list[list[str]]:

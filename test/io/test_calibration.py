@@ -59,10 +59,10 @@ def test_rectified_images_take_the_projection_matrix(read):
         ("", "not a calibration"),
         ("a: [", "not valid YAML"),
         (ROS_YAML.replace("image_width", "width"), "lacks 'image_width'"),
-        (ROS_YAML.replace("plumb_bob", "double_sphere"), "'double_sphere' is not one of"),
+        (ROS_YAML.replace("plumb_bob", "fov"), "'fov' is not one of"),
         (ROS_YAML.replace("[200,", "[.nan,"), "NaN"),
         (ROS_YAML.replace("[200,", "["), "size 8"),
-        (euroc(LEFT).replace("pinhole", "omni"), "'omni' is not supported"),
+        (euroc(LEFT).replace("pinhole", "omni"), "'omni' has 5 intrinsics, not 4"),
     ],
 )
 def test_a_bad_file_names_its_fault(read, text, cause):
