@@ -45,6 +45,7 @@ def test_stale_and_damaged_engines_are_rebuilt(home, caplog):
         assert {"model_sha256", "tensorrt", "gpu", "shapes", "self_check"} <= manifest.keys()
         path.with_suffix(".json").write_text(json.dumps(manifest | change))
     next(home.glob("engines/*.kernels")).write_bytes(b"junk" * 100)
+    caplog.clear()  # once `launch` is imported, the first build is logged too
     with caplog.at_level(logging.INFO), Matcher(**staged) as matcher:
         assert works(matcher)
     assert caplog.text.count("building engine") == 4
