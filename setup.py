@@ -25,6 +25,7 @@ setup(
         "onnxruntime>=1.17",
         "rosbags>=0.10",
         "mcap>=1.2",
+        "zstandard>=0.18",
         "lz4>=4",
         "safetensors>=0.4",
         "tqdm>=4.60",

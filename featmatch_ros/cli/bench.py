@@ -15,12 +15,14 @@ from featmatch_ros.demo import scene
 from featmatch_ros.files import write_bytes
 from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.io.recordings.recording import open_recording
+from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 
 T = TypeVar("T")
 MAX_IMAGES = 100  # held in memory
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch bench`."""
     add_input(parser, optional=True)
     parser.add_argument(
         "--frames", type=positive(int), metavar="N", help="default: 1000 on a GPU, 30 on a CPU"
@@ -30,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def back_and_forth(images: Sequence[T]) -> Iterator[T]:
-    """For ever, so that each image follows one of its neighbours."""
+    """The images forwards and backwards for ever, so that each image follows one of its neighbours."""
     return cycle([*images, *images[-2:0:-1]])
 
 
@@ -38,7 +40,8 @@ def time_frames(
     step: Callable[[np.ndarray], object], images: Sequence[np.ndarray], count: int
 ) -> dict[str, float]:
     """Milliseconds per call, after a warm-up."""
-    times, warm_up = [], 2 + count // 20
+    times = []
+    warm_up = 2 + count // 20
     for image in islice(back_and_forth(images), warm_up + count):
         started = time.perf_counter()
         step(image)
@@ -47,14 +50,19 @@ def time_frames(
     return {"p50_ms": median, "p99_ms": high, "max_ms": highest}
 
 
-def run(args: Namespace) -> None:
+def _images(args: Namespace) -> list[np.ndarray]:
+    """The recording's first ones, or else the rendered room's."""
     if args.input:
-        images = [
-            frame.image for frame in islice(open_recording(args.input, topic=args.topic).frames(), MAX_IMAGES)
-        ]
-    else:
-        images = [scene.render(scene.stereo_rig(752, 480)[0], scene.walk(n / 20))[0] for n in range(16)]
-    sizes: list[tuple[int, int, int]] = []
+        recording = open_recording(args.input, topic=args.topic, imu=False, rate=NOMINAL_RATE)
+        return [frame.image for frame in islice(recording.frames(), MAX_IMAGES)]
+    camera = scene.stereo_rig(752, 480)[0]
+    return [scene.render(camera, scene.walk(n / 20))[0] for n in range(16)]
+
+
+def run(args: Namespace) -> None:
+    """Print the times, and how much work each frame was."""
+    images = _images(args)
+    sizes: list[tuple[int, int, int]] = []  # keypoints, matches, layers
 
     def step(image: np.ndarray) -> None:
         result = matcher.push(image)
@@ -69,7 +77,7 @@ def run(args: Namespace) -> None:
     print(f"{keypoints:.0f} keypoints, {matches:.0f} matches and {layers:.1f} layers a frame")
     print("p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms, maximum {max_ms:.2f} ms".format(**times))
     if args.json:
-        run = {
+        setup = {
             "model": matcher.model,
             "backend": matcher.backend,
             "width": width,
@@ -77,4 +85,4 @@ def run(args: Namespace) -> None:
             "frames": frames,
         }
         means = {"keypoints": keypoints, "matches": matches, "layers": layers}
-        write_bytes(args.json, json.dumps(run | times | means, indent=1).encode())
+        write_bytes(args.json, json.dumps(setup | times | means, indent=1).encode())

@@ -13,10 +13,12 @@ log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch build`."""
     add_settings(parser)
 
 
 def run(args: Namespace) -> None:
+    """Leave the cache ready for these settings."""
     settings = Settings().updated(settings_of(args))
     download_model(settings)
     pipeline, model, _ = open_pipeline(settings, build=True)

@@ -1,4 +1,4 @@
-"""Say what is installed, what will be used, and how to mend each lack."""
+"""Say what is installed, what will be used, and how to get what is missing."""
 
 import importlib
 import os
@@ -26,6 +26,7 @@ GET_DRIVER = GET_NVRTC if JETSON else "sudo ubuntu-drivers install (in a contain
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch doctor`."""
     add_settings(parser)
 
 
@@ -58,11 +59,14 @@ def _chosen_model(settings: Settings) -> str:
     return f"{name}: {reason}"
 
 
-def _show(name: str, probe: Callable[[], str], cure: str = "") -> bool:
+def _show(name: str, probe: Callable[[], str], remedy: str = "") -> bool:
+    """Print what `probe` finds, or its error and the remedy. Returns whether it succeeded."""
     try:
         print(f"ok       {name}: {probe()}")
     except FeatmatchError as error:
-        print(f"missing  {name}: {error}" + f"\n           mend: {cure}" * bool(cure))
+        print(f"missing  {name}: {error}")
+        if remedy:
+            print(f"           mend: {remedy}")
         return False
     return True
 

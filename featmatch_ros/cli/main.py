@@ -2,8 +2,11 @@
 
 import argparse
 import logging
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from featmatch_ros import __version__
 from featmatch_ros.cli import bench, build, demo, doctor, match, play, track
@@ -12,7 +15,12 @@ from featmatch_ros.errors import FeatmatchError, InputError
 COMMANDS = (build, match, track, play, bench, doctor, demo)
 
 
+class _Terminated(BaseException):
+    """SIGTERM arrived."""
+
+
 def make_parser() -> argparse.ArgumentParser:
+    """Each command is a module, with `add_arguments`, `run`, and its help as its docstring."""
     parser = argparse.ArgumentParser(
         prog="featmatch", description="SuperPoint and LightGlue for visual odometry."
     )
@@ -27,22 +35,51 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
-    own = words.index("--ros-args") if "--ros-args" in words else len(words)
-    args = make_parser().parse_args(words[:own])
-    args.ros_args = words[own:]
-    log, handler = logging.getLogger("featmatch_ros"), logging.StreamHandler()
+@contextmanager
+def _logging_to_stderr() -> Iterator[logging.Logger]:
+    handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("featmatch: %(message)s"))
+    log = logging.getLogger("featmatch_ros")
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     try:
-        return int(args.run(args) or 0)
-    except (FeatmatchError, OSError) as error:
-        log.error("error: %s", error)
-        return 2 if isinstance(error, InputError | OSError) else 1
-    except KeyboardInterrupt:
-        log.error("interrupted")
-        return 130
+        yield log
     finally:
         log.removeHandler(handler)
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """Let SIGTERM finish the open files as Ctrl-C does. Only the main thread can take signals."""
+
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns the exit status: 2 for bad input, 1 for any other failure, 128 + N after signal N."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
+    args = make_parser().parse_args(words[:ros_start])
+    args.ros_args = words[ros_start:]
+    with _logging_to_stderr() as log, _unwinding_on_sigterm():
+        try:
+            return int(args.run(args) or 0)
+        except (FeatmatchError, OSError) as error:
+            log.error("error: %s", error)
+            return 2 if isinstance(error, InputError | OSError) else 1
+        except KeyboardInterrupt:
+            log.error("interrupted")
+            return 128 + signal.SIGINT
+        except _Terminated:
+            log.error("terminated")
+            return 128 + signal.SIGTERM

@@ -12,6 +12,7 @@ from featmatch_ros.pictures import check_picture_name, read_picture, write_pictu
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch match`."""
     parser.add_argument("first", type=Path, metavar="A")
     parser.add_argument("second", type=Path, metavar="B")
     parser.add_argument("--json", type=Path, metavar="F", help="write the keypoints, matches and scores")
@@ -20,7 +21,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    first, second = to_grey(read_picture(args.first)), to_grey(read_picture(args.second))
+    """Print the number of matches, and write the files that were asked for."""
+    first = read_picture(args.first)
+    second = read_picture(args.second)
     if args.plot:
         check_picture_name(args.plot)
     with Matcher(**settings_of(args)) as matcher:
@@ -28,5 +31,6 @@ def run(args: Namespace) -> None:
     if args.json:
         write_matches(args.json, result)
     if args.plot:
-        write_picture(args.plot, draw_pair(first, second, result))
+        bit_depth = matcher.settings.bit_depth
+        write_picture(args.plot, draw_pair(to_grey(first, bit_depth), to_grey(second, bit_depth), result))
     print(f"{len(result)} matches between {len(result.keypoints0)} and {len(result.keypoints1)} keypoints")

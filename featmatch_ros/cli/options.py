@@ -7,22 +7,35 @@ from dataclasses import Field, fields
 from pathlib import Path
 from typing import Any, TypeVar
 
-from featmatch_ros.io.recordings.recording import Recording, open_recording
+from featmatch_ros.io.recordings.frames import Recording
+from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.settings import Settings
 
 N = TypeVar("N", int, float)
 
 
 def positive(kind: type[N]) -> Callable[[str], N]:
+    """An argparse type for finite numbers above 0."""
+
     def number(text: str) -> N:
-        if not 0 < (value := kind(text)) < math.inf:
+        value = kind(text)
+        if not 0 < value < math.inf:
             raise ArgumentTypeError(f"must be above 0, not {text}")
         return value
 
     return number
 
 
+def not_negative(text: str) -> float:
+    """An argparse type for finite numbers from 0."""
+    value = float(text)
+    if not 0 <= value < math.inf:
+        raise ArgumentTypeError(f"must be 0 or more, not {text}")
+    return value
+
+
 def _parsing(spec: Field[Any]) -> dict[str, Any]:
+    """argparse's keywords for a field of `Settings`."""
     kind = type(spec.default)
     if kind is bool:
         return {"action": BooleanOptionalAction}
@@ -32,28 +45,31 @@ def _parsing(spec: Field[Any]) -> dict[str, Any]:
 
 
 def add_settings(parser: ArgumentParser, tracking: bool = False) -> None:
+    """A flag for each field of `Settings`. Without `tracking`, only those that a `Matcher` uses."""
     group = parser.add_argument_group("settings")
     for spec in fields(Settings):
         if tracking or not spec.metadata["tracking"]:
-            text = spec.metadata["text"] + (f" Default: {spec.default}." if spec.default else "")
-            group.add_argument(
-                f"--{spec.name.replace('_', '-')}", help=text.replace("%", "%%"), **_parsing(spec)
-            )
+            text = spec.metadata["text"].replace("%", "%%")
+            if spec.default:
+                text += f" Default: {spec.default}."
+            group.add_argument(f"--{spec.name.replace('_', '-')}", help=text, **_parsing(spec))
 
 
 def settings_of(args: Namespace) -> dict[str, Any]:
-    """Those that the user gave."""
+    """The settings that the user gave, as keywords."""
     given = {spec.name: getattr(args, spec.name, None) for spec in fields(Settings)}
     return {name: value for name, value in given.items() if value is not None}
 
 
 def add_input(parser: ArgumentParser, optional: bool = False) -> None:
-    text = "a bag, a video, a folder of images, or a EuRoC, KITTI or TUM folder"
+    """The recording to read."""
+    text = "a bag, a video, a folder or a listing of images, or a EuRoC, KITTI or TUM folder"
     parser.add_argument("input", type=Path, nargs="?" if optional else None, metavar="INPUT", help=text)
     parser.add_argument("--topic", help="a bag's image topic, if it has several")
 
 
 def add_rig(parser: ArgumentParser) -> None:
+    """The flags that name a recording's other sensors, and their calibration."""
     add = parser.add_argument
     add(
         "--calibration",
@@ -70,6 +86,7 @@ def add_rig(parser: ArgumentParser) -> None:
     )
     add("--stereo", action="store_true", help="use the recording's right camera too")
     add("--right", metavar="R", help="the right camera: a path, or a topic of the bag")
+    add("--side-by-side", action="store_true", help="each frame holds the left image and then the right one")
     add("--depth", metavar="D", help="depth images: a path, or a topic of the bag")
     add(
         "--depth-scale",
@@ -77,10 +94,18 @@ def add_rig(parser: ArgumentParser) -> None:
         metavar="S",
         help="depth units per metre (5000 in TUM, else 1000)",
     )
+    add("--fps", type=positive(float), metavar="HZ", help="the frame rate, in place of the images' own times")
+    imu = parser.add_mutually_exclusive_group().add_argument
+    imu(
+        "--imu",
+        metavar="T",
+        help="the IMU: a topic of the bag, or a file. Default: the recording's own, if its mounting is known",
+    )
+    imu("--no-imu", action="store_true", help="leave the recording's IMU out")
 
 
 def recording_of(args: Namespace, find_range: bool = False) -> Recording:
-    """For a command that has both `add_input` and `add_rig`."""
+    """Opens the recording of a command that has both `add_input` and `add_rig`."""
     return open_recording(
         args.input,
         topic=args.topic,
@@ -91,4 +116,7 @@ def recording_of(args: Namespace, find_range: bool = False) -> Recording:
         calibration=args.calibration,
         rectified=args.rectified,
         find_range=find_range,
+        imu=args.imu or not args.no_imu,
+        side_by_side=args.side_by_side,
+        rate=args.fps,
     )

@@ -1,4 +1,4 @@
-"""Publish a recording as camera topics: image and camera_info, and right/... or depth if it has them."""
+"""Publish a recording as camera topics: image and camera_info, and right/..., depth or imu if it has them."""
 
 import importlib.util
 import logging
@@ -6,45 +6,45 @@ import time
 from argparse import ArgumentParser, Namespace
 
 from featmatch_ros.cli.options import add_input, add_rig, positive, recording_of
-from featmatch_ros.errors import InputError
+from featmatch_ros.errors import MissingDependencyError
 
 log = logging.getLogger(__name__)
 
+LAP_PAUSE = 0.05  # seconds of recorded time
+
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch play`."""
     add_input(parser)
-    parser.add_argument(
-        "--rate", type=positive(float), default=1.0, metavar="X", help="times the recorded speed"
-    )
-    parser.add_argument("--loop", action="store_true", help="start again at the end")
-    parser.add_argument(
-        "--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first"
-    )
+    add = parser.add_argument
+    add("--rate", type=positive(float), default=1.0, metavar="X", help="times the recorded speed")
+    add("--loop", action="store_true", help="start again at the end")
+    add("--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first")
+    add("--clock", action="store_true", help="publish the recorded time on /clock, for use_sim_time")
     add_rig(parser)
 
 
 def require_ros(command: str) -> None:
+    """Refuse a command that needs ROS where it or our messages are missing."""
     if not (importlib.util.find_spec("rclpy") and importlib.util.find_spec("featmatch_ros.msg")):
-        raise InputError(f"{command} needs ROS 2 and this package built: source your workspace, or use ./run")
+        raise MissingDependencyError(
+            f"{command} needs ROS 2 and this package built: source your workspace, or use ./run"
+        )
 
 
 def run(args: Namespace) -> None:
+    """Play once, or until interrupted."""
     recording = recording_of(args, find_range=True)
     require_ros("play")
-    from featmatch_ros.ros.replay.player import Player, paced, temporary_node
+    from featmatch_ros.ros.replay.player import Player, temporary_node
 
     with temporary_node("featmatch_play", "", args.ros_args) as node:
-        player, deadline, count = Player(node, recording), time.monotonic() + args.wait, 0
-        while not player.is_heard() and time.monotonic() < deadline:
-            time.sleep(0.02)
-        if player.is_heard():
-            time.sleep(0.5)  # discovery has to reach the subscriber's side too
-        else:
+        player = Player(node, recording, args.clock)
+        if not player.wait_until_heard(args.wait):
             log.warning("nobody subscribes to %s yet", node.resolve_topic_name("image"))
-        while not count or args.loop:
-            for frame in paced(recording.frames(), args.rate):
-                player.publish(frame)
-                count += 1
-            time.sleep(args.loop * 0.05 / args.rate)
+        count = player.play(recording.frames(), args.rate)
+        while args.loop:
+            time.sleep(LAP_PAUSE / args.rate)
+            player.play(recording.frames(), args.rate)
         player.finish()
     print(f"published {count} frames")

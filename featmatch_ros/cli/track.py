@@ -1,34 +1,47 @@
 """Track features through a recording, and optionally estimate the camera's path."""
 
 import logging
+import math
+import re
+import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 
-import numpy as np
 from tqdm import tqdm
 
-from featmatch_ros.cli.options import add_input, add_rig, add_settings, positive, recording_of, settings_of
+from featmatch_ros.cli.options import (
+    add_input,
+    add_rig,
+    add_settings,
+    not_negative,
+    positive,
+    recording_of,
+    settings_of,
+)
+from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.frontend.tracker import Tracker
-from featmatch_ros.io.output import result_files
-from featmatch_ros.io.output.drawing import TrackPainter
-from featmatch_ros.io.output.rerun_log import RerunLog
-from featmatch_ros.io.recordings.recording import STEREO_TOLERANCE, Frame, Recording
-from featmatch_ros.io.recordings.video import VideoWriter
-from featmatch_ros.pictures import check_picture_name, write_picture
+from featmatch_ros.io.output.result_files import state_of
+from featmatch_ros.io.output.summary import Summary
+from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
+from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 
 log = logging.getLogger(__name__)
 
+ODOMETRY_OPTIONS = "planar", "max_coast", "covariance_scale"
+MAX_VIDEO_RATE = 240
+
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """The flags of `featmatch track`."""
     add_input(parser)
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="the folder for tracks.csv and trajectory.txt")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the result files")
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--stride", type=positive(int), default=1, metavar="N", help="take every Nth frame")
     add_rig(parser)
@@ -39,116 +52,144 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="S",
         help="seconds between a stereo pair's stamps",
     )
-    add("--odometry", action="store_true", help="also write trajectory.txt; needs stereo or depth")
     add("--plot", type=Path, metavar="F", help="write a picture of the last frame")
     add("--video", type=Path, metavar="F", help="write an annotated video")
     add("--rerun", type=Path, metavar="F", help="write a Rerun recording; needs the rerun extra")
+
+    add = parser.add_argument_group("odometry").add_argument
+    add(
+        "--odometry",
+        action="store_true",
+        help="also write odometry.csv and trajectory.txt; needs stereo or depth",
+    )
+    add("--planar", action="store_true", default=None, help="the camera is level and moves on flat ground")
+    add(
+        "--max-coast",
+        type=not_negative,
+        metavar="S",
+        help="seconds for which the IMU alone may carry the pose",
+    )
+    add("--covariance-scale", type=positive(float), metavar="X", help="a factor on the covariances")
     add_settings(parser, tracking=True)
 
 
-def _check(args: Namespace, recording: Recording) -> None:
-    """Refuse what cannot work, before any file is touched."""
-    targets = args.out / "tracks.csv", args.out / "trajectory.txt", args.plot, args.video, args.rerun
-    for path in targets:
-        if path and path.exists() and not args.overwrite:
-            raise InputError(f"{path} exists. Choose another place, or replace it with --overwrite")
-        if path and path.exists() and path.samefile(args.input):
-            raise InputError(f"{path} is the input")
-    if args.plot:
-        check_picture_name(args.plot)
-    if args.odometry and not (recording.right or recording.depth):
+def _odometry_of(args: Namespace) -> Odometry | None:
+    given = {name: getattr(args, name) for name in ODOMETRY_OPTIONS if getattr(args, name) is not None}
+    if given and not args.odometry:
+        raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --odometry")
+    return Odometry(**given) if args.odometry else None
+
+
+def _check_rig(recording: Recording, with_odometry: bool) -> None:
+    if with_odometry and not (recording.right or recording.depth):
         raise InputError(
-            "--odometry needs a second camera (--stereo, --right) or depth images (--depth): "
+            "--odometry needs a second camera (--stereo, --right, --side-by-side) or depth images (--depth): "
             "one camera cannot tell how far it has moved"
         )
-    if len(recording.cameras) < 1 + bool(recording.right):
-        lack = f"found no calibration for the {'right ' * bool(recording.cameras)}camera"
-        if args.odometry:
-            raise InputError(f"{lack}, which --odometry needs. Give it with --calibration")
-        log.warning("%s, so its tracks are pixels only. Give it with --calibration", lack)
+    if len(recording.cameras) < (2 if recording.right else 1):
+        problem = f"found no calibration for the {'right camera' if recording.cameras else 'camera'}"
+        if with_odometry:
+            raise InputError(f"{problem}, which --odometry needs. Give it with --calibration")
+        log.warning("%s, so its tracks are pixels only. Give it with --calibration", problem)
 
 
-class Outputs(ExitStack):
-    """Every file of one run."""
-
-    def open(self, args: Namespace, recording: Recording, rate: float) -> None:
-        self._plot, self._painter = args.plot, TrackPainter()
-        self._picture: np.ndarray | None = None
-        self._video = self.enter_context(closing(VideoWriter(args.video, rate))) if args.video else None
-        self._rerun = (
-            self.enter_context(closing(RerunLog(args.rerun, recording.left.camera))) if args.rerun else None
-        )
-        self._tracks = self._text(args.out / "tracks.csv", result_files.TRACKS_HEADER)
-        (args.out / "trajectory.txt").unlink(missing_ok=True)  # an earlier run's would no longer fit
-        if args.odometry:
-            self._trajectory = self._text(args.out / "trajectory.txt", result_files.TRAJECTORY_HEADER)
-        self.callback(self._write_plot)
-
-    def _text(self, path: Path, header: str) -> result_files.GrowingFile:
-        return self.enter_context(closing(result_files.GrowingFile(path, header)))
-
-    def add(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None) -> None:
-        self._tracks.add(result_files.track_rows(index, frame.stamp_ns, tracks))
-        if pose:
-            self._trajectory.add(result_files.trajectory_row(frame.stamp_ns, pose.transform))
-        if self._plot or self._video:
-            self._picture = self._painter.draw(frame.image, tracks)
-            if self._video:
-                self._video.write(self._picture)
-        if self._rerun:
-            self._rerun.add(index, frame.image, tracks, pose)
-
-    def _write_plot(self) -> None:
-        if self._plot and self._picture is not None:
-            write_picture(self._plot, self._picture)
+def _frame_rate(frames: list[Frame]) -> float:
+    span_ns = frames[-1].stamp_ns - frames[0].stamp_ns
+    if span_ns <= 0:
+        return NOMINAL_RATE
+    return min(MAX_VIDEO_RATE, max(1, round((len(frames) - 1) * 1e9 / span_ns)))
 
 
-def _rate(frames: list[Frame]) -> float:
-    span = frames[-1].stamp_ns - frames[0].stamp_ns
-    return min(240, max(1, round((len(frames) - 1) * 1e9 / span))) if span > 0 else 30
+class _Mishaps:
+    """Counts what went wrong, and gives each of the odometry's reasons once."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+        self.stale = 0
+        self._unpaired = 0
+        self._restarts = 0
+        self._reasons = Counter[str]()  # frames, by the first wording of each
+        self._wordings: dict[str, str] = {}
+
+    def note(self, index: int, frame: Frame, pose: Pose | None, reason: str) -> None:
+        if (self._recording.right or self._recording.depth) and frame.right is None and frame.depth is None:
+            self._unpaired += 1
+        if pose and pose.restarted:
+            self._restarts += 1
+        if reason:
+            wording = self._wordings.setdefault(re.sub(r"[-\d.]+", "", reason), reason)
+            if wording not in self._reasons:
+                log.warning("frame %d, %s: %s", index, state_of(pose), reason)
+            self._reasons[wording] += 1
+
+    def report(self, summary: Summary) -> None:
+        counts = {
+            "image(s) could not be read": self._recording.skipped,
+            "frame(s) were skipped for a repeated or late stamp": self.stale,
+            "frame(s) had no partner near enough in time; see --sync-tolerance": self._unpaired,
+            "time(s) the path resumed after motion that was not measured": self._restarts,
+        }
+        for text, count in counts.items():
+            if count:
+                log.warning("%d %s", count, text)
+        if summary.states["lost"] == summary.frames:
+            log.warning("no frame got a pose: %s", self._main_cause(summary.frames))
+
+    def _main_cause(self, frames: int) -> str:
+        if self._unpaired == frames:
+            return "no image has a right or depth image that can be read at the same time"
+        return max(self._reasons, key=self._reasons.__getitem__, default="too few tracks have a depth")
 
 
-def _report(counts: Counter[str], recording: Recording, args: Namespace) -> None:
+def _track(tracker: Tracker, frame: Frame) -> Tracks:
+    for sample in frame.imu:
+        tracker.add_imu(sample.stamp_ns / 1e9, sample.gyro, sample.accel)
+    return tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right, frame.depth)
+
+
+def _print_totals(summary: Summary, args: Namespace) -> None:
     print(
-        f"{counts['frames']} frames with {counts['tracks'] / counts['frames']:.0f} tracks each, in {args.out}"
+        f"{summary.frames} frames with {summary.observations / summary.frames:.0f} tracks each, in {args.out}"
     )
     if args.odometry:
-        print(f"{counts['poses']} poses; lost in {counts['frames'] - counts['poses']} frames")
-    notes = {
-        "image(s) could not be read": recording.skipped,
-        "frame(s) were skipped for a repeated or late stamp": counts["stale"],
-        "frame(s) had no partner near enough in time; see --sync-tolerance": counts["unpaired"],
-        "time(s) the path resumed from the last pose, with the motion in between unknown": counts["restarts"],
-    }
-    for note in filter(notes.get, notes):
-        log.warning("%d %s", notes[note], note)
+        lost = summary.states["lost"]
+        line = f"{summary.frames - lost} poses; lost in {lost} frames"
+        if summary.states["coasting"]:
+            line += f"; coasting in {summary.states['coasting']}"
+        print(line)
 
 
 def run(args: Namespace) -> None:
-    recording = recording_of(args, find_range=args.odometry)
-    _check(args, recording)
-    frames = recording.frames(args.stride, args.sync_tolerance)
-    first, counts, odometry = list(islice(frames, 3)), Counter[str](), Odometry()
-    total = -(-recording.left.count // args.stride) or None
-    with Tracker(*recording.cameras, **settings_of(args)) as tracker, Outputs() as outputs:
-        for frame in outputs.enter_context(tqdm(chain(first, frames), total=total, unit="frame")):
+    """No file is touched until the first frame has been tracked."""
+    summary = Summary()
+    with summary.collecting_warnings(), ExitStack() as stack:
+        odometry = _odometry_of(args)
+        recording = recording_of(args, find_range=args.odometry)
+        check_outputs(args)
+        _check_rig(recording, args.odometry)
+        frames = recording.frames(args.stride, args.sync_tolerance)
+        first_frames = list(islice(frames, 3))
+        tracker = stack.enter_context(Tracker(*recording.cameras, **settings_of(args)))
+        total = math.ceil(recording.left.count / args.stride) or None
+        mishaps = _Mishaps(recording)
+        outputs = None
+        progress = stack.enter_context(tqdm(chain(first_frames, frames), total=total, unit="frame"))
+        for frame in progress:
+            started = time.perf_counter()
             try:
-                tracks = tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right, frame.depth)
+                tracks = _track(tracker, frame)
             except StaleFrameError:
-                counts["stale"] += 1
+                mishaps.stale += 1
                 continue
-            if not counts["frames"]:  # only now is the input known to be good
-                outputs.open(args, recording, _rate(first))
-            pose = odometry.update(tracks) if args.odometry else None
-            outputs.add(counts["frames"], frame, tracks, pose)
-            unpaired = (
-                bool(recording.right or recording.depth) and frame.right is None and frame.depth is None
-            )
-            counts.update(
-                frames=1,
-                tracks=len(tracks),
-                poses=bool(pose),
-                unpaired=unpaired,
-                restarts=bool(pose and pose.restarted),
-            )
-    _report(counts, recording, args)
+            pose = odometry.update(tracks) if odometry else None
+            seconds = time.perf_counter() - started
+            if outputs is None:
+                outputs = Outputs(stack, args, recording.left.camera, _frame_rate(first_frames))
+                stack.callback(summary.write, args.out / "summary.json")
+            reason = odometry.reason if odometry else ""
+            mishaps.note(summary.frames, frame, pose, reason)
+            outputs.add(summary.frames, frame, tracks, pose, reason)
+            summary.add(tracks, state_of(pose) if odometry else None, seconds)
+        summary.complete = True
+        mishaps.report(summary)
+    _print_totals(summary, args)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,53 +13,68 @@ from featmatch_ros.frontend.estimation.se3 import rigid
 GRAVITY = np.array([0, 9.81, 0])  # m/s^2; the room has y down
 TEXELS_PER_METRE = 110
 TILE = 1024
-# Each face is (axis of its normal, position along that axis, lower corner, upper corner), with x
-# right, y down and z forward: five walls and three free-standing panels.
+TILE_MARGIN = 4  # texels, so that interpolation stays inside a face's own tile
+
+
+class Face(NamedTuple):
+    """A rectangle across one axis of the room, which has x right, y down and z forward. In metres."""
+
+    axis: int  # of its normal
+    position: float  # along that axis
+    lower: tuple[float, float]  # corner, along the axes of IN_PLANE
+    upper: tuple[float, float]
+
+
+# Five walls, and three free-standing panels.
 FACES = [
-    (2, 6.5, (-4.0, -2.2), (4.0, 1.6)),
-    (0, -4.0, (-2.7, -2.2), (6.5, 1.6)),
-    (0, 4.0, (-2.7, -2.2), (6.5, 1.6)),
-    (1, 1.6, (-4.0, -2.7), (4.0, 6.5)),
-    (1, -2.2, (-4.0, -2.7), (4.0, 6.5)),
-    (2, 3.6, (-2.3, -0.3), (-1.0, 1.6)),
-    (2, 4.8, (-0.1, -1.0), (1.3, 1.6)),
-    (2, 3.2, (1.7, 0.2), (2.8, 1.6)),
+    Face(2, 6.5, (-4.0, -2.2), (4.0, 1.6)),
+    Face(0, -4.0, (-2.7, -2.2), (6.5, 1.6)),
+    Face(0, 4.0, (-2.7, -2.2), (6.5, 1.6)),
+    Face(1, 1.6, (-4.0, -2.7), (4.0, 6.5)),
+    Face(1, -2.2, (-4.0, -2.7), (4.0, 6.5)),
+    Face(2, 3.6, (-2.3, -0.3), (-1.0, 1.6)),
+    Face(2, 4.8, (-0.1, -1.0), (1.3, 1.6)),
+    Face(2, 3.2, (1.7, 0.2), (2.8, 1.6)),
 ]
 SHADES = (150, 115, 175, 95, 200, 205, 80, 170)
 IN_PLANE = {0: (2, 1), 1: (0, 2), 2: (0, 1)}
+SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
 def _texture(random: np.random.Generator, shade: int) -> np.ndarray:
+    """Ellipses, rectangles and triangles, the largest first, under noise of three scales."""
     clouds = sum(
-        cv2.resize(random.normal(0, depth, (n, n)), (TILE, TILE), interpolation=cv2.INTER_CUBIC)
-        for n, depth in ((6, 12), (40, 5), (200, 4))
+        cv2.resize(random.normal(0, sigma, (cells, cells)), (TILE, TILE), interpolation=cv2.INTER_CUBIC)
+        for cells, sigma in ((6, 12), (40, 5), (200, 4))
     )
     paint = np.full((TILE, TILE), shade, np.uint8)
-    for size in sorted(random.uniform(2.3, 4.3, 620), reverse=True):
-        centre, extent = random.uniform(0, TILE, 2), np.exp(size) * random.uniform(0.5, 1.3, 2)
-        colour, kind = (float(np.clip(shade + random.normal(0, 55), 15, 240)),), random.random()
+    for log_size in sorted(random.uniform(2.3, 4.3, 620), reverse=True):
+        centre = random.uniform(0, TILE, 2)
+        extent = np.exp(log_size) * random.uniform(0.5, 1.3, 2)
+        colour = (float(np.clip(shade + random.normal(0, 55), 15, 240)),)
+        kind = random.random()
         if kind < 0.15:
-            cv2.ellipse(
-                paint, (tuple(centre), tuple(extent), random.uniform(0, 180)), colour, -1, cv2.LINE_AA
-            )
+            ellipse = tuple(centre), tuple(extent), random.uniform(0, 180)
+            cv2.ellipse(paint, ellipse, colour, -1, cv2.LINE_AA)
         else:
-            corners = (
-                np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) if kind < 0.7 else random.normal(0, 1, (3, 2))
-            )
+            corners = SQUARE if kind < 0.7 else random.normal(0, 1, (3, 2))
             cv2.fillPoly(paint, [(centre + corners * extent / 2).astype(np.int32)], colour, cv2.LINE_AA)
     return cv2.GaussianBlur((paint + clouds).clip(0, 255).astype(np.uint8), (5, 5), 0.8)
 
 
 @functools.cache
 def _atlas() -> np.ndarray:
+    """The faces' textures, one below the other."""
     random = np.random.default_rng(3)
     return np.vstack([_texture(random, shade) for shade in SHADES])
 
 
 def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Rays [N, 3] with z = 1 from a camera at `pose` -> depths [N] and atlas positions [2, N]."""
-    origin, along = pose[:3, 3].astype(np.float32), (pose[:3, :3] @ directions.T).astype(np.float32)
-    depth, texel = np.full(len(directions), np.inf, np.float32), np.zeros((2, len(directions)), np.float32)
+    origin = pose[:3, 3].astype(np.float32)
+    along = (pose[:3, :3] @ directions.T).astype(np.float32)
+    depth = np.full(len(directions), np.inf, np.float32)
+    texel = np.zeros((2, len(directions)), np.float32)
     for index, (axis, position, lower, upper) in enumerate(FACES):
         with np.errstate(all="ignore"):
             distance = (position - origin[axis]) / along[axis]
@@ -68,8 +84,8 @@ def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndar
         hit = (distance > 0) & (distance < depth) & (u > -1e-3) & (v > -1e-3)
         hit &= (u < upper[0] - lower[0] + 1e-3) & (v < upper[1] - lower[1] + 1e-3)
         depth[hit] = distance[hit]
-        texel[0, hit] = u[hit] * TEXELS_PER_METRE + 4
-        texel[1, hit] = v[hit] * TEXELS_PER_METRE + 4 + index * TILE
+        texel[0, hit] = u[hit] * TEXELS_PER_METRE + TILE_MARGIN
+        texel[1, hit] = v[hit] * TEXELS_PER_METRE + TILE_MARGIN + index * TILE
     return depth, texel
 
 

@@ -2,13 +2,14 @@
 
 import functools
 import re
-from typing import Any
+from typing import Protocol, cast
 
 import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.io.compressed_depth import decode_compressed_depth
 from featmatch_ros.pictures import decode_picture
 from featmatch_ros.settings import check_image_size
 
@@ -22,23 +23,54 @@ BAYER = {
 LUMA_BYTE = {"yuv422": 1, "uyvy": 1, "yuv422_yuy2": 0, "yuyv": 0, "yuy2": 0}
 CHROMA_SHARE = {"nv12": 0.5, "nv21": 0.5, "nv24": 2.0}  # bytes after the luma plane, per byte of it
 CHANNELS = {"mono": 1, "rgb": 3, "bgr": 3, "rgba": 4, "bgra": 4}
+VIDEO_CODEC = re.compile(r"[hx]\.?26[45]|hevc|\bavc|av1|vp[89]|theora", re.IGNORECASE)
+
+
+class Stamp(Protocol):
+    """builtin_interfaces/Time."""
+
+    sec: int
+    nanosec: int
+
+
+class RawImage(Protocol):
+    """The fields of sensor_msgs/Image that decoding needs."""
+
+    height: int
+    width: int
+    encoding: str
+    is_bigendian: int
+    step: int
+    data: bytes
+
+
+class CompressedImage(Protocol):
+    """The fields of sensor_msgs/CompressedImage that decoding needs."""
+
+    format: str
+    data: bytes
 
 
 class UnknownEncodingError(InputError):
     """The image may be whole, but its encoding is none of ours."""
 
 
-def _pixels(message: Any, kind: str, channels: int, height: int, step: int, extra: float = 0) -> np.ndarray:
-    """[height, width, channels] without the rows' padding. `extra` more rows must follow, per row."""
-    width, dtype = message.width, np.dtype((">" if message.is_bigendian else "<") + kind)
+def _pixels(
+    message: RawImage, kind: str, channels: int, height: int, step: int, chroma_share: float = 0
+) -> np.ndarray:
+    """[height, width, channels] without the rows' padding. `chroma_share` more rows must follow each row."""
+    width = message.width
     check_image_size(width, height)
-    row, data = width * channels * dtype.itemsize, np.frombuffer(message.data, np.uint8)
+    dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
+    row_bytes = width * channels * dtype.itemsize
+    needed = step * int(height * (1 + chroma_share) - 1) + row_bytes
+    data = np.frombuffer(message.data, np.uint8)
     what = f"a {width}x{height} {message.encoding} image"
     if not width or not height:
         raise InputError(f"{what} has no pixels")
-    if step < row:
-        raise InputError(f"{what} needs a step of at least {row}, not {step}")
-    if len(data) < (needed := step * int(height * (1 + extra) - 1) + row):
+    if step < row_bytes:
+        raise InputError(f"{what} needs a step of at least {row_bytes}, not {step}")
+    if len(data) < needed:
         raise InputError(f"{what} with step {step} needs {needed} bytes, but has {len(data)}")
     strides = step, channels * dtype.itemsize, dtype.itemsize
     pixels = np.ndarray((height, width, channels), dtype, data, strides=strides)
@@ -55,9 +87,10 @@ def _layout(encoding: str) -> tuple[str, int]:
     raise UnknownEncodingError(f"the encoding '{encoding}' is not one that cameras produce")
 
 
-def _luma_plane(message: Any, share: float) -> np.ndarray:
+def _luma_plane(message: RawImage, share: float) -> np.ndarray:
     """Drivers disagree on whether the height or the step counts the chroma that follows the luma."""
-    height, step = message.height, message.step
+    height = message.height
+    step = message.step
     if len(message.data) == height * step:
         if step >= message.width * (1 + share):
             step = round(step / (1 + share))
@@ -73,7 +106,7 @@ def _demosaiced(mosaic: np.ndarray, encoding: str) -> np.ndarray:
     return mosaic
 
 
-def _raw_grey(message: Any) -> np.ndarray:
+def _decode_raw(message: RawImage) -> np.ndarray:
     encoding = message.encoding.lower()
     if encoding in CHROMA_SHARE:
         return _luma_plane(message, CHROMA_SHARE[encoding])
@@ -85,23 +118,44 @@ def _raw_grey(message: Any) -> np.ndarray:
     return _demosaiced(pixels, encoding)
 
 
-def _decompressed(message: Any) -> np.ndarray:
-    data = bytes(message.data)
-    if "compressedDepth" in message.format:
-        if not message.format.startswith("16UC1"):
-            raise InputError(f"compressed depth must be 16UC1, not '{message.format}'")
-        data = data[12:]  # the transport's own header
+def republish_advice(what: str) -> str:
+    """What to do about a topic that holds a video stream."""
+    return (
+        f"{what} is a video stream, whose messages are no pictures by themselves. Decode it with its "
+        "transport's plugin and use the raw topic: ros2 run image_transport republish --ros-args "
+        "-p in_transport:=ffmpeg -p out_transport:=raw -r in/ffmpeg:=TOPIC -r out:=image_raw"
+    )
+
+
+def _decode_compressed(message: CompressedImage) -> np.ndarray:
     try:
-        return decode_picture(data)
+        if "compresseddepth" in message.format.lower():
+            return decode_compressed_depth(message.format, bytes(message.data))
+        return decode_picture(bytes(message.data), exif=False)  # camera_info describes the stored pixels
     except InputError as error:
+        if VIDEO_CODEC.search(message.format):
+            raise InputError(republish_advice(f"a topic in the format '{message.format}'")) from error
         raise InputError(f"cannot decode a compressed image labelled '{message.format}': {error}") from error
 
 
-def decode_grey(message: Any) -> np.ndarray:
-    """An Image or a CompressedImage -> uint8 [H, W], which may share the message's memory."""
+def decode_image(message: RawImage | CompressedImage) -> np.ndarray:
+    """Grey or BGR, at the message's own depth. It may share the message's memory."""
     if hasattr(message, "format"):
-        return to_grey(_demosaiced(_decompressed(message), message.format.lower()))
-    return to_grey(_raw_grey(message))
+        compressed = cast(CompressedImage, message)
+        return _demosaiced(_decode_compressed(compressed), compressed.format.lower())
+    return _decode_raw(message)
+
+
+def decode_grey(message: RawImage | CompressedImage) -> np.ndarray:
+    """uint8 [H, W], which may share the message's memory."""
+    return to_grey(decode_image(message))
+
+
+def decode_depth(message: RawImage | CompressedImage) -> np.ndarray:
+    """A depth image's samples as they are; `depth_in_metres` applies their unit."""
+    if hasattr(message, "format"):
+        return _decode_compressed(cast(CompressedImage, message))
+    return _pixels(message, *_layout(message.encoding.lower()), message.height, message.step)
 
 
 def depth_in_metres(depth: np.ndarray, scale: float) -> np.ndarray:
@@ -114,12 +168,14 @@ def depth_in_metres(depth: np.ndarray, scale: float) -> np.ndarray:
     return np.asarray(np.multiply(depth.reshape(depth.shape[:2]), 1 / scale, dtype=np.float32))
 
 
-def decode_depth(message: Any) -> np.ndarray:
-    """An Image or a CompressedImage -> its samples as they are."""
-    if hasattr(message, "format"):
-        return _decompressed(message)
-    return _pixels(message, *_layout(message.encoding.lower()), message.height, message.step)
+def split_side_by_side(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A stereo pair in one frame -> the left camera's half and the right camera's."""
+    half, odd = divmod(image.shape[1], 2)
+    if odd:
+        raise InputError(f"a side-by-side frame has an even width, not {image.shape[1]}")
+    return np.ascontiguousarray(image[:, :half]), np.ascontiguousarray(image[:, half:])
 
 
-def stamp_ns(stamp: Any) -> int:
+def stamp_ns(stamp: Stamp) -> int:
+    """A message's stamp in nanoseconds."""
     return int(stamp.sec) * 10**9 + int(stamp.nanosec)

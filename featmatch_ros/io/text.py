@@ -70,9 +70,3 @@ def parse_yaml(text: str, path: Path) -> Any:
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "on").split())
         raise InputError(f"{path} is not valid YAML: {_tab_hint(text, error)}{cause}") from error
-
-
-def read_rows(path: Path) -> list[list[str]]:
-    """The fields of each line that is no comment, split at commas and spaces."""
-    lines = (line.replace(",", " ").split() for line in read_text(path).splitlines())
-    return [fields for fields in lines if fields and not fields[0].startswith("#")]

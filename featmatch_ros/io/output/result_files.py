@@ -9,54 +9,91 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import write_bytes
 from featmatch_ros.frontend.estimation.se3 import quaternion
-from featmatch_ros.frontend.results import Matches, Tracks
+from featmatch_ros.frontend.odometry import Pose
+from featmatch_ros.frontend.results import Matches, Observations, Tracks
 
 TRACKS_HEADER = (
     "frame,stamp,camera,id,x,y,age,vx,vy,"
     "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe\n"
 )
 TRAJECTORY_HEADER = "# stamp x y z qx qy qz qw\n"
+ODOMETRY_HEADER = "stamp,state,x,y,z,qx,qy,qz,qw,position_sigma,rotation_sigma,inliers\n"
 
 
 def write_matches(path: Path, matches: Matches) -> None:
+    """The keypoints, scores and matches of two images, as JSON."""
     numbers = {"keypoints0": matches.keypoints0, "keypoints1": matches.keypoints1, "scores": matches.scores}
-    found = {name: values.astype(float).round(4).tolist() for name, values in numbers.items()}
-    write_bytes(path, json.dumps({**found, "matches": matches.matches.tolist()}).encode())
+    rounded = {name: values.astype(float).round(4).tolist() for name, values in numbers.items()}
+    write_bytes(path, json.dumps({**rounded, "matches": matches.matches.tolist()}).encode())
 
 
 def _seconds(stamp_ns: int) -> str:
-    return "{}{}.{:09d}".format("-" * (stamp_ns < 0), *divmod(abs(stamp_ns), 10**9))
+    """With all nine decimals, which a float would lose."""
+    whole, fraction = divmod(abs(stamp_ns), 10**9)
+    sign = "-" if stamp_ns < 0 else ""
+    return f"{sign}{whole}.{fraction:09d}"
+
+
+def _camera_rows(start: str, tracks: Tracks, seen: Observations, indices: np.ndarray) -> list[str]:
+    """The rows of one camera, each beginning with `start`."""
+    columns = np.hstack(
+        [seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities]
+    ).tolist()
+    depths = tracks.depths.tolist()
+    rows = []
+    for index in indices:
+        x, y, vx, vy, *normalised = columns[index]
+        undistorted = ",".join(f"{value:.6f}" if tracks.calibrated else "" for value in normalised)
+        depth = f"{depths[index]:.4f}" if depths[index] else ""
+        rows.append(
+            f"{start},{tracks.ids[index]},{x:.3f},{y:.3f},{tracks.ages[index]},{vx:.2f},{vy:.2f},"
+            f"{undistorted},{depth},{tracks.is_keyframe:d}\n"
+        )
+    return rows
 
 
 def track_rows(frame: int, stamp_ns: int, tracks: Tracks) -> str:
-    rows, stamp = [], _seconds(stamp_ns)
-    depths = [f"{depth:.4f}" if depth else "" for depth in tracks.depths.tolist()]
-    for camera, (seen, which) in enumerate(
-        ((tracks, np.ones(len(tracks), bool)), (tracks.right, tracks.has_right))
-    ):
-        columns = np.hstack(
-            [seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities]
-        ).tolist()
-        for i in np.flatnonzero(which):
-            x, y, vx, vy, *plane = columns[i]
-            undistorted = ",".join(f"{value:.6f}" if tracks.calibrated else "" for value in plane)
-            rows.append(
-                f"{frame},{stamp},{camera},{tracks.ids[i]},{x:.3f},{y:.3f},{tracks.ages[i]},{vx:.2f},{vy:.2f},"
-                f"{undistorted},{depths[i]},{tracks.is_keyframe:d}\n"
-            )
-    return "".join(rows)
+    """One frame's lines of tracks.csv: the left camera's, and then the right one's."""
+    start = f"{frame},{_seconds(stamp_ns)}"
+    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)))
+    right = _camera_rows(f"{start},1", tracks, tracks.right, np.flatnonzero(tracks.has_right))
+    return "".join(left + right)
+
+
+def _pose_cells(transform: np.ndarray) -> list[str]:
+    return [f"{number:.9f}" for number in (*transform[:3, 3], *quaternion(transform[:3, :3]))]
 
 
 def trajectory_row(stamp_ns: int, transform: np.ndarray) -> str:
-    numbers = (*transform[:3, 3], *quaternion(transform[:3, :3]))
-    return f"{_seconds(stamp_ns)} {' '.join(f'{number:.9f}' for number in numbers)}\n"
+    """One line of trajectory.txt."""
+    return " ".join([_seconds(stamp_ns), *_pose_cells(transform)]) + "\n"
+
+
+def state_of(pose: Pose | None) -> str:
+    """One of tracking, coasting and lost."""
+    return pose.state if pose else "lost"
+
+
+def sigmas(pose: Pose) -> tuple[float, float]:
+    """Of the position in metres and of the rotation in radians: the roots of their covariances' traces."""
+    variances = np.diag(pose.covariance).clip(0)
+    return float(np.sqrt(variances[:3].sum())), float(np.sqrt(variances[3:].sum()))
+
+
+def odometry_row(stamp_ns: int, pose: Pose | None) -> str:
+    """One line of odometry.csv. A lost frame has only its stamp and its state."""
+    cells = [""] * 10
+    if pose:
+        cells = [*_pose_cells(pose.transform), *(f"{sigma:.6g}" for sigma in sigmas(pose)), str(pose.inliers)]
+    return ",".join([_seconds(stamp_ns), state_of(pose), *cells]) + "\n"
 
 
 class GrowingFile:
     """A text file that is valid at any moment: each addition reaches it whole, or not at all."""
 
     def __init__(self, path: Path, header: str) -> None:
-        self._path, self._size = path, 0
+        self._path = path
+        self._size = 0
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("wb", buffering=0)
@@ -65,10 +102,12 @@ class GrowingFile:
         self.add(header)
 
     def add(self, text: str) -> None:
-        data = rest = text.encode()
+        """Append whole lines."""
+        data = text.encode()
+        written = 0
         try:
-            while rest:
-                rest = rest[self._file.write(rest) :]
+            while written < len(data):
+                written += self._file.write(data[written:])
         except OSError as error:
             with suppress(OSError):
                 self._file.truncate(self._size)
@@ -78,4 +117,5 @@ class GrowingFile:
         self._size += len(data)
 
     def close(self) -> None:
+        """Nothing is buffered, so this cannot lose anything."""
         self._file.close()

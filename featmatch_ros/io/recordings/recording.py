@@ -1,123 +1,64 @@
-"""Opens any recording, and pairs its streams into frames."""
+"""`open_recording`: finds the streams of any recording, and their calibration."""
 
 import logging
-import math
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.io.calibration import read_rig
-from featmatch_ros.io.encodings import depth_in_metres
-from featmatch_ros.io.recordings.bag_files import bag_files
-from featmatch_ros.io.recordings.bags import Bag
-from featmatch_ros.io.recordings.folders import open_folder, picture_stream, tum_listing
-from featmatch_ros.io.recordings.streams import Layout, Shot, Stream
-from featmatch_ros.io.recordings.video import open_video
-from featmatch_ros.pictures import SUFFIXES
+from featmatch_ros.io.calibration.rig import checked_pair
+from featmatch_ros.io.recordings import rig
+from featmatch_ros.io.recordings.bags.bag import Bag
+from featmatch_ros.io.recordings.bags.files import bag_files
+from featmatch_ros.io.recordings.folders import open_file, open_folder
+from featmatch_ros.io.recordings.frames import Recording
+from featmatch_ros.io.recordings.imu_files import imu_file
+from featmatch_ros.io.recordings.streams import NOMINAL_RATE, ImuStream, Layout, Shot, Stream
 
 log = logging.getLogger(__name__)
 
-STEREO_TOLERANCE = 0.005  # seconds
-DEPTH_TOLERANCE = 0.02
-MAX_WARNINGS = 5
-LOOK_AHEAD = 16  # shots
 
+class _Source:
+    """A recording's path, and its bag if it is one."""
 
-class Frame(NamedTuple):
-    stamp_ns: int
-    image: np.ndarray
-    right: np.ndarray | None
-    depth: np.ndarray | None  # metres
+    def __init__(self, path: Path) -> None:
+        if not path.exists():
+            raise InputError(f"{path} does not exist")
+        files = bag_files(path)
+        self.path = path
+        self.bag = Bag(path, files) if files else None
+        self.lookup: rig.Lookup = self.bag.transforms.lookup if self.bag else rig.no_transforms
 
+    def layout(self, topic: str | None, stereo: bool, taken: Sequence[str]) -> Layout:
+        if self.bag:
+            return self.bag.layout(topic, stereo, taken)
+        if topic:
+            raise InputError(f"--topic is for bags, and {self.path} is none")
+        return self._files(depth=False)
 
-def _follower(other: Stream | None, left: Stream, tolerance: float) -> Callable[[Shot], Shot | None]:
-    """Gives the other stream's partner for each shot of the left one, in order."""
-    shots = chain(other.shots() if other else (), repeat(None))
-    if not (other and other.timed and left.timed):
-        return lambda _: next(shots)
-    ahead = deque(islice(shots, LOOK_AHEAD))
+    def _files(self, depth: bool) -> Layout:
+        return open_folder(self.path, depth) if self.path.is_dir() else open_file(self.path, depth)
 
-    def partner(shot: Shot) -> Shot | None:
-        def gap(candidate: Shot | None) -> float:
-            return abs(candidate.stamp_ns - shot.stamp_ns) / 1e9 if candidate else math.inf
+    def _find(self, name: str) -> Path:
+        """A path that the user gave, inside the recording or else from the working folder."""
+        return self.path / name if (self.path / name).exists() else Path(name)
 
-        def drop(count: int) -> None:
-            for _ in range(count):
-                ahead.popleft()
-                ahead.append(next(shots))
+    def companion(self, name: str, depth: bool) -> Stream:
+        """A topic of this bag, or the images of another recording."""
+        if self.bag and not Path(name).exists():
+            return self.bag.stream(name, depth)
+        other = _Source(self._find(name))
+        if other.bag:
+            return other.bag.stream(other.bag.layout(None).left.name, depth)
+        return other._files(depth).left
 
-        def approach() -> None:
-            while ahead[1] and gap(ahead[1]) <= gap(ahead[0]):
-                drop(1)
-
-        approach()
-        # An odd stamp, or the end of a lap before time jumped back, may stand in the way.
-        drop(next((index for index, candidate in enumerate(ahead) if gap(candidate) <= tolerance), 0))
-        approach()
-        return ahead[0] if gap(ahead[0]) <= tolerance else None
-
-    return partner
-
-
-@dataclass
-class Recording:
-    left: Stream
-    right: Stream | None = None
-    depth: Stream | None = None
-    skipped: int = 0  # images that could not be read
-
-    @property
-    def cameras(self) -> list[Camera]:
-        """Left first, as far as they are known."""
-        left, right = self.left.camera, self.right.camera if self.right else None
-        return [left, right] if left and right else [left] if left else []
-
-    def _load(self, shot: Shot | None) -> np.ndarray | None:
-        try:
-            return shot.load() if shot else None
-        except InputError as error:
-            self.skipped += 1
-            if self.skipped <= MAX_WARNINGS:
-                log.warning("skipping an image: %s", error)
-            return None
-
-    def frames(self, stride: int = 1, tolerance: float = STEREO_TOLERANCE) -> Iterator[Frame]:
-        right_of = _follower(self.right, self.left, tolerance)
-        depth_of = _follower(self.depth, self.left, max(tolerance, DEPTH_TOLERANCE))
-        shots, read = ((shot, right_of(shot), depth_of(shot)) for shot in self.left.shots()), 0
-        for left, right, depth in islice(shots, 0, None, stride):
-            if (image := self._load(left)) is not None:
-                samples, read = self._load(depth), read + 1
-                if samples is not None and self.depth:
-                    samples = depth_in_metres(samples, self.depth.depth_scale)
-                yield Frame(left.stamp_ns, image, self._load(right), samples)
-        if not read:
-            raise InputError(f"{self.left.name} holds no image that can be read")
-
-
-def _open(path: Path, topic: str | None = None, depth: bool = False) -> Layout:
-    if not path.exists():
-        raise InputError(f"{path} does not exist")
-    if files := bag_files(path):
-        bag = Bag(path, files)
-        layout = bag.layout(topic)
-        return Layout(bag.stream(layout.left.name, True)) if depth else layout
-    if topic:
-        raise InputError(f"--topic is for bags, and {path} is none")
-    if path.is_dir():
-        return open_folder(path, depth)
-    if path.suffix.lower() in SUFFIXES:
-        return Layout(picture_stream(path, [path], None, depth))
-    if path.name in ("rgb.txt", "depth.txt"):
-        return Layout(tum_listing(path, depth))
-    return Layout(open_video(path))
+    def imu(self, name: str, left: Stream) -> ImuStream:
+        """A topic of this bag, a table, or the IMU of another bag."""
+        if self.bag and not self._find(name).exists():
+            return self.bag.imu(name, left)
+        other = _Source(self._find(name))
+        return other.bag.imu(None, left) if other.bag else imu_file(other.path)
 
 
 def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | None) -> None:
@@ -125,6 +66,50 @@ def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | N
         raise InputError(f"{len(files)} calibration files were given for {len(streams)} camera(s)")
     for stream, camera in zip(streams, read_rig(files, rectified), strict=False):
         stream.camera = camera
+
+
+def _set_rate(stream: Stream, rate: float | None) -> None:
+    """Stamp the images at the user's rate. Without one, say so if the rate is a guess."""
+    own_shots = stream.shots
+
+    def evenly_stamped() -> Iterator[Shot]:
+        return (shot._replace(stamp_ns=round(index * period_ns)) for index, shot in enumerate(own_shots()))
+
+    if rate:
+        period_ns = 1e9 / rate
+        stream.shots = evenly_stamped
+        stream.timed = False
+    elif not stream.timed and stream.count > 1:
+        log.warning(
+            "the images of %s have no times, so %d Hz is assumed, and velocities rest on that. "
+            "Give --fps, or put a times.txt beside them",
+            stream.name,
+            NOMINAL_RATE,
+        )
+
+
+def _add_imu(recording: Recording, source: _Source, layout: Layout, choice: str | bool) -> None:
+    """The left camera keeps a mounting only if there is an IMU to go with it."""
+    left = recording.left
+    mounting = None
+    try:
+        if isinstance(choice, str):
+            imu: ImuStream | None = source.imu(choice, left)
+        else:
+            imu = layout.imu() if choice and layout.imu else None
+        if imu:
+            try:
+                mounting = rig.imu_mounting(left, imu, source.lookup)
+            except InputError as error:
+                raise InputError(f"cannot use the IMU {imu.name}: {error}") from error
+            log.info("using the IMU %s", imu.name)
+            recording.imu = imu
+    except InputError as error:
+        if isinstance(choice, str):
+            raise
+        log.warning("%s. Going on without the IMU", error)
+    if left.camera:
+        left.camera = replace(left.camera, imu=mounting)
 
 
 def open_recording(
@@ -138,32 +123,54 @@ def open_recording(
     calibration: Sequence[Path] = (),
     rectified: bool | None = None,
     find_range: bool = False,
+    imu: str | bool = True,
+    side_by_side: bool = False,
+    rate: float | None = None,
 ) -> Recording:
-    """`right` and `depth` are paths, or topics of the same bag.
+    """A bag, a folder, a listing, a video or a picture.
 
-    With `find_range`, a right camera or else depth images are used if the recording has them.
+    `right`, `depth` and `imu` are paths, or topics of the same bag; `imu` may also say whether to
+    use the recording's own. With `find_range`, a right camera or else depth images are used if the
+    recording has them. `rate`, in Hz, replaces the images' times.
     """
-    bag = Bag(path, files) if path.exists() and (files := bag_files(path)) else None
-    named = tuple(name for name in (right, depth) if name)
-    layout = bag.layout(topic, (stereo or find_range) and not named, named) if bag else _open(path, topic)
+    if side_by_side and right:
+        raise InputError("--side-by-side and --right both say where the right camera is; give one")
+    source = _Source(path)
+    taken = [name for name in (right, depth) if name]
+    layout = source.layout(topic, (stereo or find_range) and not (taken or side_by_side), taken)
+    left = layout.left
+    recording = Recording(left, side_by_side=side_by_side)
+    _set_rate(left, rate)
 
-    def companion(name: str, is_depth: bool) -> Stream:
-        if bag and not Path(name).exists():
-            return bag.stream(name, is_depth)
-        return _open(path / name if (path / name).exists() else Path(name), depth=is_depth).left
-
-    recording = Recording(layout.left)
-    if right:
-        recording.right = companion(right, False)
+    if side_by_side:
+        recording.right = Stream(left.name, 0, lambda: iter(()))
+    elif right:
+        recording.right = source.companion(right, depth=False)
     elif layout.right and (stereo or (find_range and not depth)):
         recording.right = layout.right()
     elif stereo:
-        raise InputError(f"found no right camera in {path}. Name it with --right")
+        raise InputError(f"found no right camera in {path}. Name it with --right, or give --side-by-side")
     if depth:
-        recording.depth = companion(depth, True)
+        recording.depth = source.companion(depth, depth=True)
     elif layout.depth and find_range and not recording.right:
         recording.depth = layout.depth()
-    if recording.depth and depth_scale:
-        recording.depth = replace(recording.depth, depth_scale=depth_scale)
-    _calibrate([stream for stream in (recording.left, recording.right) if stream], calibration, rectified)
+
+    recorded_camera = left.camera
+    _calibrate([stream for stream in (left, recording.right) if stream], calibration, rectified)
+    if recording.right:
+        rig.complete_baseline(left, recording.right, source.lookup)
+        if source.bag and not calibration and left.camera and recording.right.camera:
+            recording.right.camera = checked_pair(left.camera, recording.right.camera)
+    if recording.depth:
+        recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
+        try:
+            recording.registration = rig.depth_registration(
+                left, recording.depth, recorded_camera, source.lookup
+            )
+        except InputError as error:
+            if depth:
+                raise
+            log.warning("%s. Going on without depth", error)
+            recording.depth = None
+    _add_imu(recording, source, layout, imu)
     return recording

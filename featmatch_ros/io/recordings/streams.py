@@ -1,4 +1,4 @@
-"""What every kind of recording comes down to: streams of stamped images that load on demand."""
+"""What every kind of recording comes down to: streams of stamped images, and of IMU samples."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -10,11 +10,14 @@ import numpy as np
 
 from featmatch_ros.frontend.camera import Camera
 
-NOMINAL_PERIOD_NS = 10**9 / 30  # for images that come without times
+NOMINAL_RATE = 30  # Hz, for images that come without times
+NOMINAL_PERIOD_NS = 10**9 / NOMINAL_RATE
+
+Vector = tuple[float, float, float]
 
 
 class Shot(NamedTuple):
-    """`load` gives a grey image, or a depth image's samples."""
+    """One image of a stream. `load` decodes it: grey or BGR at its own depth, or a depth image's samples."""
 
     stamp_ns: int
     load: Callable[[], np.ndarray]
@@ -22,24 +25,44 @@ class Shot(NamedTuple):
 
 @dataclass
 class Stream:
+    """The images of one camera. Each call of `shots` starts from the first."""
+
     name: str
     count: int  # 0 where unknown
     shots: Callable[[], Iterator[Shot]]
     timed: bool = True  # else the stamps are nominal, and streams pair up by position
     camera: Camera | None = None
-    depth_scale: float = 0.0
+    depth_scale: float = 0.0  # a depth image's units per metre; 0 for ROS's
+    frame_id: str = ""  # in the recording's TF
+
+
+class ImuSample(NamedTuple):
+    """One reading, in the IMU's axes and on its clock."""
+
+    stamp_ns: int
+    gyro: Vector  # rad/s
+    accel: Vector  # m/s^2
+
+
+@dataclass
+class ImuStream:
+    """The readings of one IMU. Each call of `samples` starts from the first."""
+
+    name: str
+    samples: Callable[[], Iterator[ImuSample]]
+    frame_id: str = ""
 
 
 class Layout(NamedTuple):
-    """A recording's main stream, and the others that it is known to hold."""
+    """A recording's main stream, and how to open the others that it is known to hold."""
 
     left: Stream
     right: Callable[[], Stream] | None = None
     depth: Callable[[], Stream] | None = None
+    imu: Callable[[], ImuStream] | None = None
 
 
 def natural_order(path: Path) -> list[str | int]:
-    """frame2 before frame10."""
-    return [
-        int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name.lower()))
-    ]
+    """A sort key that puts frame2 before frame10."""
+    parts = re.split(r"(\d+)", path.name.lower())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]

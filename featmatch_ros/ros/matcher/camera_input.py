@@ -9,7 +9,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.io.recordings.recording import DEPTH_TOLERANCE
+from featmatch_ros.io.recordings.frames import DEPTH_TOLERANCE
 from featmatch_ros.ros.base.internals import on_qos_mismatch
 from featmatch_ros.ros.base.lifecycle import ManagedNode, Message
 from featmatch_ros.ros.matcher.camera_work import CameraWork

@@ -1,0 +1,71 @@
+"""Writes a video that stays readable when the disk fills up."""
+
+import resource
+import shutil
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.io.video_names import opencv_name
+
+CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+BUFFERED_BYTES = 1 << 19  # that FFmpeg may hold back, with room for the other result files' next rows
+INDEX_BYTES = 32  # per frame
+
+
+class VideoWriter:
+    """The first picture sets the size.
+
+    OpenCV reports no failure to write, and an MP4 is unreadable without the index at its end. So
+    `write` stops while there is room for that, and `close` reads the file back.
+    """
+
+    def __init__(self, path: Path, rate: float) -> None:
+        if path.suffix.lower() not in CODECS:
+            raise InputError(f"the video {path} must end in one of {', '.join(CODECS)}")
+        self._path = path
+        self._rate = rate
+        self._size = 0, 0
+        self._frames = 0
+        self._writer: cv2.VideoWriter | None = None
+
+    def _open(self, width: int, height: int) -> cv2.VideoWriter:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        self._size = width + width % 2, height + height % 2
+        codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
+        with opencv_name(self._path) as name:
+            writer = cv2.VideoWriter(name, codec, self._rate, self._size)
+        if not writer.isOpened():
+            raise InputError(f"cannot write the video {self._path}")
+        return writer
+
+    def _free_bytes(self) -> int:
+        free = shutil.disk_usage(self._path).free
+        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+        return free if limit == resource.RLIM_INFINITY else min(free, limit - self._path.stat().st_size)
+
+    def write(self, picture: np.ndarray) -> None:
+        """Add a BGR picture."""
+        if self._writer is None:
+            self._writer = self._open(picture.shape[1], picture.shape[0])
+        elif self._free_bytes() < BUFFERED_BYTES + INDEX_BYTES * self._frames + picture.size // 3:
+            raise InputError(
+                f"cannot write {self._path}: no space is left. Its {self._frames} frame(s) so far are valid"
+            )
+        self._writer.write(cv2.resize(picture, self._size))
+        self._frames += 1
+
+    def close(self) -> None:
+        """Finish the file, and fail if it has lost frames."""
+        if self._writer is None:
+            return
+        self._writer.release()
+        self._writer = None
+        with opencv_name(self._path) as name:
+            written = cv2.VideoCapture(name, cv2.CAP_FFMPEG)
+        count = written.get(cv2.CAP_PROP_FRAME_COUNT)
+        written.release()
+        if count < self._frames - 1:  # some containers only estimate it
+            raise InputError(f"cannot write {self._path}: it cannot be read back. Is the disk full?")

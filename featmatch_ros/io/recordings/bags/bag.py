@@ -1,0 +1,206 @@
+"""The cameras and IMUs in a bag."""
+
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
+from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
+from featmatch_ros.io.recordings.bags import realsense, topic_names
+from featmatch_ros.io.recordings.bags.container import Container
+from featmatch_ros.io.recordings.bags.imu_topics import accelerometer_of, imu_samples, united
+from featmatch_ros.io.recordings.bags.reader import BagReader
+from featmatch_ros.io.recordings.bags.transforms import Transforms
+from featmatch_ros.io.recordings.bags.video_topic import codec_of, decoded_shots
+from featmatch_ros.io.recordings.streams import ImuSample, ImuStream, Layout, Shot, Stream
+
+log = logging.getLogger(__name__)
+
+VIDEO_TYPES = ("FFMPEGPacket", "CompressedVideo", "theora_image_transport/Packet", "H264Packet")
+
+
+def _damaged(topic: str) -> np.ndarray:
+    raise InputError(f"a message of {topic} is damaged")
+
+
+class Bag:
+    """Chooses among a bag's topics, and opens them as streams."""
+
+    def __init__(self, path: Path, files: list[Container]) -> None:
+        self._path = path
+        self._reader = BagReader(path, files)
+        self._images = self._reader.named("sensor_msgs/Image", "sensor_msgs/CompressedImage")
+        self._imus = self._reader.named("sensor_msgs/Imu")
+        self.transforms = Transforms(self._reader)
+
+    def _frame_id(self, topic: str) -> str:
+        named = next((message.header.frame_id for message in self._reader.opening(topic)), "")
+        return str(realsense.stream_of(topic) or named).strip("/")
+
+    def _stamped(self, topic: str) -> Iterator[tuple[int, Any]]:
+        """Each message with its header's stamp, or the time of recording if the driver leaves that 0."""
+        has_stamps = any(stamp_ns(message.header.stamp) for message in self._reader.opening(topic))
+        return (
+            (stamp_ns(content.header.stamp) if content and has_stamps else time, content)
+            for time, content in self._reader.follow(topic)
+        )
+
+    def _shots(self, topic: str, depth: bool) -> Iterator[Shot]:
+        messages = self._stamped(topic)
+        for message in self._reader.opening(topic):
+            if hasattr(message, "format") and (codec := codec_of(message.format, bytes(message.data[:4]))):
+                packets = ((stamp, bytes(packet.data)) for stamp, packet in messages if packet)
+                return decoded_shots(topic, packets, codec)
+        decode = decode_depth if depth else decode_image
+        return (
+            Shot(stamp, partial(decode, message) if message else partial(_damaged, topic))
+            for stamp, message in messages
+        )
+
+    def _info_topics(self, image: str) -> list[str]:
+        infos = self._reader.named("sensor_msgs/CameraInfo")
+        viewer_stream = realsense.stream_of(image)
+        namespace = f"{viewer_stream}/info" if viewer_stream else topic_names.namespace(image)
+        beside = [name for name in infos if name.rpartition("/")[0] == namespace]
+        if not beside and len(infos) == len(self._images) == 1:
+            return infos
+        return beside
+
+    def _image_size(self, image: str) -> tuple[int, int] | None:
+        for message in self._reader.opening(image):
+            with suppress(InputError):
+                height, width = decode_image(message).shape[:2]
+                return width, height
+        return None
+
+    def _camera(self, image: str) -> Camera | None:
+        for topic in self._info_topics(image):
+            for info in self._reader.opening(topic)[:1]:
+                size = self._image_size(image) if max(info.binning_x, info.binning_y) > 1 else None
+                try:
+                    return from_camera_info(
+                        realsense.as_ros_would_publish(info), is_rectified_topic(image), size
+                    )
+                except InputError as error:
+                    log.warning("cannot use %s: %s", topic, error)
+        return None
+
+    def _listing(self, topics: Collection[str], unit: str = "images") -> str:
+        return "".join(f"\n  {name} ({self._reader.topics[name].messages} {unit})" for name in topics)
+
+    def _refuse_video_types(self, topics: Collection[str]) -> None:
+        for name in topics:
+            if self._reader.topics[name].type_name.endswith(VIDEO_TYPES):
+                raise InputError(republish_advice(name))
+
+    def stream(self, topic: str, depth: bool = False) -> Stream:
+        """An image topic, with the camera_info that belongs to it."""
+        name = topic_names.find(topic, self._images)
+        if name is None:
+            self._refuse_video_types(
+                [name for name in self._reader.topics if topic_names.find(topic, [name])]
+            )
+            listing = self._listing(self._images)
+            raise InputError(f"{topic} is not an image topic of {self._path}. These are:{listing}")
+        return Stream(
+            name,
+            self._reader.topics[name].messages,
+            partial(self._shots, name, depth),
+            camera=self._camera(name),
+            depth_scale=realsense.depth_scale(self._reader, name) if depth else 0.0,
+            frame_id=self._frame_id(name),
+        )
+
+    def _holds_depth(self, topic: str) -> bool:
+        """A name is not enough: a simulator's /depth_camera/image_raw is the colour image."""
+        if not topic_names.is_depth(topic):
+            return False
+        for message in self._reader.opening(topic):
+            try:
+                depth_in_metres(decode_depth(message), 0)
+            except InputError:
+                continue
+            return True
+        return False
+
+    def _depth_for(self, left: Stream, depths: list[str]) -> str:
+        """Depth that is in the camera's frame already, else that of the same device."""
+
+        def merit(topic: str) -> tuple[bool, int, bool, bool]:
+            return (
+                bool(left.frame_id) and self._frame_id(topic) == left.frame_id,
+                topic_names.closeness(topic, left.name),
+                topic_names.is_registered_depth(topic),
+                self._reader.topics[topic].type_name == "sensor_msgs/Image",
+            )
+
+        best = max(depths, key=merit)
+        if len(depths) > 1:
+            log.info("of %d depth topics, using %s. Choose another with --depth", len(depths), best)
+        return best
+
+    def _samples(self, topic: str) -> Iterator[ImuSample]:
+        samples = imu_samples(self._stamped(topic))
+        if accelerometer := accelerometer_of(topic, self._imus):
+            return united(samples, imu_samples(self._stamped(accelerometer)))
+        return samples
+
+    def imu(self, topic: str | None, left: Stream) -> ImuStream:
+        """The named IMU topic, else that of the camera's own device, else one that TF links to it."""
+        accelerometers = {accelerometer_of(name, self._imus) for name in self._imus}
+        choices = [name for name in self._imus if name not in accelerometers]
+
+        def merit(name: str) -> tuple[int, bool, bool, int]:
+            return (
+                topic_names.closeness(name, left.name),
+                self.transforms.lookup(left.frame_id, self._frame_id(name)) is not None,
+                accelerometer_of(name, self._imus) is None,
+                self._reader.topics[name].messages,
+            )
+
+        if topic:
+            name = topic_names.find(topic, choices)
+        else:
+            name = max(choices, key=merit) if len(choices) > 1 else next(iter(choices), None)
+        if name is None:
+            listing = f"These are:{self._listing(choices, 'samples')}" if choices else "It has none"
+            raise InputError(f"{topic or 'there'} is no file, and no IMU topic of {self._path}. {listing}")
+        return ImuStream(name, partial(self._samples, name), self._frame_id(name))
+
+    def layout(self, topic: str | None, stereo: bool = False, taken: Collection[str] = ()) -> Layout:
+        """The named image topic, or the only one, with its companions.
+
+        With `stereo`, the only stereo pair will do too. `taken` are topics that the user has named
+        for something else.
+        """
+        if not self._images:
+            self._refuse_video_types(self._reader.topics)
+            topics = ", ".join(self._reader.topics) or "none"
+            raise InputError(f"{self._path} holds no images. Its topics are: {topics}")
+        pairs = topic_names.stereo_pairs(self._images)
+        depths = [name for name in self._images if self._holds_depth(name)]
+        if topic is None:
+            choices = [name for name in self._images if not topic_names.find(name, taken)]
+            if stereo and pairs:
+                choices = list(pairs)
+            if len(choices) > 1:
+                choices = [name for name in choices if name not in depths]
+            if len(choices) != 1:
+                listing = self._listing(self._images)
+                raise InputError(f"{self._path} has several image topics. Choose one with --topic:{listing}")
+            topic = choices[0]
+        left = self.stream(topic)
+        depths = [name for name in depths if name != left.name]
+        return Layout(
+            left,
+            partial(self.stream, pairs[left.name]) if left.name in pairs else None,
+            (lambda: self.stream(self._depth_for(left, depths), depth=True)) if depths else None,
+            partial(self.imu, None, left) if self._imus else None,
+        )

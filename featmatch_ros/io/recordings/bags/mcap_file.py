@@ -1,0 +1,65 @@
+"""MCAP, rosbag2's default container."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+from mcap.reader import SeekingReader
+from mcap.records import Channel, McapRecord, Message, Schema
+from mcap.stream_reader import StreamReader
+
+from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
+
+Contents = tuple[dict[int, Schema], dict[int, Channel], Counter[int]]  # the counts are by channel
+
+
+class McapFile(Container):
+    """Read front to back, which needs no index and so also serves a recording that was cut short."""
+
+    def _entries(self) -> Iterator[McapRecord]:
+        with self.path.open("rb") as file:
+            try:
+                yield from StreamReader(file, record_size_limit=self.path.stat().st_size).records
+            except Exception:  # noqa: BLE001  each decompressor fails in its own way
+                self.warn_of_damage()
+
+    def _summarised(self) -> Contents | None:
+        with self.path.open("rb") as file, suppress(Exception):  # a cut file has no summary
+            summary = SeekingReader(file, record_size_limit=self.path.stat().st_size).get_summary()
+            if summary and summary.statistics and summary.channels:
+                return summary.schemas, summary.channels, Counter(summary.statistics.channel_message_counts)
+        return None
+
+    def _scanned(self) -> Contents:
+        schemas = {}
+        channels = {}
+        counts = Counter[int]()
+        for entry in self._entries():
+            if isinstance(entry, Schema):
+                schemas[entry.id] = entry
+            elif isinstance(entry, Channel):
+                channels[entry.id] = entry
+            elif isinstance(entry, Message):
+                counts[entry.channel_id] += 1
+        return schemas, channels, counts
+
+    def topics(self) -> dict[str, Topic]:
+        """Every topic. Several channels may share one."""
+        schemas, channels, counts = self._summarised() or self._scanned()
+        totals = Counter[str]()
+        topics = {}
+        for channel in channels.values():
+            if schema := schemas.get(channel.schema_id):
+                totals[channel.topic] += counts[channel.id]
+                ros1 = channel.message_encoding == "ros1"
+                topics[channel.topic] = Topic.of(schema.name, totals[channel.topic], ros1)
+        return topics
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages of these topics."""
+        wanted = {}
+        for entry in self._entries():
+            if isinstance(entry, Channel) and entry.topic in topics:
+                wanted[entry.id] = entry.topic
+            elif isinstance(entry, Message) and entry.channel_id in wanted:
+                yield Record(wanted[entry.channel_id], entry.log_time, entry.data)

@@ -1,0 +1,69 @@
+"""ROS 1 bags: through rosbags if they are whole, else front to back."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import closing, suppress
+
+from rosbags import rosbag1
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
+from featmatch_ros.io.recordings.bags.ros1_records import Ros1Message, read_messages
+
+
+class Ros1File(Container):
+    """A bag with its index."""
+
+    def _open(self) -> rosbag1.Reader:
+        try:
+            reader = rosbag1.Reader(self.path)
+            reader.open()
+        except Exception as error:  # rosbags lets struct's and the decompressors' errors through
+            raise InputError(f"{self.name} has no index that can be read: {error}") from error
+        return reader
+
+    def is_whole(self) -> bool:
+        """Whether the index is there."""
+        try:
+            self._open().close()
+        except InputError:
+            return False
+        return True
+
+    def topics(self) -> dict[str, Topic]:
+        """Every topic."""
+        with closing(self._open()) as reader:
+            topics = reader.topics.items()
+            return {name: Topic.of(topic.msgtype or "", topic.msgcount, True) for name, topic in topics}
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages of these topics."""
+        with closing(self._open()) as reader:
+            connections = [connection for connection in reader.connections if connection.topic in topics]
+            if not connections:  # rosbags would take that for all of them
+                return
+            try:
+                for connection, time, data in reader.messages(connections):
+                    yield Record(connection.topic, time, data)
+            except Exception as error:
+                raise InputError(f"{self.name} is damaged: {error}") from error
+
+
+class CutRos1File(Container):
+    """A bag without its index."""
+
+    def _messages(self) -> Iterator[Ros1Message]:
+        self.warn_of_damage()
+        with self.path.open("rb") as file, suppress(Exception):  # each decompressor fails in its own way
+            yield from read_messages(file)
+
+    def topics(self) -> dict[str, Topic]:
+        """Every topic that has a whole message."""
+        counts = Counter((message.topic, message.type_name) for message in self._messages())
+        return {name: Topic.of(type_name, count, True) for (name, type_name), count in counts.items()}
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages of these topics."""
+        for message in self._messages():
+            if message.topic in topics:
+                yield Record(message.topic, message.time_ns, message.data)

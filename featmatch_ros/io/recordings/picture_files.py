@@ -1,0 +1,74 @@
+"""What all layouts of picture files share: finding the files and the calibration, and making a stream."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream, natural_order
+from featmatch_ros.pictures import SUFFIXES, read_picture
+
+log = logging.getLogger(__name__)
+
+CALIBRATION_NAMES = (
+    "camera.yaml",
+    "camera_info.yaml",
+    "calibration.yaml",
+    "sensor.yaml",
+    "ost.yaml",
+    "ost.txt",
+)
+
+
+def pictures_in(folder: Path, depth: bool = False) -> list[Path]:
+    """A folder's pictures in natural order, without hidden files."""
+    files = [path for path in folder.glob("[!.]*") if path.suffix.lower() in SUFFIXES and path.is_file()]
+    # 7-Scenes and its kin keep both kinds in one folder.
+    wanted = [path for path in files if ("depth" in path.name.lower()) == depth]
+    return sorted(wanted or files, key=natural_order)
+
+
+def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) -> Stream:
+    """The files in order, at their times or else at the nominal rate."""
+    if not files:
+        raise InputError(f"{source} holds no images ({' '.join(sorted(SUFFIXES))})")
+    times = stamps or [round(index * NOMINAL_PERIOD_NS) for index in range(len(files))]
+    if len(times) < len(files):
+        raise InputError(f"{source} has {len(files)} images, but only {len(times)} times")
+    timed_files = list(zip(times, files, strict=False))
+    if all(later < earlier for earlier, later in pairwise(times)):  # listed newest first
+        timed_files.reverse()
+
+    def load(path: Path) -> np.ndarray:
+        camera = stream.camera  # one that was calibrated on the stored pixels keeps them unturned
+        return read_picture(path, (camera.width, camera.height) if camera else None)
+
+    def shots() -> Iterator[Shot]:
+        return (Shot(time, partial(load, path)) for time, path in timed_files)
+
+    stream = Stream(str(source), len(files), shots, timed=stamps is not None)
+    return stream
+
+
+def first_camera(candidates: Iterable[Path], index: int = 0, rectified: bool | None = None) -> Camera | None:
+    """A calibration that we came upon stops nothing if it is bad: the user may be giving another."""
+    for path in filter(Path.is_file, candidates):
+        try:
+            cameras = read_calibration(path, rectified)
+        except InputError as error:
+            log.warning("%s", error)
+        else:
+            return cameras[index] if index < len(cameras) else None
+    return None
+
+
+def camera_beside(folder: Path) -> Camera | None:
+    """The calibration that lies in a folder under one of the usual names."""
+    named = [folder / name for name in CALIBRATION_NAMES]
+    return first_camera([*named, *sorted(folder.glob("*camchain*.yaml"))])

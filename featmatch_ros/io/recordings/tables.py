@@ -1,0 +1,124 @@
+"""Tables of times, numbers and file names, as data sets, scripts and spreadsheets write them."""
+
+import csv
+import re
+from datetime import datetime, timezone
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.io.text import read_text
+from featmatch_ros.pictures import SUFFIXES
+
+NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
+DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)([.,]\d+)?(Z|[-+]\d\d:\d\d)?")
+SAMPLE_LINES = 50  # that decide the delimiter
+
+
+class Row(NamedTuple):
+    """The fields of one line that are not empty, and the line's number from 1."""
+
+    line: int
+    fields: list[str]
+
+
+class Table(NamedTuple):
+    """A file's rows, and the comments and titles that come before the first."""
+
+    path: Path
+    header: str
+    rows: list[Row]
+
+    def error(self, row: Row, problem: str) -> InputError:
+        """An error that names the line and shows it."""
+        return InputError(f"{self.path}, line {row.line}: {problem}: '{' '.join(row.fields)[:80]}'")
+
+    def column(self, index: int) -> list[Decimal]:
+        """A column of numbers or dates, which every row must have."""
+        values = []
+        for row in self.rows:
+            value = number(row.fields[index]) if index < len(row.fields) else None
+            if value is None:
+                raise self.error(row, f"column {index + 1} should hold a time or a number")
+            values.append(value)
+        return values
+
+
+def number(field: str) -> Decimal | None:
+    """A number, with a decimal point or comma, or a date and time as Unix seconds. Else None."""
+    if NUMBER.fullmatch(field):
+        return Decimal(field.replace(",", "."))
+    if not (date := DATE.fullmatch(field)):
+        return None
+    day, clock, fraction, zone = date.groups("")
+    try:
+        moment = datetime.fromisoformat(f"{day}T{clock}{zone.strip('Z')}")
+    except ValueError:
+        return None
+    seconds = int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
+    return seconds + Decimal(f"0{fraction.replace(',', '.')}")
+
+
+def is_picture_name(field: str) -> bool:
+    """Whether a field ends like a picture's file name."""
+    return field.lower().endswith(tuple(SUFFIXES))
+
+
+def _has_decimal_commas(lines: list[str]) -> bool:
+    """In lines that spaces or tabs divide, or that hold a single number."""
+    words = [line.split() for line in lines]
+    if not all(NUMBER.fullmatch(word) and word[-1] != "," for line in words for word in line if "," in word):
+        return False
+    if any(len(line) > 1 for line in words):
+        return True
+    # 0,033 and 0,066 are two times; 0,033 and 1,066 are two rows of an index and a time.
+    wholes = [line[0].partition(",")[0] for line in words]
+    return any(earlier == later for earlier, later in pairwise(wholes))
+
+
+def _delimiter(lines: list[str]) -> str:
+    sample = [
+        line for line in lines if re.match(r"[\s\"']*[-+.]?\d", line) or is_picture_name(line.rstrip('" '))
+    ]
+    sample = (sample or lines)[-SAMPLE_LINES:]
+
+    def divides(delimiter: str) -> bool:
+        return 2 * sum(delimiter in line for line in sample) > len(sample)
+
+    for delimiter in ";|":
+        if divides(delimiter):
+            return delimiter
+    if divides(",") and not _has_decimal_commas([line.replace('"', "") for line in sample]):
+        return ","
+    return " "
+
+
+def _fields(line: str, delimiter: str) -> list[str]:
+    line = DATE.sub(lambda date: date[0].replace(" ", "T"), line)
+    line = re.sub(r"\s", " ", line)  # tabs and no-break spaces
+    try:
+        fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        fields = [line]
+    return [stripped for field in fields if (stripped := field.strip(" '"))]
+
+
+def read_table(path: Path) -> Table:
+    """Fields are divided by commas, semicolons or white space, and may be quoted. `#` starts a comment."""
+    lines = read_text(path).splitlines()
+    delimiter = _delimiter([line for line in lines if line.strip() and not line.startswith("#")])
+    header: list[str] = []
+    rows: list[Row] = []
+    for line_number, line in enumerate(lines, 1):
+        fields = _fields(re.sub(r"\s#\s.*", "", line) if rows else line, delimiter)
+        if not fields:
+            continue
+        is_comment = fields[0].startswith("#")
+        is_data = not is_comment and (number(fields[0]) is not None or any(map(is_picture_name, fields)))
+        if is_data or (rows and not is_comment and line not in header):
+            rows.append(Row(line_number, fields))
+        elif not rows:
+            header.append(line)
+    return Table(path, "\n".join(header), rows)
