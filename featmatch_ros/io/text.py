@@ -36,9 +36,9 @@ _Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yam
 _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml_seq)  # type: ignore[type-var]
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """The file's text, with every kind of line end as a newline."""
-    text = UnicodeDammit(read_bytes(path, MAX_BYTES), user_encodings=ENCODINGS).unicode_markup
+    text = UnicodeDammit(read_bytes(path, limit), user_encodings=ENCODINGS).unicode_markup
     return "\n".join(str(text).splitlines())
 
 

@@ -1,5 +1,7 @@
 """One stereo rig, written in each calibration format."""
 
+from dataclasses import astuple
+
 import numpy as np
 
 from featmatch_ros import Camera
@@ -17,6 +19,18 @@ RIGHT = Camera(
     (-0.1, 0.02, 0, 0),
     rigid(np.array([0, 0.02, 0.01]), (0.1, 0, 0)),
 )
+# The models that are no pinhole, each about 100 degrees wide.
+WIDE = {
+    "equidistant": Camera(320, 240, 180, 181, 161, 118, "equidistant", (0.02, 0.003, -0.001, 0)),
+    "unified": Camera(320, 240, 500, 501, 161, 118, "unified", (1.7, -0.05, 0.19, -0.002, 0.001)),
+    "extended_unified": Camera(320, 240, 180, 181, 161, 118, "extended_unified", (0.63, 1.04)),
+    "double_sphere": Camera(320, 240, 150, 151, 161, 118, "double_sphere", (-0.17, 0.59)),
+    "tilted": Camera(
+        320, 240, 180, 181, 161, 118, "rational_polynomial", (-0.05, *[0.001] * 11, 0.02, -0.03)
+    ),
+}
+# The IMU's pose in the left camera.
+LEFT_FROM_IMU = rigid(np.array([0.1, -0.2, 1.5]), np.array([0.06, -0.02, 0.01]))
 
 ROS_YAML = """image_width: 320
 image_height: 240
@@ -77,3 +91,22 @@ def euroc(camera):
 def kalibr():
     right = [*_lens(RIGHT, "distortion_coeffs"), f"T_cn_cnm1: {np.linalg.inv(RIGHT.pose).tolist()}"]
     return "\n  ".join(["cam0:", *_lens(LEFT, "distortion_coeffs")]) + "\n" + "\n  ".join(["cam1:", *right])
+
+
+def opencv_matrix(values):
+    """As OpenCV's FileStorage writes it in YAML, after the key."""
+    rows, columns = np.atleast_2d(values).shape
+    return (
+        f"!!opencv-matrix\n   rows: {rows}\n   cols: {columns}\n   dt: d\n   data:{np.ravel(values).tolist()}"
+    )
+
+
+def assert_rig(cameras, imu=None):
+    """They are LEFT and RIGHT. `imu` is its time offset and four noise figures, or None if there is none."""
+    assert cameras == [LEFT, RIGHT][: len(cameras)]
+    for camera, truth in zip(cameras, (LEFT, RIGHT), strict=False):
+        assert np.allclose(np.linalg.inv(cameras[0].pose) @ camera.pose, truth.pose)
+        assert (camera.imu is None) == (imu is None)
+        if imu:
+            assert np.allclose(truth.pose @ camera.imu.camera_from_imu, LEFT_FROM_IMU)
+            assert np.allclose(astuple(camera.imu)[1:], imu)

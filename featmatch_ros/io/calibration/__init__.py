@@ -12,6 +12,7 @@ from featmatch_ros.io.calibration.fields import Fields
 from featmatch_ros.io.calibration.rig import checked_pair, warn_of_baseline, warn_of_principal_point
 from featmatch_ros.io.text import read_text
 
+MAX_BYTES = 1 << 24  # OpenCV's sample may add every corner that it saw
 FORMATS = (
     "ROS YAML or INI, a saved camera_info, Kalibr, OpenVINS, EuRoC, KITTI, VINS or camodocal, ORB-SLAM, "
     "Basalt, OpenCV's YAML or XML"
@@ -32,7 +33,8 @@ READERS: list[tuple[Callable[[Fields], bool], Reader]] = [
 ]
 # One comma between digits, in a number that stands alone. In a list, 752,480 may also be two numbers.
 DECIMAL_COMMA = re.compile(r"(?<![\w.,+-])[-+]?\d+,\d+(?:[eE][-+]?\d+)?(?![\w.]|,\S)")
-SURELY_DECIMAL = re.compile(r"-0,|[-+]?\d+,0\d")
+SURELY_DECIMAL = re.compile(r"-0,|[-+]?\d+,0\d")  # nobody writes the numbers -0 and 07
+NUMBER_LIST = re.compile(r"(^|\[)[-+\d.,eE\s\]}]*$")
 
 
 class _File(NamedTuple):
@@ -55,19 +57,21 @@ def _parse(text: str, path: Path, rectified: bool | None) -> _File:
 
 
 def _decimal_comma(text: str, surely: bool) -> str:
-    """Names the first number that seems to have one; empty if there is none."""
+    """Names the first number that seems to have one, or with `surely` the first in a list that must."""
     for number, line in enumerate(text.split("\n"), 1):
         values = re.sub(r"""#.*|".*?"|'.*?'|\[\d+,\d+]""", "", line)
+        if surely and not NUMBER_LIST.search(values):
+            continue
         for found in DECIMAL_COMMA.findall(values):
-            if not surely or (
-                SURELY_DECIMAL.match(found) and not re.search("[A-Za-z]{2}", values.partition(":")[2])
-            ):
+            if not surely or SURELY_DECIMAL.match(found):
                 return f"line {number} has a decimal comma in {found}; write it with a point"
     return ""
 
 
 def _read(path: Path, rectified: bool | None) -> _File:
-    text = read_text(path)
+    text = read_text(path, MAX_BYTES)
+    if not text.strip():
+        raise InputError(f"{path} is empty, so it is not a calibration")
     # A list of coefficients has no fixed length, so -0,28 would pass as the two numbers 0 and 28.
     if comma := _decimal_comma(text, surely=True):
         raise InputError(f"cannot use the calibration {path}: {comma}")

@@ -28,7 +28,7 @@ def is_calibration(fields: Fields) -> bool:
 
 
 def _camera(lens: Fields, size: list[int], place: Fields) -> Camera:
-    kind = str(lens["camera_type"])
+    kind = str(lens["camera_type"]).strip().lower()
     if kind not in MODELS:
         raise InputError(f"the camera_type '{kind}' is not one of {', '.join(MODELS)}")
     model, keys = MODELS[kind]

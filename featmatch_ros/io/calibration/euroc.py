@@ -14,7 +14,7 @@ from featmatch_ros.io.calibration.rig import noise_figures, with_imu
 
 def is_sensor(fields: Fields) -> bool:
     """OpenCV users also write `intrinsics`, for a whole matrix."""
-    return "intrinsics" in fields and len(fields.numbers("intrinsics")) != 9
+    return "intrinsics" in fields and "camera_matrix" not in fields and len(fields.numbers("intrinsics")) != 9
 
 
 def _imu(body_from_camera: np.ndarray, file: Path) -> ImuCalibration:

@@ -17,9 +17,9 @@ log = logging.getLogger(__name__)
 
 DISTORTION_KEYS = (
     "distortion_coefficients distortion_coeffs distortion_coeff dist_coefficients dist_coeffs dist_coeff "
-    "dist_coefs distortion dist d"
+    "dist_coefs distortion_matrix distortion_vector distortion dist d"
 ).split()
-MODEL_KEYS = "distortion_model", "lens_model", "distortion_type"
+MODEL_KEYS = "distortion_model", "dist_model", "lens_model", "distortion_type"
 
 
 def _plain(key: object) -> str:

@@ -14,8 +14,10 @@ from featmatch_ros.io.calibration.camera_info import from_matrices, intrinsics
 from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, distortion_of
 from featmatch_ros.io.text import parse_yaml, read_text
 
-MATRIX_KEYS = "camera_matrix intrinsic_matrix intrinsics intrinsic cam_matrix mtx k m cm".split()
-ROTATION_KEYS = "R", "rotation", "rotation_matrix", "rot"
+MATRIX_KEYS = (
+    "camera_matrix camera_mat cam_matrix intrinsic_matrix intrinsic_mtx intrinsics intrinsic mtx k m cm"
+).split()
+ROTATION_KEYS = "R", "rotation", "rotation_matrix", "rot", "om"
 TRANSLATION_KEYS = "T", "translation", "translation_vector", "trans"
 # How the two cameras' keys are told apart.
 SIDES = [
@@ -67,6 +69,8 @@ def _size(fields: Fields) -> tuple[int, int]:
         if width in fields:
             return int(fields.number(width)), int(fields.number(height))
     if key := fields.first(("image_size", "resolution", "camera_resolution", "img_size", "size", "dim")):
+        if isinstance(fields[key], dict) and "data" not in fields[key]:
+            return _size(fields.section(key))
         columns, rows = fields.numbers(key, 2)
         return int(columns), int(rows)
     return 0, 0

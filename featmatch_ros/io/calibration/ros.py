@@ -16,7 +16,7 @@ from featmatch_ros.io.text import parse_yaml
 
 INI_BLOCK = re.compile(r"(?m)^[ \t]*([a-z ]*[a-z])[ \t]*\n([-+.\deE\s]+)$")
 # From the first field of a message to the line that `topic echo` puts after it, or to the shell's next words.
-ECHOED_MESSAGE = re.compile(r"(?ms)^[ \t]*header:.*?(?=^\s*(?:---|\^C)|\Z)")
+ECHOED_MESSAGE = re.compile(r"(?ms)^[ \t]*(?:header|height):.*?(?=^[ \t]*(?:---|\^C)|\Z)")
 
 
 def _matrix(fields: Fields, key: str, size: int) -> np.ndarray:
@@ -82,7 +82,7 @@ def echoed_fields(text: str, path: Path) -> Fields | None:
     if text.startswith("%time,field."):
         return _csv_fields(text, path)
     found = ECHOED_MESSAGE.search(text)
-    if not found or not re.search(r"(?m)^\s*binning_x:|^\s*[Kk]:", found[0]):
+    if not found or "distortion_model:" not in found[0] or not re.search(r"(?m)^[ \t]*[Pp]:", found[0]):
         return None
     earlier_lines = "\n" * text.count("\n", 0, found.start())  # so that an error's line is the file's
     return Fields(parse_yaml(earlier_lines + textwrap.dedent(found[0]), path), path)

@@ -1,11 +1,11 @@
-from types import SimpleNamespace
+"""What holds for calibration files of every format."""
 
 import numpy as np
 import pytest
 
 from featmatch_ros import InputError, read_calibration
 from featmatch_ros.frontend.camera import left_from_right
-from featmatch_ros.io.calibration.camera_info import from_camera_info, info_fields, is_rectified_topic
+from featmatch_ros.io.calibration.camera_info import is_rectified_topic
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_INI, ROS_YAML, euroc, kalibr
 
 SAVED = {
@@ -14,22 +14,9 @@ SAVED = {
     "BOM": lambda text: text.encode("utf-8-sig"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "OpenCV": lambda text: ("%YAML:1.0\n---\n" + text.replace(": {rows", ": !!opencv-matrix {rows")).encode(),
+    "Latin-1": lambda text: ("# caméra\n" + text).encode("latin-1"),
     "Brown Conrady": lambda text: text.replace("plumb_bob", "Brown Conrady").encode(),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def write_and_read(content, **options):
-        (tmp_path / "c").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_calibration(tmp_path / "c", **options)
-
-    return write_and_read
-
-
-def info(fields, binning=0, roi=(0, 0, 0, 0)):
-    region = SimpleNamespace(**dict(zip(("x_offset", "y_offset", "width", "height"), roi, strict=True)))
-    return SimpleNamespace(**fields, binning_x=binning, binning_y=binning, roi=region)
 
 
 @pytest.mark.parametrize("saved", SAVED)
@@ -57,6 +44,17 @@ def test_rectified_images_take_the_projection_matrix(read):
     ("text", "cause"),
     [
         ("", "not a calibration"),
+        ("a: 1", "not a calibration in any of"),
+        (ROS_YAML.partition("distortion_model")[0], "lacks 'distortion_coefficients'"),
+        (ROS_INI.partition("distortion")[0], "lacks 'distortion_coefficients'"),
+        (kalibr().partition("distortion_coeffs")[0], "lacks 'distortion_coeffs'"),
+        (euroc(LEFT).partition("distortion_model")[0], "lacks 'distortion_coefficients'"),
+        (ROS_YAML.replace("coefficients", "coefficents"), "though it has 'distortion_coefficents'"),
+        (ROS_YAML.replace("-0.1, 0.01, 1e-5", "-0,1, 0, 0"), "line 5 has a decimal comma in -0,1;"),
+        (ROS_YAML.replace("[200,", "[200,5,"), "line 3 has a decimal comma in 200,5;"),
+        (ROS_INI.replace("-0.1 0.01", "0,1 0,2"), "line 18 has a decimal comma in 0,1;"),
+        (KITTI.replace("-24", "-24,5"), "line 2 has a decimal comma in -24,5;"),
+        (kalibr().replace("\n  camera_model", "\n\tcamera_model", 1), "line 2 is indented with a tab"),
         ("a: [", "not valid YAML"),
         (ROS_YAML.replace("image_width", "width"), "lacks 'image_width'"),
         (ROS_YAML.replace("plumb_bob", "fov"), "'fov' is not one of"),
@@ -70,23 +68,31 @@ def test_a_bad_file_names_its_fault(read, text, cause):
         read(text)
 
 
-def test_camera_info_carries_an_unrectified_rig_and_its_rotations_rectify_it():
-    fields = info_fields([LEFT, RIGHT])
-    cameras = [from_camera_info(info(each), False) for each in fields]
-    assert cameras == [LEFT, RIGHT]
-    assert np.allclose(left_from_right(*cameras), RIGHT.pose)
-    rectified = left_from_right(*(from_camera_info(info(each), True) for each in fields))
-    assert np.allclose(rectified[:3], np.c_[np.eye(3), (0.1, 0, 0)])
+def test_commas_between_whole_numbers_are_no_decimal_commas(read):
+    tight = ROS_YAML.replace("[1, 0, 0, 0, 1, 0, 0, 0, 1]", "[1,-0,0, -0,1,0, 0,0,1]") + "# 12,05 mm\n"
+    assert read(tight) == [LEFT]
+    assert read(euroc(LEFT).replace("320, 240", "320,240")) == [LEFT]
 
 
-def test_binning_and_a_region_of_interest_move_the_intrinsics():
-    camera = from_camera_info(info(info_fields([LEFT])[0], 2, (20, 40, 200, 100)), False)
-    assert (camera.width, camera.height, camera.fx, camera.cx, camera.cy) == (100, 50, 100, 69.75, 39.75)
+def test_no_break_spaces_are_read_as_spaces_and_named(read, caplog):
+    assert read(kalibr().replace(" ", "\u00a0")) == [LEFT, RIGHT]
+    assert "no-break space on line 2" in caplog.text
 
 
-def test_an_all_zero_camera_info_is_uncalibrated():
-    with pytest.raises(InputError, match="not calibrated"):
-        from_camera_info(info(info_fields([LEFT])[0] | {"k": np.zeros(9), "p": np.zeros(12)}), False)
+def test_a_stated_lack_of_distortion_is_none(read):
+    for text in (
+        ROS_YAML.replace("-0.1, 0.01, 1e-5, 0, 0", ""),
+        euroc(LEFT).partition("distortion_model")[0] + "distortion_model: none",
+    ):
+        assert not any(read(text)[0].distortion)
+
+
+def test_a_huge_file_is_refused_unread(write):
+    path = write("video.mp4", "")
+    with path.open("wb") as file:
+        file.truncate(1 << 25)
+    with pytest.raises(InputError, match="the limit for such a file"):
+        read_calibration(path)
 
 
 def test_real_files(data):
