@@ -78,6 +78,8 @@
     vins: "none"
     # The oldest this many tracks go to VINS. Allowed: 1 to 4096. (live)
     vins_max_features: 150
+    # The most clouds a second for VINS. 0 is every frame. Allowed: 0 to 1000. (live)
+    vins_rate: 0.0
 /**/odometry:
   ros__parameters:
     # Configure and activate at start-up. The launch files turn it on.

@@ -57,6 +57,9 @@ class MatcherSettings(NodeSettings, Settings):
     vins_max_features: int = option(
         150, "The oldest this many tracks go to VINS.", between=(1, MAX_KEYPOINTS), live=True
     )
+    vins_rate: float = option(
+        0.0, "The most clouds a second for VINS. 0 is every frame.", between=(0, 1000), live=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -4,8 +4,8 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from rclpy.publisher import Publisher
 from rclpy.qos import QoSProfile, ReliabilityPolicy
-from sensor_msgs.msg import Image, PointCloud
-from std_msgs.msg import Bool, Header
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError, StaleFrameError
@@ -17,19 +17,19 @@ from featmatch_ros.io.encodings import decode_depth, depth_in_metres, stamp_ns
 from featmatch_ros.io.output import drawing
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.lifecycle import ManagedNode
-from featmatch_ros.ros.matcher import vins
 from featmatch_ros.ros.matcher.health import Health
 from featmatch_ros.ros.matcher.live_calibration import LiveCalibration
 from featmatch_ros.ros.matcher.matches_cdr import serialised_matches
 from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.topics import topics_of
+from featmatch_ros.ros.matcher.vins import VinsOutput
 from featmatch_ros.ros.node_settings import MatcherSettings
 
 LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
 
-def _has_subscriber(publisher: Publisher | None) -> bool:
-    return publisher is not None and publisher.get_subscription_count() > 0
+def _has_subscriber(publisher: Publisher) -> bool:
+    return bool(publisher.get_subscription_count())
 
 
 class CameraWork:
@@ -51,12 +51,7 @@ class CameraWork:
         self._tracks = node.advertise(msg.Tracks, f"{prefix}tracks", 10)
         best_effort = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._debug = node.advertise(Image, f"{prefix}debug_image", best_effort)
-        self._cloud: Publisher | None = None
-        self._restart: Publisher | None = None
-        if settings.vins != "none":
-            root = f"/{name.strip('/')}" if len(settings.cameras) > 1 else ""
-            self._cloud = node.advertise(PointCloud, root + vins.FEATURE_TOPIC, 100)
-            self._restart = node.advertise(Bool, root + vins.RESTART_TOPICS[settings.vins], 10)
+        self._vins = None if settings.vins == "none" else VinsOutput(node, name)
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
         self._reset_count = 0
 
@@ -117,7 +112,7 @@ class CameraWork:
             return True
         if self._settings.reference == "keyframe":  # the tracks choose the keyframes
             return True
-        return _has_subscriber(self._tracks) or _has_subscriber(self._cloud)
+        return _has_subscriber(self._tracks) or (self._vins is not None and self._vins.has_subscriber())
 
     def _track(self, bundle: Bundle, grey: np.ndarray, stamp: float, descriptors: bool) -> Tracks:
         right = depth = None
@@ -138,18 +133,16 @@ class CameraWork:
     def _announce_reset(self) -> None:
         if self.tracker.reset_count != self._reset_count:
             self._reset_count = self.tracker.reset_count
-            if self._restart:
-                self._restart.publish(Bool(data=True))
+            if self._vins:
+                self._vins.reset()
 
     def _publish_tracks(self, header: Header, grey: np.ndarray, tracks: Tracks) -> None:
         if tracks.is_keyframe:
             self._stamps["keyframe"] = header.stamp
         if _has_subscriber(self._tracks):
             self._tracks.publish(messages.tracks_message(header, (grey.shape[1], grey.shape[0]), tracks))
-        if self._cloud and _has_subscriber(self._cloud) and tracks.calibrated and tracks.ages.any():
-            self._cloud.publish(
-                vins.point_cloud(header, tracks, self._settings.vins, self._settings.vins_max_features)
-            )
+        if self._vins:
+            self._vins.publish(header, tracks)
 
     def _picture(self, grey: np.ndarray, matches: Matches, tracks: Tracks | None) -> np.ndarray:
         if tracks is None or self._settings.debug_view == "matches":

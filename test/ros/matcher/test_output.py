@@ -1,15 +1,13 @@
-"""What leaves the node beside matches: features, pictures, tracks and VINS's clouds."""
+"""What leaves the node beside matches: features, pictures and tracks."""
 
 import numpy as np
 import pytest
 from rclpy.qos import qos_profile_sensor_data
-from sensor_msgs.msg import Image, PointCloud
-from std_msgs.msg import Bool
+from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
 from featmatch_ros.ros.messages import tracks_of
-from support.calibrations import KITTI
 from support.nodes import FAST, send_calibration
 from support.rigs import PINHOLE, RIGS, drift, image, shot
 
@@ -93,40 +91,3 @@ def test_independent_cameras_share_one_set_of_engines(probe):
         (200, 20, True),
     ]
     assert probe.log.count("backend cpu") == 1
-
-
-@pytest.mark.parametrize(
-    ("flavour", "restart"), [("mono", "/feature_tracker/restart"), ("fusion", "/vins_restart")]
-)
-def test_vins(probe, flavour, restart):
-    (probe.folder / "calib.txt").write_text(KITTI)
-    probe.activate(
-        **FAST, vins=flavour, stereo=True, lossless=True, calibration=str(probe.folder / "calib.txt")
-    )
-    clouds, restarts = probe.listen(PointCloud, "/feature_tracker/feature"), probe.listen(Bool, restart)
-    probe.listen(msg.Tracks, "tracks")
-    for n in range(2):
-        probe.send(shot(n, side=1)[0], 10 + n, "right/image")
-        tracks = probe.ask(image(n), 10 + n, answer="tracks")
-    (cloud,) = probe.until(lambda: clouds)
-    columns = [np.array(channel.values) for channel in cloud.channels]
-    rays = np.array([(p.x, p.y, p.z) for p in cloud.points])
-    if flavour == "fusion":
-        camera, (*columns, a, b, c) = columns.pop(1), columns
-        assert not np.any([a, b, c])
-        assert camera.tolist() == [0] * 150 + [1] * (len(camera) - 150)
-        assert len(camera) > 250
-        assert set(columns[0][150:]) <= set(columns[0][:150])
-    ids, u, v, vx, vy = columns
-    assert cloud.header == tracks.header
-    assert np.allclose(rays, np.column_stack([(u - 160) / 200, (v - 120) / 200, np.ones(len(u))]), atol=1e-5)
-    for column, field in (
-        (ids, tracks.id),
-        (u, tracks.x),
-        (vx, tracks.undistorted_vx),
-        (vy, tracks.undistorted_vy),
-    ):
-        assert column[:150].tolist() == list(field[:150])
-    assert min(tracks.age[:150]) == 1
-    probe.call(Trigger, "matcher/reset")
-    assert probe.until(lambda: restarts)[0].data

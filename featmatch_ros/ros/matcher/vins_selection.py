@@ -1,0 +1,116 @@
+"""Which tracks a VINS estimator gets, under which ids, and when it must restart. It needs no ROS."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.frontend.results import Tracks
+
+# Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
+ID_RANGE = 1 << 23
+MAX_PAUSE = 1.0  # seconds. VINS-Mono's own tracker restarts it after as long
+EARLY_SHARE = 0.25  # of the period, by which a frame may come early and still be sent
+
+
+class VinsCloud(NamedTuple):
+    """A row for each observation: all of camera 0, and then those of camera 1."""
+
+    ids: np.ndarray
+    cameras: np.ndarray
+    pixels: np.ndarray  # [N, 2]
+    undistorted: np.ndarray  # [N, 2], normalised coordinates
+    velocities: np.ndarray  # [N, 2], of those, per second
+
+
+class VinsSelector:
+    """Turns one camera's stream of `Tracks` into clouds.
+
+    `restart_due` says that the estimator must be restarted; whoever does so clears it. It starts out
+    true, since the estimator may still hold the ids of an earlier run.
+    """
+
+    def __init__(self, stereo: bool) -> None:
+        self._stereo = stereo
+        self._next_alias = 0
+        self._rate = 0.0
+        self.reset()
+
+    def reset(self) -> None:
+        """Ids start anew."""
+        self.restart_due = True
+        self._reset_count: int | None = None
+        self._last_stamp: float | None = None  # of the last frame that had tracks to send
+        self._next_due = -math.inf
+        self._sent: dict[int, int] = {}  # the last cloud's ids, by track id
+        self._highest_sent = -1  # of the track ids
+
+    def select(self, tracks: Tracks, limit: int, rate: float = 0) -> VinsCloud | None:
+        """The oldest `limit` tracks that have been seen twice, or None if this frame sends nothing.
+
+        `rate` is the most clouds a second, by the stamps; 0 is no limit.
+        """
+        rows = np.flatnonzero(tracks.ages > 0)[:limit]
+        if self._stream_broke(tracks):
+            self.reset()
+            return None  # the restart travels on another topic, and this gives it a frame's start
+        self._reset_count = tracks.reset_count
+        if not tracks.calibrated or not len(rows):
+            return None
+        self._last_stamp = tracks.stamp
+        if not self._take_turn(tracks.stamp, rate):
+            return None
+        return self._cloud(tracks, rows, self._cloud_ids(tracks.ids[rows].tolist()))
+
+    def _stream_broke(self, tracks: Tracks) -> bool:
+        if self._reset_count not in (None, tracks.reset_count):
+            return True
+        return self._last_stamp is not None and not 0 <= tracks.stamp - self._last_stamp <= MAX_PAUSE
+
+    def _take_turn(self, stamp: float, rate: float) -> bool:
+        """Whether a cloud is due. Each one puts the next a whole period later, so the mean rate holds."""
+        if rate != self._rate:
+            self._rate = rate
+            self._next_due = -math.inf
+        if not rate:
+            return True
+        if stamp < self._next_due:
+            return False
+        period = 1 / rate
+        self._next_due = max(self._next_due + period, stamp + (1 - EARLY_SHARE) * period)
+        return True
+
+    def _cloud_ids(self, track_ids: list[int]) -> np.ndarray:
+        """VINS takes an id's observations for consecutive clouds, so a track that missed one gets an alias.
+
+        Track ids rise, so one above all that were sent is new, and may travel as it is.
+        """
+        sent = {}
+        for track_id in track_ids:
+            if track_id in self._sent:
+                sent[track_id] = self._sent[track_id]
+            elif track_id > self._highest_sent:
+                sent[track_id] = track_id % ID_RANGE
+            else:
+                sent[track_id] = ID_RANGE + self._next_alias
+                self._next_alias = (self._next_alias + 1) % ID_RANGE
+        self._sent = sent
+        self._highest_sent = max(self._highest_sent, *track_ids)
+        return np.array(list(sent.values()))
+
+    def _cloud(self, tracks: Tracks, rows: np.ndarray, ids: np.ndarray) -> VinsCloud:
+        # VINS puts a pair that meets behind the cameras at 5 m, and has no RANSAC to save it from that.
+        paired = np.zeros(len(rows), bool)
+        if self._stereo and tracks.left_from_right is not None:
+            paired = tracks.has_right[rows] & tracks.has_depth[rows]
+        right = tracks.right
+        right_rows = rows[paired]
+        return VinsCloud(
+            ids=np.concatenate([ids, ids[paired]]),
+            cameras=np.repeat([0, 1], [len(rows), len(right_rows)]),
+            pixels=np.vstack([tracks.points[rows], right.points[right_rows]]),
+            undistorted=np.vstack([tracks.undistorted[rows], right.undistorted[right_rows]]),
+            velocities=np.vstack(
+                [tracks.undistorted_velocities[rows], right.undistorted_velocities[right_rows]]
+            ),
+        )
