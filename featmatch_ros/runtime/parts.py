@@ -9,7 +9,7 @@ import onnx
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.models.extractors.base import Trunk
-from featmatch_ros.models.imported.families import ForeignExtractor, ForeignMatcher
+from featmatch_ros.models.imported.families import ImportedExtractor, ImportedMatcher
 from featmatch_ros.models.lightglue.attention import CpuAttention
 from featmatch_ros.models.lightglue.network import any_layer, assignment, stage
 from featmatch_ros.models.zoo import Model
@@ -143,14 +143,14 @@ def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
     )
 
 
-def foreign_extractor_part(model: Model, found: ForeignExtractor, settings: Settings) -> Part:
+def imported_extractor_part(model: Model, found: ImportedExtractor, settings: Settings) -> Part:
     """Another project's extractor, as one graph."""
     # Their top-k and border slices assume an image of some size.
     profile = {name: (64, *span[1:]) for name, span in _image_profile(settings.max_side, 8).items()}
     return Part("onnx-extractor", model.extractor_hash, lambda _: found.graph, profile, resident=False)
 
 
-def foreign_matcher_part(model: Model, found: ForeignMatcher, settings: Settings) -> Part:
+def imported_matcher_part(model: Model, found: ImportedMatcher, settings: Settings) -> Part:
     """Another project's matcher, as one graph."""
     span = (1, settings.max_keypoints, settings.max_keypoints)
     return Part(

@@ -7,7 +7,7 @@ import pytest
 from tools.release import sample
 
 HAS_ROS = importlib.util.find_spec("rclpy") and importlib.util.find_spec("featmatch_ros.msg")
-collect_ignore = [] if HAS_ROS else ["test_nodes.py"]
+collect_ignore = [] if HAS_ROS else ["test_released_nodes.py"]
 RECORDS = sorted(path.parent for path in Path(__file__).parent.glob("*/library.json"))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from featmatch_ros import BackendError, Settings
 from featmatch_ros.models.imported.split import DATA_DEPENDENT
-from featmatch_ros.models.lightglue import network as lightglue
+from featmatch_ros.models.lightglue import network
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.host.session import CpuSession
 from featmatch_ros.runtime.parts import extractor_parts, input_shapes, matcher_parts
@@ -75,12 +75,12 @@ def test_one_profile_holds_every_image_size_and_refuses_the_rest(graphs):
 
 def test_one_graph_given_each_layers_weights_equals_that_layers_own(loaded):
     weights, random = loaded[0].matcher, np.random.default_rng(0)
-    shared = CpuSession(lightglue.any_layer(weights, 1, False)[0])
+    shared = CpuSession(network.any_layer(weights, 1, False)[0])
     shapes = {"state": (2, 20, 256), "cos": (2, 1, 20, 64), "sin": (2, 1, 20, 64)}
     inputs = {name: random.normal(size=shape) for name, shape in shapes.items()} | {"valid": np.ones((2, 20))}
     for index in (2, len(weights.layers) - 1):
-        expected = CpuSession(lightglue.stage(weights, range(index, index + 1), False, False))(inputs)
-        found = shared(inputs | lightglue.any_layer(weights, index, False)[1])
+        expected = CpuSession(network.stage(weights, range(index, index + 1), False, False))(inputs)
+        found = shared(inputs | network.any_layer(weights, index, False)[1])
         assert all(np.allclose(found[name], expected[name], atol=1e-3) for name in expected)
 
 

@@ -29,7 +29,7 @@ class _Port:
 
 
 @dataclass(frozen=True)
-class ForeignExtractor:
+class ImportedExtractor:
     """Another project's extractor, and the names of its input and outputs."""
 
     graph: onnx.ModelProto
@@ -42,7 +42,7 @@ class ForeignExtractor:
 
 
 @dataclass(frozen=True)
-class ForeignMatcher:
+class ImportedMatcher:
     """Another project's matcher, and the names of its inputs, first image first, and outputs."""
 
     graph: onnx.ModelProto
@@ -115,7 +115,7 @@ def _name_dims(model: onnx.ModelProto, name: str, dims: list[int | str]) -> None
             setattr(dim, "dim_value" if isinstance(ours, int) else "dim_param", ours)
 
 
-def read_extractor(path: Path) -> ForeignExtractor:
+def read_extractor(path: Path) -> ImportedExtractor:
     """Recognise an extractor that gives keypoints, or a dense one that gives maps."""
     model, inputs, outputs = _open(path)
     image = inputs[0]
@@ -133,7 +133,7 @@ def read_extractor(path: Path) -> ForeignExtractor:
     _name_dims(model, image.name, [1, 1, "H", "W"])
     _, channels, height, width = image.dims
     fixed = (width, height) if width and height else None
-    return ForeignExtractor(
+    return ImportedExtractor(
         model,
         image.name,
         channels or 1,
@@ -144,7 +144,7 @@ def read_extractor(path: Path) -> ForeignExtractor:
     )
 
 
-def read_matcher(path: Path) -> ForeignMatcher:
+def read_matcher(path: Path) -> ImportedMatcher:
     """Recognise a matcher that takes any number of keypoints and descriptors of two images."""
     model, inputs, outputs = _open(path)
     keypoints = [p for p in inputs if p.dims[2:] == (2,)]
@@ -162,7 +162,7 @@ def read_matcher(path: Path) -> ForeignMatcher:
     for side in (0, 1):
         _name_dims(model, keypoints[side].name, [1, f"N{side}", 2])
         _name_dims(model, descriptors[side].name, [1, f"N{side}", size])
-    return ForeignMatcher(
+    return ImportedMatcher(
         graph=model,
         keypoints=(keypoints[0].name, keypoints[1].name),
         descriptors=(descriptors[0].name, descriptors[1].name),

@@ -1,4 +1,4 @@
-"""Cuts a foreign graph in two where sizes start to depend on the data.
+"""Cuts an imported graph in two where sizes start to depend on the data.
 
 TensorRT-RTX has no NonZero, and classic TensorRT stalls on it. What follows such an operator is
 a little indexing, so TensorRT takes the head and ONNX Runtime the tail.

@@ -146,7 +146,7 @@ def stage(
     In: `valid` [2, N]; for the first stage `descriptors` [2, N, D], `keypoints` [2, N, 2] in pixels
     and `sizes` [2, 2]; for a later one, the `cos` and `sin` of the first and, as `state`, the
     `next_state` of the one before.
-    Out: the inputs of `assignment`; unless it is the last, the next stage's, and `unsure` [1].
+    Out: the inputs of `assignment`; unless it is the last, the next stage's, and `unconfident` [1].
     """
     graph = Graph("lightglue_stage", half)
     valid = graph.input("valid", np.float32, [2, "N"])
@@ -170,7 +170,7 @@ def stage(
         # that layer's count, so any head of the same shape will do.
         head = final.confidence or final.matchability
         threshold = confidence_threshold(layers[-1], len(weights.layers))
-        graph.output("unsure", count_unconfident(states, head, threshold, valid), [1])
+        graph.output("unconfident", count_unconfident(states, head, threshold, valid), [1])
         graph.output("next_state", states, [2, "N", WIDTH])
     return graph.model()
 

@@ -70,8 +70,8 @@ class GpuMatcher:
             {name: device.constant(array) for name, array in stage.weights.items()} for stage in self._stages
         ]
         # The count of unconfident points. One number is quicker written straight to the host than copied.
-        self._unsure = device.arena.pinned((1,), np.float32)
-        given = {"unsure": DeviceArray.of_pinned(self._unsure), **self._weights[-1]}
+        self._unconfident = device.arena.pinned((1,), np.float32)
+        given = {"unconfident": DeviceArray.of_pinned(self._unconfident), **self._weights[-1]}
         self._bindings = Bindings(list(self._contexts.values()), device.arena, given, any_shape=True)
 
     def _capture(self, size: int) -> _Bucket:
@@ -122,7 +122,7 @@ class GpuMatcher:
             launch_stage()
             if depth < full_depth:
                 self._device.wait()
-                if may_stop(self._unsure.item(), max(1, first.count + second.count)):
+                if may_stop(self._unconfident.item(), max(1, first.count + second.count)):
                     break
         bucket.assignment()
         self._device.wait()

@@ -9,7 +9,7 @@ from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.host.networks import HostFeatures, OpenSession, network_input
 from featmatch_ros.runtime.host.selection import select, unmasked
 from featmatch_ros.runtime.host.session import Arrays, CpuSession
-from featmatch_ros.runtime.parts import foreign_extractor_part, foreign_matcher_part
+from featmatch_ros.runtime.parts import imported_extractor_part, imported_matcher_part
 from featmatch_ros.runtime.pipeline import Assignment, Fit
 from featmatch_ros.settings import Settings
 
@@ -20,7 +20,7 @@ class OnnxExtractor:
     def __init__(self, model: Model, settings: Settings, open_session: OpenSession) -> None:
         self._file = read_extractor(model.extractor_path)
         self._settings = settings
-        part = foreign_extractor_part(model, self._file, settings)
+        part = imported_extractor_part(model, self._file, settings)
         self._min_side = part.profile["W"][0]
         self._session = open_session(part)
         # Files may leave the descriptor size open, so ask the graph itself.
@@ -90,7 +90,7 @@ class OnnxMatcher:
         self._file = read_matcher(model.matcher_path)
         self._path = model.matcher_path
         self.descriptor_size = self._file.descriptor_size
-        self._session = open_session(foreign_matcher_part(model, self._file, settings))
+        self._session = open_session(imported_matcher_part(model, self._file, settings))
 
     def __call__(self, first: HostFeatures, second: HostFeatures) -> Assignment:
         file = self._file

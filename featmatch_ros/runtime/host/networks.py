@@ -125,7 +125,7 @@ class OwnMatcher:
         for depth, stage in self._stages.items():  # noqa: B007
             outputs = stage(tensors)
             tensors |= outputs
-            if "unsure" not in outputs or may_stop(outputs["unsure"][0], count0 + count1):
+            if "unconfident" not in outputs or may_stop(outputs["unconfident"][0], count0 + count1):
                 break
             tensors["state"] = outputs["next_state"]
         outputs = self._assignment(tensors)

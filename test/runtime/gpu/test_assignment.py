@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Settings
-from featmatch_ros.models.lightglue import network as lightglue
+from featmatch_ros.models.lightglue import network
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import load_kernels
@@ -26,7 +26,7 @@ def test_the_kernels_give_the_graphs_matches(size, counts):
         "matchability": np.float32(random.normal(0, 5, (2, size))),
         "valid": np.float32([np.arange(size) < count for count in counts]),
     }
-    expected = CpuSession(lightglue.assignment())(inputs)
+    expected = CpuSession(network.assignment())(inputs)
     with closing(Device(0)) as device:
         program = kernel_program(Model(Settings(model="builtin")).extractor, size)
         on_device = {name: device.constant(array) for name, array in inputs.items()}
