@@ -1,51 +1,80 @@
-"""The classical front end: corners, pyramidal Lucas-Kanade checked backwards, and RANSAC."""
-
-from typing import Any
+"""The classical front end, tuned for fast motion: corners, pyramidal Lucas-Kanade both ways, and RANSAC."""
 
 import cv2
 import numpy as np
 
 from featmatch_ros import Camera
 
-BUDGET = 200
-APART = 20
-FLOW: dict[str, Any] = {"nextPts": None, "winSize": (21, 21), "maxLevel": 3}
+MAX_TRACKS = 200
+MIN_DISTANCE = 20  # pixels between a new corner and any other
+CORNER_QUALITY = 0.01
+WINDOW = (21, 21)
+PYRAMID_LEVELS = 5  # above the image itself. OpenCV's default of 3 loses fast motion
+MAX_ROUND_TRIP = 0.5  # pixels
+RANSAC_THRESHOLD = 1.0  # pixels
+MIN_RANSAC_POINTS = 15
+
+
+def _flow(
+    source: np.ndarray, target: np.ndarray, points: np.ndarray, guesses: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Where the points are in the target image, and which of them were found."""
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(
+        source,
+        target,
+        points,
+        guesses.copy(),
+        winSize=WINDOW,
+        maxLevel=PYRAMID_LEVELS,
+        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
+    )
+    return moved, found[:, 0] > 0
 
 
 class Klt:
-    def __init__(self, camera: Camera) -> None:
-        self._lens = camera.matrix, np.array(camera.distortion)
-        self._image: np.ndarray | None = None
-        self.ids, self.points, self._born = np.zeros(0, int), np.zeros((0, 2), np.float32), 0
+    """`ids` and `points` are the live tracks. With `clahe` it equalises each image, as VINS-Mono does."""
 
-    def _follow(self, before: np.ndarray, image: np.ndarray) -> None:
-        ahead, found, _ = cv2.calcOpticalFlowPyrLK(before, image, self.points, **FLOW)
-        home, returned, _ = cv2.calcOpticalFlowPyrLK(image, before, ahead, **FLOW)
-        sound = (found * returned)[:, 0] * (np.abs(home - self.points) < 0.5).all(1)
-        (alive,) = (sound * (ahead >= 0).all(1) * (ahead < image.shape[::-1]).all(1)).nonzero()
-        if len(alive) >= 15:
-            ends = [
-                cv2.undistortPoints(p[alive, None], *self._lens) * self._lens[0][0, 0]
-                for p in (self.points, ahead)
-            ]
-            agreed = cv2.findFundamentalMat(ends[0], ends[1], cv2.FM_RANSAC, 1.0, 0.99)[1]
-            alive = alive if agreed is None else alive[agreed[:, 0] > 0]
-        self.ids, self.points = self.ids[alive], ahead[alive]
+    def __init__(self, camera: Camera, clahe: bool = False) -> None:
+        self._camera = camera
+        self._equaliser = cv2.createCLAHE(clipLimit=3.0, tileGridSize=(8, 8)) if clahe else None
+        self._previous: np.ndarray | None = None
+        self._next_id = 0
+        self.ids = np.zeros(0, int)
+        self.points = np.zeros((0, 2), np.float32)
 
-    def _top_up(self, image: np.ndarray) -> None:
+    def _follow(self, previous: np.ndarray, image: np.ndarray) -> None:
+        moved, found = _flow(previous, image, self.points, self.points)
+        returned, found_again = _flow(image, previous, moved, self.points)
+        consistent = (np.abs(returned - self.points) < MAX_ROUND_TRIP).all(1)
+        inside = ((moved >= 0) & (moved < image.shape[::-1])).all(1)
+        alive = np.flatnonzero(found & found_again & consistent & inside)
+        if len(alive) >= MIN_RANSAC_POINTS:
+            camera = self._camera
+            before, after = (camera.undistort(p[alive]) * camera.focal_length for p in (self.points, moved))
+            _, inliers = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, RANSAC_THRESHOLD, 0.99)
+            if inliers is not None:
+                alive = alive[inliers[:, 0] > 0]
+        self.ids = self.ids[alive]
+        self.points = moved[alive]
+
+    def _detect(self, image: np.ndarray) -> None:
         vacant = np.ones_like(image)
         for centre in self.points.astype(int).tolist():
-            cv2.circle(vacant, centre, APART, (0,), cv2.FILLED)
-        corners = cv2.goodFeaturesToTrack(image, BUDGET - len(self.ids), 0.01, APART, mask=vacant)
+            cv2.circle(vacant, centre, MIN_DISTANCE, (0,), cv2.FILLED)
+        wanted = MAX_TRACKS - len(self.ids)
+        corners = cv2.goodFeaturesToTrack(image, wanted, CORNER_QUALITY, MIN_DISTANCE, mask=vacant)
         if corners is not None:
-            self.ids = np.append(self.ids, self._born + np.arange(len(corners)))
+            self.ids = np.append(self.ids, self._next_id + np.arange(len(corners)))
             self.points = np.vstack([self.points, corners.reshape(-1, 2)])
-            self._born = self._born + len(corners)
+            self._next_id += len(corners)
 
     def update(self, image: np.ndarray) -> "Klt":
-        if self._image is not None and len(self.ids):
-            self._follow(self._image, image)
-        if len(self.ids) < BUDGET:
-            self._top_up(image)
-        self._image = image
+        """Take the next grey image. Gives itself, to be read as `Tracks` are."""
+        if self._equaliser:
+            image = self._equaliser.apply(image)
+        if self._previous is not None and len(self.ids):
+            self._follow(self._previous, image)
+        if len(self.ids) < MAX_TRACKS:
+            self._detect(image)
+        self._previous = image
         return self

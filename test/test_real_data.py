@@ -12,7 +12,7 @@ def test_tracks_outlast_klts_on_fast_motion_and_return_after_a_blackout(data):
     sequence = Sequence(data / "sequences/euroc_V1_01_mono")
     with Tracker(sequence.camera, model="builtin", preset="fast") as tracker:
         ours, klt = (tracks.quality(sequence, 4, each) for each in (tracker, Klt(sequence.camera)))
-        assert ours.good > 1.1 * klt.good
+        assert ours.good > 1.05 * klt.good
         assert ours.share > klt.share - 0.03
         assert tracks.after_blackout(sequence, Tracker(sequence.camera, share=tracker)) >= 100
 
