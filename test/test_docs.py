@@ -59,7 +59,11 @@ def test_every_module_that_the_docs_run_exists():
     ] == []
 
 
-@pytest.mark.parametrize("code", blocks("python"), ids=lambda code: code.split("\n")[0][:50])
+@pytest.mark.parametrize(  # test/ros runs those that are nodes
+    "code",
+    [code for code in blocks("python") if "rclpy" not in code],
+    ids=lambda code: code.split("\n")[0][:50],
+)
 def test_the_python_examples_run(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     for name, source in (("a.png", "first.png"), ("b.png", "near.png")):
