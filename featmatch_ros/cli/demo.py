@@ -15,7 +15,7 @@ from featmatch_ros.cli.play import require_ros
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import true_pose, write_scene_bag
 from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.two_view import moves_with_scene
+from featmatch_ros.frontend.estimation.consensus import moves_with_scene
 from featmatch_ros.frontend.grey import GreyConverter
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.io.output.drawing import TrackPainter

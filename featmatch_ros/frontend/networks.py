@@ -74,12 +74,20 @@ class Networks:
         view.size = width, height
         view.features = None
 
+    def set_mask(self, view: View, mask: np.ndarray | None) -> None:
+        """From its next extraction on, the view has no keypoints where the `mask` is 0."""
+        if mask is not view.mask:
+            self._pipeline.set_mask(view.slot, mask)
+            view.mask = mask
+
     def features(self, view: View, descriptors: bool = False) -> Features:
-        """The view's features, in host memory."""
+        """The view's features in host memory: copies, which the caller may change."""
         if view.features is None or (descriptors and view.features.descriptors is None):
             described = self._pipeline.descriptors(view.slot) if descriptors else None
             view.features = Features(*view.size, *self._pipeline.keypoints(view.slot), described)
-        return view.features
+        held = view.features
+        copied = None if held.descriptors is None else held.descriptors.copy()
+        return Features(*view.size, held.keypoints.copy(), held.scores.copy(), copied)
 
     def match(self, first: View, second: View, descriptors: bool = False) -> Matches:
         """The mutual nearest neighbours whose score is above `match_threshold`."""

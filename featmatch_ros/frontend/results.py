@@ -92,6 +92,7 @@ class Tracks(Observations):
     left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
     matches: Matches | None  # None only in tracks that were read from a message
     imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
+    stereo_problem: str = ""  # why the right camera was not used, if it is frozen or swapped
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -139,4 +139,5 @@ def tracks_of(message: msg.Tracks) -> Tracks:
         left_from_right=transform_of(message.left_from_right) if message.stereo else None,
         matches=None,
         imu=None,
+        stereo_problem="",
     )

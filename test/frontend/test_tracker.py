@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -5,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featmatch_ros import Camera, InputError, StaleFrameError, Tracker
+from featmatch_ros.frontend.estimation.se3 import rigid
 from support.images import room
 from support.rigs import PINHOLE, RIGS, drift, image, shot
 
@@ -160,6 +163,7 @@ def test_invariants_hold_whatever_happens(base, events):
             tracker.calibrate(Camera(0, 0, 198.4, 198.4, 159.5, 119.5))
         if event == "untracked":
             tracker.match_only(grey, stamp)
+            resets, ended = tracker.reset_count, ended | ages.keys()
             continue
         tracks = tracker.update(grey, stamp)
         if tracks.reset_count != resets:
@@ -183,3 +187,44 @@ def test_closing_a_sharer_frees_its_slots_and_leaves_it_usable(base):
         tracker.update(image(0))
     assert not tracker._views
     assert [tracker.update(image(n)).ages.max() for n in (1, 2)] == [0, 1]
+
+
+def test_the_caller_may_change_any_result_in_place(base):
+    tracker = Tracker(*RIGS["rectified"], share=base)
+    first = tracker.update(image(0), right=shot(0, side=1)[0])
+    for array in (
+        first.matches.keypoints1,
+        first.matches.features1.scores,
+        first.points,
+        first.left_from_right,
+    ):
+        array *= 3
+    second = tracker.update(image(1), right=shot(1, side=1)[0])
+    assert (second.ages == 1).sum() > 100
+    assert second.left_from_right[0, 3] == pytest.approx(0.12)
+
+
+def test_a_frame_without_tracking_announces_the_end_of_the_tracks_once(base):
+    tracker = Tracker(share=base)
+    tracker.update(image(0))
+    assert all(tracker.match_only(image(n)).has_reference for n in (1, 2))
+    assert tracker.update(image(3)).reset_count == 1
+
+
+def test_a_right_camera_that_is_upside_down_gives_depth(base):
+    left, upright = RIGS["rectified"]
+    right = replace(upright, pose=rigid(np.array([0, 0, np.pi]), upright.pose[:3, 3]))
+    tracks = Tracker(left, right, left, right, share=base).update(
+        image(0), right=shot(0, side=1)[0][::-1, ::-1]
+    )
+    x, y = np.rint(tracks.points[tracks.has_depth]).astype(int).T
+    assert tracks.has_depth.sum() > 80
+    assert np.median(np.abs(tracks.depths[tracks.has_depth] / shot(0)[1][y, x] - 1)) < 0.03
+
+
+def test_a_frozen_right_camera_is_named_and_gives_no_depth(base, caplog):
+    tracker = Tracker(*RIGS["rectified"], share=base)
+    *_, last = (tracker.update(image(n), right=shot(0, side=1)[0]) for n in range(3))
+    assert "frozen" in last.stereo_problem
+    assert not (last.has_right | last.has_depth).any()
+    assert caplog.text.count("frozen") == 1

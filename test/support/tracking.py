@@ -34,7 +34,7 @@ def true_matches(first, second):
 def tracked_frame(grey, stamp=0.0, points=(), camera=PINHOLE):
     tracks = TrackState.new(0, np.float32(points).reshape(-1, 2), camera)
     view = View(None, None, grey.shape[::-1])
-    return TrackedFrame(view, grey, stamp, tracks, depths=np.zeros(tracks.size))
+    return TrackedFrame(view, grey, stamp, tracks)
 
 
 def distances(a, b):

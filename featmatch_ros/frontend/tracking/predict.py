@@ -38,8 +38,8 @@ class _AffineFit(NamedTuple):
 
 def nearest(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
     """Indices [K, N] of the `count` others that are nearest to each point, nearest first."""
-    tree = cv2.flann_Index(np.asarray(others, np.float32), EXACT_KD_TREE)  # type: ignore[attr-defined]
-    indices, _ = tree.knnSearch(np.asarray(points, np.float32), min(count, len(others)), params={})
+    tree = cv2.flann_Index(np.ascontiguousarray(others, np.float32), EXACT_KD_TREE)  # type: ignore[attr-defined]
+    indices, _ = tree.knnSearch(np.ascontiguousarray(points, np.float32), min(count, len(others)), params={})
     return np.asarray(indices.T)
 
 

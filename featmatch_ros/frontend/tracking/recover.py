@@ -47,7 +47,7 @@ class Recovery:
         done = self._waited > MAX_FRAMES
         for source in self.frames:
             # All are followed, so that the missing ones are judged by the motion of the whole scene.
-            seen, in_view = follow(source)
+            seen, in_view, _ = follow(source)
             returned = seen.select(~np.isin(seen.ids, tracks.ids))
             returned.history[:, 1:] = np.nan  # those were other frames than the live tracks remember
             tracks = tracks.joined(returned)

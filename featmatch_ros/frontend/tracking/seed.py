@@ -8,46 +8,43 @@ import numpy as np
 
 from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.results import Matches
-
-_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+from featmatch_ros.frontend.tracking.corners import best_corners
+from featmatch_ros.frontend.tracking.spacing import clear_of, uncrowded
+from featmatch_ros.frontend.tracking.state import TrackedFrame
 
 
 @dataclass(frozen=True)
 class SeedTuning:
-    """The image has one square cell per track of the budget, and the spacings are in sides of a cell.
+    """The image has one square cell per track of the budget.
 
     A candidate costs its rank from 0 to 1, less its match's score, plus the costs here.
     """
 
-    min_spacing: float = 0.2  # a track this near to an older one ends
-    seed_spacing: float = 0.33  # none starts this near to another
-    neighbour_cost: float = 0.5  # per track in its cell
-    leaving_cost: float = 2.0  # if its motion takes it to the image's edge within `look_ahead` frames
-    look_ahead: int = 6
+    spacing: float = 15.0  # pixels between a new track and another, so that their windows hardly overlap
+    max_spacing: float = 0.5  # cells; in a small image, the budget must still fit
+    crowded: float = 0.5  # of the spacing; a track this near to an older one ends
+    mover_reach: float = 0.75  # cells around a point of a moving object, in which none starts
+    neighbour_cost: float = 0.6  # per track in its cell
+    leaving_cost: float = 5.0  # at the image's edge; it falls with the logarithm of its time in view
+    look_ahead: float = 20.0  # frames in view, from which on it costs nothing
     edge: float = 10.0  # pixels
+    enough_keypoints: float = 1.5  # half-cells that hold one, per track; with fewer, corners are added
+    corner_cost: float = -0.5  # as if each had an average match
+    min_corner: float = 3e-5  # in `best_corners`' units
 
 
-def cell_side(width: int, height: int, budget: int) -> float:
-    """In pixels, of the square that each track has to itself when they are spread evenly."""
-    return math.sqrt(width * height / budget)
+def _cell_side(size: tuple[int, int], budget: int) -> float:
+    return math.sqrt(size[0] * size[1] / budget)
 
 
-def uncrowded(points: np.ndarray, distance: float) -> np.ndarray:
-    """Which points have no earlier one within `distance`."""
-    if not len(points):
-        return np.ones(0, bool)
-    across, down = (np.square(side[:, None] - side) for side in np.ascontiguousarray(points.T))
-    return np.asarray((across + down < distance**2).argmax(1) == np.arange(len(points)))
+def _spacing(size: tuple[int, int], budget: int, tuning: SeedTuning) -> float:
+    return min(tuning.spacing, tuning.max_spacing * _cell_side(size, budget))
 
 
-def _clear_of(taken: np.ndarray, points: np.ndarray, size: np.ndarray, distance: float) -> np.ndarray:
-    """Which points are about `distance` or more from all that are taken, by a coarse occupancy map."""
-    step = distance / (len(_DISC) // 2)
-    occupied = np.zeros((size[::-1] / step).astype(int) + 2, np.uint8)
-    columns, rows = (taken / step).astype(int).T
-    occupied[rows, columns] = 1
-    columns, rows = (points / step).astype(int).T
-    return np.asarray(cv2.dilate(occupied, _DISC)[rows, columns] == 0)
+def _cells(points: np.ndarray, side: float) -> np.ndarray:
+    """A number for each point's square."""
+    columns, rows = (points / side).astype(int).T
+    return np.asarray((rows << 20) + columns)
 
 
 def _earlier_in_cell(cells: np.ndarray) -> np.ndarray:
@@ -58,35 +55,52 @@ def _earlier_in_cell(cells: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _keypoint_flow(matches: Matches) -> np.ndarray:
-    """Each current keypoint's motion [2, N]: its match's, or else that of an affine fit to all matches."""
+def _candidates(
+    frame: TrackedFrame, matches: Matches, budget: int, tuning: SeedTuning
+) -> tuple[np.ndarray, np.ndarray]:
+    """The keypoints, then corners if those are too few or too bunched to choose from; and their costs."""
+    points = matches.keypoints1
+    costs = np.linspace(0, 1, len(points))
+    costs[matches.matches[:, 1]] -= matches.scores
+    half_cell = _cell_side(frame.view.size, budget) / 2
+    if len(np.unique(_cells(points, half_cell))) >= tuning.enough_keypoints * budget:
+        return points, costs
+    corners = best_corners(frame.grey, half_cell, tuning.min_corner)
+    if frame.view.mask is not None:
+        x, y = corners.astype(int).T
+        corners = corners[frame.view.mask[y, x] > 0]
+    corner_costs = tuning.corner_cost + np.linspace(0, 1, len(corners))
+    return np.vstack([points, corners]), np.concatenate([costs, corner_costs])
+
+
+def _flow(points: np.ndarray, matches: Matches) -> np.ndarray:
+    """Each candidate's motion [N, 2]: its match's, or else that of an affine fit to all matches."""
     matched = matches.matches[:, 1]
-    flow = (matches.points1 - matches.points0).T
-    homogeneous = rays(matches.keypoints1)
-    known = homogeneous.take(matched, 0)
-    _, affine = cv2.solve(known.T @ known, (flow @ known).T, flags=cv2.DECOMP_SVD)
-    everywhere = affine.T @ homogeneous.T
-    everywhere[:, matched] = flow
-    return np.asarray(everywhere)
+    known = matches.points1 - matches.points0
+    homogeneous = rays(points)
+    ends = homogeneous.take(matched, 0)
+    _, affine = cv2.solve(ends.T @ ends, ends.T @ known, flags=cv2.DECOMP_SVD)
+    flow = homogeneous @ affine
+    flow[matched] = known
+    return np.asarray(flow)
 
 
-def _costs(matches: Matches, size: np.ndarray, tuning: SeedTuning) -> np.ndarray:
-    """Of each current keypoint, before its neighbours count."""
-    count = len(matches.keypoints1)
-    costs = np.arange(count) / count
-    ahead = matches.keypoints1.T
-    if len(matches):
-        costs[matches.matches[:, 1]] -= matches.scores
-        ahead = ahead + tuning.look_ahead * _keypoint_flow(matches)
-    x, y = ahead
-    leaving = (np.minimum(x, y) < tuning.edge) | (x > size[0] - tuning.edge) | (y > size[1] - tuning.edge)
-    return np.asarray(costs + tuning.leaving_cost * leaving)
+def _leaving(points: np.ndarray, matches: Matches, size: tuple[int, int], tuning: SeedTuning) -> np.ndarray:
+    """From 1 for a candidate at the image's edge, to 0 for one that stays in view for `look_ahead` frames."""
+    before = points - tuning.edge
+    beyond = np.subtract(size, tuning.edge) - points
+    flow = _flow(points, matches) if len(matches) else np.zeros(points.shape)
+    frames = np.where(flow > 0, beyond, before) / np.abs(flow).clip(1e-6)
+    frames[(before < 0) | (beyond < 0)] = 0
+    return np.asarray(
+        1 - np.log1p(np.minimum(*frames.T).clip(0, tuning.look_ahead)) / math.log1p(tuning.look_ahead)
+    )
 
 
 def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     """The first `count` points that keep their distance. Batches spare most points the comparison."""
     chosen = ranked[:0]
-    batch = count + 16
+    batch = count + 32
     for start in range(0, len(ranked), batch):
         merged = np.vstack([chosen, ranked[start : start + batch]])
         chosen = merged[uncrowded(merged, spacing)]
@@ -97,24 +111,29 @@ def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
 
 def thin(points: np.ndarray, size: tuple[int, int], budget: int, tuning: SeedTuning) -> np.ndarray:
     """Indices of the tracks [N, 2], oldest first, that stay: within the budget, and apart."""
-    spacing = tuning.min_spacing * cell_side(*size, budget)
-    return np.flatnonzero(uncrowded(points, spacing))[:budget]
+    return np.flatnonzero(uncrowded(points, tuning.crowded * _spacing(size, budget, tuning)))[:budget]
 
 
-def seed(matches: Matches, taken: np.ndarray, budget: int, tuning: SeedTuning) -> np.ndarray:
-    """The current image's keypoints that become new tracks beside the `taken` points [N, 2]."""
-    features = matches.features1
-    points = features.keypoints
-    if len(taken) >= budget or not len(points):
-        return points[:0]
-    size = np.array([features.width, features.height])
-    side = cell_side(features.width, features.height, budget)
-    spacing = tuning.seed_spacing * side
+def seed(
+    frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int, tuning: SeedTuning
+) -> np.ndarray:
+    """Where new tracks [N, 2] start beside the frame's own, and away from the points `movers`.
 
-    costs = _costs(matches, size, tuning)
-    free = np.flatnonzero(_clear_of(taken, points, size, spacing))
-    order = free[np.argsort(costs[free], kind="stable")]
-    columns, rows = (np.vstack([taken, points[order]]) / side).astype(int).T
-    neighbours = _earlier_in_cell(rows * features.width + columns)[len(taken) :]
+    An image in which the extractor sees nothing gets none.
+    """
+    taken, size = frame.tracks.points, frame.view.size
+    if len(taken) >= budget or not len(matches.keypoints1):
+        return taken[:0]
+    side = _cell_side(size, budget)
+    spacing = _spacing(size, budget, tuning)
+    points, costs = _candidates(frame, matches, budget, tuning)
+    costs += tuning.leaving_cost * _leaving(points, matches, size, tuning)
+
+    free = clear_of(taken, points, size, spacing)
+    if len(movers):
+        free &= clear_of(movers, points, size, tuning.mover_reach * side)
+    order = np.flatnonzero(free)
+    order = order[np.argsort(costs[order], kind="stable")]
+    neighbours = _earlier_in_cell(_cells(np.vstack([taken, points[order]]), side))[len(taken) :]
     order = order[np.argsort(costs[order] + tuning.neighbour_cost * neighbours, kind="stable")]
     return _first_spaced(points[order], budget - len(taken), spacing)

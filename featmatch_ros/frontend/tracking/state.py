@@ -1,11 +1,12 @@
 """What the tracker remembers: the state of its tracks, and the frames that hold them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.frontend.estimation.gyro import Attitude
 from featmatch_ros.frontend.networks import View
 from featmatch_ros.frontend.results import Observations
 
@@ -32,6 +33,7 @@ class TrackState(NamedTuple):
     normalised: np.ndarray  # [N, 2] on the plane z = 1
     normalised_velocities: np.ndarray
     history: np.ndarray  # [N, HISTORY, 2]: ideal pixels, from this frame backwards; NaN where unknown
+    depths: np.ndarray  # metres; 0 where unknown
 
     @classmethod
     def new(cls, first_id: int, points: np.ndarray, camera: Camera | None) -> "TrackState":
@@ -42,7 +44,7 @@ class TrackState(NamedTuple):
         history = np.full((count, HISTORY, 2), np.nan)
         history[:, 0] = ideal_pixels(camera, points, normalised)
         ids = first_id + np.arange(count)
-        return cls(ids, np.zeros(count, int), points, at_rest, normalised, at_rest, history)
+        return cls(ids, np.zeros(count, int), points, at_rest, normalised, at_rest, history, np.zeros(count))
 
     @property
     def size(self) -> int:
@@ -86,4 +88,4 @@ class TrackedFrame:
     stamp: float
     tracks: TrackState = NO_TRACKS
     right: TrackState = NO_TRACKS  # those that the right camera also sees
-    depths: np.ndarray = field(default_factory=lambda: np.zeros(0))  # metres per track; 0 where unknown
+    attitude: Attitude | None = None  # by the gyro

@@ -10,8 +10,9 @@ from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking import align, predict, reject, seed
 from featmatch_ros.frontend.tracking.align import Alignment, AlignTuning
 from featmatch_ros.frontend.tracking.predict import Prediction, PredictTuning
-from featmatch_ros.frontend.tracking.reject import RejectTuning
+from featmatch_ros.frontend.tracking.reject import Motion, RejectTuning
 from featmatch_ros.frontend.tracking.seed import SeedTuning
+from featmatch_ros.frontend.tracking.state import TrackedFrame
 
 
 class Steps(Protocol):
@@ -30,15 +31,13 @@ class Steps(Protocol):
     ) -> Alignment:
         """Where they are, judging by the two grey images."""
 
-    def reject(
-        self, history: np.ndarray, now: np.ndarray, camera: Camera | None, threshold: float
-    ) -> np.ndarray:
+    def reject(self, motion: Motion, camera: Camera | None, threshold: float) -> np.ndarray:
         """Which tracks move with the scene."""
 
     def thin(self, points: np.ndarray, size: tuple[int, int], budget: int) -> np.ndarray:
         """Indices of the tracks that are not crowded out."""
 
-    def seed(self, matches: Matches, taken: np.ndarray, budget: int) -> np.ndarray:
+    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> np.ndarray:
         """Where new tracks start."""
 
 
@@ -64,13 +63,11 @@ class NumpySteps(Steps):
     ) -> Alignment:
         return align.align(before, after, points, prediction, check_edges, self.aligning)
 
-    def reject(
-        self, history: np.ndarray, now: np.ndarray, camera: Camera | None, threshold: float
-    ) -> np.ndarray:
-        return reject.reject(history, now, camera, threshold, self.rejecting)
+    def reject(self, motion: Motion, camera: Camera | None, threshold: float) -> np.ndarray:
+        return reject.reject(motion, camera, threshold, self.rejecting)
 
     def thin(self, points: np.ndarray, size: tuple[int, int], budget: int) -> np.ndarray:
         return seed.thin(points, size, budget, self.seeding)
 
-    def seed(self, matches: Matches, taken: np.ndarray, budget: int) -> np.ndarray:
-        return seed.seed(matches, taken, budget, self.seeding)
+    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> np.ndarray:
+        return seed.seed(frame, matches, movers, budget, self.seeding)

@@ -1,5 +1,6 @@
 """Finds a frame's tracks in the right camera, and triangulates them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.estimation.two_view import epipolar_distance, inverse_depth
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking.follow import locate
+from featmatch_ros.frontend.tracking.rotation import is_rolled, match_unrolled, pixel_map
 from featmatch_ros.frontend.tracking.state import TrackedFrame, TrackState
 from featmatch_ros.frontend.tracking.steps import Steps
 
@@ -15,27 +17,37 @@ MIN_DISPARITY = 0.5  # pixels; under this a point is matched, but too far for a 
 
 
 class StereoMatches(NamedTuple):
-    """A row per track of the left camera."""
+    """All but `matches` have a row per track of the left camera."""
 
     right: TrackState
     found: np.ndarray
     depths: np.ndarray  # metres; 0 where unknown
+    matches: Matches  # of the keypoints, which guided them
 
 
 def match_stereo(
     steps: Steps,
     frame: TrackedFrame,
     right: np.ndarray,
-    matches: Matches,
-    camera: Camera | None,
+    match: Callable[[np.ndarray], Matches],
+    cameras: tuple[Camera | None, Camera | None],
     left_from_right: np.ndarray | None,
     threshold: float,
 ) -> StereoMatches:
-    """The frame's tracks in the grey image of the right `camera`.
+    """The frame's tracks in the grey image `right`. `match` gives the matches from the frame to an image.
 
     With a calibration, they must lie within `threshold` pixels of their epipolar lines, and in front.
     """
-    points, found, _ = locate(steps, frame.grey, right, frame.tracks.points, matches, check_edges=True)
+    left, camera = cameras
+    rotate = None
+    if left and camera and left_from_right is not None and is_rolled(rotation := left_from_right[:3, :3].T):
+        matches = match_unrolled(right, rotation, match)
+        rotate = pixel_map(left, camera, rotation)
+    else:
+        matches = match(right)
+    points, found, _ = locate(
+        steps, frame.grey, right, frame.tracks.points, matches, rotate, check_edges=True
+    )
     seen = frame.tracks.seen_at(points, camera)
     found &= np.isfinite(seen.normalised[:, 0])
     depths = np.zeros(len(points))
@@ -48,7 +60,7 @@ def match_stereo(
         disparities = inverse_depths * np.linalg.norm(left_from_right[:3, 3]) * camera.focal_length
         found &= (off_line <= threshold) & (disparities > -threshold)
         np.divide(1, inverse_depths, out=depths, where=found & (disparities > MIN_DISPARITY))
-    return StereoMatches(seen, found, depths)
+    return StereoMatches(seen, found, depths, matches)
 
 
 def with_velocities(seen: TrackState, stamp: float, previous: TrackedFrame | None) -> TrackState:

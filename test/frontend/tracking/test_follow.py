@@ -1,16 +1,21 @@
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.tracking.follow import follow
+from featmatch_ros.frontend.estimation.se3 import rigid, rotation_matrix
+from featmatch_ros.frontend.tracking.follow import follow, inside, locate
+from featmatch_ros.frontend.tracking.rotation import pixel_map
 from support.rigs import PINHOLE, image, pose
-from support.tracking import corners, distances, tracked_frame, true_matches
+from support.tracking import corners, distances, matches_between, tracked_frame, true_matches
 
 
 def test_tracks_arrive_where_the_room_says_and_those_that_leave_are_no_loss(steps):
     points = corners(image(0), margin=3)
     truth = scene.transfer(points, PINHOLE, pose(0), pose(3))
     source, target = tracked_frame(image(0), 1.0, points), tracked_frame(image(3), 1.5)
-    tracks, in_view = follow(steps, source, target, true_matches(0, 3), PINHOLE, 1.0)
+    tracks, in_view, _ = follow(steps, source, target, true_matches(0, 3), PINHOLE, 1.0)
     staying = ((truth > 1) & (truth < (318, 238))).all(1).sum()
     assert staying < len(points) - 3
     assert abs(in_view - staying) <= 2
@@ -18,3 +23,50 @@ def test_tracks_arrive_where_the_room_says_and_those_that_leave_are_no_loss(step
     assert np.median(distances(tracks.points, truth[tracks.ids])) < 0.2
     assert np.median(distances(tracks.velocities, 2 * (truth - points)[tracks.ids])) < 0.4
     assert (tracks.ages == 1).all()
+
+
+def shifted_by(shift):
+    """Points, and the first frame moved to the right."""
+    return corners(image(0), margin=30), np.roll(image(0), shift, 1)
+
+
+def test_a_prediction_that_is_8_pixels_off_is_mended_at_half_size(steps):
+    points, after = shifted_by(8)
+    located = locate(steps, image(0), after, points, matches_between(points, points))
+    assert (located.found & (distances(located.points, points + np.array([8, 0])) < 0.2)).mean() > 0.6
+
+
+def test_tracks_that_wrong_matches_mislead_are_found_from_their_neighbours(steps):
+    points, after = shifted_by(4)
+    truth, misled = points + np.array([4, 0]), points[:, 0] < 110
+    located = locate(steps, image(0), after, points, matches_between(points, truth + 25 * misled[:, None]))
+    assert (located.found & (distances(located.points, truth) < 0.2))[misled].mean() > 0.8
+
+
+@pytest.mark.parametrize(
+    ("rotation", "count"), [((0.05, 0.1, 0.5), 0), ((0, 0, 1.5), 60)], ids=["alone", "with matches"]
+)
+def test_a_known_rotation_predicts_each_track_and_its_warp(steps, rotation, count):
+    turn = rigid(np.array(rotation), np.zeros(3))
+    points = corners(image(0))
+    truth = scene.transfer(points, PINHOLE, pose(0), pose(0) @ turn)
+    matches = replace(matches_between(points, truth), matches=np.arange(count).repeat(2).reshape(-1, 2))
+    after, _ = scene.render(PINHOLE, pose(0) @ turn)
+    located = locate(steps, image(0), after, points, matches, pixel_map(PINHOLE, PINHOLE, turn[:3, :3].T))
+    assert located.found.sum() > 0.9 * inside(truth, after).sum()
+    assert np.median(distances(located.points, truth)[located.found]) < 0.2
+
+
+def test_a_rotation_that_the_matches_contradict_is_not_used(steps):
+    points, wrong = corners(image(0)), pixel_map(PINHOLE, PINHOLE, rotation_matrix(np.array([0, 0.5, 2.5])))
+    with_it, without = (
+        locate(steps, image(0), image(3), points, true_matches(0, 3), each) for each in (wrong, None)
+    )
+    assert np.array_equal(with_it.points, without.points)
+
+
+def test_a_repeated_image_moves_no_track(steps):
+    source, target = tracked_frame(image(0), 1, corners(image(0)) + 0.3), tracked_frame(image(0), 2)
+    tracks = follow(steps, source, target, true_matches(0, 0), PINHOLE, 1.0).tracks
+    assert tracks.size == source.tracks.size
+    assert not tracks.velocities.any()

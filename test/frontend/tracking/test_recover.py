@@ -47,5 +47,5 @@ def test_a_growing_occlusion_keeps_the_frame_that_saw_everything_for_30_frames()
         recovery.note_loss(frame, None, frame.tracks.size, frame.tracks.size // 2)
     for _ in range(MAX_FRAMES + 1):
         assert recovery.frames == [whole]
-        recovery.restore(NO_TRACKS, lambda _: Followed(NO_TRACKS, 100))
+        recovery.restore(NO_TRACKS, lambda _: Followed(NO_TRACKS, 100, NO_TRACKS))
     assert not recovery.frames

@@ -14,7 +14,8 @@ def triangulated(steps, rig, left, right, points, depths):
     transform = left_from_right(camera, other)
     in_right = (rays(camera.undistort(points)) * depths[:, None] - transform[:3, 3]) @ transform[:3, :3]
     matches = matches_between(points, other.project(in_right[:, :2] / in_right[:, 2:]))
-    return match_stereo(steps, tracked_frame(left, 0, points, camera), right, matches, other, transform, 1.5)
+    frame = tracked_frame(left, 0, points, camera)
+    return match_stereo(steps, frame, right, lambda _: matches, RIGS[rig], transform, 1.5)[:3]
 
 
 @pytest.mark.parametrize("rig", RIGS)

@@ -1,0 +1,29 @@
+"""Shi-Tomasi corners, as seeds where the extractor's keypoints are few."""
+
+import cv2
+import numpy as np
+
+MARGIN = 2  # half-size pixels at the image's edge, whose gradients are the padding's
+
+
+def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarray:
+    """The strongest corner [N, 2] of each square of side `cell` that has one, strongest first.
+
+    Strength is the smaller eigenvalue of the structure tensor, in OpenCV's units. It is taken at half
+    size, which is four times quicker and favours corners that outlast blur.
+    """
+    strength = cv2.cornerMinEigenVal(cv2.pyrDown(grey), 3)
+    height, width = strength.shape
+    side = max(2, round(cell / 2))
+    rows, columns = -(-height // side), -(-width // side)
+    padded = np.zeros((rows * side, columns * side), np.float32)
+    inner = np.s_[MARGIN : height - MARGIN, MARGIN : width - MARGIN]
+    padded[inner] = strength[inner]
+
+    cells = padded.reshape(rows, side, columns, side).transpose(0, 2, 1, 3).reshape(rows * columns, -1)
+    places = cells.argmax(1)
+    peaks = cells[np.arange(len(cells)), places]
+    order = np.argsort(-peaks, kind="stable")[: np.count_nonzero(peaks > min_strength)]
+    row, column = np.divmod(order, columns)
+    down, across = np.divmod(places[order], side)
+    return 2 * np.column_stack([column * side + across, row * side + down]).astype(np.float32)

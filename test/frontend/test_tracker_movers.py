@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+
+from featmatch_ros import InputError, Tracker
+from support import hazards
+from support.rigs import PINHOLE, image
+
+# Each hazard's last frame, and the middle and half size of its object then, less a window's reach.
+OBJECTS = {
+    "lorry": (15, (160, 120), (47, 62)),
+    "body": (6, (185, 214), (135, 26)),
+    "crossing": (9, (127, 120), (45, 120)),
+}
+
+
+@pytest.mark.parametrize(("name", "stereo"), [("lorry", True), ("body", True), ("crossing", False)])
+def test_an_object_keeps_no_tracks_and_gets_few_new_ones(base, name, stereo):
+    last, middle, half_size = OBJECTS[name]
+    tracker, new_on_object = Tracker(*hazards.CAMERAS, share=base), []
+    for shot in hazards.shots(name, frames=last + 1):
+        tracks = tracker.update(shot.left, shot.stamp, shot.right if stereo else None)
+        on_object = (np.abs(tracks.points - middle) < half_size).all(1)
+        new_on_object.append(on_object.sum())
+    assert np.count_nonzero(tracks.ages[on_object]) <= 1
+    assert np.count_nonzero(tracks.ages[~on_object]) > 60
+    assert name == "crossing" or np.mean(new_on_object[-5:]) < 8
+
+
+def test_a_frames_mask_ends_tracks_and_holds_for_that_frame_alone(base):
+    tracker, mask = Tracker(PINHOLE, share=base), np.ones((240, 320), bool)
+    mask[:, 100:220] = False
+    results = [tracker.update(image(n), mask=mask if n == 1 else None) for n in range(8)]
+    tracked, detected = (
+        [(np.abs(points[:, 0] - 159.5) < 58).sum() for points in series]
+        for series in ([each.points for each in results], [each.matches.keypoints1 for each in results])
+    )
+    assert tracked[0] > 30
+    assert tracked[1] == detected[1] == 0
+    assert min(detected[2:]) > 30
+    with pytest.raises(InputError, match="the mask is 160x120, but the image is 320x240"):
+        tracker.update(image(9), mask=mask[::2, ::2])
