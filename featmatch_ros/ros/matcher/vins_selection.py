@@ -10,6 +10,7 @@ from featmatch_ros.frontend.results import Tracks
 # Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
 ID_RANGE = 1 << 23
 MAX_PAUSE = 1.0  # seconds. VINS-Mono's own tracker restarts it after as long
+MIN_PAIRED = 20  # with fewer stereo points than this, VINS needs the others too
 EARLY_SHARE = 0.25  # of the period, by which a frame may come early and still be sent
 
 
@@ -21,6 +22,18 @@ class VinsCloud(NamedTuple):
     pixels: np.ndarray  # [N, 2]
     undistorted: np.ndarray  # [N, 2], normalised coordinates
     velocities: np.ndarray  # [N, 2], of those, per second
+
+
+def _cloud(tracks: Tracks, rows: np.ndarray, paired: np.ndarray, ids: np.ndarray) -> VinsCloud:
+    right = tracks.right
+    right_rows = rows[paired]
+    return VinsCloud(
+        ids=np.concatenate([ids, ids[paired]]),
+        cameras=np.repeat([0, 1], [len(rows), len(right_rows)]),
+        pixels=np.vstack([tracks.points[rows], right.points[right_rows]]),
+        undistorted=np.vstack([tracks.undistorted[rows], right.undistorted[right_rows]]),
+        velocities=np.vstack([tracks.undistorted_velocities[rows], right.undistorted_velocities[right_rows]]),
+    )
 
 
 class VinsSelector:
@@ -50,17 +63,35 @@ class VinsSelector:
 
         `rate` is the most clouds a second, by the stamps; 0 is no limit.
         """
-        rows = np.flatnonzero(tracks.ages > 0)[:limit]
         if self._stream_broke(tracks):
             self.reset()
             return None  # the restart travels on another topic, and this gives it a frame's start
         self._reset_count = tracks.reset_count
-        if not tracks.calibrated or not len(rows):
+        if not tracks.calibrated or not tracks.ages.any():
             return None
         self._last_stamp = tracks.stamp
         if not self._take_turn(tracks.stamp, rate):
             return None
-        return self._cloud(tracks, rows, self._cloud_ids(tracks.ids[rows].tolist()))
+        paired = self._paired(tracks)
+        rows = np.flatnonzero(self._eligible(tracks, paired))[:limit]
+        return _cloud(tracks, rows, paired[rows], self._cloud_ids(tracks.ids[rows].tolist()))
+
+    def _paired(self, tracks: Tracks) -> np.ndarray:
+        """Which tracks may have a camera 1. VINS puts a pair whose rays meet behind the cameras at 5 m."""
+        if not self._stereo or tracks.left_from_right is None:
+            return np.zeros(len(tracks), bool)
+        return np.asarray(tracks.has_right & tracks.has_depth)
+
+    def _eligible(self, tracks: Tracks, paired: np.ndarray) -> np.ndarray:
+        """Which tracks may be sent. With stereo, one joins only in a frame where it is paired.
+
+        Otherwise VINS triangulates it from its first two clouds, however little it has moved in them, and
+        one such point at a wrong depth ruins a PnP that has no RANSAC.
+        """
+        seen_twice = tracks.ages > 0
+        if np.count_nonzero(seen_twice & paired) < MIN_PAIRED:
+            return seen_twice
+        return np.asarray(seen_twice & (paired | np.isin(tracks.ids, list(self._sent))))
 
     def _stream_broke(self, tracks: Tracks) -> bool:
         if self._reset_count not in (None, tracks.reset_count):
@@ -97,20 +128,3 @@ class VinsSelector:
         self._sent = sent
         self._highest_sent = max(self._highest_sent, *track_ids)
         return np.array(list(sent.values()))
-
-    def _cloud(self, tracks: Tracks, rows: np.ndarray, ids: np.ndarray) -> VinsCloud:
-        # VINS puts a pair that meets behind the cameras at 5 m, and has no RANSAC to save it from that.
-        paired = np.zeros(len(rows), bool)
-        if self._stereo and tracks.left_from_right is not None:
-            paired = tracks.has_right[rows] & tracks.has_depth[rows]
-        right = tracks.right
-        right_rows = rows[paired]
-        return VinsCloud(
-            ids=np.concatenate([ids, ids[paired]]),
-            cameras=np.repeat([0, 1], [len(rows), len(right_rows)]),
-            pixels=np.vstack([tracks.points[rows], right.points[right_rows]]),
-            undistorted=np.vstack([tracks.undistorted[rows], right.undistorted[right_rows]]),
-            velocities=np.vstack(
-                [tracks.undistorted_velocities[rows], right.undistorted_velocities[right_rows]]
-            ),
-        )

@@ -38,14 +38,15 @@ def test_a_cloud_has_the_estimators_layout(probe, flavour, restart):
     ids, u, v, vx, vy = columns
     assert cloud.header == tracks.header
     assert np.allclose(rays, np.column_stack([(u - 160) / 200, (v - 120) / 200, np.ones(len(u))]), atol=1e-5)
+    rows = np.flatnonzero(tracks.has_depth)[:150] if flavour == "fusion" else np.arange(150)
     for column, field in (
         (ids, tracks.id),
         (u, tracks.x),
         (vx, tracks.undistorted_vx),
         (vy, tracks.undistorted_vy),
     ):
-        assert column[:150].tolist() == list(field[:150])
-    assert min(tracks.age[:150]) == 1
+        assert column[:150].tolist() == np.array(field)[rows].tolist()
+    assert min(np.array(tracks.age)[rows]) == 1
     probe.call(Trigger, "matcher/reset")
     probe.until(lambda: len(restarts) == 2)  # the first came with the first frame
     assert all(restart.data for restart in restarts)

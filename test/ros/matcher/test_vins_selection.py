@@ -125,3 +125,15 @@ def test_frames_without_tracks_are_a_pause():
         due.append(selector.restart_due)
         selector.restart_due = False
     assert due == [False, False, True, False, False, False]
+
+
+def test_with_stereo_a_track_joins_with_a_depth_and_stays_without_one():
+    def sent(selector, stamp, unpaired):
+        paired = ~np.isin(np.arange(30), unpaired)
+        cloud = selector.select(tracks_of(range(30), stamp, has_right=paired, has_depth=paired), 150)
+        return cloud.pixels[cloud.cameras == 0, 0].tolist()
+
+    selector = VinsSelector(stereo=True)
+    assert sent(selector, 0.0, [3, 4]) == [x for x in range(30) if x not in (3, 4)]
+    assert sent(selector, 0.1, [4, 5]) == [x for x in range(30) if x != 4]
+    assert sent(selector, 0.2, range(30)) == list(range(30))  # the right camera has failed
