@@ -22,6 +22,8 @@ Method = Callable[[np.ndarray, np.ndarray], Points]
 
 
 class Pair(NamedTuple):
+    """Two images, and how to judge matches between them."""
+
     group: str
     images: tuple[np.ndarray, np.ndarray]
     errors: Callable[[np.ndarray, np.ndarray], np.ndarray]  # pixels, per match
@@ -46,6 +48,7 @@ def _rotation_error(sequence: Sequence, first: int, second: int, a: np.ndarray, 
 
 
 def pairs(data: Path) -> Iterator[Pair]:
+    """The homography pairs, and then pairs from the sequences."""
     for path in sorted(data.glob("homography/*/truth.json")):
         for pair in json.loads(path.read_text())["pairs"]:
             images = read_grey(path.parent / pair["file0"]), read_grey(path.parent / pair["file1"])
@@ -81,6 +84,8 @@ def _lightglue(matcher: Matcher, a: np.ndarray, b: np.ndarray) -> Points:
 
 
 def methods(stack: ExitStack, weights: Path, **shared: Any) -> dict[str, Method]:
+    """The contenders, by name. `stack` owns their matchers."""
+
     def load(model: str, **options: Any) -> Matcher:
         return stack.enter_context(Matcher(model=model, weights=weights, **shared, **options))
 
@@ -97,6 +102,7 @@ def methods(stack: ExitStack, weights: Path, **shared: Any) -> dict[str, Method]
 
 
 def report(name: str, method: Method, all_pairs: list[Pair]) -> str:
+    """One method's row of the table."""
     correct, precisions, poses = defaultdict[str, int](int), [], []
     for pair in all_pairs:
         a, b = method(*pair.images)
@@ -110,6 +116,7 @@ def report(name: str, method: Method, all_pairs: list[Pair]) -> str:
 
 
 def main() -> None:
+    """Print the table."""
     parser = data_parser(__doc__)
     parser.add_argument("--weights", type=Path, default=Path(".run/test-weights"))
     parser.add_argument("--backend", default="auto")

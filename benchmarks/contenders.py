@@ -31,6 +31,8 @@ def model_options(model: str, weights: Path) -> dict[str, Any]:
 
 
 def ours(matcher: Matcher) -> Step:
+    """`Matcher.push`."""
+
     def step(image: np.ndarray) -> Points:
         result = matcher.push(image)
         return result.points0, result.points1
@@ -49,6 +51,7 @@ def _chained(extract: Callable[[np.ndarray], Any], match: Callable[[Any, Any], P
 
 
 def sift() -> Step:
+    """OpenCV's SIFT, with mutual nearest neighbours."""
     detector, brute_force = cv2.SIFT.create(KEYPOINTS), cv2.BFMatcher(cv2.NORM_L2, crossCheck=True)
 
     def match(first: Any, second: Any) -> Points:

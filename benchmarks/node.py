@@ -20,6 +20,7 @@ from tools.probe import Probe
 
 
 def measure(probe: Probe, name: str, images: list[np.ndarray], rates: list[float], seconds: float) -> None:
+    """Send images at each rate, and print the latencies."""
     sent: dict[int, float] = {}
     latencies: list[float] = []
 
@@ -43,6 +44,7 @@ def measure(probe: Probe, name: str, images: list[np.ndarray], rates: list[float
 
 
 def main() -> None:
+    """Print the table."""
     parser = data_parser(__doc__)
     parser.add_argument("--weights", type=Path, default=Path(".run/test-weights"))
     parser.add_argument("--model", default="superpoint", help="run at full depth")

@@ -27,6 +27,8 @@ TOLERANCE = 0.02
 
 
 class Soak:
+    """A running node, and the frames that it is fed."""
+
     def __init__(self, probe: Probe, on_gpu: bool, preset: str) -> None:
         self._probe, self._on_gpu, self._random = probe, on_gpu, np.random.default_rng(0)
         self._idle = self._device_bytes()
@@ -91,6 +93,7 @@ class Soak:
 
 
 def main() -> None:
+    """Run the cycles, and exit with 1 if memory has grown."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--frames", type=int, default=100_000)
     parser.add_argument("--cycles", type=int, default=50)

@@ -48,6 +48,8 @@ def gigaflops(width: int, height: int, points: int, layers: int) -> float:
 
 
 class Bench:
+    """Prints the table. Each section of the command line is a method."""
+
     def __init__(self, data: Path, weights: Path) -> None:
         self.weights, self.sequence = weights, Sequence(data / "sequences/euroc_V1_01_mono")
         self.images = [self.sequence.image(n) for n in range(len(self.sequence))]
@@ -57,6 +59,7 @@ class Bench:
         print(f"backend {backend}: {about}\n\n| {' | '.join(COLUMNS)} |\n{'|---' * len(COLUMNS)}|")
 
     def used_mib(self) -> float:
+        """The whole GPU's memory in use."""
         _, free, total = cuda.driver().cuMemGetInfo() if self.on_gpu else (0, 0, 0)
         return float(total - free) / 2**20
 
@@ -68,15 +71,18 @@ class Bench:
     def row(
         self, name: str, step: Callable[[np.ndarray], Any], frames: int, *more: str, images: Any = None
     ) -> None:
+        """Time a step, and print its row."""
         times = [f"{ms:.2f}" for ms in time_frames(step, images or self.images, frames).values()]
         cells = name, *times, *more, *[""] * (len(COLUMNS) - 4 - len(more))
         print(f"| {' | '.join(cells)} |", flush=True)
 
     def load(self, name: str, **more: Any) -> Matcher:
+        """The matcher of one of `OURS`."""
         model, options = OURS[name]
         return Matcher(**model_options(model, self.weights), **options, **more)
 
     def ours(self, names: list[str]) -> None:
+        """Our models and presets."""
         before = self.used_mib()
         for name in names:
             started = time.perf_counter()
@@ -93,6 +99,7 @@ class Bench:
                 self.row(name, step, self.frames, self.correct(step), *details)
 
     def classical(self) -> None:
+        """SIFT, KLT and our tracker."""
         sift, frames = contenders.sift(), max(20, self.frames // 5)
         self.row("SIFT", sift, 20, self.correct(sift))
         self.row("KLT", Klt(self.sequence.camera).update, frames)
@@ -100,11 +107,13 @@ class Bench:
             self.row(f"Tracker, builtin, {tracker.settings.preset}", tracker.update, frames)
 
     def pytorch(self, modes: list[str]) -> None:
+        """The authors' code."""
         for model, mode in [*itertools.product(["superpoint"], modes), ("aliked", "eager")]:
             step = contenders.pytorch(model, self.weights, "cuda" if self.on_gpu else "cpu", mode)
             self.row(f"PyTorch {model}, {mode}", step, 50 if self.on_gpu else 5, self.correct(step))
 
     def plain(self) -> None:
+        """Our graphs on TensorRT, without our runtime."""
         with ExitStack() as stack:
             step = contenders.plain_tensorrt(stack, self.weights)
             self.row("plain TensorRT superpoint", step, 100, self.correct(step))
@@ -126,6 +135,7 @@ class Bench:
             )
 
     def scaling(self) -> None:
+        """Other image sizes and numbers of keypoints."""
         cases = [((752, 480), count) for count in (256, 512, 2048)]
         for size, count in [*cases, *itertools.product([(640, 480), (1280, 720), (1920, 1080)], [KEYPOINTS])]:
             with self.load("superpoint, 9 layers", max_keypoints=count, max_side=1920) as matcher:
@@ -139,6 +149,7 @@ class Bench:
 
 
 def main() -> None:
+    """Print the chosen sections."""
     sections = ["ours", "classical", "tail", "pytorch", "plain", "scaling"]
     parser = data_parser(__doc__)
     parser.add_argument("--weights", type=Path, default=Path(".run/test-weights"))

@@ -35,6 +35,7 @@ def epipolar_errors(base: Tracker, folder: Path) -> list[np.ndarray]:
 
 
 def disparity_errors(base: Tracker, folder: Path) -> np.ndarray:
+    """Pixels by which each stereo match misses the true disparity."""
     sequence = Sequence(folder)
     tracks = _unfiltered(base, sequence, 0)
     left, right = tracks.points[tracks.has_right], tracks.right.points[tracks.has_right]
@@ -46,6 +47,7 @@ def disparity_errors(base: Tracker, folder: Path) -> np.ndarray:
 
 
 def main() -> None:
+    """Print the table."""
     data = data_parser(__doc__).parse_args().data
     print("| Pairs | Fewest matches | Worst share |\n|---|---|---|")
     with Tracker(model="builtin", epipolar_threshold=1000) as base:

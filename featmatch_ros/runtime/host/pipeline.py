@@ -1,4 +1,4 @@
-"""A pipeline that keeps features in host memory: the CPU backend, and the route for foreign ONNX."""
+"""A pipeline that keeps features in host memory: the CPU backend, and the route for imported ONNX."""
 
 from contextlib import ExitStack
 from dataclasses import dataclass
