@@ -1,4 +1,6 @@
 import csv
+import json
+import re
 import resource
 import signal
 import subprocess
@@ -9,8 +11,10 @@ import cv2
 import numpy as np
 import pytest
 
+from featmatch_ros import Odometry
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS, true_pose
+from featmatch_ros.io.output.result_files import ODOMETRY_HEADER
 from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import ROS_YAML
 from support.images import room
@@ -18,8 +22,8 @@ from support.images import room
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
 
 
-def rows(folder):
-    with (folder / "tracks.csv").open() as file:
+def rows(folder, name="tracks.csv"):
+    with (folder / name).open() as file:
         return list(csv.DictReader(file))
 
 
@@ -37,8 +41,8 @@ def images(tmp_path):
     return tmp_path / "in"
 
 
-def start(images, out, **options):
-    command = [sys.executable, "-m", "featmatch_ros.cli", "track", images, "--out", out, *FAST]
+def start(images, out, *flags, **options):
+    command = [sys.executable, "-m", "featmatch_ros.cli", "track", images, "--out", out, *flags, *FAST]
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
 
 
@@ -67,6 +71,54 @@ def test_a_stereo_bag_gives_tracks_a_trajectory_and_pictures(room_bag, tmp_path)
     assert cv2.imread(str(tmp_path / "last.png")).shape == (240, 320, 3)
     assert len(list(open_recording(tmp_path / "v.mp4").frames())) == 6
 
+    poses = rows(tmp_path, "odometry.csv")
+    assert [row["state"] for row in poses] == ["tracking"] * 6
+    assert [float(row["z"]) for row in poses] == trajectory[:, 3].tolist()
+    summary = json.loads((tmp_path / "summary.json").read_text())
+    assert (summary["frames"], summary["states"]["tracking"], summary["complete"]) == (6, 6, True)
+    assert summary["tracks"] == len({row["id"] for row in found})
+    assert 0 < summary["time_per_frame"]["p50_ms"] <= summary["time_per_frame"]["max_ms"]
+    assert summary["warnings"] == []
+
+
+@pytest.mark.parametrize(("flags", "spans"), [([], [0.25, 0.25]), (["--no-imu"], [])])
+def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
+    room_bag, tmp_path, monkeypatch, flags, spans
+):
+    seen = []
+    monkeypatch.setattr(Odometry, "update", lambda odometry, tracks: seen.append((odometry, tracks.imu)))
+    options = ["--odometry", "--planar", "--max-coast", "0", "--covariance-scale", "4", "--stride", "5"]
+    assert main(["track", str(room_bag), "--out", str(tmp_path), *options, *flags, *FAST]) == 0
+    odometry = seen[0][0]
+    assert (odometry.planar, odometry.max_coast, odometry.covariance_scale) == (True, 0, 4)
+    samples = [imu for _, imu in seen if imu]
+    assert [np.ptp(imu.stamps) for imu in samples] == pytest.approx(spans)
+    assert all(np.diff(imu.stamps).max() < 0.0051 for imu in samples)
+
+
+def test_a_run_without_any_pose_names_the_cause(tmp_path, capsys):
+    for name in ("1", "2"):
+        cv2.imwrite(str(tmp_path / f"{name}.png"), room())
+        cv2.imwrite(str(tmp_path / f"{name}.depth.png"), np.zeros((240, 320), np.uint16))
+    (tmp_path / "camera.yaml").write_text(ROS_YAML)
+    out = tmp_path / "out"
+    assert (
+        main(["track", str(tmp_path), "--depth", str(tmp_path), "--odometry", "--out", str(out), *FAST]) == 0
+    )
+    assert [(row["state"], row["x"]) for row in rows(out, "odometry.csv")] == [("lost", "")] * 2
+    first, *_, last = json.loads((out / "summary.json").read_text())["warnings"]
+    assert "30 Hz" in first
+    assert re.search("no frame got a pose: .*depth", last)
+    assert last in capsys.readouterr().err
+
+
+def test_only_our_own_odometry_file_goes_with_the_earlier_results(images, tmp_path):
+    words = ["track", str(images), "--out", str(tmp_path), "--stride", "300", "--overwrite", *FAST]
+    for text, stays in (("t,left_wheel,right_wheel\n", True), (ODOMETRY_HEADER, False)):
+        (tmp_path / "odometry.csv").write_text(text)
+        assert main(words) == 0
+        assert (tmp_path / "odometry.csv").exists() == stays
+
 
 def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp_path):
     pytest.importorskip("rerun")
@@ -90,7 +142,7 @@ def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp
     )
     assert all(
         name in printed.stdout
-        for name in ("world/camera/image/tracks", "world/camera/points", "world/trajectory")
+        for name in ("world/camera/image/tracks", "world/camera/points", "world/trajectory", "odometry/state")
     )
 
 
@@ -110,10 +162,15 @@ def test_earlier_results_stay_unless_asked_and_a_rerun_gives_the_same_file(image
     assert (tmp_path / "tracks.csv").read_bytes() == first
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
 def test_an_interrupted_run_leaves_valid_results(images, tmp_path, number, status):
     # A shell starts its background jobs, and so perhaps these tests, with SIGINT ignored.
-    with start(images, tmp_path, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as process:
+    video = tmp_path / "v.mp4"
+    with start(
+        images, tmp_path, "--video", video, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+    ) as process:
         while process.poll() is None and not (
             (tmp_path / "tracks.csv").exists() and len(rows(tmp_path)) > 300
         ):
@@ -122,6 +179,10 @@ def test_an_interrupted_run_leaves_valid_results(images, tmp_path, number, statu
         assert "Traceback" not in process.communicate()[1]
     assert process.returncode == status
     assert is_whole(tmp_path)
+    if number != signal.SIGKILL:
+        summary = json.loads((tmp_path / "summary.json").read_text())
+        assert not summary["complete"]
+        assert len(list(open_recording(video).frames())) >= summary["frames"] > 0
 
 
 def test_a_full_disk_leaves_valid_results(images, tmp_path):

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.demo import scene
+from featmatch_ros.demo import scene, scene_bag
 from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.io.recordings.recording import open_recording
 
 
 def test_an_imu_on_a_turntable_reads_the_rate_gravity_and_the_centripetal_force():
@@ -14,3 +15,18 @@ def test_an_imu_on_a_turntable_reads_the_rate_gravity_and_the_centripetal_force(
     gyro, accel = scene.imu_reading(turntable, 0.7, mounting)
     assert gyro == pytest.approx([0, 0, -2], abs=1e-4)
     assert accel == pytest.approx([0, -0.5 * 2**2, 9.81], abs=1e-4)
+
+
+def test_the_bags_imu_integrates_to_the_true_motion(room_bag):
+    recording = open_recording(room_bag, stereo=True)
+    mounting = recording.cameras[0].imu.camera_from_imu
+    samples = [sample for frame in recording.frames() for sample in frame.imu]
+    step = scene_bag.IMU_PERIOD_NS / 1e9
+    pose = scene.walk(0) @ mounting
+    velocity = ((scene.walk(1e-4) - scene.walk(-1e-4)) @ mounting)[:3, 3] / 2e-4
+    for sample in samples[1:]:
+        acceleration = pose[:3, :3] @ (sample.accel - scene_bag.ACCEL_BIAS) + scene.GRAVITY
+        pose[:3, 3] += (velocity + acceleration * step / 2) * step
+        velocity += acceleration * step
+        pose = pose @ rigid((sample.gyro - scene_bag.GYRO_BIAS) * step, np.zeros(3))
+    assert pose == pytest.approx(scene_bag.true_pose(samples[-1].stamp_ns) @ mounting, abs=2e-3)

@@ -133,3 +133,8 @@ def test_depth_is_millimetres_in_integers_and_metres_in_floats():
     assert metres(np.array([1.5, 2], "<f4"), "32FC1") == [1.5, 2]
     with pytest.raises(InputError, match="16 bits or floats"):
         metres(np.array([1, 2], "u1"), "mono8")
+
+
+def test_a_video_packet_says_how_to_republish_it():
+    with pytest.raises(InputError, match="image_transport republish"):
+        decode_grey(SimpleNamespace(format="h264", data=b"\0\0\0\1\x09\x10"))

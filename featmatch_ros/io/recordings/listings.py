@@ -4,11 +4,18 @@ import logging
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from itertools import pairwise
 from pathlib import Path
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.recordings.tables import Row, Table, is_picture_name, number
+from featmatch_ros.io.recordings.tables import (
+    SAMPLE_LINES,
+    TIME_NAME,
+    Row,
+    Table,
+    is_picture_name,
+    mostly_rises,
+    number,
+)
 from featmatch_ros.io.recordings.time_units import NANOSECONDS, SECONDS, Unit, in_nanoseconds
 
 log = logging.getLogger(__name__)
@@ -34,20 +41,21 @@ def stamps_in_names(files: Sequence[Path], any_number: bool = False) -> list[int
     return in_nanoseconds(times, usual, f"the names in {files[0].parent}")
 
 
-def _mostly_rises(values: Sequence[Decimal]) -> bool:
-    return 2 * sum(later > earlier for earlier, later in pairwise(values)) >= len(values)
-
-
 def _time_column(table: Table) -> int:
-    """The first column of numbers, unless it counts the frames and the next one holds their times."""
-    first = table.rows[0]
-    numeric = [index for index, field in enumerate(first.fields) if number(field) is not None]
+    """The one named so, else the first of numbers, unless that counts the frames and the next has times."""
+    sample = table.rows[:SAMPLE_LINES]
+    numeric = sorted(
+        {index for row in sample for index, field in enumerate(row.fields) if number(field) is not None}
+    )
     if not numeric:
-        raise table.error(first, "there is no time")
-    if len(numeric) == 1:
+        raise table.error(sample[0], "there is no time")
+    named = table.named(TIME_NAME)
+    if named is not None and named in numeric:
+        return named
+    if len(numeric) == 1 or any(map(is_picture_name, sample[0].fields[numeric[0] : numeric[1]])):
         return numeric[0]
     counts = all(value == int(value) and value < LARGEST_INDEX for value in table.column(numeric[0]))
-    return numeric[1] if counts and _mostly_rises(table.column(numeric[1])) else numeric[0]
+    return numeric[1] if counts and mostly_rises(table.column(numeric[1])) else numeric[0]
 
 
 def listed_stamps(table: Table, usual: Unit, files: Sequence[Path] = ()) -> list[int]:
@@ -71,9 +79,9 @@ def listed_name(row: Row) -> str | None:
     """The picture that a row names. Spaces in the name may have divided it into several fields."""
     end = next((index for index, field in enumerate(row.fields) if is_picture_name(field)), None)
     if end is None:
-        return row.fields[-1] if number(row.fields[-1]) is None else None
+        return row.fields[-1] if row.fields[-1] and number(row.fields[-1]) is None else None
     start = next(index for index, field in enumerate(row.fields) if number(field) is None)
-    return " ".join(row.fields[start : end + 1]).replace("\\", "/")
+    return " ".join(row.fields[start : end + 1]).strip().replace("\\", "/")
 
 
 def listed_files(table: Table, folder: Path, pictures: Sequence[Path] = ()) -> list[Path]:

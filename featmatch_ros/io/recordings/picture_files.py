@@ -68,7 +68,12 @@ def first_camera(candidates: Iterable[Path], index: int = 0, rectified: bool | N
     return None
 
 
-def camera_beside(folder: Path) -> Camera | None:
-    """The calibration that lies in a folder under one of the usual names."""
+def calibrations_in(folder: Path) -> list[Path]:
+    """The files in a folder that have one of a calibration's usual names."""
     named = [folder / name for name in CALIBRATION_NAMES]
-    return first_camera([*named, *sorted(folder.glob("*camchain*.yaml"))])
+    return [*filter(Path.is_file, named), *sorted(folder.glob("*camchain*.yaml"))]
+
+
+def camera_beside(folder: Path) -> Camera | None:
+    """The calibration that lies in a folder."""
+    return first_camera(calibrations_in(folder))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Sequence
 from datetime import datetime, timezone
 from decimal import Decimal
 from itertools import pairwise
@@ -14,11 +15,13 @@ from featmatch_ros.pictures import SUFFIXES
 
 NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
 DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)([.,]\d+)?(Z|[-+]\d\d:\d\d)?")
+COMMENT = re.compile(r"#(?!DIV/0!|N/A|VALUE!|REF!|NUM!|NAME\?)")  # but not a spreadsheet's error
+TIME_NAME = r"^(?!.*expos).*(time|stamp)|^(t|ts|sec|secs|seconds)\b"  # of a column
 SAMPLE_LINES = 50  # that decide the delimiter
 
 
 class Row(NamedTuple):
-    """The fields of one line that are not empty, and the line's number from 1."""
+    """The fields of one line, and the line's number from 1."""
 
     line: int
     fields: list[str]
@@ -29,7 +32,12 @@ class Table(NamedTuple):
 
     path: Path
     header: str
+    names: list[str]  # of the columns, in lower case; none unless the header's last line has one for each
     rows: list[Row]
+
+    def named(self, pattern: str) -> int | None:
+        """The first column whose name matches."""
+        return next((index for index, name in enumerate(self.names) if re.search(pattern, name)), None)
 
     def error(self, row: Row, problem: str) -> InputError:
         """An error that names the line and shows it."""
@@ -59,6 +67,11 @@ def number(field: str) -> Decimal | None:
         return None
     seconds = int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
     return seconds + Decimal(f"0{fraction.replace(',', '.')}")
+
+
+def mostly_rises(values: Sequence[Decimal]) -> bool:
+    """As times do, whatever odd stamp or jump they hold."""
+    return 3 * sum(later > earlier for earlier, later in pairwise(values)) >= 2 * (len(values) - 1)
 
 
 def is_picture_name(field: str) -> bool:
@@ -102,7 +115,16 @@ def _fields(line: str, delimiter: str) -> list[str]:
         fields = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:
         fields = [line]
-    return [stripped for field in fields if (stripped := field.strip(" '"))]
+    return [field.strip(" '") for field in fields if field or delimiter != " "]
+
+
+def _without_empty_columns(rows: list[Row], names: list[str]) -> tuple[list[Row], list[str]]:
+    used = sorted({index for row in rows for index, field in enumerate(row.fields) if field})
+
+    def kept(fields: list[str]) -> list[str]:
+        return [fields[index] for index in used if index < len(fields)]
+
+    return [Row(row.line, kept(row.fields)) for row in rows], kept(names)
 
 
 def read_table(path: Path) -> Table:
@@ -113,12 +135,17 @@ def read_table(path: Path) -> Table:
     rows: list[Row] = []
     for line_number, line in enumerate(lines, 1):
         fields = _fields(re.sub(r"\s#\s.*", "", line) if rows else line, delimiter)
-        if not fields:
+        if not any(fields):
             continue
-        is_comment = fields[0].startswith("#")
-        is_data = not is_comment and (number(fields[0]) is not None or any(map(is_picture_name, fields)))
+        first = next(filter(None, fields))
+        is_comment = COMMENT.match(first)
+        is_data = not is_comment and (number(first) is not None or any(map(is_picture_name, fields)))
         if is_data or (rows and not is_comment and line not in header):
             rows.append(Row(line_number, fields))
         elif not rows:
             header.append(line)
-    return Table(path, "\n".join(header), rows)
+    names = _fields(header[-1].lstrip("#% ").lower(), delimiter) if header else []
+    if not rows or len(names) != len(rows[0].fields):
+        names = []
+    rows, names = _without_empty_columns(rows, names)
+    return Table(path, "\n".join(header), names, rows)

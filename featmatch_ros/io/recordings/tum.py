@@ -24,7 +24,9 @@ def _listed_stream(table: Table) -> Stream:
 def _halves(table: Table) -> list[Table]:
     """Rows of `time image time depth`, or depth first -> the images' table and the depth's."""
     halves = [
-        table._replace(rows=[row._replace(fields=row.fields[start : start + 2]) for row in table.rows])
+        table._replace(
+            names=[], rows=[row._replace(fields=row.fields[start : start + 2]) for row in table.rows]
+        )
         for start in (0, 2)
     ]
     first, second = table.rows[0].fields[1::2]

@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 
-from featmatch_ros.demo.scene_bag import START_NS
+from featmatch_ros import InputError
+from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS
 from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import LEFT, RIGHT, euroc
 from support.recordings import save, values
@@ -22,3 +24,50 @@ def test_euroc_pairs_by_stamp_and_survives_a_missing_right_image(tmp_path, insid
         (START_NS + 2 * 10**8 + 1, 2),
         (START_NS + 3 * 10**8 + 1, 3, 13),
     ]
+
+
+@pytest.fixture
+def sequence(tmp_path):
+    """Without listings: ten frames at 20 Hz, and an IMU at 200 Hz whose gyro counts its samples."""
+    for name, camera in (("cam0", LEFT), ("cam1", RIGHT)):
+        for n in range(10):
+            save(tmp_path / f"mav0/{name}/data/{START_NS + n * PERIOD_NS}.png", n)
+        (tmp_path / "mav0" / name / "sensor.yaml").write_text(euroc(camera))
+    (tmp_path / "mav0/imu0").mkdir()
+    rows = (f"{START_NS + n * 5_000_000 - 1},{n},0,0,0,0,9.8\n" for n in range(100))
+    (tmp_path / "mav0/imu0/data.csv").write_text("".join(rows))
+    return tmp_path
+
+
+def test_without_its_listings_the_names_give_the_times(sequence):
+    recording = open_recording(sequence, stereo=True)
+    assert values(recording) == [(START_NS + n * PERIOD_NS, n, n) for n in range(10)]
+    assert recording.cameras == [LEFT, RIGHT]
+
+
+@pytest.mark.parametrize("stride", [1, 3])
+def test_each_imu_sample_comes_once_and_in_time_whatever_is_skipped(sequence, stride):
+    (sequence / f"mav0/cam0/data/{START_NS + 3 * PERIOD_NS}.png").write_text("damaged")
+    recording = open_recording(sequence)
+    frames = list(recording.frames(stride))
+    assert recording.cameras[0].imu.camera_from_imu == pytest.approx(np.linalg.inv(recording.cameras[0].pose))
+    assert [sample.gyro[0] for frame in frames for sample in frame.imu] == list(range(92))
+    assert all(frame.imu[-2].stamp_ns < frame.stamp_ns <= frame.imu[-1].stamp_ns for frame in frames)
+
+
+def test_the_imu_can_be_left_out_or_named(sequence):
+    without = open_recording(sequence, imu=False)
+    assert without.cameras[0].imu is None
+    assert not any(frame.imu for frame in without.frames())
+    (sequence / "other.txt").write_text("1700000000.0 7 0 0 0 0 9.8")
+    assert next(open_recording(sequence, imu="other.txt").frames()).imu == (
+        (START_NS, (7, 0, 0), (0, 0, 9.8)),
+    )
+
+
+def test_a_damaged_imu_table_stops_only_those_who_ask_for_it(sequence, caplog):
+    (sequence / "mav0/imu0/data.csv").write_text("1,2,3\n4,5,6")
+    assert open_recording(sequence).imu is None
+    assert "line 1" in caplog.text
+    with pytest.raises(InputError, match="line 1"):
+        open_recording(sequence, imu="mav0/imu0")

@@ -1,3 +1,6 @@
+import pytest
+
+from featmatch_ros.demo.scene_bag import START_NS
 from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import LEFT, ROS_YAML
 from support.recordings import save, values
@@ -19,3 +22,46 @@ def test_a_folder_is_read_in_natural_order_without_its_strays(tmp_path, caplog):
     assert [value for _, value in values(recording)] == [1, 2, 10]
     assert (recording.cameras, recording.skipped) == ([LEFT], 1)
     assert "f3.jpg" in caplog.text
+
+
+def three_images(folder, names=("00000", "00001", "00002")):
+    for index, name in enumerate(names):
+        save(folder / f"{name}.png", index)
+    return folder
+
+
+def stamps(recording):
+    return [frame.stamp_ns for frame in recording.frames()]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("times.txt", "00000 0.00 4.5\n00001 0.02 4.5\n00002 0.05 4.5"),
+        ("times.txt", "00002 0.05\n00009 0.30\n00000 0.00\n00001 0.02\n00003 0.07\n00004 0.09\n00005 0.11"),
+        ("images/times.txt", "0,00\n0,02\n0,05"),
+        ("images/timestamps.csv", "frame,time [ms]\n1,0\n2,20\n3,50"),
+        ("timestamps.txt", "0.0 00000.png\n0.02 00001.png\n0.05 00002.png"),
+    ],
+)
+def test_times_come_from_a_file_in_or_beside_the_folder(tmp_path, name, text, caplog):
+    three_images(tmp_path / "images")
+    (tmp_path / name).write_text(text)
+    assert stamps(open_recording(tmp_path / "images")) == stamps(open_recording(tmp_path)) == [0, 2e7, 5e7]
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("pattern", ["17000000000{}0000000", "1700000000.0{}", "left_17000000000{}0"])
+def test_times_come_from_the_names(tmp_path, pattern):
+    three_images(tmp_path, map(pattern.format, (0, 2, 5)))
+    assert stamps(open_recording(tmp_path)) == [START_NS + n * 10**7 for n in (0, 2, 5)]
+
+
+def test_an_assumed_rate_is_said_and_can_be_replaced(tmp_path, caplog):
+    three_images(tmp_path)
+    assert stamps(open_recording(tmp_path, rate=10)) == [0, 1e8, 2e8]
+    assert not caplog.text
+    (tmp_path / "times.txt").write_text("0\n0.1")
+    assert stamps(open_recording(tmp_path)) == [0, 33_333_333, 66_666_667]
+    assert "2 times for 3 images" in caplog.text
+    assert "30 Hz is assumed" in caplog.text

@@ -1,0 +1,41 @@
+import resource
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from featmatch_ros import InputError
+from featmatch_ros.io.output.video_writer import VideoWriter
+from featmatch_ros.io.recordings.recording import open_recording
+
+NOISE = np.random.default_rng(0).integers(0, 256, (80, 120, 160, 3), np.uint8)
+
+
+@pytest.fixture
+def limit_file_size():
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    yield lambda size: resource.setrlimit(resource.RLIMIT_FSIZE, (size or before[0], before[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def test_it_stops_while_there_is_room_to_finish_the_file(tmp_path, limit_file_size):
+    written = 0
+    limit_file_size(700_000)
+    with pytest.raises(InputError, match="no space"), closing(VideoWriter(tmp_path / "v.mp4", 10)) as writer:
+        for picture in NOISE:
+            writer.write(picture)
+            written += 1
+    limit_file_size(None)
+    assert len(list(open_recording(tmp_path / "v.mp4").frames())) == written > 5
+
+
+def test_a_failure_that_it_could_not_foresee_is_found_on_closing(tmp_path, limit_file_size):
+    writer = VideoWriter(tmp_path / "v.mp4", 10)
+    for picture in NOISE[:5]:
+        writer.write(picture)
+    limit_file_size(1000)
+    with pytest.raises(InputError, match="cannot be read back"):
+        try:
+            writer.close()
+        finally:
+            limit_file_size(None)

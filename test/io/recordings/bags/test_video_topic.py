@@ -1,0 +1,47 @@
+import pytest
+
+from featmatch_ros import InputError
+from featmatch_ros.demo.scene_bag import START_NS
+from featmatch_ros.io.recordings.recording import open_recording
+from support.recordings import compressed, values, write_bag
+
+
+def golomb(number):
+    return f"{number + 1:b}".zfill(2 * (number + 1).bit_length() - 1)
+
+
+def aligned(bits):
+    bits += "0" * (-len(bits) % 8)
+    return int(bits, 2).to_bytes(len(bits) // 8, "big")
+
+
+def golombs(*numbers):
+    return "".join(map(golomb, numbers))
+
+
+# An H.264 stream of one 16x16 macroblock that is stored uncompressed, since OpenCV has no encoder.
+START = b"\0\0\0\1"
+SEQUENCE = START + b"\x67\x42\x00\x0a" + aligned(golombs(0, 0, 2, 1) + "0" + golombs(0, 0) + "1100" + "1")
+PICTURE = (
+    START + b"\x68" + aligned(golombs(0, 0) + "00" + golombs(0, 0, 0) + "000" + golombs(0, 0, 0) + "0001")
+)
+
+
+def keyframe(index, luma):
+    header = golombs(0, 7, 0) + "0000" + golomb(index) + "00" + golombs(0, 25)
+    return START + b"\x65" + aligned(header) + bytes([luma] * 256 + [128] * 128) + b"\x80"
+
+
+def test_h264_is_decoded_from_its_first_parameter_set_with_the_right_stamps(tmp_path):
+    packets = [keyframe(0, 30), SEQUENCE + PICTURE, keyframe(1, 16), keyframe(2, 126), keyframe(3, 235)]
+    entries = [("/video", compressed("h264", packet, 10 * n)) for n, packet in enumerate(packets)]
+    stamps, greys = zip(*values(open_recording(write_bag(tmp_path / "bag", entries))), strict=True)
+    assert stamps == tuple(START_NS + n * 10**7 for n in (2, 3, 4))
+    assert greys == pytest.approx((0, 128, 255), abs=3)
+
+
+@pytest.mark.parametrize(("label", "cause"), [("h264", "no keyframe"), ("av1", "image_transport republish")])
+def test_video_that_cannot_be_decoded_says_what_to_do(tmp_path, label, cause):
+    bag = write_bag(tmp_path / "bag", [("/video", compressed(label, keyframe(0, 30)))])
+    with pytest.raises(InputError, match=cause):
+        values(open_recording(bag))
