@@ -3,14 +3,18 @@
 import math
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
+from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.results import Tracks
 
 # Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
 ID_RANGE = 1 << 23
 MAX_PAUSE = 1.0  # seconds. VINS-Mono's own tracker restarts it after as long
 MIN_PAIRED = 20  # with fewer stereo points than this, VINS needs the others too
+GROSS_ERROR = 8.0  # pixels. Stereo's own noise seldom moves a reprojection this far
+MIN_INLIER_SHARE = 0.8  # with less, the scene cannot be told from what moves in it
 EARLY_SHARE = 0.25  # of the period, by which a frame may come early and still be sent
 
 
@@ -22,6 +26,34 @@ class VinsCloud(NamedTuple):
     pixels: np.ndarray  # [N, 2]
     undistorted: np.ndarray  # [N, 2], normalised coordinates
     velocities: np.ndarray  # [N, 2], of those, per second
+
+
+def _wrong_depths(before: Tracks, now: Tracks) -> list[int]:
+    """The ids of tracks that are far from where their earlier depth and the camera's motion put them.
+
+    A stereo match on the wrong copy of a repeated pattern passes every epipolar test, and shows only here.
+    """
+    ids, rows0, rows1 = np.intersect1d(before.ids, now.ids, return_indices=True)
+    has_depth = before.has_depth[rows0]
+    if np.count_nonzero(has_depth) < MIN_PAIRED:
+        return []
+    rows0 = rows0[has_depth]
+    points = rays(before.undistorted[rows0]).astype(float) * before.depths[rows0, None]
+    seen = now.undistorted[rows1[has_depth]].astype(float)
+    limit = GROSS_ERROR / now.focal_length
+    try:
+        found, rotation, translation, _ = cv2.solvePnPRansac(
+            points, seen, np.eye(3), None, reprojectionError=limit
+        )
+    except cv2.error:  # the points are degenerate
+        return []
+    if not found:
+        return []
+    projected, _ = cv2.projectPoints(points, rotation, translation, np.eye(3), None)
+    inliers = np.linalg.norm(projected[:, 0] - seen, axis=1) < limit
+    if inliers.mean() < MIN_INLIER_SHARE:
+        return []
+    return [int(track_id) for track_id in ids[has_depth][~inliers]]
 
 
 def _cloud(tracks: Tracks, rows: np.ndarray, paired: np.ndarray, ids: np.ndarray) -> VinsCloud:
@@ -56,6 +88,7 @@ class VinsSelector:
         self._last_stamp: float | None = None  # of the last frame that had tracks to send
         self._next_due = -math.inf
         self._sent: dict[int, int] = {}  # the last cloud's ids, by track id
+        self._last_sent: Tracks | None = None
         self._highest_sent = -1  # of the track ids
 
     def select(self, tracks: Tracks, limit: int, rate: float = 0) -> VinsCloud | None:
@@ -73,6 +106,11 @@ class VinsSelector:
         if not self._take_turn(tracks.stamp, rate):
             return None
         paired = self._paired(tracks)
+        if paired.any() and self._last_sent is not None:
+            # Under a new id VINS triangulates such a track again, and never joins it to its wrong point.
+            for track_id in _wrong_depths(self._last_sent, tracks):
+                self._sent.pop(track_id, None)
+        self._last_sent = tracks
         rows = np.flatnonzero(self._eligible(tracks, paired))[:limit]
         return _cloud(tracks, rows, paired[rows], self._cloud_ids(tracks.ids[rows].tolist()))
 

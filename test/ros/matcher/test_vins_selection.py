@@ -137,3 +137,17 @@ def test_with_stereo_a_track_joins_with_a_depth_and_stays_without_one():
     assert sent(selector, 0.0, [3, 4]) == [x for x in range(30) if x not in (3, 4)]
     assert sent(selector, 0.1, [4, 5]) == [x for x in range(30) if x != 4]
     assert sent(selector, 0.2, range(30)) == list(range(30))  # the right camera has failed
+
+
+@pytest.mark.parametrize(("wrong", "renamed"), [([], []), ([7, 30], [7, 30]), (list(range(20)), [])])
+def test_a_track_whose_depth_was_wrong_starts_again_unless_too_many_disagree(wrong, renamed):
+    points = np.random.default_rng(0).uniform((8, -5, 20), (15, 5, 40), (60, 3))
+    points[::2, 0] *= -1
+    paired = np.ones(60, bool)
+    selector = VinsSelector(stereo=True)
+    for stamp, moved in ((0.0, points), (0.1, points - (0, 0, 3))):
+        depths = moved[:, 2].copy()
+        depths[wrong] /= 3
+        seen = {"undistorted": moved[:, :2] / moved[:, 2:], "depths": depths}
+        cloud = selector.select(tracks_of(range(60), stamp, has_right=paired, has_depth=paired, **seen), 150)
+    assert np.flatnonzero(cloud.ids[:60] != np.arange(60)).tolist() == renamed
