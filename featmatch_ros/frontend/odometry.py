@@ -1,26 +1,34 @@
 """`Odometry`: tracks with depth in; the camera's pose out. No map and no loop closure."""
 
-from dataclasses import dataclass, field
-from typing import NamedTuple
+import math
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.estimation.pose import TUNING as SOLVER
-from featmatch_ros.frontend.estimation.pose import solve_pose
-from featmatch_ros.frontend.estimation.se3 import adjoint, rotation_vector
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.estimation import reasons
+from featmatch_ros.frontend.estimation.fusion import planar as plane
+from featmatch_ros.frontend.estimation.fusion.drift import Doubt, Drift, Sight
+from featmatch_ros.frontend.estimation.fusion.imu_monitor import GYRO_PROBLEM
+from featmatch_ros.frontend.estimation.fusion.kalman import KEYFRAME, PREVIOUS, TWIST, WORLD, Belief
+from featmatch_ros.frontend.estimation.fusion.motion import with_unknown_twist
+from featmatch_ros.frontend.estimation.fusion.reckoning import Prior, Reckoning, contradicts
+from featmatch_ros.frontend.estimation.se3 import checked_covariance, checked_rigid, difference, inverse, log
+from featmatch_ros.frontend.estimation.visual.keyframes import Keyframes, Measurement
+from featmatch_ros.frontend.estimation.visual.landmarks import Sightings
+from featmatch_ros.frontend.estimation.visual.repeats import RepeatWatch, View
+from featmatch_ros.frontend.estimation.visual.rig import Rig
 from featmatch_ros.frontend.imu import ImuSamples
 from featmatch_ros.frontend.results import Tracks
 
 
 @dataclass(frozen=True)
 class OdometryTuning:
-    """When landmarks are fixed, and when they are given up."""
+    """What becomes of the pose while the view fails."""
 
-    keyframe_px: float = 2.0  # median motion after which landmarks are fixed anew, before their tracks drift
-    forget_after: int = 8  # keyframes for which a landmark that is out of sight waits to be recovered
-    clear_view: int = 5  # frames of steady new tracks after which the old ones are given up
-    max_lost: int = 30  # frames for which the tracker tries to recover its tracks
+    horizon: float = 2.0  # seconds for which the last twist is extrapolated, and movers are remembered
+    restart_sigma: float = 1.0  # metres, at least, that a motion which nothing measured may be off by
+    max_without_depth: float = 3.0  # seconds for which one camera carries the scale on
 
 
 TUNING = OdometryTuning()
@@ -32,14 +40,15 @@ class Pose:
     """The left optical frame (x right, y down, z forward) in the first one.
 
     Covariances are [6, 6]: translation and then rotation, along the current optical axes.
+    The twist is the mean since the frame before.
     """
 
     stamp: float
     transform: np.ndarray  # [4, 4]
     covariance: np.ndarray  # of all the motion so far
-    step_covariance: np.ndarray  # against the last keyframe alone
+    step_covariance: np.ndarray  # of the motion since the frame before
     inliers: int
-    restarted: bool  # the motion since the pose before is unknown, and taken as none
+    restarted: bool  # the motion since the pose before was not measured, and is a guess
     state: str = "tracking"  # or "coasting", on the IMU or the wheels alone
     twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, on the optical axes
     twist_covariance: np.ndarray = field(default_factory=lambda: UNKNOWN * np.eye(6))
@@ -49,135 +58,260 @@ class Pose:
         vars(self).update({"twist": np.zeros(6), "twist_covariance": UNKNOWN * np.eye(6), **state})
 
 
-class _Landmarks(NamedTuple):
-    ids: np.ndarray
-    pixels: np.ndarray  # in their keyframe
-    points: np.ndarray  # in the first frame
-    missed: np.ndarray  # keyframes since then
-
-    @classmethod
-    def of(cls, tracks: Tracks, pose: np.ndarray) -> "_Landmarks":
-        has_depth = tracks.has_depth
-        in_camera = rays(tracks.undistorted[has_depth]) * tracks.depths[has_depth, None]
-        points = in_camera @ pose[:3, :3].T + pose[:3, 3]
-        return cls(tracks.ids[has_depth], tracks.points[has_depth], points, np.zeros(len(points)))
-
-    def renewed(self, fresh: "_Landmarks", in_sight: np.ndarray) -> "_Landmarks":
-        waiting = ~np.isin(self.ids, in_sight) & (self.missed < TUNING.forget_after)
-        older = self._replace(missed=self.missed + 1)
-        columns = (np.concatenate([old[waiting], new]) for old, new in zip(older, fresh, strict=True))
-        return _Landmarks(*columns)
-
-
 class Odometry:
-    """Each keyframe fixes its tracks in space, and the frames after it are located among those.
+    """Stereo or RGB-D odometry, with an IMU if the tracks carry its samples. One thread at a time may use it.
 
     odometry = Odometry()
     pose = odometry.update(tracker.update(left, stamp, right=right))
+
+    `planar` confines the poses to the plane whose normal is `up`. `max_coast` is the seconds for which the
+    IMU or the wheels may stand in for the view, and `covariance_scale` multiplies every covariance.
+    All four may be changed between frames.
+
+    `state` is "tracking", "coasting" or "lost", and `reason` is empty or says what is amiss.
     """
 
     def __init__(self, planar: bool = False, max_coast: float = 2.0, covariance_scale: float = 1.0) -> None:
+        if not (max_coast >= 0 and 0 < covariance_scale < math.inf):
+            raise InputError("max_coast must be 0 or more, and covariance_scale above 0")
         self.planar = planar
         self.max_coast = max_coast
         self.covariance_scale = covariance_scale
-        self.up = np.array([0.0, -1.0, 0.0])  # the ground's normal on the camera's axes, for `planar`
+        self.up = np.array([0.0, -1.0, 0.0])  # the ground's normal, on the camera's axes
         self.state = "lost"
-        self.reason = "no tracks have arrived"
-        self.imu_problem = ""
-        self._last: Pose | None = None
-        self._pose = np.eye(4)
-        self._drift = np.zeros((6, 6))  # the last keyframe's covariance, along the origin's axes
-        self._landmarks: _Landmarks | None = None
-        self._frames_lost = 0
+        self.reason = reasons.NO_TRACKS
+
+        self._reckoning = Reckoning()
+        self._drift = Drift()
+        self._keyframes: Keyframes | None = None
+        self._repeats = RepeatWatch()
+        self._rig = Rig()
+        self._sight = Sight()
+        self._height = 0.0  # of the plane
         self._reset_count = -1
+        self._without_depth = 0.0  # seconds since the tracks last had depths
+        self._started = False
+        self._interrupted = True  # some of the motion since the last pose was not measured
+
+    @property
+    def imu_problem(self) -> str:
+        """Empty, or why the IMU is set aside."""
+        return self._reckoning.imu.problem
 
     @property
     def landmarks(self) -> np.ndarray:
         """The points [N, 3] that the camera is located among, in the poses' frame."""
-        return np.zeros((0, 3)) if self._landmarks is None else self._landmarks.points.copy()
+        if self._keyframes is None:
+            return np.zeros((0, 3))
+        poses = self._reckoning.belief.poses
+        keyframe = poses[WORLD] @ inverse(poses[KEYFRAME])
+        return np.asarray(self._keyframes.landmarks.positions() @ keyframe[:3, :3].T + keyframe[:3, 3])
 
     def set_pose(self, transform: np.ndarray, covariance: np.ndarray | None = None) -> None:
         """Declare the current pose and its covariance, both as in `Pose`. Later poses go on from there."""
-        if self._landmarks is not None:
-            change = transform @ np.linalg.inv(self._pose)
-            points = self._landmarks.points @ change[:3, :3].T + change[:3, 3]
-            self._landmarks = self._landmarks._replace(points=points)
-        self._pose = np.array(transform, float)
-        to_origin = adjoint(self._pose)
-        self._drift = np.zeros((6, 6)) if covariance is None else to_origin @ covariance @ to_origin.T
-        self._last = None
+        transform = checked_rigid(transform, "the pose")
+        covariance = np.zeros((6, 6)) if covariance is None else checked_covariance(covariance)
+        reckoning = self._reckoning
+        reckoning.belief = reckoning.belief.with_pose(WORLD, transform, covariance / self.covariance_scale)
+        self._drift = Drift(doubt=self._drift.doubt)
+        self._height = float(self.up @ transform[:3, 3])
 
     def predict(
         self, stamp: float, imu: ImuSamples | None = None, guess: np.ndarray | None = None
     ) -> Pose | None:
-        """The coasting pose at `stamp`, or None where there is none. It changes nothing."""
-        return None
+        """The coasting pose at `stamp`, with the twist of that instant, for when no tracks arrive.
+
+        It changes nothing. `imu` holds the samples since the last `update`. None past `max_coast`, or with
+        nothing to coast on.
+        """
+        reckoning = self._reckoning
+        if self._interrupted or not 0 < stamp - reckoning.stamp <= self.max_coast - reckoning.unseen:
+            return None
+        prior = reckoning.preview(stamp, imu, None if guess is None else checked_rigid(guess, "the guess"))
+        if not prior.aided:
+            return None
+        pose, drift = self._stepped(stamp, prior.belief, prior.interval)
+        twist_covariance = prior.belief.twist_covariance + drift.twist_covariance
+        return self._as_asked(
+            replace(pose, twist=prior.belief.kinematics[TWIST], twist_covariance=twist_covariance)
+        )
 
     def update(self, tracks: Tracks, guess: np.ndarray | None = None) -> Pose | None:
-        """None while tracking is lost. If the old tracks do not come back, it resumes from the last pose."""
-        pose = self._locate(tracks)
-        self.state = pose.state if pose else "lost"
-        self.reason = "" if pose else "too few tracks with a depth agree on a motion"
-        self._last = pose or self._last
+        """The pose at the tracks' stamp, or None while it is lost.
+
+        `guess` [4, 4] is wheel odometry's pose of the camera at that stamp, in any fixed frame.
+        """
+        guess = None if guess is None else checked_rigid(guess, "the guess")
+        if not tracks.calibrated:
+            self._keyframes = None
+            return self._lost(reasons.UNCALIBRATED)
+        if tracks.reset_count != self._reset_count:
+            self._reset_count = tracks.reset_count
+            self._keyframes = None
+            self._repeats = RepeatWatch()
+        sightings = Sightings.of(tracks, self._rig.offset)
+        self._rig.measure(tracks)
+        if not self._started:
+            self._reckoning.begin(tracks.stamp, guess)
+            self._repeats.remember(tracks)
+            return self._start(tracks, sightings, None)
+
+        prior = self._reckoning.advance(tracks.stamp, tracks.imu, guess, self._horizon)
+        self._interrupted |= prior.overdue
+        self._note_sight(sightings, prior.interval)
+        view = self._repeats.judge(tracks, prior.interval, prior.says_still)
+        if view is View.FROZEN:
+            return self._go_unseen(prior, None, reasons.FROZEN)
+        if view is View.UNSURE:
+            self._drift = self._drift.doubting(
+                Doubt(reasons.UNSURE, self._reckoning.belief.kinematics[TWIST])
+            )
+        if self._keyframes is None:
+            return self._start(
+                tracks, sightings, self._go_unseen(prior, None, reasons.why_not_located(tracks))
+            )
+        if self._without_depth <= TUNING.max_without_depth:
+            measurement = self._keyframes.measure(sightings, prior.belief, self._rig)
+            if measurement:
+                return self._follow(self._keyframes, measurement, prior, tracks)
+        return self._go_unseen(prior, sightings, reasons.why_not_located(tracks))
+
+    @property
+    def _horizon(self) -> float:
+        return max(self.max_coast, TUNING.horizon)
+
+    def _note_sight(self, sightings: Sightings, interval: float) -> None:
+        """One frame without depths loses nothing, for the keyframe has them."""
+        has_depth = sightings.has_depths or not self._without_depth
+        self._without_depth = 0.0 if sightings.has_depths else self._without_depth + interval
+        self._sight = Sight(
+            self._keyframes.inverse_depth if self._keyframes else 0.0, self._rig.error, has_depth
+        )
+
+    def _start(self, tracks: Tracks, sightings: Sightings, coasting: Pose | None) -> Pose | None:
+        """Make this frame the first keyframe of a stream, if it has depths."""
+        if not sightings.has_depths:
+            return coasting or self._lost(reasons.why_not_located(tracks))
+        self._keyframes = Keyframes(sightings)
+        reckoning = self._reckoning
+        reckoning.belief = reckoning.belief.with_pose(KEYFRAME, np.eye(4))
+        if coasting:
+            return coasting
+        restarted = self._started
+        if restarted:
+            reckoning.belief = with_unknown_twist(reckoning.belief.displaced(TUNING.restart_sigma))
+        self._started = True
+        self._tracking(reasons.RESTARTED if restarted else "")
+        covariance = reckoning.belief.covariance_of(WORLD) + self._drift.covariance
+        step_covariance = np.eye(6) * (TUNING.restart_sigma**2 if restarted else 1 / UNKNOWN)
+        transform = reckoning.belief.poses[WORLD]
+        return self._as_asked(
+            Pose(tracks.stamp, transform, covariance, step_covariance, sightings.with_depth, restarted)
+        )
+
+    def _follow(
+        self, keyframes: Keyframes, measurement: Measurement, prior: Prior, tracks: Tracks
+    ) -> Pose | None:
+        """Go on with the scene's motion, unless only newcomers hold it against the IMU or the wheels."""
+        innovation = prior.belief.innovation(measurement.reference, measurement.pose, measurement.covariance)
+        if contradicts(innovation) and not measurement.consensus.proven and self._can_coast(prior):
+            return self._go_unseen(prior, measurement.sightings, reasons.OVERRULED)
+        belief, doubt = self._reckoning.fuse(prior, innovation)
+        if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:
+            self._drift = self._drift.acquitted()
+            doubt = None
+        if (rival := measurement.consensus.rival) is not None:
+            doubt = Doubt(reasons.SPLIT, difference(measurement.pose, rival) / self._reckoning.unseen)
+        if doubt:
+            self._drift = self._drift.doubting(doubt)
+        if keyframes.accept(measurement):
+            self._rig.learn(measurement.consensus.fit)
+            belief = belief.with_pose(KEYFRAME, np.eye(4))
+        restarted = self._interrupted and measurement.reference == PREVIOUS
+        if restarted:
+            belief = belief.displaced(TUNING.restart_sigma)
+
+        pose = self._commit(belief, prior.interval, measurement.inliers, restarted)
+        if restarted:
+            self._tracking(reasons.RESTARTED)
+        elif self._drift.doubt:
+            self._tracking(self._drift.doubt.reason)
+        elif not self._sight.has_depth or tracks.stereo_problem:
+            self._tracking(reasons.why_no_depth(tracks))
+        else:
+            self._tracking("")
         return pose
 
-    def _locate(self, tracks: Tracks) -> Pose | None:
-        if not tracks.calibrated:
-            return None
-        landmarks = self._landmarks
-        if landmarks is None or tracks.reset_count != self._reset_count:
-            return self._start_over(tracks)
-        _, known, seen = np.intersect1d(landmarks.ids, tracks.ids, return_indices=True)
-        observed = tracks.undistorted[seen].astype(float)
-        solution = solve_pose(landmarks.points[known], observed, tracks.focal_length, self._pose)
-        if solution is None:
-            return self._wait_or_start_over(tracks)
+    def _can_coast(self, prior: Prior) -> bool:
+        return prior.aided and not self._interrupted and self._reckoning.unseen <= self.max_coast + 1e-6
 
-        self._pose = solution.pose
-        self._frames_lost = 0
-        inliers = int(solution.inliers.sum())
-        motion_px = np.median(np.hypot(*(tracks.points[seen] - landmarks.pixels[known]).T))
-        with_depth = int(tracks.has_depth.sum())
-        keyframe_due = tracks.is_keyframe or motion_px > TUNING.keyframe_px or inliers < with_depth / 2
-        is_keyframe = keyframe_due and with_depth >= max(SOLVER.min_inliers, inliers // 2)
-        if is_keyframe:
-            self._landmarks = landmarks.renewed(_Landmarks.of(tracks, self._pose), tracks.ids)
-        return self._report(tracks, solution.covariance, is_keyframe, inliers, restarted=False)
+    def _go_unseen(self, prior: Prior, sightings: Sightings | None, reason: str) -> Pose | None:
+        """Go on with the prediction alone: coasting if it is aided, and else in silence."""
+        if self._keyframes:
+            self._keyframes.stand_by(sightings, remember_movers=self._reckoning.unseen <= self._horizon)
+        pose = self._commit(prior.belief, prior.interval)
+        if not self._can_coast(prior):
+            return self._lost(reason)
+        self.state = "coasting"
+        self.reason = reason
+        return pose
 
-    def _wait_or_start_over(self, tracks: Tracks) -> Pose | None:
-        self._frames_lost += 1
-        steady = np.count_nonzero(tracks.has_depth & (tracks.ages >= TUNING.clear_view))
-        patience = TUNING.clear_view if steady >= 4 * SOLVER.min_inliers else TUNING.max_lost
-        return self._start_over(tracks) if self._frames_lost > patience else None
+    def _tracking(self, reason: str) -> None:
+        self.state = "tracking"
+        self.reason = reason
+        self._reckoning.unseen = 0.0
+        self._interrupted = False
 
-    def _start_over(self, tracks: Tracks) -> Pose | None:
-        with_depth = int(tracks.has_depth.sum())
-        if with_depth < SOLVER.min_inliers:
-            return None
-        restarted = self._landmarks is not None
-        self._landmarks = _Landmarks.of(tracks, self._pose)
-        self._frames_lost = 0
-        self._reset_count = tracks.reset_count
-        step = np.eye(6) * (1.0 if restarted else 1e-9)
-        return self._report(tracks, step, True, with_depth, restarted)
+    def _lost(self, reason: str) -> Pose | None:
+        self.state = "lost"
+        self.reason = reason
+        self._interrupted = True
+        return None
 
-    def _report(
-        self, tracks: Tracks, step: np.ndarray, is_keyframe: bool, inliers: int, restarted: bool
-    ) -> Pose:
-        to_origin = adjoint(self._pose)
-        to_camera = np.linalg.inv(to_origin)
-        drift = self._drift + to_origin @ step @ to_origin.T
-        if is_keyframe:
-            self._drift = drift
-        covariance = self.covariance_scale * to_camera @ drift @ to_camera.T
-        step = self.covariance_scale * step
-        twist = np.zeros(6)
-        twist_covariance = UNKNOWN * np.eye(6)
-        if self._last and not restarted and (interval := tracks.stamp - self._last.stamp) > 0:
-            motion = np.linalg.inv(self._last.transform) @ self._pose
-            twist = np.concatenate([motion[:3, 3], rotation_vector(motion[:3, :3])]) / interval
-            twist_covariance = 2 * step / interval**2
-        transform = self._pose.copy()
-        return Pose(
-            tracks.stamp, transform, covariance, step, inliers, restarted, "tracking", twist, twist_covariance
+    def _commit(self, belief: Belief, interval: float, inliers: int = 0, restarted: bool = False) -> Pose:
+        """Make `belief` the one that the next frame starts from."""
+        pose, self._drift = self._stepped(self._reckoning.stamp, belief, interval, inliers, restarted)
+        pose = self._as_asked(pose)
+        belief.poses[WORLD] = pose.transform  # on the plane, so that no tilt builds up
+        self._reckoning.belief = belief
+        return pose
+
+    def _stepped(
+        self, stamp: float, belief: Belief, interval: float, inliers: int = 0, restarted: bool = False
+    ) -> tuple[Pose, Drift]:
+        """The pose and the drift after the belief's last step."""
+        step = belief.poses[PREVIOUS]
+        twist = log(step) / interval
+        drift = self._drift.after(step, twist, interval, self._sight)
+        covariance = belief.covariance_of(WORLD) + drift.covariance
+        step_covariance = belief.covariance_of(PREVIOUS) + drift.twist_covariance * interval**2
+        twist_covariance = (
+            step_covariance + twist[:, None] * twist * self._reckoning.jitter**2
+        ) / interval**2
+        state = "tracking" if inliers else "coasting"
+        pose = Pose(
+            stamp,
+            belief.poses[WORLD],
+            covariance,
+            step_covariance,
+            inliers,
+            restarted,
+            state,
+            twist,
+            twist_covariance,
         )
+        return pose, drift
+
+    def _as_asked(self, pose: Pose) -> Pose:
+        """A copy that obeys `planar` and `covariance_scale`."""
+        transform = pose.transform.copy()
+        twist = pose.twist.copy()
+        covariances = {
+            name: getattr(pose, name) for name in ("covariance", "step_covariance", "twist_covariance")
+        }
+        if self.planar:
+            transform = plane.flattened(transform, self.up, self._height)
+            twist = plane.projection(self.up) @ twist
+            covariances = {name: plane.confined(each, self.up) for name, each in covariances.items()}
+        scaled = {name: self.covariance_scale * each for name, each in covariances.items()}
+        return replace(pose, transform=transform, twist=twist, **scaled)

@@ -1,6 +1,6 @@
 import numpy as np
 
-from featmatch_ros.frontend.estimation.se3 import adjoint, rigid, rotation_vector
+from featmatch_ros.frontend.estimation.se3 import adjoint, exp, log, rigid, rotation_vector
 
 
 def test_the_adjoint_carries_a_small_motion_into_the_other_frame():
@@ -8,3 +8,9 @@ def test_the_adjoint_carries_a_small_motion_into_the_other_frame():
     in_b = 1e-4 * np.array([1, -2, 3, 2, 1, -1])
     in_a = a_from_b @ rigid(in_b[3:], in_b[:3]) @ np.linalg.inv(a_from_b)
     assert np.allclose(adjoint(a_from_b) @ in_b, [*in_a[:3, 3], *rotation_vector(in_a[:3, :3])], atol=1e-6)
+
+
+def test_a_constant_twist_drives_a_circle_and_the_logarithm_gives_it_back():
+    twist = np.array([0, 0, np.pi, 0, np.pi / 2, 0])
+    assert np.allclose(exp(twist)[:3, 3], [2, 0, 2])
+    assert np.allclose(log(exp(twist)), twist)

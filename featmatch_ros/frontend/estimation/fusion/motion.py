@@ -1,0 +1,86 @@
+"""Motion models without an IMU: a constant twist, and wheel odometry."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featmatch_ros.frontend.estimation.fusion.kalman import (
+    GRAVITY,
+    KINEMATICS,
+    PREVIOUS,
+    TWIST,
+    Belief,
+    Motion,
+)
+from featmatch_ros.frontend.estimation.se3 import cross_matrix, exp, log
+
+
+@dataclass(frozen=True)
+class MotionTuning:
+    """What a robot or a hand may do unannounced, and what wheels may get wrong."""
+
+    speed_walk: float = 2.0  # m/s/sqrt(s)
+    rate_walk: float = 1.5  # rad/s/sqrt(s)
+    walking_speed: float = 1.0  # m/s, at least, and rad/sqrt(s), of a camera that has long been lost
+    unknown_speed: float = 30.0  # m/s
+    unknown_rate: float = 3.0  # rad/s
+    wheel_slip: float = 0.05  # of the distance and of the angle
+    slip_time: float = 2.0  # seconds for which one slip lasts
+    wheel_clock: float = 0.005  # seconds between the wheels' clock and the camera's
+    wheel_walk: float = 0.02  # m/sqrt(s) and rad/sqrt(s): the sway that wheels do not see
+
+
+TUNING = MotionTuning()
+_UNKNOWN_TWIST = np.repeat([TUNING.unknown_speed, TUNING.unknown_rate], 3)
+_WALK = np.repeat([TUNING.speed_walk, TUNING.rate_walk], 3) ** 2
+_STEP = np.arange(6)  # the rows of a `Motion`'s step; the twist's are the next six
+
+
+def with_unknown_twist(belief: Belief) -> Belief:
+    """The belief without any knowledge of the velocity and the angular rate."""
+    return belief.with_kinematics(TWIST, np.zeros(6), _UNKNOWN_TWIST)
+
+
+def constant_twist(kinematics: np.ndarray, interval: float, jitter: float) -> Motion:
+    """The twist is a random walk in the camera's axes, so a vehicle stays on its curve.
+
+    `jitter` is the interval's sigma.
+    """
+    twist = kinematics[TWIST]
+    step = exp(twist * interval)
+    back = step[:3, :3].T
+    after = kinematics.copy()
+    after[GRAVITY] = back @ kinematics[GRAVITY]
+
+    jacobian = np.eye(6 + KINEMATICS, KINEMATICS, -6)
+    jacobian[_STEP, _STEP] = interval
+    jacobian[-3:, GRAVITY] = back
+    noise = np.zeros((6 + KINEMATICS, 6 + KINEMATICS))
+    noise[:6, :6] = twist[:, None] * twist * jitter**2
+    noise[_STEP, _STEP] += _WALK * (interval**3 / 3)
+    noise[_STEP, _STEP + 6] = noise[_STEP + 6, _STEP] = _WALK * (interval**2 / 2)
+    noise[_STEP + 6, _STEP + 6] = _WALK * interval
+    # An error in the step's rotation turns gravity too.
+    coupling = np.eye(6 + KINEMATICS)
+    coupling[-3:, 3:6] = cross_matrix(after[GRAVITY])
+    return Motion(step, after, coupling @ jacobian, coupling @ noise @ coupling.T)
+
+
+def waiting(speed: float, unseen: float, interval: float) -> Motion:
+    """No motion, for the last `interval` of a time `unseen` that is too long to extrapolate over.
+
+    The position's sigma grows as if the camera kept its last `speed`, in any direction.
+    """
+    position = max(speed, TUNING.walking_speed) ** 2 * (unseen**2 - (unseen - interval) ** 2)
+    rotation = TUNING.walking_speed**2 * interval
+    variances = np.concatenate([np.repeat([position, rotation], 3), _UNKNOWN_TWIST**2, np.zeros(9)])
+    return Motion(np.eye(4), np.zeros(KINEMATICS), np.zeros((6 + KINEMATICS, KINEMATICS)), np.diag(variances))
+
+
+def with_wheels(prior: Belief, step: np.ndarray, interval: float) -> Belief:
+    """The predicted belief, corrected by the step [4, 4] that wheel odometry has measured."""
+    twist = log(step) / interval
+    speeds = np.repeat([np.linalg.norm(twist[:3]), np.linalg.norm(twist[3:])], 3)
+    density = (TUNING.wheel_slip * speeds) ** 2 * TUNING.slip_time + TUNING.wheel_walk**2
+    noise = np.diag(density * interval + (speeds * TUNING.wheel_clock) ** 2)
+    return prior.corrected(prior.innovation(PREVIOUS, step, noise))

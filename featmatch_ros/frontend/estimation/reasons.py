@@ -1,0 +1,34 @@
+"""What the odometry says when something is amiss."""
+
+from featmatch_ros.frontend.estimation.visual.vote import TUNING as VOTE
+from featmatch_ros.frontend.results import Tracks
+
+NO_TRACKS = "no tracks have arrived"
+UNCALIBRATED = "the tracks have no calibration"
+FROZEN = "the camera is frozen: it repeats its image exactly, with new stamps"
+UNSURE = "the image repeats exactly after a sudden stop: either the camera stands or it is frozen"
+SPLIT = "parts of the view move differently, and either may be the scene: the covariance is widened"
+OVERRULED = "all that is in view is new, and disagrees with the IMU or the wheels"
+DISAGREES = "the scene disagrees with {}: the pose follows the scene, and the covariance is widened"
+RESTARTED = "tracking resumed; the motion in between was not measured"
+FEW_TRACKS = "too few tracks: the view is dark, covered, blurred or without texture"
+NO_CONSENSUS = "too few tracks agree on a motion: the view has changed, or most of it moves"
+NO_DEPTH = "no track has a depth, and one camera cannot tell how far it has moved. It needs stereo or depth"
+NO_STEREO = (
+    "hardly a track has a depth: left and right are swapped, the right camera is frozen or covered, "
+    "or the calibration is wrong"
+)
+
+
+def why_no_depth(tracks: Tracks) -> str:
+    """The tracker's finding if the tracks carry it, which those from a message do not."""
+    return tracks.stereo_problem or (NO_DEPTH if tracks.left_from_right is None else NO_STEREO)
+
+
+def why_not_located(tracks: Tracks) -> str:
+    """Why a frame gave no pose."""
+    if len(tracks) < 2 * VOTE.min_inliers:
+        return FEW_TRACKS
+    if tracks.has_depth.sum() < VOTE.min_inliers:
+        return why_no_depth(tracks)
+    return NO_CONSENSUS

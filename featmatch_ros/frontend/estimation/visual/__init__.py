@@ -1,0 +1,1 @@
+"""What the odometry measures from the tracks."""

@@ -1,0 +1,130 @@
+"""Measures each frame's pose against a keyframe, and decides when the next keyframe is due."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.frontend.estimation.fusion.kalman import KEYFRAME, PREVIOUS, Belief
+from featmatch_ros.frontend.estimation.se3 import rotation_vector
+from featmatch_ros.frontend.estimation.visual.landmarks import Landmarks, Noise, Sightings
+from featmatch_ros.frontend.estimation.visual.pose import Correspondences, Fit, median
+from featmatch_ros.frontend.estimation.visual.rig import Rig
+from featmatch_ros.frontend.estimation.visual.vote import TUNING as VOTE
+from featmatch_ros.frontend.estimation.visual.vote import Consensus, find_consensus
+
+
+@dataclass(frozen=True)
+class KeyframeTuning:
+    """A keyframe is held while the camera stands, so that the pose does not wander."""
+
+    flow_px: float = 2.0  # median motion after which the next one is due, before the tracks drift
+    riding_px: float = 0.5  # a track that has moved less since may be fixed to the camera
+    min_share: float = 0.7  # and it is when no more than this share of the tracks are its inliers
+    skew_share: float = 0.1  # a rolling shutter's sigma, as a share of the rotation since the keyframe
+    inflation: float = 1.2  # of the pose's covariance, for the landmarks that are used again
+    lens_inflation: float = 3.0  # and this much more behind a real lens, where neighbouring tracks err alike
+    gain: float = 0.002  # of the motion: the part of a good rig's error that changes from frame to frame
+
+
+TUNING = KeyframeTuning()
+
+
+class Measurement(NamedTuple):
+    """A frame's pose among landmarks."""
+
+    reference: int  # the filter's pose that it measures
+    covariance: np.ndarray
+    consensus: Consensus
+    landmarks: Landmarks
+    sightings: Sightings
+    known: np.ndarray  # the indices of the landmarks that are paired
+    pairs: Correspondences
+    noise: Noise  # in this frame
+
+    @property
+    def pose(self) -> np.ndarray:
+        """[4, 4], the reference from the camera."""
+        return self.consensus.fit.pose
+
+    @property
+    def inliers(self) -> int:
+        """How many landmarks it rests on."""
+        return int(np.count_nonzero(self.consensus.inliers))
+
+
+def _angle(pose: np.ndarray) -> float:
+    return math.hypot(*rotation_vector(pose[:3, :3]).tolist())
+
+
+class Keyframes:
+    """The keyframe's landmarks, and while they cannot be found, those of the frame before."""
+
+    def __init__(self, sightings: Sightings) -> None:
+        self._noise = Noise()
+        self._standby: Landmarks | None = None
+        self.landmarks = Landmarks.born(sightings, self._noise)
+        self.inverse_depth = median(self.landmarks.points[3])  # the scene's typical one
+
+    def measure(self, sightings: Sightings, prior: Belief, rig: Rig) -> Measurement | None:
+        """None if neither the keyframe nor the frame before locates the camera."""
+        if len(sightings.ids) < VOTE.min_inliers:
+            return None
+        found = self._locate(self.landmarks, KEYFRAME, sightings, prior, rig)
+        if found is None and self._standby is not None:
+            return self._locate(self._standby, PREVIOUS, sightings, prior, rig)
+        return found
+
+    def _locate(
+        self, landmarks: Landmarks, reference: int, sightings: Sightings, prior: Belief, rig: Rig
+    ) -> Measurement | None:
+        def surprise(fit: Fit) -> float:
+            return prior.innovation(reference, fit.pose, self._covariance(fit, self._noise, rig)).chi_square
+
+        known, seen = landmarks.shared_with(sightings.ids)
+        start = prior.poses[reference]
+        skew_sigma = TUNING.skew_share * _angle(start) + 1e-6
+        pairs = landmarks.pair(sightings, known, seen, self._noise, skew_sigma, rig.offset_sigma)
+        consensus = find_consensus(
+            pairs, landmarks.trust[known], landmarks.has_range[known], start, surprise, self._noise.track_px
+        )
+        if consensus is None:
+            return None
+        if consensus.reopened:
+            landmarks = landmarks._replace(trust=np.zeros_like(landmarks.trust))
+        noise = self._noise.measured(pairs, consensus.fit, consensus.inliers)
+        covariance = self._covariance(consensus.fit, noise, rig)
+        return Measurement(reference, covariance, consensus, landmarks, sightings, known, pairs, noise)
+
+    def _covariance(self, fit: Fit, noise: Noise, rig: Rig) -> np.ndarray:
+        """Of the fit's pose, at the `noise` of its own frame."""
+        inflation = TUNING.inflation + TUNING.lens_inflation * min(rig.error, 1)
+        distance = float(np.linalg.norm(fit.pose[:3, 3]))
+        flow = math.hypot(distance * self.inverse_depth, _angle(fit.pose))
+        floor = (TUNING.gain * rig.error * np.array([distance] * 3 + [flow] * 3)) ** 2
+        return fit.covariance * (inflation * (noise.track_px / self._noise.track_px) ** 2) + np.diag(floor)
+
+    def accept(self, measurement: Measurement) -> bool:
+        """Learn from a measurement. Returns whether its frame is the next keyframe."""
+        reference, _, consensus, landmarks, sightings, known, pairs, noise = measurement
+        self._noise = self._noise.towards(noise)
+        self._standby = None
+        flow = np.hypot(*(pairs.observed[:2] - pairs.points[:2])) * sightings.focal
+        has_moved = median(flow[consensus.inliers]) > TUNING.flow_px
+        usable = len(sightings.ids) - landmarks.known_movers(known)
+        if reference == KEYFRAME and not has_moved and measurement.inliers > TUNING.min_share * usable:
+            self.landmarks = landmarks.tested(known, consensus.agrees)
+            return False
+        landmarks = landmarks.judged(known, consensus.agrees, flow > TUNING.riding_px, has_moved)
+        landmarks = landmarks.refined(known, consensus.fit, consensus.agrees)
+        self.landmarks = landmarks.carried(measurement.pose, Landmarks.born(sightings, self._noise))
+        self.inverse_depth = median(consensus.fit.inverse_depths[consensus.inliers])
+        return True
+
+    def stand_by(self, sightings: Sightings | None, remember_movers: bool) -> None:
+        """After a frame that was not located: if it has depths, the next one may be located against it."""
+        self._standby = None
+        if sightings is not None and sightings.has_depths:
+            fresh = Landmarks.born(sightings, self._noise)
+            self._standby = self.landmarks.vouching(fresh) if remember_movers else fresh
