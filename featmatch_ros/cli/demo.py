@@ -86,7 +86,7 @@ def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
 
     demo = DemoRun(recording, settings_of(args))
     painter = TrackPainter()
-    to_grey = GreyConverter()
+    to_grey = GreyConverter(args.bit_depth or 0)
     scores = []
     with closing(demo.replies()) as replies:
         for reply in replies:

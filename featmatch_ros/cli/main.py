@@ -6,7 +6,9 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+from tqdm import tqdm
 
 from featmatch_ros import __version__
 from featmatch_ros.cli import bench, build, demo, doctor, match, play, track
@@ -17,6 +19,14 @@ COMMANDS = (build, match, track, play, bench, doctor, demo)
 
 class _Terminated(BaseException):
     """SIGTERM arrived."""
+
+
+class _StderrHandler(logging.Handler):
+    """Writes above a progress bar, not into it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with suppress(OSError):
+            tqdm.write(self.format(record), sys.stderr)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -37,7 +47,7 @@ def make_parser() -> argparse.ArgumentParser:
 
 @contextmanager
 def _logging_to_stderr() -> Iterator[logging.Logger]:
-    handler = logging.StreamHandler()
+    handler = _StderrHandler()
     handler.setFormatter(logging.Formatter("featmatch: %(message)s"))
     log = logging.getLogger("featmatch_ros")
     log.addHandler(handler)

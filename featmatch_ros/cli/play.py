@@ -5,8 +5,9 @@ import logging
 import time
 from argparse import ArgumentParser, Namespace
 
-from featmatch_ros.cli.options import add_input, add_rig, positive, recording_of
+from featmatch_ros.cli.options import add_input, add_rig, positive, recording_of, settings_of
 from featmatch_ros.errors import MissingDependencyError
+from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--loop", action="store_true", help="start again at the end")
     add("--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first")
     add("--clock", action="store_true", help="publish the recorded time on /clock, for use_sim_time")
+    add("--bit-depth", type=int, metavar="N", help="the bits that 16-bit images use. Default: automatic")
     add_rig(parser)
 
 
@@ -34,12 +36,13 @@ def require_ros(command: str) -> None:
 
 def run(args: Namespace) -> None:
     """Play once, or until interrupted."""
+    bit_depth = Settings().updated(settings_of(args)).bit_depth
     recording = recording_of(args, find_range=True)
     require_ros("play")
     from featmatch_ros.ros.replay.player import Player, temporary_node
 
     with temporary_node("featmatch_play", "", args.ros_args) as node:
-        player = Player(node, recording, args.clock)
+        player = Player(node, recording, args.clock, bit_depth)
         if not player.wait_until_heard(args.wait):
             log.warning("nobody subscribes to %s yet", node.resolve_topic_name("image"))
         count = player.play(recording.frames(), args.rate)

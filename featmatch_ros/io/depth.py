@@ -26,6 +26,11 @@ def depth_problem(depth: np.ndarray, option: str = "depth_scale") -> str:
     )
 
 
+def coincide(a_from_b: np.ndarray | None) -> bool:
+    """Whether two frames are known to be one."""
+    return a_from_b is not None and bool(np.abs(a_from_b - np.eye(4)).max() < SAME_PLACE)
+
+
 def is_registered(depth_camera: Camera, camera: Camera, camera_from_depth: np.ndarray | None) -> bool:
     """Whether a depth camera's pixels are already the camera's. An unknown transform counts as none."""
     sizes = {(each.width, each.height) for each in (camera, depth_camera) if each.width}
@@ -33,7 +38,7 @@ def is_registered(depth_camera: Camera, camera: Camera, camera_from_depth: np.nd
         return False
     if np.abs(depth_camera.pinhole_matrix - camera.pinhole_matrix).max() > SAME_PIXEL:
         return False
-    return camera_from_depth is None or bool(np.abs(camera_from_depth - np.eye(4)).max() < SAME_PLACE)
+    return camera_from_depth is None or coincide(camera_from_depth)
 
 
 class DepthRegistration:

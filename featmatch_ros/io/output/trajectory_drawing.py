@@ -1,6 +1,7 @@
 """The odometry's state and its path from above, drawn over a picture."""
 
 import math
+import textwrap
 
 import cv2
 import numpy as np
@@ -14,6 +15,8 @@ MAX_POINTS = 2000  # a longer path is thinned
 MIN_EXTENT = 0.1  # metres, so that a camera at rest shows a dot and not its noise
 MIN_SIDE = 64  # pixels; a smaller map is left out
 MARGIN = 16
+LINE_HEIGHT = 16
+MAX_LINES = 3  # of the reason
 
 
 def _round_length(longest: float) -> float:
@@ -48,16 +51,20 @@ class TrajectoryPainter:
     def draw(self, picture: np.ndarray) -> None:
         """A bar over the picture's head with the state, and the map in the corner below it."""
         height, width = picture.shape[:2]
-        bar = picture[:BAR_HEIGHT]
-        bar //= 4
-        write_text(bar, self._state, (6, 16), STATE_COLOURS[self._state])
         detail = self._reason
         if not detail and self._pose and self._state != "lost":
             detail = f"{self._pose.inliers} inliers, sigma {sigmas(self._pose)[0]:.2g} m"
-        write_text(bar, detail, (16 + text_width(self._state), 16))
+        indent = 16 + text_width(self._state)
+        letters = 0.9 * (width - indent) * len(detail) / max(1, text_width(detail))
+        lines = textwrap.wrap(detail, max(10, int(letters)), max_lines=MAX_LINES) or [""]
+        top = BAR_HEIGHT + LINE_HEIGHT * (len(lines) - 1)
+        picture[:top] //= 4
+        write_text(picture, self._state, (6, 16), STATE_COLOURS[self._state])
+        for index, line in enumerate(lines):
+            write_text(picture, line, (indent, 16 + LINE_HEIGHT * index))
         side = min(width // 3, height // 2)
         if self._pose and side >= MIN_SIDE:
-            self._draw_map(picture[BAR_HEIGHT : BAR_HEIGHT + side, width - side :], self._pose)
+            self._draw_map(picture[top : top + side, width - side :], self._pose)
 
     def _draw_map(self, canvas: np.ndarray, pose: Pose) -> None:
         canvas //= 4

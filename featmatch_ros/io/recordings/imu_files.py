@@ -7,7 +7,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.streams import ImuSample, ImuStream
-from featmatch_ros.io.recordings.tables import TIME_NAME, Table, mostly_rises, read_table
+from featmatch_ros.io.recordings.tables import TIME_NAME, Row, Table, mostly_rises, read_table
 from featmatch_ros.io.recordings.time_units import LONGEST_IMU_PERIOD, NANOSECONDS, in_nanoseconds
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def _named_columns(table: Table) -> list[int] | None:
 def _whole_rows(table: Table, columns: list[int]) -> Table:
     """Without readings that are NaN, and without the half line that a killed logger leaves."""
     width = max(max(columns) + 1, len(table.rows[0].fields))
-    rows = []
+    rows: list[Row] = []
     for row in table.rows:
         if len(row.fields) != width:
             if row is not table.rows[-1] or not rows:

@@ -34,6 +34,15 @@ def pictures_in(folder: Path, depth: bool = False) -> list[Path]:
     return sorted(wanted or files, key=natural_order)
 
 
+def _in_order(timed_files: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
+    """By time, if the names agree or the list is just reversed. Else the clock may have jumped back."""
+    by_time = sorted(timed_files, key=lambda entry: entry[0])
+    names = (natural_order(path) for _, path in by_time)
+    if by_time == timed_files[::-1] or all(earlier < later for earlier, later in pairwise(names)):
+        return by_time
+    return timed_files
+
+
 def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) -> Stream:
     """The files in order, at their times or else at the nominal rate."""
     if not files:
@@ -41,9 +50,7 @@ def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) ->
     times = stamps or [round(index * NOMINAL_PERIOD_NS) for index in range(len(files))]
     if len(times) < len(files):
         raise InputError(f"{source} has {len(files)} images, but only {len(times)} times")
-    timed_files = list(zip(times, files, strict=False))
-    if all(later < earlier for earlier, later in pairwise(times)):  # listed newest first
-        timed_files.reverse()
+    timed_files = _in_order(list(zip(times, files, strict=False)))
 
     def load(path: Path) -> np.ndarray:
         camera = stream.camera  # one that was calibrated on the stored pixels keeps them unturned

@@ -9,17 +9,30 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import MIN_BASELINE, Camera
 from featmatch_ros.frontend.imu import ImuCalibration
-from featmatch_ros.io.depth import SAME_PLACE, DepthRegistration, is_registered
+from featmatch_ros.io.depth import DepthRegistration, coincide, is_registered
 from featmatch_ros.io.recordings.bags import topic_names
 from featmatch_ros.io.recordings.streams import ImuStream, Stream
 
 log = logging.getLogger(__name__)
+
+OPTICAL_FROM_BODY = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 
 Lookup = Callable[[str, str], np.ndarray | None]  # (target, source) -> target_from_source, if known
 
 
 def no_transforms(target: str, source: str) -> None:
     """The `Lookup` of a recording without TF."""
+
+
+def between_optical_frames(left_from_right: np.ndarray, left_frame: str) -> np.ndarray:
+    """Simulators stamp images with a body frame, in which the right camera lies along -y and not +x."""
+    x, y, z = left_from_right[:3, 3]
+    if "optical" in left_frame or -y <= max(abs(x), abs(z)):
+        return left_from_right
+    log.warning(
+        "the right camera lies along -y of '%s', so that is taken as a body frame, x forward", left_frame
+    )
+    return np.asarray(OPTICAL_FROM_BODY @ left_from_right @ OPTICAL_FROM_BODY.T)
 
 
 def complete_baseline(left: Stream, right: Stream, lookup: Lookup) -> None:
@@ -31,13 +44,13 @@ def complete_baseline(left: Stream, right: Stream, lookup: Lookup) -> None:
     # Some drivers stamp both images with the left camera's frame.
     for frame_id in (right.frame_id, *topic_names.right_of(left.frame_id)):
         left_from_right = lookup(left.frame_id, frame_id)
-        if (
-            left_from_right is not None
-            and (baseline := np.linalg.norm(left_from_right[:3, 3])) >= MIN_BASELINE
-        ):
-            log.info("the calibration has no baseline; using TF's %.4g m to %s", baseline, frame_id)
-            right.camera = replace(right.camera, pose=left.camera.pose @ left_from_right)
-            return
+        if left_from_right is None or np.linalg.norm(left_from_right[:3, 3]) < MIN_BASELINE:
+            continue
+        baseline = np.linalg.norm(left_from_right[:3, 3])
+        log.info("the calibration has no baseline; using TF's %.4g m to %s", baseline, frame_id)
+        pose = left.camera.pose @ between_optical_frames(left_from_right, left.frame_id)
+        right.camera = replace(right.camera, pose=pose)
+        return
 
 
 def depth_registration(
@@ -52,8 +65,7 @@ def depth_registration(
     camera_from_depth = np.eye(4) if same_frame and left.frame_id else lookup(left.frame_id, depth.frame_id)
     says_registered = topic_names.is_registered_depth(depth.name)
     if not (depth.camera and left.camera):
-        coincide = camera_from_depth is not None and np.abs(camera_from_depth - np.eye(4)).max() < SAME_PLACE
-        if left.camera and not (same_frame or coincide or says_registered):
+        if left.camera and not (same_frame or coincide(camera_from_depth) or says_registered):
             log.warning(
                 "%s is in the frame '%s', not '%s', and has no camera_info to be registered by. "
                 "Unless it is aligned to the image, its depths are wrong",

@@ -23,6 +23,7 @@ from featmatch_ros.io.recordings.frames import Frame, Recording
 from featmatch_ros.ros.messages import tracks_of
 from featmatch_ros.ros.replay.pacing import paced
 from featmatch_ros.ros.replay.player import DISCOVERY_SECONDS, Player, temporary_node
+from featmatch_ros.settings import Settings
 
 START_SECONDS = 900  # a first start builds the engines
 FRAME_SECONDS = 60
@@ -140,7 +141,7 @@ class DemoRun:
         with temporary_node("demo", namespace, []) as node, _launched(file, arguments) as process:
             listener = _Listener(node, process)
             node.create_subscription(Odometry, "odom", self._keep_position, 10)
-            player = Player(node, self._recording)
+            player = Player(node, self._recording, bit_depth=Settings().updated(self._settings).bit_depth)
 
             def is_active() -> bool:
                 return player.is_heard() and node.count_subscribers("tracks") == track_listeners

@@ -74,7 +74,9 @@ def _info_topic(node: Node, side: str) -> str:
 class Player:
     """Its publishers are reliable, which suits reliable and best-effort subscribers alike."""
 
-    def __init__(self, node: Node, recording: Recording, with_clock: bool = False) -> None:
+    def __init__(
+        self, node: Node, recording: Recording, with_clock: bool = False, bit_depth: int = 0
+    ) -> None:
         sides = ["", "right/"] if recording.right else [""]
         self._cameras = recording.cameras
         self._infos: list[CameraInfo] = []
@@ -85,7 +87,7 @@ class Player:
         self._info_publishers = [node.create_publisher(CameraInfo, topic, HISTORY) for topic in info_topics]
         self._depth = node.create_publisher(Image, "depth", HISTORY) if recording.depth else None
         self._clock = node.create_publisher(Clock, "/clock", 10) if with_clock else None
-        self._to_grey = GreyConverter(), GreyConverter()  # left, right
+        self._to_grey = GreyConverter(bit_depth), GreyConverter(bit_depth)  # left, right
         self._imu_offset_ns = 0
         if recording.imu and self._cameras[0].imu:
             self._start_imu(node, self._cameras[0].imu)

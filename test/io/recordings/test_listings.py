@@ -58,3 +58,14 @@ def test_a_bad_row_is_named_with_its_line(tmp_path, bad):
     listing.write_text(f"{listing.read_text()}{bad}\n")
     with pytest.raises(InputError, match=r"data\.csv, line 5: .*(time|name)"):
         open_recording(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("rows", "order"),
+    [("0.1 1.png;1.0 10.png;0.2 2.png", [1, 2, 10]), ("0.8 1.png;0.9 2.png;0.1 10.png", [1, 2, 10])],
+)
+def test_rows_are_sorted_by_time_unless_the_clock_jumped_back(tmp_path, rows, order):
+    for value in order:
+        save(tmp_path / f"{value}.png", value)
+    (tmp_path / "list.txt").write_text(rows.replace(";", "\n"))
+    assert [value for _, value in values(open_recording(tmp_path / "list.txt"))] == order

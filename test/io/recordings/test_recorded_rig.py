@@ -53,15 +53,37 @@ def test_the_baseline_comes_from_tf_only_where_camera_info_has_none(
     assert np.linalg.inv(left.pose) @ right.pose == pytest.approx(beside(baseline))
 
 
+def test_a_baseline_between_body_frames_is_turned_into_the_optical_axes(tmp_path, caplog):
+    entries = [
+        *camera_topics("/left", "left_link", flat(1)),
+        *camera_topics("/right", "right_link", flat(2)),
+        ("/tf_static", tf(("left_link", "right_link", rigid(np.eye(3), np.array([0.01, -0.07, 0]))))),
+    ]
+    right = open_recording(write_bag(tmp_path / "bag", entries), stereo=True).cameras[1]
+    assert right.pose[:3, 3] == pytest.approx([0.07, 0, 0.01])
+    assert "body frame" in caplog.text
+
+
+def test_a_picture_of_depth_is_refused_with_the_cause(tmp_path):
+    entries = [*camera_topics("/color", "color", flat(1)), ("/depth/image", image(flat(9), "color"))]
+    recording = open_recording(write_bag(tmp_path / "bag", entries), topic="color/image_raw", find_range=True)
+    with pytest.raises(InputError, match="16 bits or floats, not uint8"):
+        next(recording.frames())
+
+
 def test_of_two_depth_topics_the_aligned_one_is_used(tmp_path):
     entries = [
         *camera_topics("/depth_camera/color", "color", flat(1)),
         *depth_topics("/depth_camera/depth", "depth", 1000, WIDE),
         *depth_topics("/depth_camera/aligned_depth_to_color", "color", 2000),
     ]
-    recording = open_recording(write_bag(tmp_path / "bag", entries), find_range=True)
-    assert recording.registration is None
-    assert next(recording.frames()).depth == pytest.approx(flat(2))
+    entries += camera_topics("/depth_camera/infra1", "infra1", flat(1), WIDE)
+    entries.append(("/tf_static", tf(("depth", "infra1", np.eye(4)), ("depth", "color", beside(0.02)))))
+    bag = write_bag(tmp_path / "bag", entries)
+    for camera, metres in (("color", 2), ("infra1", 1)):
+        recording = open_recording(bag, topic=f"/depth_camera/{camera}/image_raw", find_range=True)
+        assert recording.registration is None
+        assert next(recording.frames()).depth == pytest.approx(flat(metres))
 
 
 def test_depth_from_another_camera_is_registered_or_refused(tmp_path, caplog):

@@ -12,6 +12,7 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
+from featmatch_ros.io.depth import coincide
 from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
 from featmatch_ros.io.recordings.bags import realsense, topic_names
 from featmatch_ros.io.recordings.bags.container import Container
@@ -55,7 +56,8 @@ class Bag:
     def _shots(self, topic: str, depth: bool) -> Iterator[Shot]:
         messages = self._stamped(topic)
         for message in self._reader.opening(topic):
-            if hasattr(message, "format") and (codec := codec_of(message.format, bytes(message.data[:4]))):
+            label = message.format if hasattr(message, "format") else message.encoding
+            if codec := codec_of(label, bytes(message.data[:4])):
                 packets = ((stamp, bytes(packet.data)) for stamp, packet in messages if packet)
                 return decoded_shots(topic, packets, codec)
         decode = decode_depth if depth else decode_image
@@ -120,8 +122,6 @@ class Bag:
 
     def _holds_depth(self, topic: str) -> bool:
         """A name is not enough: a simulator's /depth_camera/image_raw is the colour image."""
-        if not topic_names.is_depth(topic):
-            return False
         for message in self._reader.opening(topic):
             try:
                 depth_in_metres(decode_depth(message), 0)
@@ -131,12 +131,16 @@ class Bag:
         return False
 
     def _depth_for(self, left: Stream, depths: list[str]) -> str:
-        """Depth that is in the camera's frame already, else that of the same device."""
+        """Depth that is in the camera's frame already, else the same device's that is easiest to register."""
 
-        def merit(topic: str) -> tuple[bool, int, bool, bool]:
+        def merit(topic: str) -> tuple[int, ...]:
+            frame_id = self._frame_id(topic)
+            elsewhere = frame_id != left.frame_id
             return (
-                bool(left.frame_id) and self._frame_id(topic) == left.frame_id,
+                bool(frame_id) and not elsewhere,
                 topic_names.closeness(topic, left.name),
+                elsewhere and coincide(self.transforms.lookup(left.frame_id, frame_id)),
+                elsewhere and bool(self._info_topics(topic)),
                 topic_names.is_registered_depth(topic),
                 self._reader.topics[topic].type_name == "sensor_msgs/Image",
             )
@@ -185,7 +189,8 @@ class Bag:
             topics = ", ".join(self._reader.topics) or "none"
             raise InputError(f"{self._path} holds no images. Its topics are: {topics}")
         pairs = topic_names.stereo_pairs(self._images)
-        depths = [name for name in self._images if self._holds_depth(name)]
+        named_depth = list(filter(topic_names.is_depth, self._images))
+        depths = [name for name in named_depth if self._holds_depth(name)]
         if topic is None:
             choices = [name for name in self._images if not topic_names.find(name, taken)]
             if stereo and pairs:
@@ -197,7 +202,8 @@ class Bag:
                 raise InputError(f"{self._path} has several image topics. Choose one with --topic:{listing}")
             topic = choices[0]
         left = self.stream(topic)
-        depths = [name for name in depths if name != left.name]
+        # If none holds depth, reading the one that is named so will say what is wrong with it.
+        depths = [name for name in depths or named_depth if name != left.name]
         return Layout(
             left,
             partial(self.stream, pairs[left.name]) if left.name in pairs else None,
