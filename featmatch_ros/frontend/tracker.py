@@ -195,9 +195,12 @@ class Tracker(NetworkUser):
         guide = self._guide(previous, frame, matches)
         followed = self._follow(frame, previous, guide)
         self._inertial.compare(followed.tracks, frame.stamp)
-        self._movers.update(followed, frame, frame.stamp - previous.stamp)
+        movers = self._movers.update(followed, frame, frame.stamp - previous.stamp)
+        if len(movers):  # they are no loss, and must not come back
+            for held in self._held_frames():
+                held.tracks = held.tracks.select(~np.isin(held.tracks.ids, movers))
         frame.tracks = self._recovery.restore(followed.tracks, partial(self._follow, frame))
-        self._recovery.note_loss(previous, self._keyframe, followed.in_view, frame.tracks.size)
+        self._recovery.note_loss(previous, self._keyframe, followed.in_view - len(movers), frame.tracks.size)
         return guide
 
     def _seed_tracks(self, frame: TrackedFrame, guide: Matches) -> None:

@@ -3,7 +3,7 @@ import pytest
 
 from featmatch_ros import InputError, Tracker
 from support import hazards
-from support.rigs import PINHOLE, image
+from support.rigs import PINHOLE, image, shot
 
 # Each hazard's last frame, and the middle and half size of its object then, less a window's reach.
 OBJECTS = {
@@ -17,8 +17,8 @@ OBJECTS = {
 def test_an_object_keeps_no_tracks_and_gets_few_new_ones(base, name, stereo):
     last, middle, half_size = OBJECTS[name]
     tracker, new_on_object = Tracker(*hazards.CAMERAS, share=base), []
-    for shot in hazards.shots(name, frames=last + 1):
-        tracks = tracker.update(shot.left, shot.stamp, shot.right if stereo else None)
+    for pair in hazards.shots(name, frames=last + 1):
+        tracks = tracker.update(pair.left, pair.stamp, pair.right if stereo else None)
         on_object = (np.abs(tracks.points - middle) < half_size).all(1)
         new_on_object.append(on_object.sum())
     assert np.count_nonzero(tracks.ages[on_object]) <= 1
@@ -39,3 +39,16 @@ def test_a_frames_mask_ends_tracks_and_holds_for_that_frame_alone(base):
     assert min(detected[2:]) > 30
     with pytest.raises(InputError, match="the mask is 160x120, but the image is 320x240"):
         tracker.update(image(9), mask=mask[::2, ::2])
+
+
+def test_a_body_that_holds_many_of_the_tracks_is_not_brought_back_as_a_loss(base):
+    tracker = Tracker(*hazards.CAMERAS, share=base)
+    body = hazards.shots("body", frames=1)[0]
+    for frame in range(5):
+        left, right = (shot(4 * frame, side=side)[0].copy() for side in (0, 1))
+        left[150:] = np.vstack([body.left[210:], body.left[180:]])
+        right[150:] = np.vstack([body.right[210:], body.right[180:]])
+        tracks = tracker.update(left, right=right)
+    on_body = tracks.points[:, 1] > 158
+    assert np.count_nonzero(tracks.ages[on_body & tracks.has_depth]) <= 1
+    assert np.count_nonzero(tracks.ages[~on_body]) > 40

@@ -154,30 +154,33 @@ def follows_depth(
     slack: np.ndarray,
     voters: np.ndarray,
     tuning: ConsensusTuning = ConsensusTuning(),
-) -> np.ndarray | None:
+) -> np.ndarray:
     """Which points move as far as their `depths` say, which the epipolar line cannot tell.
 
-    That finds a vehicle that keeps its distance. None unless a clear majority agrees on a pose.
+    That finds a vehicle that keeps its distance. All pass unless a clear majority agrees on a pose.
     """
+    undecided = np.ones(len(before), bool)
     if voters.sum() < MIN_POINTS:
-        return None
+        return undecided
     points = rays(before / focal) * depths[:, None]
     seen = after / focal
-    found, rotation, translation, _ = cv2.solvePnPRansac(
+    found, rotation, translation, inliers = cv2.solvePnPRansac(
         points[voters],
         seen[voters],
         np.eye(3),
         None,
         iterationsCount=50,
         reprojectionError=threshold / focal,
-        flags=cv2.SOLVEPNP_ITERATIVE,
+        flags=cv2.SOLVEPNP_AP3P,
     )
     if not found:
-        return None
+        return undecided
+    chosen = np.flatnonzero(voters)[inliers.ravel()]
+    cv2.solvePnPRefineLM(points[chosen], seen[chosen], np.eye(3), None, rotation, translation)
     pose = rigid(rotation, translation)
     rotated = points @ pose[:3, :3].T
     at_infinity, expected = (p[:, :2] / p[:, 2:].clip(1e-9) for p in (rotated, rotated + pose[:3, 3]))
     residuals = focal * _length(seen - expected) / slack
     limit = _limit(residuals[voters], _length(after - before)[voters], tuning.depth_limit * threshold, tuning)
     passed = residuals < limit + tuning.depth_error * focal * _length(expected - at_infinity) / slack
-    return passed if passed[voters].mean() >= tuning.depth_share else None
+    return passed if passed[voters].mean() >= tuning.depth_share else undecided

@@ -11,9 +11,8 @@ from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking.align import Alignment
 from featmatch_ros.frontend.tracking.predict import Prediction
-from featmatch_ros.frontend.tracking.reject import Motion
 from featmatch_ros.frontend.tracking.rotation import PixelMap, pixel_map, predict_rotated
-from featmatch_ros.frontend.tracking.state import TrackedFrame, TrackState, ideal_pixels, normalise
+from featmatch_ros.frontend.tracking.state import Motion, TrackedFrame, TrackState, ideal_pixels, normalise
 from featmatch_ros.frontend.tracking.steps import Steps
 
 

@@ -29,8 +29,11 @@ class Movers:
         self._velocities = np.zeros((0, 2))
         self._ages = np.zeros(0, int)
 
-    def update(self, followed: Followed, frame: TrackedFrame, interval: float) -> None:
-        """Move on by `interval` seconds, and take in the tracks that the frame has rejected."""
+    def update(self, followed: Followed, frame: TrackedFrame, interval: float) -> np.ndarray:
+        """Move on by `interval` seconds, and take in the tracks that the frame has rejected.
+
+        Returns the ids of those that belong to an object.
+        """
         tuning, rejected = self._tuning, followed.rejected
         first, second = close_pairs(rejected.points, tuning.reach * np.hypot(*frame.grey.shape))
         alike = (
@@ -47,3 +50,4 @@ class Movers:
         self.points = points[kept]
         self._velocities = velocities[kept]
         self._ages = ages[kept]
+        return np.asarray(rejected.ids[moving])

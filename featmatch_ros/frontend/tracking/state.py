@@ -79,6 +79,16 @@ class TrackState(NamedTuple):
 NO_TRACKS = TrackState.new(0, np.zeros((0, 2), np.float32), None)
 
 
+class Motion(NamedTuple):
+    """How N tracks have moved from a source frame into this one, in ideal pixels."""
+
+    now: np.ndarray  # [N, 2]
+    history: np.ndarray  # [N, HISTORY, 2], from the source frame backwards; NaN where unknown
+    ages: np.ndarray  # in the source frame
+    depths: np.ndarray  # in the source frame; 0 where unknown
+    rotation: np.ndarray | None = None  # this frame from the source, by the gyro
+
+
 @dataclass(eq=False)
 class TrackedFrame:
     """An image, its features and its tracks."""

@@ -10,9 +10,9 @@ from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking import align, predict, reject, seed
 from featmatch_ros.frontend.tracking.align import Alignment, AlignTuning
 from featmatch_ros.frontend.tracking.predict import Prediction, PredictTuning
-from featmatch_ros.frontend.tracking.reject import Motion, RejectTuning
+from featmatch_ros.frontend.tracking.reject import RejectTuning
 from featmatch_ros.frontend.tracking.seed import SeedTuning
-from featmatch_ros.frontend.tracking.state import TrackedFrame
+from featmatch_ros.frontend.tracking.state import Motion, TrackedFrame
 
 
 class Steps(Protocol):

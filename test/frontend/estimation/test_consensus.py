@@ -85,4 +85,4 @@ def test_depth_finds_a_vehicle_that_keeps_its_distance():
 def test_depth_decides_nothing_between_two_halves():
     before, after, depths = two_views("general")
     after[:100] = before[:100]
-    assert follows_depth(before, depths, after, FOCAL, 1.0, ONES, ONES > 0) is None
+    assert follows_depth(before, depths, after, FOCAL, 1.0, ONES, ONES > 0).all()

@@ -2,8 +2,7 @@ import numpy as np
 
 from featmatch_ros.demo import scene
 from featmatch_ros.frontend.estimation.se3 import rotation_matrix
-from featmatch_ros.frontend.tracking.reject import Motion
-from featmatch_ros.frontend.tracking.state import HISTORY
+from featmatch_ros.frontend.tracking.state import HISTORY, Motion
 from support.rigs import PINHOLE, image, pose
 from support.tracking import corners
 from support.two_views import FOCAL, MOTIONS, two_views
