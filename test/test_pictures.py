@@ -3,6 +3,7 @@ import tracemalloc
 
 import cv2
 import numpy as np
+import PIL
 import pytest
 from PIL import Image
 
@@ -11,6 +12,9 @@ from featmatch_ros.pictures import ORIENTATION, decode_picture
 
 DEEP = np.random.default_rng(0).integers(0, 65536, (20, 30, 3), np.uint16)
 COLOUR = (DEEP >> 8).astype(np.uint8)
+ALL_NETPBM = pytest.mark.skipif(
+    PIL.__version__.startswith(("9.0.", "9.1.")), reason="this Pillow refuses plain and 16-bit colour Netpbm"
+)
 
 
 def encoded(image, suffix):
@@ -24,7 +28,7 @@ def with_orientation(image, orientation):
     return file.getvalue()
 
 
-@pytest.mark.parametrize("suffix", [".png", ".tif", ".pnm"])
+@pytest.mark.parametrize("suffix", [".png", ".tif", pytest.param(".pnm", marks=ALL_NETPBM)])
 @pytest.mark.parametrize(
     "image", [DEEP, DEEP[..., 0], COLOUR, COLOUR[..., 0]], ids=lambda i: f"{i.dtype}{i.shape}"
 )
@@ -34,7 +38,9 @@ def test_lossless_formats_keep_every_bit(image, suffix):
     assert np.array_equal(decoded, image)
 
 
-@pytest.mark.parametrize("data", [b"P5 2 1 4095\n\x05\xdc\x00\x07", b"P2 2 1 4095\n1500 7\n"])
+@pytest.mark.parametrize(
+    "data", [b"P5 2 1 4095\n\x05\xdc\x00\x07", pytest.param(b"P2 2 1 4095\n1500 7\n", marks=ALL_NETPBM)]
+)
 def test_a_depth_pgm_is_not_stretched_by_its_maximum(data):
     assert decode_picture(data).tolist() == [[1500, 7]]
 
