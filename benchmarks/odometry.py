@@ -1,47 +1,186 @@
-"""The trajectory's error on real stereo and RGB-D sequences."""
+"""The odometry's error, the honesty of its covariances and its time, on real and on rendered sequences."""
+
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.truth import Sequence, data_parser
-from featmatch_ros import Odometry, Tracker
-from featmatch_ros.frontend.estimation.se3 import rotation_vector
+from featmatch_ros import ImuCalibration, Odometry, Pose, Tracker, Tracks
+from featmatch_ros.demo import scene
+from featmatch_ros.frontend.estimation.se3 import difference, inverse, log, rigid
 from featmatch_ros.io.recordings.recording import open_recording
 
-SEQUENCES = ("kitti_06", "tum_fr1_rpy", "euroc_V1_01_stereo_still")
+SEQUENCES = ("kitti_06", "kitti_raw_39", "euroc_MH_01", "tum_fr1_rpy", "euroc_V1_01_stereo_still")
+GATE_95 = 12.592  # of a chi-square with six degrees of freedom
+MIN_PATH = 0.5  # metres; a shorter path has no drift worth stating
+ROOM_IMU = ImuCalibration(rigid(np.array([1.2, -1.2, 1.2]), np.array([0.05, 0.01, -0.02])))
+ROOM_IMU_RATE = 200
+ROOM_FRAMES = 20
 
 
-def aligned_error(found: np.ndarray, true: np.ndarray) -> float:
-    """The RMS distance between two paths [N, 3] after the best rigid fit."""
-    found, true = found - found.mean(0), true - true.mean(0)
-    left, _, right = np.linalg.svd(found.T @ true)
-    left[:, 2] *= np.linalg.det(left @ right)
-    return float(np.linalg.norm(found @ left @ right - true) / np.sqrt(len(true)))
+class Run(NamedTuple):
+    """The frames that have a pose."""
+
+    poses: list[Pose]
+    truth: list[np.ndarray]  # in the first frame
+    seconds: list[float]  # of `update`
+
+    @classmethod
+    def of(cls, stream: Iterable[Tracks], truth: Iterable[np.ndarray]) -> "Run":
+        """Run the odometry on tracks."""
+        odometry = Odometry()
+        run = cls([], [], [])
+        for tracks, true in zip(stream, truth, strict=True):
+            start = time.perf_counter()
+            pose = odometry.update(tracks)
+            run.seconds.append(time.perf_counter() - start)
+            if pose:
+                run.poses.append(pose)
+                run.truth.append(true)
+        return run
+
+    def distances(self) -> np.ndarray:
+        """The true path's length up to each pose."""
+        steps = np.diff([true[:3, 3] for true in self.truth], axis=0)
+        return np.append(0, np.linalg.norm(steps, axis=1).cumsum())
+
+    def ate(self) -> float:
+        """The RMS distance from the true positions after the best rigid fit."""
+        found = np.array([pose.transform[:3, 3] for pose in self.poses])
+        true = np.array([true[:3, 3] for true in self.truth])
+        found -= found.mean(0)
+        true -= true.mean(0)
+        left, _, right = np.linalg.svd(found.T @ true)
+        left[:, 2] *= np.linalg.det(left @ right)
+        return float(np.linalg.norm(found @ left @ right - true) / np.sqrt(len(true)))
+
+    def error_between(self, first: int, last: int) -> tuple[float, float]:
+        """Metres and degrees by which the motion between two poses is wrong."""
+        found = inverse(self.poses[first].transform) @ self.poses[last].transform
+        error = difference(found, inverse(self.truth[first]) @ self.truth[last])
+        return float(np.linalg.norm(error[:3])), float(np.degrees(np.linalg.norm(error[3:])))
+
+    def drift(self) -> np.ndarray:
+        """The mean error per metre, in metres and degrees, of all stretches of a quarter of the path."""
+        along = self.distances()
+        stretches = enumerate(np.searchsorted(along, along + along[-1] / 4))
+        errors = [
+            np.divide(self.error_between(first, last), along[last] - along[first])
+            for first, last in stretches
+            if last < len(along)
+        ]
+        return np.asarray(np.mean(errors, 0))
+
+    def pose_nees(self) -> list[float]:
+        """The normalised estimation error squared of each pose but the first."""
+        pairs = zip(self.poses[1:], self.truth[1:], strict=True)
+        return [_nees(difference(pose.transform, true), pose.covariance) for pose, true in pairs]
+
+    def twist_nees(self) -> list[float]:
+        """The same of each twist, against the true mean since the pose before."""
+        values = []
+        for (before, true_before), (pose, true) in pairwise(zip(self.poses, self.truth, strict=True)):
+            true_twist = log(inverse(true_before) @ true) / (pose.stamp - before.stamp)
+            values.append(_nees(pose.twist - true_twist, pose.twist_covariance))
+        return values
+
+
+def _nees(error: np.ndarray, covariance: np.ndarray) -> float:
+    return float(error @ np.linalg.solve(covariance, error))
+
+
+def _honesty(nees: list[float]) -> str:
+    return f"{np.median(nees):.1f}, {np.mean(np.less(nees, GATE_95)):.0%}"
+
+
+def _recorded(base: Tracker, folder: Path, imu: bool) -> list[Tracks]:
+    recording = open_recording(folder, find_range=True, imu=imu)
+    stream = []
+    with Tracker(*recording.cameras, share=base) as tracker:
+        for frame in recording.frames():
+            for sample in frame.imu:
+                tracker.add_imu(sample.stamp_ns / 1e9, sample.gyro, sample.accel)
+            stream.append(tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right, frame.depth))
+    return stream
+
+
+def real_table(base: Tracker, data: Path, names: list[str]) -> None:
+    """A row per sequence, and a second one where it has an IMU."""
+    print("| Sequence | Poses | Path m | ATE m | Drift | At the end | Pose NEES | Twist NEES | p50, p99 ms |")
+    print("|---" * 9 + "|")
+    for name in names:
+        sequence = Sequence(data / "sequences" / name)
+        truth = [sequence.motion(index, 0) for index in range(len(sequence))]
+        for imu in (False, True) if sequence.camera_with_imu else (False,):
+            run = Run.of(_recorded(base, sequence.folder, imu), truth)
+            path = run.distances()[-1]
+            share, degrees = run.drift()
+            cells = (
+                f"{name}, IMU" if imu else name,
+                f"{len(run.poses)} of {len(truth)}",
+                f"{path:.2f}",
+                f"{run.ate():.4f}",
+                f"{share:.2%}, {degrees:.3f}°/m" if path > MIN_PATH else "",
+                "{:.4f} m, {:.2f}°".format(*run.error_between(0, -1)),
+                _honesty(run.pose_nees()),
+                _honesty(run.twist_nees()),
+                "{:.2f}, {:.2f}".format(*1e3 * np.percentile(run.seconds, [50, 99])),
+            )
+            print("|", " | ".join(cells), "|", flush=True)
+
+
+def _rendered(base: Tracker, times: np.ndarray, random: np.random.Generator, width: int) -> Iterator[Tracks]:
+    """The room, with 1 to 5 grey levels of noise and an IMU that has biases and the noise that it states."""
+    left, right = scene.stereo_rig(width, width * 3 // 4)
+    grey_sigma = random.uniform(1, 5)
+    biases = random.normal(0, [[0.02], [0.1]], (2, 3))
+    imu_sigmas = np.sqrt(ROOM_IMU_RATE) * np.array([[ROOM_IMU.gyro_noise], [ROOM_IMU.accel_noise]])
+    with Tracker(replace(left, imu=ROOM_IMU), right, share=base) as tracker:
+        for stamp in np.arange(times[0], times[-1] + 0.02, 1 / ROOM_IMU_RATE):
+            reading = scene.imu_reading(scene.walk, stamp, ROOM_IMU.camera_from_imu)
+            tracker.add_imu(stamp, *(reading + biases + random.normal(0, imu_sigmas, (2, 3))))
+        for stamp in times.tolist():
+            exact = np.array([scene.render(camera, scene.walk(stamp))[0] for camera in (left, right)])
+            noisy = (exact + random.normal(0, grey_sigma, exact.shape)).round().clip(0, 255).astype(np.uint8)
+            yield tracker.update(noisy[0], stamp, noisy[1])
+
+
+def rendered_table(base: Tracker, seeds: int, width: int) -> None:
+    """Each seed has its own stretch of the walk, its own noise, and 10, 20 or 30 frames a second."""
+    runs: dict[str, list[Run]] = {"images alone": [], "with the IMU": []}
+    for seed in range(seeds):
+        random = np.random.default_rng(seed)
+        times = random.uniform(1, 30) + np.arange(ROOM_FRAMES) / (10, 20, 30)[seed % 3]
+        truth = [inverse(scene.walk(times[0])) @ scene.walk(stamp) for stamp in times]
+        stream = list(_rendered(base, times, random, width))
+        runs["images alone"].append(Run.of([replace(tracks, imu=None) for tracks in stream], truth))
+        runs["with the IMU"].append(Run.of(stream, truth))
+    print("| Rendered room | Twists | Pose NEES | Twist NEES |\n|---|---|---|---|")
+    for name, group in runs.items():
+        poses = [value for run in group for value in run.pose_nees()]
+        twists = [value for run in group for value in run.twist_nees()]
+        print(f"| {name} | {len(twists)} | {_honesty(poses)} | {_honesty(twists)} |")
 
 
 def main() -> None:
-    data = data_parser(__doc__).parse_args().data
-    print("| Sequence | Poses | Path | ATE | Error at the end |\n|---|---|---|---|---|")
-    with Tracker(model="builtin") as base:
-        for name in SEQUENCES:
-            truth = Sequence(data / "sequences" / name)
-            recording = open_recording(data / "sequences" / name, find_range=True)
-            tracker, odometry = Tracker(*recording.cameras, share=base), Odometry()
-            poses = (
-                odometry.update(tracker.update(f.image, right=f.right, depth=f.depth))
-                for f in recording.frames()
-            )
-            found, true = np.array(
-                [(p.transform, truth.motion(n, 0)) for n, p in enumerate(poses) if p]
-            ).swapaxes(0, 1)
-            length = np.linalg.norm(np.diff(true[:, :3, 3], axis=0), axis=1).sum()
-            end = np.linalg.inv(found[-1]) @ true[-1]
-            metres = np.linalg.norm(end[:3, 3])
-            degrees = np.degrees(np.linalg.norm(rotation_vector(end[:3, :3])))
-            ate = aligned_error(found[:, :3, 3], true[:, :3, 3])
-            print(
-                f"| {name} | {len(found)} of {len(truth)} | {length:.2f} m "
-                f"| {ate:.4f} m | {metres:.4f} m, {degrees:.2f}° |"
-            )
+    """Print the manual's two tables."""
+    parser = data_parser(__doc__)
+    parser.add_argument("--sequences", nargs="*", default=SEQUENCES)
+    parser.add_argument("--preset", choices=("quality", "fast"), default="quality")
+    parser.add_argument("--seeds", type=int, default=20, help="rendered runs")
+    parser.add_argument("--width", type=int, default=320, help="of the rendered images")
+    args = parser.parse_args()
+    with Tracker(model="builtin", preset=args.preset) as base:
+        if args.sequences:
+            real_table(base, args.data, args.sequences)
+        if args.seeds:
+            print()
+            rendered_table(base, args.seeds, args.width)
 
 
 if __name__ == "__main__":

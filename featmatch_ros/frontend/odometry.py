@@ -225,7 +225,7 @@ class Odometry:
         if doubt:
             self._drift = self._drift.doubting(doubt)
         if keyframes.accept(measurement):
-            self._rig.learn(measurement.consensus.fit)
+            self._rig.learn(measurement.pairs, measurement.consensus.fit)
             belief = belief.with_pose(KEYFRAME, np.eye(4))
         restarted = self._interrupted and measurement.reference == PREVIOUS
         if restarted:

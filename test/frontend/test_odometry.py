@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.odometry import GATE_95, Run
 from featmatch_ros import InputError, Odometry, Tracker
 from featmatch_ros.frontend.estimation import reasons
 from featmatch_ros.frontend.estimation.se3 import inverse, log, rigid, rotation_vector
@@ -162,3 +163,13 @@ def test_covariance_scale_multiplies_the_covariances_and_nothing_else():
 def test_bad_arguments_are_refused(call):
     with pytest.raises(InputError):
         call()
+
+
+@pytest.mark.parametrize("imu", [False, True])
+def test_over_20_seeds_the_twists_lie_inside_their_95_percent_gate_about_that_often(imu):
+    nees = []
+    for seed in range(20):
+        made = stream(walk, 12, noise=0.1 + seed / 100, imu=imu, seed=seed)
+        nees += Run.of(made, [walk(tracks.stamp) for tracks in made]).twist_nees()
+    assert np.mean(np.less(nees, GATE_95)) > 0.9
+    assert 3 < np.mean(nees) < 7  # 6 is exact; a covariance twice too wide gives 3

@@ -12,6 +12,7 @@ Gravity is a free vector, which keeps the model linear in it: the filter may sta
 """
 
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from featmatch_ros.frontend.estimation.fusion.kalman import (
     Belief,
     Motion,
 )
-from featmatch_ros.frontend.estimation.se3 import cross_matrix, rigid, rotation_matrix
+from featmatch_ros.frontend.estimation.se3 import cross_matrix, rigid
 from featmatch_ros.frontend.imu import ImuSamples
 
 
@@ -47,6 +48,7 @@ class InertialTuning:
 TUNING = InertialTuning()
 _START_SIGMAS = np.repeat([TUNING.gyro_bias, TUNING.accel_bias, TUNING.acceleration], 3)
 _EYE = np.eye(3)
+_CROSS_MATRICES = np.array([cross_matrix(axis).ravel() for axis in _EYE])
 # The rows of a `Motion`.
 _POSITION, _ROTATION, _VELOCITY, _RATE, _GYRO_BIAS, _, _GRAVITY = (slice(n, n + 3) for n in range(0, 21, 3))
 _AXES = np.arange(3)
@@ -60,10 +62,10 @@ def with_imu_started(belief: Belief, samples: ImuSamples) -> Belief:
 
 def _attitudes(rotations: np.ndarray) -> np.ndarray:
     """The running products [K + 1, 3, 3] of small rotation vectors [K, 3], from the identity on."""
-    attitudes = [_EYE]
-    for rotation in rotations:
-        attitudes.append(attitudes[-1].dot(rotation_matrix(rotation)))
-    return np.array(attitudes)
+    angles = np.sqrt((rotations * rotations).sum(1) + 1e-24)[:, None, None]
+    crosses = (rotations @ _CROSS_MATRICES).reshape(-1, 3, 3) / angles
+    steps = _EYE + np.sin(angles) * crosses + (1 - np.cos(angles)) * (crosses @ crosses)  # Rodrigues' formula
+    return np.array(list(accumulate(steps, np.ndarray.dot, initial=_EYE)))
 
 
 def inertial_motion(

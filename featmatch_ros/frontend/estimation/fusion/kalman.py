@@ -114,7 +114,9 @@ class Belief(NamedTuple):
         """How a measurement [4, 4] of one pose, with covariance `noise`, differs from the belief."""
         residual = difference(self.poses[pose], measured)
         covariance = self.covariance_of(pose) + noise
-        return Innovation(pose, measured, residual, noise, covariance, np.linalg.inv(covariance))
+        information = np.linalg.inv(covariance)
+        chi_square = float(residual @ information @ residual)
+        return Innovation(pose, measured, residual, noise, covariance, information, chi_square)
 
     def corrected(self, innovation: "Innovation") -> "Belief":
         """After that measurement. Joseph's form keeps the covariance positive when a prior is very wide."""
@@ -136,8 +138,4 @@ class Innovation(NamedTuple):
     noise: np.ndarray  # [6, 6], the measurement's covariance
     covariance: np.ndarray  # [6, 6], the residual's
     information: np.ndarray  # its inverse
-
-    @property
-    def chi_square(self) -> float:
-        """The normalised innovation squared, with six degrees of freedom."""
-        return float(self.residual @ self.information @ self.residual)
+    chi_square: float  # the normalised innovation squared, with six degrees of freedom

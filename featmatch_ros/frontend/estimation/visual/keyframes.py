@@ -22,7 +22,6 @@ class KeyframeTuning:
     flow_px: float = 2.0  # median motion after which the next one is due, before the tracks drift
     riding_px: float = 0.5  # a track that has moved less since may be fixed to the camera
     min_share: float = 0.7  # and it is when no more than this share of the tracks are its inliers
-    skew_share: float = 0.1  # a rolling shutter's sigma, as a share of the rotation since the keyframe
     inflation: float = 1.2  # of the pose's covariance, for the landmarks that are used again
     lens_inflation: float = 3.0  # and this much more behind a real lens, where neighbouring tracks err alike
     gain: float = 0.002  # of the motion: the part of a good rig's error that changes from frame to frame
@@ -84,7 +83,7 @@ class Keyframes:
 
         known, seen = landmarks.shared_with(sightings.ids)
         start = prior.poses[reference]
-        skew_sigma = TUNING.skew_share * _angle(start) + 1e-6
+        skew_sigma = rig.skew_share * _angle(start) + 1e-6
         pairs = landmarks.pair(sightings, known, seen, self._noise, skew_sigma, rig.offset_sigma)
         consensus = find_consensus(
             pairs, landmarks.trust[known], landmarks.has_range[known], start, surprise, self._noise.track_px

@@ -28,10 +28,10 @@ from featmatch_ros.frontend.estimation.se3 import inverse, rigid
 class PoseTuning:
     """The solver's settings. A landmark's chi-square has three degrees of freedom."""
 
-    student_dof: float = 4.0
-    cut: float = 50.0  # the chi-square beyond which a landmark is left out, once the noise is known
-    linearisations: int = 6  # at most
-    reweightings: int = 3  # for each linearisation
+    student_dof: float = 3.0
+    cut: float = 70.0  # the chi-square beyond which a landmark is left out, once the noise is known
+    linearisations: int = 8  # at most
+    reweightings: int = 2  # for each linearisation
     linear_enough: float = 0.01  # a step that moves no landmark further on the plane z = 1 ends the search
     settled: float = 0.7  # unless the residuals have just fallen below this share
     min_depth_ratio: float = 0.05  # q_z; a landmark is not followed to the camera's own plane
@@ -59,6 +59,7 @@ class Fit(NamedTuple):
     covariance: np.ndarray  # [6, 6]
     offset: float  # to be added to every measured inverse depth
     offset_variance: float
+    skew_square: float  # the expected square of one of its components
     inverse_depths: np.ndarray  # [N] in the keyframe, refined
     depth_information: np.ndarray  # [N], 1 / their variance
     residuals: np.ndarray  # [4, N] in sigmas, in the order of the weights
@@ -190,6 +191,7 @@ def refine(
         covariance=covariance[:6, :6],
         offset=-float(step[_OFFSET]),
         offset_variance=float(covariance[_OFFSET, _OFFSET]),
+        skew_square=float(step[6:9] @ step[6:9] + covariance[6:9, 6:9].trace()) / 3,
         inverse_depths=inverse_depths,
         depth_information=depth_information,
         residuals=residuals,

@@ -6,6 +6,8 @@ distances over the image, and what noise would put into that fit is taken off.
 
 Along the lines it is likely to be as large, and offsets every disparity. That falsifies far points more than
 near ones, so it shows when the camera moves. The solver measures it, and a scalar Kalman filter keeps it.
+
+The prior of a rolling shutter's skew follows the skews that are found, so a global shutter soon pays nothing.
 """
 
 import math
@@ -16,7 +18,7 @@ import numpy as np
 from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.estimation.se3 import inverse
 from featmatch_ros.frontend.estimation.two_view import epipolar_distance
-from featmatch_ros.frontend.estimation.visual.pose import Fit
+from featmatch_ros.frontend.estimation.visual.pose import Correspondences, Fit
 from featmatch_ros.frontend.results import Tracks
 
 
@@ -29,6 +31,8 @@ class RigTuning:
     min_matches: int = 20
     every: int = 5  # frames
     memory: int = 20  # measurements
+    skew_shares: tuple[float, float, float] = 0.02, 0.1, 0.25  # the least, the first and the most
+    skew_memory: float = 0.8
     offset_share: float = 2.0  # the offset's first sigma, in errors across the lines
     offset_walk: float = 0.01  # of that sigma, for each keyframe
     offset_inflation: float = 12.0  # of a frame's variance of it, for the landmarks that are used again
@@ -42,6 +46,7 @@ class Rig:
 
     def __init__(self) -> None:
         self.error = 1.0
+        self.skew_share = TUNING.skew_shares[1]  # the skew's sigma, as a share of the rotation
         self.offset = 0.0  # 1 / metres
         self._offset_variance = 1.0  # as a share of its first
         self._first_sigma = 0.0
@@ -54,8 +59,12 @@ class Rig:
         """The solver's prior, narrowed by as much as the solver overrates a frame."""
         return self._first_sigma * math.sqrt(self._offset_variance / TUNING.offset_inflation) + 1e-9
 
-    def learn(self, fit: Fit) -> None:
-        """Take over the offset that a keyframe's fit has found."""
+    def learn(self, pairs: Correspondences, fit: Fit) -> None:
+        """Take over the offset and the size of the skew that a keyframe's fit has found."""
+        least, _, most = TUNING.skew_shares
+        excess = min(fit.skew_square / pairs.skew_sigma**2, 4)
+        share = self.skew_share * math.sqrt(TUNING.skew_memory + (1 - TUNING.skew_memory) * excess)
+        self.skew_share = min(max(share, least), most)
         self._offset_variance *= min(fit.offset_variance / self.offset_sigma**2, 1)
         self._offset_variance = min(self._offset_variance + TUNING.offset_walk**2, 1)
         self.offset += fit.offset

@@ -32,7 +32,7 @@ class VoteTuning:
     """The rules of the vote."""
 
     min_inliers: int = 12
-    gate: float = 25.0  # the chi-square beyond which a landmark disagrees
+    gate: float = 35.0  # the chi-square beyond which a landmark disagrees
     max_px: float = 1.2  # the most noise that may widen that gate
     cells: int = 6  # along each side of the view; in depth, a cell is an octave
     far: float = 0.02  # 1 / metres: all that is farther is one layer
