@@ -100,6 +100,11 @@ def _frame_rate(frames: list[Frame]) -> float:
     return min(MAX_VIDEO_RATE, max(1, round((len(frames) - 1) * 1e9 / span_ns)))
 
 
+def _kind(message: str) -> str:
+    """The message without its numbers, which change from frame to frame."""
+    return re.sub(r"[-\d.]+", "", message)
+
+
 class _Mishaps:
     """Counts what went wrong, and gives each of the odometry's reasons once."""
 
@@ -117,10 +122,16 @@ class _Mishaps:
         if pose and pose.restarted:
             self._restarts += 1
         if reason:
-            wording = self._wordings.setdefault(re.sub(r"[-\d.]+", "", reason), reason)
+            wording = self._wordings.setdefault(_kind(reason), reason)
             if wording not in self._reasons:
                 log.warning("frame %d, %s: %s", index, state_of(pose), reason)
             self._reasons[wording] += 1
+
+    def note_imu(self, index: int, problem: str) -> None:
+        """The odometry checks the accelerometer too, which the tracker does not."""
+        if problem and _kind(problem) not in self._wordings:
+            self._wordings[_kind(problem)] = problem
+            log.warning("frame %d, the odometry sets the IMU aside: %s", index, problem)
 
     def report(self, summary: Summary) -> None:
         counts = {
@@ -188,6 +199,8 @@ def run(args: Namespace) -> None:
                 stack.callback(summary.write, args.out / "summary.json")
             reason = odometry.reason if odometry else ""
             mishaps.note(summary.frames, frame, pose, reason)
+            if odometry and recording.imu:
+                mishaps.note_imu(summary.frames, odometry.imu_problem)
             outputs.add(summary.frames, frame, tracks, pose, reason)
             summary.add(tracks, state_of(pose) if odometry else None, seconds)
         summary.complete = True

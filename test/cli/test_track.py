@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -13,10 +14,11 @@ import pytest
 
 from featmatch_ros import Odometry
 from featmatch_ros.cli.main import main
-from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS, true_pose
+from featmatch_ros.demo import scene
+from featmatch_ros.demo.scene_bag import CAMERA_FROM_IMU, PERIOD_NS, START_NS, true_pose
 from featmatch_ros.io.output.result_files import ODOMETRY_HEADER
 from featmatch_ros.io.recordings.recording import open_recording
-from support.calibrations import ROS_YAML
+from support.calibrations import ROS_YAML, euroc
 from support.images import room
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
@@ -94,6 +96,22 @@ def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
     samples = [imu for _, imu in seen if imu]
     assert [np.ptp(imu.stamps) for imu in samples] == pytest.approx(spans)
     assert all(np.diff(imu.stamps).max() < 0.0051 for imu in samples)
+
+
+def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
+    samples = open_recording(room_bag, stereo=True).imu.samples()
+    lines = [" ".join(map(str, [stamp, *gyro, *np.divide(accel, 9.81)])) for stamp, gyro, accel in samples]
+    (tmp_path / "imu.txt").write_text("\n".join(lines))
+    words = ["track", str(room_bag), "--out", str(tmp_path), "--imu", str(tmp_path / "imu.txt")]
+    for index, camera in enumerate(scene.stereo_rig(320, 240)):
+        file = tmp_path / f"cam{index}/sensor.yaml"
+        file.parent.mkdir()
+        file.write_text(euroc(replace(camera, pose=np.linalg.inv(CAMERA_FROM_IMU) @ camera.pose)))
+        words += ["--calibration", str(file)]
+    (tmp_path / "imu0").mkdir()
+    assert main([*words, "--odometry", *FAST]) == 0
+    warnings = json.loads((tmp_path / "summary.json").read_text())["warnings"]
+    assert sum("sets the IMU aside" in warning for warning in warnings) == 1
 
 
 def test_a_run_without_any_pose_names_the_cause(tmp_path, capsys):

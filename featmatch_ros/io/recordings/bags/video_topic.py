@@ -46,13 +46,15 @@ def codec_of(label: str, packet: bytes) -> Codec | None:
 
 def _write_stream(packets: Iterable[tuple[int, bytes]], codec: Codec, path: Path) -> list[int]:
     """Joins the packets from the first that a decoder can start at. Returns the pictures' stamps."""
-    stamps = []
+    stamps: list[int] = []
     started = False
     with path.open("wb") as file:
         for stamp, packet in packets:
             types = codec.unit_types(packet)
             started = started or codec.parameter_set in types
-            if started:
+            # A B-frame that is shown before the first keyframe refers to pictures that were not recorded.
+            is_leading = len(stamps) == 1 and stamp < stamps[0]
+            if started and not is_leading:
                 file.write(packet)
                 if types.intersection(codec.slices):
                     stamps.append(stamp)

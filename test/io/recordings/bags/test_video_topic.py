@@ -40,6 +40,14 @@ def test_h264_is_decoded_from_its_first_parameter_set_with_the_right_stamps(tmp_
     assert greys == pytest.approx((0, 128, 255), abs=3)
 
 
+def test_a_picture_that_is_shown_before_the_first_keyframe_shifts_no_stamp(tmp_path):
+    undecodable = START + b"\x01" + aligned(golombs(0, 6, 9) + "1")  # a B slice of an unknown parameter set
+    packets = {20: SEQUENCE + PICTURE + keyframe(0, 16), 10: undecodable, 30: keyframe(1, 235)}
+    entries = [("/video", compressed("h264", packet, ms)) for ms, packet in packets.items()]
+    stamps = [stamp for stamp, _ in values(open_recording(write_bag(tmp_path / "bag", entries)))]
+    assert stamps == [START_NS + 2 * 10**7, START_NS + 3 * 10**7]
+
+
 @pytest.mark.parametrize(("label", "cause"), [("h264", "no keyframe"), ("av1", "image_transport republish")])
 def test_video_that_cannot_be_decoded_says_what_to_do(tmp_path, label, cause):
     bag = write_bag(tmp_path / "bag", [("/video", compressed(label, keyframe(0, 30)))])
