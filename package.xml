@@ -17,6 +17,7 @@
 
   <!-- TensorRT, cuda-python, onnx, onnxruntime and rosbags have no rosdep keys: see requirements.txt. -->
   <exec_depend>ament_index_python</exec_depend>
+  <exec_depend>bond</exec_depend>
   <exec_depend>cv_bridge</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>

@@ -58,16 +58,24 @@
     lossless: false
     # Frames that may wait per camera, with lossless. Allowed: 1 to 1000.
     queue_size: 200
+    # MiB that those frames may take per camera, with lossless. Allowed: 1 to 65536.
+    queue_megabytes: 512
     # Also read right/image and right/camera_info.
     stereo: false
+    # Each image holds a stereo pair: the left camera's half, then the right's.
+    side_by_side: false
     # Seconds between a stereo pair's stamps. Depth gets at least 0.02. Allowed: 0 to 1. (live)
     sync_tolerance: 0.005
+    # Seconds that an image waits for its right image, depth or mask. With lossless, at least 1. Allowed: 0 to 10. (live)
+    sync_wait: 0.1
     # Depth units per metre. 0: 1000 for integers, 1 for floats. Allowed: 0 to 1e+06. (live)
     depth_scale: 0.0
     # A calibration file, used in place of camera_info. It may hold both cameras.
     calibration: ""
     # The right camera's calibration file.
     right_calibration: ""
+    # The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id.
+    camera_frame: ""
     # Which of camera_info's two calibrations fits the images. auto: rectified if the topic says rect. Allowed: auto, rectified, raw.
     image_geometry: "auto"
     # Fill in the descriptors of features. (live)
@@ -88,5 +96,21 @@
     odom_frame: "odom"
     # The robot's frame. Without a TF to the camera, the camera looks along its x.
     base_frame: "base_link"
-    # Broadcast odom_frame to base_frame. (live)
+    # Broadcast odom_frame to base_frame, or to guess_frame. (live)
     publish_tf: true
+    # The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id.
+    camera_frame: ""
+    # Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: none.
+    guess_frame: ""
+    # The robot moves in the plane of base_frame's x and y, and turns about its z.
+    planar: false
+    # Seconds for which the IMU or the wheels alone may carry the pose. Allowed: 0 to 45. (live)
+    max_coast: 2.0
+    # A factor on the pose's and the twist's covariance. Allowed: 1e-06 to 1e+06. (live)
+    covariance_scale: 1.0
+    # A calibration file with the IMU's mounting and time offset. Else TF is used.
+    calibration: ""
+    # The matcher's cameras. The odometry follows the first.
+    cameras: [""]
+    # For replay: publish a pose for every frame, however late it comes.
+    lossless: false

@@ -60,6 +60,7 @@ class Probe(ExitStack):
         self._publishers: dict[str, Any] = {}
         self._clients: dict[str, Any] = {}
         self.process: subprocess.Popen[bytes] | None = None
+        self._started = "matcher"
         self.clock = 100.0
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
@@ -87,18 +88,19 @@ class Probe(ExitStack):
     def log(self) -> str:
         return (self.folder / "log").read_text(errors="replace")
 
-    def start(self, program: list[str] | None = None, **parameters: Any) -> None:
-        """The matcher node, unconfigured."""
+    def start(self, program: list[str] | None = None, node: str = "matcher", **parameters: Any) -> None:
+        """A node, unconfigured. `change` and `set` then speak to it."""
+        self._started = node
         (file := self.folder / "parameters.yaml").write_text(
             yaml.safe_dump({"/**": {"ros__parameters": parameters}})
         )
-        program = program or [f"{get_package_prefix('featmatch_ros')}/lib/featmatch_ros/matcher"]
+        program = program or [f"{get_package_prefix('featmatch_ros')}/lib/featmatch_ros/{node}"]
         self.process = self.spawn(
             *program, "--ros-args", "-r", f"__ns:={self.namespace}", "--params-file", file
         )
 
     def activate(self, program: list[str] | None = None, **parameters: Any) -> None:
-        self.start(program, **parameters)
+        self.start(program, "matcher", **parameters)
         if not (self.change("configure") and self.change("activate")):
             raise RuntimeError(f"the node did not become active:\n{self.log}")
 
@@ -109,6 +111,8 @@ class Probe(ExitStack):
     def until(self, condition: Callable[[], Any], seconds: float = PATIENCE) -> Any:
         deadline = time.monotonic() + seconds
         while not (result := condition()):
+            if self.process and self.process.poll() is not None:
+                raise RuntimeError(f"the node exited with {self.process.returncode}:\n{self.log[-3000:]}")
             if time.monotonic() > deadline:
                 raise TimeoutError(f"waited {seconds} s in vain. The log:\n{self.log[-3000:]}")
             self.executor.spin_once(0.02)
@@ -125,14 +129,14 @@ class Probe(ExitStack):
             self.until(client.service_is_ready)
             self.pause(0.1)
         future = self._clients[service].call_async(kind.Request(**fields))
-        self.until(lambda: future.done() or (self.process and self.process.poll() is not None))
-        if self.process and not future.done():
-            raise RuntimeError(f"the node exited with {self.process.returncode}:\n{self.log[-3000:]}")
+        self.until(future.done)
         return future.result()
 
     def change(self, transition: str) -> bool:
         number = getattr(Transition, f"TRANSITION_{transition.upper()}")
-        return bool(self.call(ChangeState, "matcher/change_state", transition=Transition(id=number)).success)
+        return bool(
+            self.call(ChangeState, f"{self._started}/change_state", transition=Transition(id=number)).success
+        )
 
     def state(self, node: str = "matcher") -> str:
         return str(self.call(GetState, f"{node}/get_state").current_state.label)
@@ -140,7 +144,7 @@ class Probe(ExitStack):
     def set(self, name: str, value: Any) -> str:
         """Why it was refused; empty if it was not."""
         parameters = [Parameter(name, value=value).to_parameter_msg()]
-        (result,) = self.call(SetParameters, "matcher/set_parameters", parameters=parameters).results
+        (result,) = self.call(SetParameters, f"{self._started}/set_parameters", parameters=parameters).results
         return "" if result.successful else str(result.reason)
 
     def listen(

@@ -4,6 +4,7 @@ import array
 from typing import TypeAlias
 
 import numpy as np
+from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Quaternion, Transform, Vector3
 from numpy.typing import DTypeLike
 from sensor_msgs.msg import CompressedImage, Image
@@ -12,9 +13,9 @@ from std_msgs.msg import Header
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.estimation.se3 import quaternion, rigid, rotation_of
-from featmatch_ros.frontend.grey import to_grey
+from featmatch_ros.frontend.grey import to_one_channel
 from featmatch_ros.frontend.results import Features, Observations, Tracks
-from featmatch_ros.io.encodings import UnknownEncodingError, decode_grey, stamp_ns
+from featmatch_ros.io.encodings import UnknownEncodingError, decode_image, stamp_ns
 
 ImageMessage: TypeAlias = Image | CompressedImage
 
@@ -28,15 +29,26 @@ LEFT_FIELDS = {
 RIGHT_FIELDS = {name: f"right_{pattern}" for name, pattern in LEFT_FIELDS.items()}
 
 
+def seconds_of(stamp: Time) -> float:
+    """A stamp as the library takes it."""
+    return stamp_ns(stamp) / 1e9
+
+
+def time_message(nanoseconds: int) -> Time:
+    """The inverse of `stamp_ns`."""
+    seconds, fraction = divmod(nanoseconds, 10**9)
+    return Time(sec=seconds, nanosec=fraction)
+
+
 def packed(values: np.ndarray, code: str = "f") -> "array.array[float]":
     """The values, flattened, for an array field of the type that `code` names."""
     return array.array(code, values.astype(code, copy=False).tobytes())
 
 
-def grey_of(image: ImageMessage) -> np.ndarray:
-    """An image message -> uint8 [H, W], by our own decoder, or by cv_bridge for other encodings."""
+def pixels_of(image: ImageMessage) -> np.ndarray:
+    """An image message -> grey or BGR at its own depth. cv_bridge reads the encodings that we lack."""
     try:
-        return decode_grey(image)
+        return decode_image(image)
     except UnknownEncodingError as unknown:
         try:
             from cv_bridge import CvBridge
@@ -44,7 +56,7 @@ def grey_of(image: ImageMessage) -> np.ndarray:
             pixels = CvBridge().imgmsg_to_cv2(image)  # it converts only colour encodings, which we know
             if pixels.dtype.kind == "i":
                 pixels = pixels.astype(int).clip(0, 65535).astype(np.uint16)
-            return to_grey(pixels)
+            return to_one_channel(pixels)
         except Exception as error:  # it may be missing, or built for another NumPy
             raise InputError(f"{unknown}, and cv_bridge could not help ({error})") from error
 
@@ -132,7 +144,7 @@ def tracks_of(message: msg.Tracks) -> Tracks:
         right=Observations(**seen(RIGHT_FIELDS)),
         has_depth=column("has_depth", bool),
         depths=column("depth"),
-        stamp=stamp_ns(message.header.stamp) / 1e9,
+        stamp=seconds_of(message.header.stamp),
         is_keyframe=message.is_keyframe,
         reset_count=message.reset_count,
         focal_length=message.focal_length,

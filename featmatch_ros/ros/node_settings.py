@@ -7,6 +7,19 @@ from typing import Any
 from featmatch_ros.errors import InputError
 from featmatch_ros.settings import MAX_KEYPOINTS, MAX_QUEUE, PRESET_TEXT, PRESETS, Options, Settings, option
 
+CAMERA_FRAME_TEXT = "The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id."
+
+
+def _camera_names(given: tuple[str, ...]) -> tuple[str, ...]:
+    """An empty name stands for none, since ROS has no empty list."""
+    names = tuple(name for name in given if name != "")
+    for name in names:
+        if not isinstance(name, str) or not re.fullmatch(r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII):
+            raise InputError(f"cameras holds {name!r}, which cannot start a topic's name")
+        if names.count(name) > 1:
+            raise InputError(f"cameras holds {name} twice")
+    return names
+
 
 @dataclass(frozen=True)
 class NodeSettings(Options):
@@ -28,11 +41,23 @@ class MatcherSettings(NodeSettings, Settings):
         False, "Subscribe reliably and queue frames, for replay. Else the newest frame wins."
     )
     queue_size: int = option(200, "Frames that may wait per camera, with lossless.", between=(1, MAX_QUEUE))
+    queue_megabytes: int = option(
+        512, "MiB that those frames may take per camera, with lossless.", between=(1, 65536)
+    )
     stereo: bool = option(False, "Also read right/image and right/camera_info.")
+    side_by_side: bool = option(
+        False, "Each image holds a stereo pair: the left camera's half, then the right's."
+    )
     sync_tolerance: float = option(
         0.005,
         "Seconds between a stereo pair's stamps. Depth gets at least 0.02.",
         between=(0.0, 1.0),
+        live=True,
+    )
+    sync_wait: float = option(
+        0.1,
+        "Seconds that an image waits for its right image, depth or mask. With lossless, at least 1.",
+        between=(0.0, 10.0),
         live=True,
     )
     depth_scale: float = option(
@@ -42,6 +67,7 @@ class MatcherSettings(NodeSettings, Settings):
         "", "A calibration file, used in place of camera_info. It may hold both cameras."
     )
     right_calibration: str = option("", "The right camera's calibration file.")
+    camera_frame: str = option("", CAMERA_FRAME_TEXT)
     image_geometry: str = option(
         "auto",
         "Which of camera_info's two calibrations fits the images. auto: rectified if the topic says rect.",
@@ -63,14 +89,7 @@ class MatcherSettings(NodeSettings, Settings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "cameras", tuple(name for name in self.cameras if name != ""))
-        for name in self.cameras:
-            if not isinstance(name, str) or not re.fullmatch(
-                r"/?[A-Za-z_]\w*(/[A-Za-z_]\w*)*", name, re.ASCII
-            ):
-                raise InputError(f"cameras holds {name!r}, which cannot start a topic's name")
-            if self.cameras.count(name) > 1:
-                raise InputError(f"cameras holds {name} twice")
+        object.__setattr__(self, "cameras", _camera_names(self.cameras))
 
     def for_library(self, live_only: bool = False) -> dict[str, Any]:
         """The values that `Tracker` takes as keywords."""
@@ -89,9 +108,45 @@ class OdometrySettings(NodeSettings):
     base_frame: str = option(
         "base_link", "The robot's frame. Without a TF to the camera, the camera looks along its x."
     )
-    publish_tf: bool = option(True, "Broadcast odom_frame to base_frame.", live=True)
+    publish_tf: bool = option(True, "Broadcast odom_frame to base_frame, or to guess_frame.", live=True)
+    camera_frame: str = option("", CAMERA_FRAME_TEXT)
+    guess_frame: str = option(
+        "", "Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: none."
+    )
+    planar: bool = option(
+        False, "The robot moves in the plane of base_frame's x and y, and turns about its z."
+    )
+    max_coast: float = option(
+        2.0,
+        "Seconds for which the IMU or the wheels alone may carry the pose.",
+        between=(0.0, 45.0),
+        live=True,
+    )
+    covariance_scale: float = option(
+        1.0, "A factor on the pose's and the twist's covariance.", between=(1e-6, 1e6), live=True
+    )
+    calibration: str = option(
+        "", "A calibration file with the IMU's mounting and time offset. Else TF is used."
+    )
+    cameras: tuple[str, ...] = option((), "The matcher's cameras. The odometry follows the first.")
+    lossless: bool = option(False, "For replay: publish a pose for every frame, however late it comes.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        object.__setattr__(self, "cameras", _camera_names(self.cameras))
+        for name in ("odom_frame", "base_frame", "guess_frame"):  # TF has no leading slashes since ROS 1
+            object.__setattr__(self, name, getattr(self, name).lstrip("/"))
         if not self.odom_frame or not self.base_frame or self.odom_frame == self.base_frame:
             raise InputError("odom_frame and base_frame must be two different names")
+        if self.guess_frame == self.base_frame:
+            raise InputError("guess_frame is the wheels' fixed frame, so it cannot be base_frame")
+        if self.guess_frame == self.odom_frame and self.publish_tf:
+            raise InputError(
+                f"the wheels and this node would both publish {self.odom_frame}. "
+                "Give odom_frame or the wheels' frame another name, or turn publish_tf off"
+            )
+
+    @property
+    def camera(self) -> str:
+        """The name of the camera that is followed; empty without `cameras`."""
+        return self.cameras[0] if self.cameras else ""

@@ -4,11 +4,14 @@ This is the file to check first under a new release.
 """
 
 from collections.abc import Callable
+from typing import Any
 
-from lifecycle_msgs.srv import ChangeState
+from lifecycle_msgs.srv import ChangeState, GetState
+from rclpy.exceptions import InvalidHandle
 from rclpy.lifecycle import LifecycleNode
 from rclpy.node import Node
 from rclpy.parameter import Parameter
+from rclpy.subscription import Subscription
 
 try:
     from rclpy.event_handler import QoSRequestedIncompatibleQoSInfo, SubscriptionEventCallbacks
@@ -39,6 +42,27 @@ def refuse_invalid_transitions(node: LifecycleNode, on_refusal: Callable[[str | 
         return response
 
     node._service_change_state.callback = checked
+
+
+def answer_state_requests(node: LifecycleNode) -> None:
+    """Serve get_state from inside a long transition, which holds the executor's thread."""
+    service = node._service_get_state
+    while True:
+        with service.handle:
+            request, header = service.handle.service_take_request(GetState.Request)
+        if header is None:
+            return
+        service.send_response(service.callback(request, GetState.Response()), header)
+
+
+def take_message(subscription: Subscription) -> Any:
+    """Its oldest message, without an executor. None if it has none, or another thread has destroyed it."""
+    try:
+        with subscription.handle:
+            taken = subscription.handle.take_message(subscription.msg_type, False)
+    except InvalidHandle:
+        return None
+    return None if taken is None else taken[0]
 
 
 def on_qos_mismatch(callback: Callable[[str], None]) -> SubscriptionEventCallbacks:

@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic
 
 import rclpy
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -21,15 +21,14 @@ from rclpy.subscription import Subscription
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import ContextLostError, FeatmatchError
-from featmatch_ros.ros.base import internals
+from featmatch_ros.ros.base import heartbeat, internals
+from featmatch_ros.ros.base.inbox import Message
 from featmatch_ros.ros.base.logs import RosHandler
 from featmatch_ros.ros.base.parameters import Parameters
 from featmatch_ros.ros.base.process import prepare_for_images, release_memory
 from featmatch_ros.settings import S
 
 log = logging.getLogger(__name__)
-
-Message = TypeVar("Message")
 
 OVERRIDABLE_POLICIES = (
     QoSPolicyKind.HISTORY,
@@ -113,6 +112,11 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self.active.callback(self.destroy_subscription, subscription)
         return subscription
 
+    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+        """A timer on the steady clock that lasts until deactivate."""
+        timer = self.create_timer(seconds, callback, clock=self.steady_clock)
+        self.active.callback(self.destroy_timer, timer)
+
     def fail(self, error: BaseException) -> None:
         """From any thread: log the cause, free everything and go back to unconfigured."""
         self._fault = error
@@ -151,12 +155,15 @@ class ManagedNode(LifecycleNode, Generic[S]):
         return self._attempt("configure", configure, self.configured)
 
     def on_activate(self, _: LifecycleState) -> TransitionCallbackReturn:
-        """Start the diagnostics, and `start`."""
+        """Start the diagnostics and the heartbeat, and `start`."""
 
         def activate() -> None:
-            timer = self.create_timer(1.0, self._publish_diagnostics, clock=self.steady_clock)
-            self.active.callback(self.destroy_timer, timer)
+            self.every(1.0, self._publish_diagnostics)
             self.start()
+            if heartbeat.Heartbeat.is_available:
+                bond = heartbeat.Heartbeat(self)
+                self.active.callback(bond.close)
+                self.every(heartbeat.PERIOD, bond.beat)
 
         return self._attempt("activate", activate, self.active)
 

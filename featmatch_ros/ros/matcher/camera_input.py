@@ -5,22 +5,25 @@ import time
 from collections.abc import Callable
 from functools import partial
 
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.recordings.frames import DEPTH_TOLERANCE
+from featmatch_ros.ros.base.inbox import Message
 from featmatch_ros.ros.base.internals import on_qos_mismatch
-from featmatch_ros.ros.base.lifecycle import ManagedNode, Message
+from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.pairing import Bundle, Pairing, Partner
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.messages import ImageMessage
 from featmatch_ros.ros.node_settings import MatcherSettings
 
-PATIENCE = 0.1  # seconds that an image waits for its partners
-REPLAY_PATIENCE = 1.0  # the same, with lossless
+REPLAY_PATIENCE = 1.0  # the least seconds that an image waits for its partners, with lossless
+WAIT_CHECK = 0.05  # seconds between two looks at an image that waits
+GRAPH_CHECK = 0.25  # the least seconds between two searches of the ROS graph
 HEAD_START = 0.003  # the most seconds for which the executor leaves the interpreter to the worker
+MIN_PARTNERS = 10  # messages of each partner that are kept for an image that is late
 
 
 class CameraInput:
@@ -31,26 +34,31 @@ class CameraInput:
         self._worker = worker
         self._work = work
         self._health = work.health
+        self._topics = topics = work.topics
         settings = node.parameters.current
-        topics = work.topics
         if settings.lossless:
-            self._capacity = settings.queue_size
             self._qos = QoSProfile(depth=settings.queue_size, reliability=ReliabilityPolicy.RELIABLE)
         else:
-            self._capacity = 1
             self._qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._added_topics: set[str] = set()  # that `search_graph` has subscribed to
+        self._next_search = 0.0
 
         # The calibration comes first, so that it is read before an image that arrived with it.
-        for side, topic in enumerate(topics.infos):
-            self._subscribe(CameraInfo, topic, partial(work.calibration.offer, side))
+        for topic in work.calibration.topics:
+            self._subscribe(CameraInfo, topic, partial(work.calibration.offer, topic))
         image_type = CompressedImage if settings.transport == "compressed" else Image
-        right = self._partner(image_type, topics.images[1]) if settings.stereo else None
-        depth = self._partner(Image, topics.depth, DEPTH_TOLERANCE)
-        self._pairing = Pairing(right, depth, REPLAY_PATIENCE if settings.lossless else PATIENCE)
-        self._timer = node.create_timer(PATIENCE / 2, self._release, clock=node.steady_clock)
+        partners = {}
+        if len(topics.images) == 2:
+            partners["right"] = self._partner(image_type, topics.images[1])
+        depth_type = CompressedImage if topics.depth == topics.compressed_depth else Image
+        partners["depth"] = self._partner(depth_type, topics.depth, DEPTH_TOLERANCE)
+        partners["mask"] = self._partner(Image, topics.mask)
+        self._pairing = Pairing(partners, lambda name: name == "mask" or work.wants_tracks())
+        self._timer = node.create_timer(WAIT_CHECK, self._release, clock=node.steady_clock)
         self._timer.cancel()  # it runs only while an image waits
         node.active.callback(self._stop)
         self._health.begin()
+        self.search_graph()
         self._subscribe(image_type, topics.images[0], self._on_image)
 
     def _subscribe(self, kind: type[Message], topic: str, callback: Callable[[Message], None]) -> None:
@@ -58,17 +66,59 @@ class CameraInput:
         self._node.subscribe(kind, topic, callback, self._qos, event_callbacks=events)
 
     def _partner(self, kind: type[ImageMessage], topic: str, min_tolerance: float = 0) -> Partner:
-        capacity = max(self._qos.depth, 10)
-        partner = Partner(capacity, lambda: self._node.count_publishers(topic) > 0, min_tolerance)
+        def has_publisher() -> bool:
+            if topic == self._topics.depth and self._topics.compressed_depth in self._added_topics:
+                return True
+            return bool(self._node.count_publishers(topic))
+
+        partner = Partner(lambda size: max(self._capacity(size), MIN_PARTNERS), has_publisher, min_tolerance)
         self._subscribe(kind, topic, partial(self._on_partner, partner))
         return partner
 
+    def _capacity(self, size: int) -> int:
+        """How many frames of `size` bytes may wait."""
+        settings = self._node.parameters.current
+        if not settings.lossless:
+            return 1
+        return max(1, min(settings.queue_size, (settings.queue_megabytes << 20) // max(1, size)))
+
+    def search_graph(self) -> None:
+        """Subscribe to a latched camera_info and to compressed depth, where nothing else is on offer.
+
+        To do so unasked would make other drivers warn of incompatible QoS, or compress for nothing.
+        """
+        node = self._node
+        calibration = self._work.calibration
+        for topic in set(calibration.silent_topics) - self._added_topics:
+            offered = [end.qos_profile for end in node.get_publishers_info_by_topic(topic)]
+            if latched := [qos for qos in offered if qos.durability == DurabilityPolicy.TRANSIENT_LOCAL]:
+                qos = QoSProfile(
+                    depth=1, reliability=latched[0].reliability, durability=latched[0].durability
+                )
+                subscription = node.create_subscription(
+                    CameraInfo, topic, partial(calibration.offer, topic), qos
+                )
+                node.active.callback(node.destroy_subscription, subscription)
+                self._added_topics.add(topic)
+        topic = self._topics.compressed_depth
+        depth = self._pairing.partners["depth"]
+        if depth.alive or topic in self._added_topics:
+            return
+        if node.count_publishers(topic) and not node.count_publishers(self._topics.depth):
+            self._subscribe(CompressedImage, topic, partial(self._on_partner, depth))
+            self._added_topics.add(topic)
+
     def _on_image(self, message: ImageMessage) -> None:
-        self._pairing.waiting.append((time.monotonic(), message))
+        now = time.monotonic()
+        self._pairing.add(message, now)
         self._release()  # first, since the frame need not wait for the rest
-        self._health.received(stamp_ns(message.header.stamp))
-        self._health.problems.clear(f"qos {self._work.topics.images[0]}")
-        self._pairing.depth.look_for_publisher()
+        self._health.received(stamp_ns(message.header.stamp), len(message.data))
+        self._health.problems.clear(f"qos {self._topics.images[0]}")
+        for partner in self._pairing.partners.values():
+            partner.look_for_publisher()
+        if now > self._next_search:
+            self._next_search = now + GRAPH_CHECK
+            self.search_graph()
 
     def _on_partner(self, partner: Partner, message: ImageMessage) -> None:
         partner.add(message)
@@ -81,27 +131,45 @@ class CameraInput:
 
     def _release(self) -> None:
         """Post every frame that need wait no longer."""
-        for bundle in self._pairing.ready(time.monotonic(), self._node.parameters.current.sync_tolerance):
-            self._post(bundle)
-        if not self._pairing.waiting:
+        settings = self._node.parameters.current
+        patience = max(settings.sync_wait, REPLAY_PATIENCE) if settings.lossless else settings.sync_wait
+        bundles = list(self._pairing.ready(time.monotonic(), settings.sync_tolerance, patience))
+        for position, bundle in enumerate(bundles):
+            # A frame that was held here, and not by a busy worker, is not pushed out by the next one.
+            self._post(bundle, max(self._capacity(bundle.size), min(position + 1, 2)))
+        if self._pairing.waiting:
+            if self._timer.is_canceled():
+                self._timer.reset()
+        else:
             self._timer.cancel()
-            # The executor's bookkeeping is a millisecond of Python, which would hold the worker up.
-            self._worker.idle.wait(HEAD_START)
-        elif self._timer.is_canceled():
-            self._timer.reset()
+            if bundles:  # the executor's bookkeeping is a millisecond of Python, which would hold them up
+                self._worker.idle.wait(HEAD_START)
 
-    def _post(self, bundle: Bundle) -> None:
+    def _post(self, bundle: Bundle, capacity: int) -> None:
         problems = self._health.problems
-        if self._worker.post(self, partial(self._work.process, bundle), self._capacity):
-            self._health.count("busy")
-            if self._capacity > 1:
-                problems.report("busy", "the queue is full, so frames are dropped. Replay more slowly")
-        if self._pairing.right and bundle.right is None and not self._pairing.depth.alive:
+        if dropped := self._worker.post(self, partial(self._work.process, bundle), capacity):
+            self._health.count("busy", dropped)
+            if self._node.parameters.current.lossless:
+                problems.report(
+                    "busy",
+                    f"the queue is full at {capacity} frames, so frames are dropped. "
+                    "Replay more slowly, or raise queue_size and queue_megabytes",
+                )
+        partners = self._pairing.partners
+        has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive
+        if has_no_depth and self._work.wants_tracks():
             self._health.count("unpaired")
             problems.report(
                 "unpaired",
-                f"no image on {self._work.topics.images[1]} to pair with, so no stereo. "
+                f"no image on {self._topics.images[1]} to pair with, so no stereo. "
                 "Check the right camera, and sync_tolerance against the two stamps",
+            )
+        if partners["mask"].alive is False:
+            problems.report(
+                "mask",
+                f"no mask on {self._topics.mask} came in time, so frames go unmasked. "
+                "It must carry its image's stamp; for a slow segmenter, raise sync_wait",
+                log_interval=30,
             )
 
     def _stop(self) -> None:

@@ -1,5 +1,8 @@
 """One camera's frames, from message to publication."""
 
+import logging
+from dataclasses import replace
+
 import numpy as np
 from builtin_interfaces.msg import Time
 from rclpy.publisher import Publisher
@@ -10,20 +13,27 @@ from std_msgs.msg import Header
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
+from featmatch_ros.frontend.grey import GreyConverter
 from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.frontend.tracking.depth import check_depth
-from featmatch_ros.io.encodings import decode_depth, depth_in_metres, stamp_ns
+from featmatch_ros.io.depth import depth_problem
 from featmatch_ros.io.output import drawing
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.ros.base.transforms import Transforms
+from featmatch_ros.ros.matcher.frame_images import FrameImages, decode_frame
 from featmatch_ros.ros.matcher.health import Health
-from featmatch_ros.ros.matcher.live_calibration import LiveCalibration
+from featmatch_ros.ros.matcher.live_calibration import LiveCalibration, Seen
+from featmatch_ros.ros.matcher.live_depth import LiveDepth
 from featmatch_ros.ros.matcher.matches_cdr import serialised_matches
 from featmatch_ros.ros.matcher.pairing import Bundle
+from featmatch_ros.ros.matcher.reset_counter import ResetCounter
 from featmatch_ros.ros.matcher.topics import topics_of
 from featmatch_ros.ros.matcher.vins import VinsOutput
 from featmatch_ros.ros.node_settings import MatcherSettings
+
+log = logging.getLogger(__name__)
 
 LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
@@ -33,17 +43,23 @@ def _has_subscriber(publisher: Publisher) -> bool:
 
 
 class CameraWork:
-    """A camera's tracker and publishers. Made at configure; its methods run on the worker's thread."""
+    """A camera's tracker and publishers. Made at configure.
+
+    Its methods run on the worker's thread; the executor's may ask `wants_tracks` too.
+    """
 
     tracker: Tracker  # given by the node, once the networks have loaded
 
-    def __init__(self, node: ManagedNode[MatcherSettings], name: str) -> None:
+    def __init__(self, node: ManagedNode[MatcherSettings], name: str, transforms: Transforms) -> None:
         self.name = name
         self._parameters = node.parameters
         self._settings = settings = node.parameters.current
         self.topics = topics_of(node, name, settings)
-        self.calibration = LiveCalibration(name, self.topics, settings)
-        self.health = Health(self.topics.images[0])
+        self.calibration = LiveCalibration(name, self.topics, settings, transforms)
+        self.health = Health(self.topics.images[0], settings.lossless)
+        self.imu_frame: str | None = None  # given by the node, once the IMU has sent a sample
+        self._depth = LiveDepth(self.topics, transforms)
+        self._to_grey = GreyConverter(settings.bit_depth)  # for debug_image
         self._painter = drawing.TrackPainter()
         prefix = self.topics.prefix
         self._matches = node.advertise(msg.Matches, f"{prefix}matches", 10)
@@ -53,12 +69,16 @@ class CameraWork:
         self._debug = node.advertise(Image, f"{prefix}debug_image", best_effort)
         self._vins = None if settings.vins == "none" else VinsOutput(node, name)
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
-        self._reset_count = 0
+        self._resets = ResetCounter(self._tracks.topic_name)
+        self._announced_count = 0
+        self._has_tracked = False
+        self._live_tracks = 0  # of the previous frame
 
     def reset(self) -> None:
         """Start anew with the next frame, unless there has been none since the last reset."""
         if self._stamps:
             self._stamps = {}
+            self._live_tracks = 0
             self.tracker.reset()
             self._announce_reset()
 
@@ -82,57 +102,105 @@ class CameraWork:
     def _process(self, bundle: Bundle) -> None:
         settings = self._settings
         header = bundle.image.header
-        stamp = stamp_ns(header.stamp) / 1e9
-        grey = messages.grey_of(bundle.image)
+        stamp = messages.seconds_of(header.stamp)
+        wants_tracks = self.wants_tracks()
         wants_features = _has_subscriber(self._features)
-        wants_debug = _has_subscriber(self._debug)
         descriptors = wants_features and settings.publish_descriptors
-        tracks = self._track(bundle, grey, stamp, descriptors) if self._wants_tracks(wants_debug) else None
-        matches = self.tracker.match_only(grey, stamp, descriptors) if tracks is None else tracks.matches
-        assert matches is not None
-
+        images = decode_frame(bundle, settings, for_tracks=wants_tracks)
+        if wants_tracks:
+            tracks = self._track(bundle, images, descriptors)
+            matches = tracks.matches
+            assert matches is not None
+        else:
+            tracks = None
+            matches = self.tracker.match_only(images.left, stamp, descriptors, images.mask)
         self._matches.publish(serialised_matches(header, self._stamps.get(settings.reference), matches))
         self._stamps["previous"] = header.stamp
+        if tracks is None and self._live_tracks:
+            log.info("%s has no subscriber, so all tracks end and reset_count rises", self._tracks.topic_name)
         self._announce_reset()
         if tracks is not None:
-            self._publish_tracks(header, grey, tracks)
+            self._publish_tracks(header, images.left, replace(tracks, reset_count=self._announced_count))
         if wants_features:
             model, size = self.tracker.model, self.tracker.descriptor_size
             self._features.publish(messages.features_message(header, model, matches.features1, size))
         self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
-        if matches.has_reference and len(matches) < min(MIN_POINTS, self.tracker.settings.max_keypoints // 4):
-            self.health.problems.report(
-                "tracking", f"tracking is lost, with {len(matches)} matches. {LOST_REMEDY}"
+        self._judge(images, matches, tracks)
+        self._live_tracks = len(tracks or ())
+        if _has_subscriber(self._debug):
+            self._debug.publish(
+                messages.image_message(header, self._picture(self._to_grey(images.left), matches, tracks))
             )
-        if wants_debug:
-            self._debug.publish(messages.image_message(header, self._picture(grey, matches, tracks)))
 
-    def _wants_tracks(self, wants_debug: bool) -> bool:
-        if wants_debug and self._settings.debug_view != "matches":
+    def wants_tracks(self) -> bool:
+        """Whether anything needs tracks, and with them the right image and the depth."""
+        settings = self._parameters.current
+        if settings.reference == "keyframe":  # the tracks choose the keyframes
             return True
-        if self._settings.reference == "keyframe":  # the tracks choose the keyframes
+        if _has_subscriber(self._tracks) or (self._vins and self._vins.has_subscriber()):
             return True
-        return _has_subscriber(self._tracks) or (self._vins is not None and self._vins.has_subscriber())
+        return settings.debug_view != "matches" and _has_subscriber(self._debug)
 
-    def _track(self, bundle: Bundle, grey: np.ndarray, stamp: float, descriptors: bool) -> Tracks:
-        right = depth = None
-        try:
-            right = messages.grey_of(bundle.right) if bundle.right else None
-            if bundle.depth:
-                metres = depth_in_metres(decode_depth(bundle.depth), self._settings.depth_scale)
-                check_depth(metres, grey)
-                depth = metres
-        except InputError as error:
-            self.health.problems.report("partner", f"going on without a bad right or depth image: {error}")
-        sizes = [None if image is None else (image.shape[1], image.shape[0]) for image in (grey, right)]
-        missing = self.calibration.apply(self.tracker, sizes)
-        if missing and self._stamps:  # the first image often overtakes its camera_info
-            self.health.problems.report("calibration", missing, log_interval=60)
-        return self.tracker.update(grey, stamp, right, depth, descriptors)
+    def _track(self, bundle: Bundle, images: FrameImages, descriptors: bool) -> Tracks:
+        self._calibrate(bundle, images)
+        depth = None
+        if bundle.depth and images.depth is not None:
+            with images.optional("depth image"):
+                depth = self._usable_depth(bundle, images.depth, images.left)
+        stamp = messages.seconds_of(bundle.image.header.stamp)
+        tracks = self.tracker.update(images.left, stamp, images.right, depth, descriptors, images.mask)
+        self._has_tracked = True
+        return tracks
+
+    def _calibrate(self, bundle: Bundle, images: FrameImages) -> None:
+        left = Seen((images.left.shape[1], len(images.left)), bundle.image.header.frame_id)
+        right = None
+        if images.right is not None:
+            frame_id = (bundle.right or bundle.image).header.frame_id
+            right = Seen((images.right.shape[1], len(images.right)), frame_id)
+        missing = self.calibration.apply(self.tracker, left, right, self.imu_frame)
+        if self._stamps:  # the first image often overtakes its camera_info, and TF
+            for kind, text in (("calibration", missing), ("mounting", self.calibration.imu_problem)):
+                if text:
+                    self.health.problems.report(kind, text, log_interval=60)
+
+    def _usable_depth(self, bundle: Bundle, depth: np.ndarray, image: np.ndarray) -> np.ndarray:
+        assert bundle.depth is not None
+        if problem := depth_problem(depth):
+            self.health.problems.report("depth unit", problem, log_interval=60)
+        depth_frame = bundle.depth.header.frame_id
+        info = self.calibration.depth_info
+        camera = self.tracker.camera
+        depth = self._depth.registered(
+            depth, depth_frame, info, camera, bundle.image.header.frame_id, image.shape
+        )
+        check_depth(depth, image)
+        return depth
+
+    def _judge(self, images: FrameImages, matches: Matches, tracks: Tracks | None) -> None:
+        """Report what has gone wrong with this frame."""
+        problems = self.health.problems
+        for partner, text in images.problems.items():
+            problems.report(partner, text)
+        enough = min(MIN_POINTS, self.tracker.settings.max_keypoints // 4)
+        if matches.has_reference and len(matches) < enough:
+            problems.report("tracking", f"tracking is lost, with {len(matches)} matches. {LOST_REMEDY}")
+        elif matches.has_reference and tracks is not None and self._live_tracks and not tracks.ages.any():
+            problems.report(
+                "survival",
+                f"no track survives, though there are {len(matches)} matches: they agree on no motion of "
+                "the camera. Check the calibration, image_geometry and outlier_threshold",
+            )
+        for kind, text in (("imu", self.tracker.imu_problem), ("stereo", self.tracker.stereo_problem)):
+            if text and tracks is not None:
+                problems.show(kind, text)  # the tracker has logged it
 
     def _announce_reset(self) -> None:
-        if self.tracker.reset_count != self._reset_count:
-            self._reset_count = self.tracker.reset_count
+        if not self._has_tracked:
+            return
+        count = self._resets.count(self.tracker.reset_count)
+        if count != self._announced_count:
+            self._announced_count = count
             if self._vins:
                 self._vins.reset()
 

@@ -9,21 +9,20 @@ from collections.abc import Mapping
 from diagnostic_msgs.msg import DiagnosticStatus
 
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, Problems, status_message
+from featmatch_ros.ros.base.middleware import large_image_remedy
 from featmatch_ros.ros.matcher.cadence import Cadence
 
 log = logging.getLogger(__name__)
 
 DROP_CAUSES = ("busy", "bad_image", "stale_stamp", "deactivated", "fault")
-TRANSPORT_REMEDY = (
-    "Large best-effort images get lost under Fast DDS's defaults: start the camera with "
-    "FASTRTPS_DEFAULT_PROFILES_FILE naming this package's config/fastdds_big_images.xml"
-)
+MIN_BUSY = 5  # frames dropped between two reports, below which it is a hiccup and no overload
 
 
 class Health:
     """Any thread may use `problems`, `count` and `published`. The rest is for the executor's."""
 
-    def __init__(self, topic: str) -> None:
+    def __init__(self, topic: str, is_reliable: bool) -> None:
+        self._is_reliable = is_reliable
         self.problems = Problems(log, f"{topic}: ")
         self._lock = threading.Lock()
         self._counts = Counter[str]()
@@ -36,22 +35,32 @@ class Health:
         """The subscriptions start now."""
         self._reported_at = self._received_at = time.monotonic()
         self._cadence = Cadence()
+        self._size: int | None = None
 
     def count(self, name: str, number: int = 1) -> None:
         """Add to "unpaired", or to one of `DROP_CAUSES`."""
         with self._lock:
             self._counts[name] += number
 
-    def received(self, stamp: int) -> None:
-        """An image with this stamp, in nanoseconds, has arrived."""
+    def received(self, stamp: int, size: int) -> None:
+        """An image of `size` bytes has arrived. Its stamp is nanoseconds."""
         self._received_at = time.monotonic()
-        missing = self._cadence.add(stamp)
+        self._size = size
+        gap = self._cadence.add(stamp)
         with self._lock:
-            self._counts.update(received=1, lost_in_transport=missing)
+            self._counts.update(received=1, lost_in_transport=gap.missing)
             lost = self._counts["lost_in_transport"]
         self.problems.clear("silent")
-        if missing:
-            self.problems.report("lost", f"frames are going missing ({lost} so far). {TRANSPORT_REMEDY}")
+        if gap.missing:
+            cause = (
+                self._transport_remedy() or "The camera skips them, or the machine or network is overloaded"
+            )
+            self.problems.report("lost", f"frames are going missing ({lost} so far). {cause}")
+        if gap.pause:
+            self.problems.report("pause", f"the stream paused: its stamps skip {gap.pause:.1f} s")
+
+    def _transport_remedy(self) -> str:
+        return "" if self._is_reliable else large_image_remedy(self._size)
 
     def published(self, arrived: float, keypoints: int, matches: int, tracks: int) -> None:
         """The frame that came at `arrived`, on the monotonic clock, has been answered."""
@@ -65,7 +74,7 @@ class Health:
         if time.monotonic() - self._received_at <= SILENT_SECONDS:
             return
         if publishers:
-            remedy = f"It has a publisher; is the camera running? {TRANSPORT_REMEDY}"
+            remedy = f"It has a publisher; is the camera running? {self._transport_remedy()}".strip()
         else:
             remedy = "Nothing publishes it: remap it, as in image:=/cam/image_raw, or set transport"
         self.problems.report("silent", f"the input is silent, no images arrive. {remedy}", log_interval=30)
@@ -80,6 +89,13 @@ class Health:
         elapsed = max(1e-3, now - self._reported_at)
         self._counts_at_report = counts
         self._reported_at = now
+        if recent["busy"] >= MIN_BUSY and recent["busy"] > recent["published"] and not self._is_reliable:
+            self.problems.report(
+                "busy",
+                f"{recent['busy']} of {recent['received']} frames were dropped because the node was busy. "
+                "Use preset fast, fewer keypoints or a lower frame rate; for a replay, lossless",
+                log_interval=30,
+            )
         values = {
             "input_hz": recent["received"] / elapsed,
             "output_hz": recent["published"] / elapsed,

@@ -1,6 +1,7 @@
 """The `matcher` node: camera images in; matches, features and tracks out."""
 
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import wait
 
@@ -8,7 +9,10 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.ros.base.imu_input import ImuInput
+from featmatch_ros.ros.base.internals import answer_state_requests
 from featmatch_ros.ros.base.lifecycle import ManagedNode, exit_now, spin
+from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_input import CameraInput
 from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.worker import Worker
@@ -16,27 +20,38 @@ from featmatch_ros.ros.node_settings import MatcherSettings
 
 log = logging.getLogger(__name__)
 
+IMU_POLL = 0.01  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
+SILENT_IMU_POLL = 0.5
+
 
 class MatcherNode(ManagedNode[MatcherSettings]):
-    """The executor's thread receives messages and pairs them; one worker thread tracks and publishes."""
+    """The executor's thread receives messages and pairs them.
+
+    One worker thread reads the IMU and TF, tracks and publishes.
+    """
 
     def __init__(self) -> None:
         super().__init__("matcher", MatcherSettings)
         self._cameras: list[CameraWork] = []
+        self._inputs: list[CameraInput] = []
+        self._transforms = Transforms(self)
         self.create_service(Trigger, "~/reset", self._on_reset)
 
     def _on_worker(self, function: Callable[[], None]) -> None:
-        """Run it there, and wait. Building engines can take minutes, which Ctrl-C must not."""
+        """Run it there, and wait. Building engines can take minutes, which Ctrl-C and get_state must not."""
         future = self._worker.call(function)
-        while wait([future], 1.0).not_done:
-            if self.stopping:
+        started = time.monotonic()
+        while wait([future], 0.1).not_done:
+            if self.stopping and time.monotonic() - started > 1:
                 exit_now(0)
+            answer_state_requests(self)
         future.result()
 
     def load(self) -> None:
         """Make the publishers, start the worker, and load the networks on it."""
         self.configured.callback(self._cameras.clear)
-        self._cameras += [CameraWork(self, name) for name in self.parameters.current.cameras or ("",)]
+        names = self.parameters.current.cameras or ("",)
+        self._cameras += [CameraWork(self, name, self._transforms) for name in names]
         self._worker = Worker(self.fail)
         self.configured.callback(self._worker.close)
         self._on_worker(self._load_networks)
@@ -53,13 +68,25 @@ class MatcherNode(ManagedNode[MatcherSettings]):
             camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
 
     def start(self) -> None:
-        """Subscribe to every camera."""
+        """Subscribe to the IMU and to every camera."""
         self.active.callback(self._on_worker, self._reset)  # also waits for the frame in hand
-        for camera in self._cameras:
-            CameraInput(self, self._worker, camera)
+        self._transforms.forget_mountings()
+        self._imu = ImuInput(self, [camera.tracker.add_imu for camera in self._cameras])
+        self._worker.poll(self._read_imu)
+        self.active.callback(self._worker.poll, None)
+        self.active.callback(self._inputs.clear)
+        self._inputs += [CameraInput(self, self._worker, camera) for camera in self._cameras]
         chosen = self._cameras[0].tracker.settings
         topics = ", ".join(topic for camera in self._cameras for topic in camera.topics.images)
         log.info("active on %s, with preset %s and %d keypoints", topics, chosen.preset, chosen.max_keypoints)
+
+    def _read_imu(self) -> float:
+        self._imu.read()
+        if not self._imu.received or self._imu.is_silent:
+            return SILENT_IMU_POLL
+        for camera in self._cameras:
+            camera.imu_frame = self._imu.frame_id
+        return IMU_POLL
 
     def _reset(self) -> None:
         for camera in self._cameras:
@@ -74,12 +101,21 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
     def diagnose(self) -> list[DiagnosticStatus]:
         """One status for each camera."""
+        for camera_input in self._inputs:
+            camera_input.search_graph()
         statuses = []
         for camera in self._cameras:
             topic = camera.topics.images[0]
             tracker = camera.tracker
             camera.health.check_silence(self.count_publishers(topic))
-            about = {"backend": tracker.backend, "model": tracker.model, "preset": tracker.settings.preset}
+            if self._imu.problem:
+                camera.health.problems.report("imu topic", self._imu.problem, lasts=0.5, log_interval=30)
+            about = {
+                "backend": tracker.backend,
+                "model": tracker.model,
+                "preset": tracker.settings.preset,
+                "imu_received": self._imu.received,
+            }
             statuses.append(camera.health.status(f"{self.get_fully_qualified_name()}: {topic}", about))
         return statuses
 

@@ -1,18 +1,23 @@
-"""Gives each left image its right image and depth, and does not wait for a side that has dropped out.
+"""Gives each left image its right image, depth and mask, and waits only for those that are coming.
 
-message_filters' synchronisers stop altogether when one input does.
+message_filters' synchronisers stop altogether when one input does, and run at the slowest one's rate.
+Stamps are nanoseconds here, and tolerances seconds.
 """
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.ros.matcher.cadence import Cadence
 from featmatch_ros.ros.messages import ImageMessage
 
 JUMP_NS = 10**9  # a partner this far ahead is from before a jump in time
 FRESH_SECONDS = 0.1  # for which a topic that had no publisher is taken to have none
+SLOWER = 1.5  # a partner whose period is this many of the images' does not come with each of them
+JITTER = 0.25  # of the images' period, by which a partner's next stamp may differ from the expected one
 
 
 class Bundle(NamedTuple):
@@ -20,22 +25,32 @@ class Bundle(NamedTuple):
 
     arrived: float  # when the left image did, on the monotonic clock
     image: ImageMessage
-    right: ImageMessage | None
-    depth: ImageMessage | None
+    right: ImageMessage | None = None
+    depth: ImageMessage | None = None
+    mask: ImageMessage | None = None
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(len(part.data) for part in (self.image, self.right, self.depth, self.mask) if part)
 
 
 class Partner:
-    """The recent messages of the right camera or the depth topic. For the executor's thread.
+    """The recent messages of the right camera, the depth or the mask. For the executor's thread.
 
-    Stamps are nanoseconds, and tolerances seconds.
+    `capacity` gives the number of messages to keep, for a message's size in bytes.
     """
 
-    def __init__(self, capacity: int, has_publisher: Callable[[], bool], min_tolerance: float = 0) -> None:
-        self._messages: deque[tuple[int, ImageMessage]] = deque(maxlen=capacity)
+    def __init__(
+        self, capacity: Callable[[int], int], has_publisher: Callable[[], bool], min_tolerance: float = 0
+    ) -> None:
+        self._capacity = capacity
         self._has_publisher = has_publisher
         self._min_tolerance = min_tolerance
-        self.alive: bool | None = None  # None until a message has come, or one was awaited in vain
+        self._messages: deque[tuple[int, ImageMessage]] = deque()
+        self._cadence = Cadence()
         self._absent_until = 0.0
+        self.alive: bool | None = None  # None until a message has come, or one was awaited in vain
 
     def look_for_publisher(self) -> None:
         """Ask the ROS graph between frames, so that the next need not wait for the answer."""
@@ -48,19 +63,33 @@ class Partner:
         if self._messages and stamp < self._messages[-1][0]:
             self._messages.clear()
         self._messages.append((stamp, message))
+        while len(self._messages) > self._capacity(len(message.data)):
+            self._messages.popleft()
+        self._cadence.add(stamp)
         self.alive = True
 
     def _tolerance_ns(self, tolerance: float) -> int:
         return round(max(tolerance, self._min_tolerance) * 1e9)
 
-    def is_awaited(self, stamp: int, tolerance: float) -> bool:
+    def is_due(self, stamp: int, tolerance: float, image_period: int | None) -> bool:
+        """False if this topic is slower than the images, and its rhythm has no message near this stamp."""
+        newest = self._cadence.newest
+        period = self._cadence.period
+        if newest is None or period is None or image_period is None or period < SLOWER * image_period:
+            return True
+        nearest = newest + round((stamp - newest) / period) * period
+        return stamp < newest or abs(nearest - stamp) <= self._tolerance_ns(tolerance) + JITTER * image_period
+
+    def is_awaited(self, stamp: int, tolerance: float, image_period: int | None) -> bool:
         """Whether the message for this stamp has yet to come, and is expected to."""
         reach = self._tolerance_ns(tolerance)
-        if any(-reach <= other - stamp < JUMP_NS for other, _ in self._messages):
+        # At 60 Hz, depth's tolerance also spans the last frame's message, but this frame's is better.
+        close_enough = min(reach, 0.6 * (self._cadence.period or math.inf))
+        if any(-close_enough <= other - stamp < JUMP_NS for other, _ in self._messages):
             return False
         if self.alive is None:
             return time.monotonic() > self._absent_until and self._has_publisher()
-        return self.alive
+        return self.alive and self.is_due(stamp, tolerance, image_period)
 
     def take(self, stamp: int, tolerance: float) -> ImageMessage | None:
         """The nearest message within the tolerance. Older ones are forgotten."""
@@ -72,27 +101,37 @@ class Partner:
 
 
 class Pairing:
-    """Holds each left image for up to `patience` seconds, until its partners are there.
+    """Holds each left image until its partners are there. For the executor's thread.
 
-    For the executor's thread.
+    `partners` are named as the fields of `Bundle`. One is awaited only if `is_needed` says so of its name.
     """
 
-    def __init__(self, right: Partner | None, depth: Partner, patience: float) -> None:
-        self.right = right
-        self.depth = depth
-        self._patience = patience
+    def __init__(self, partners: dict[str, Partner], is_needed: Callable[[str], bool]) -> None:
+        self.partners = partners
         self.waiting: deque[tuple[float, ImageMessage]] = deque()  # each with its time of arrival
+        self._is_needed = is_needed
+        self._cadence = Cadence()
 
-    def ready(self, now: float, tolerance: float) -> Iterator[Bundle]:
-        """The waiting images that are complete, or have waited long enough."""
+    def add(self, image: ImageMessage, now: float) -> None:
+        """A left image has arrived."""
+        self.waiting.append((now, image))
+        self._cadence.add(stamp_ns(image.header.stamp))
+
+    def ready(self, now: float, tolerance: float, patience: float) -> Iterator[Bundle]:
+        """The waiting images that are complete, or have waited for `patience` seconds."""
         while self.waiting:
             arrived, image = self.waiting[0]
             stamp = stamp_ns(image.header.stamp)
-            awaited = [p for p in (self.right, self.depth) if p and p.is_awaited(stamp, tolerance)]
-            if awaited and now - arrived < self._patience:
+            period = self._cadence.period
+            awaited = [
+                partner
+                for name, partner in self.partners.items()
+                if partner.is_awaited(stamp, tolerance, period) and self._is_needed(name)
+            ]
+            if awaited and now - arrived < patience:
                 return
             for partner in awaited:
                 partner.alive = False
             self.waiting.popleft()
-            right = self.right.take(stamp, tolerance) if self.right else None
-            yield Bundle(arrived, image, right, self.depth.take(stamp, tolerance))
+            found = {name: partner.take(stamp, tolerance) for name, partner in self.partners.items()}
+            yield Bundle(arrived, image, **found)

@@ -10,6 +10,10 @@ T = TypeVar("T")
 Job = Callable[[], None]
 
 
+def _nothing() -> None:
+    """The job that wakes the worker for its poll."""
+
+
 class Worker:
     """Calls come first, in order. Then the cameras take turns, each with its own bounded queue.
 
@@ -22,6 +26,8 @@ class Worker:
         self._calls: deque[Job | None] = deque()  # None ends the thread
         self._queues: dict[Hashable, deque[Job]] = {}
         self._failed = False
+        self._poll: Callable[[], float] | None = None
+        self._poll_interval: float | None = None
         self.idle = threading.Event()
         self._thread = threading.Thread(target=self._run, name="featmatch", daemon=True)
         self._thread.start()
@@ -44,15 +50,22 @@ class Worker:
         self._push(job)
         return future
 
-    def post(self, camera: Hashable, frame: Job, capacity: int) -> bool:
-        """Queue a frame. True if that pushed the camera's oldest one out."""
+    def post(self, camera: Hashable, frame: Job, capacity: int) -> int:
+        """Queue a frame, and give the number of the camera's older ones that it has pushed out."""
         with self._changed:
-            queue = self._queues.setdefault(camera, deque(maxlen=capacity))
-            full = len(queue) == capacity
+            queue = self._queues.setdefault(camera, deque())
             queue.append(frame)
+            surplus = max(0, len(queue) - capacity)
+            for _ in range(surplus):
+                queue.popleft()
             self.idle.clear()
             self._changed.notify()
-        return full
+        return surplus
+
+    def poll(self, function: Callable[[], float] | None) -> None:
+        """Run it before any other work, and while idle. It gives the seconds until it wants to run next."""
+        self._poll = function
+        self._push(_nothing)
 
     def discard(self, camera: Hashable) -> int:
         """Drop a camera's waiting frames, and give their number."""
@@ -63,7 +76,8 @@ class Worker:
         with self._changed:
             while not self._calls and (self._failed or not any(self._queues.values())):
                 self.idle.set()
-                self._changed.wait()
+                if not self._changed.wait(self._poll_interval):
+                    return _nothing
             if self._calls:
                 return self._calls.popleft()
             camera = next(camera for camera, queue in self._queues.items() if queue)
@@ -71,13 +85,18 @@ class Worker:
             self._queues[camera] = queue  # it goes to the back of the line
             return queue.popleft()
 
+    def _run_poll(self) -> None:
+        poll = self._poll
+        self._poll_interval = poll() if poll and not self._failed else None
+
     def _run(self) -> None:
         while job := self._next():
-            try:
-                job()
-            except Exception as error:  # noqa: BLE001  no more frames run, but the calls that clean up do
-                self._failed = True
-                self._on_error(error)
+            for step in (self._run_poll, job):
+                try:
+                    step()
+                except Exception as error:  # noqa: BLE001  no more frames run, but the calls that clean up do
+                    self._failed = True
+                    self._on_error(error)
 
     def close(self) -> None:
         """Finish the calls, drop the frames, and wait for the thread to end."""

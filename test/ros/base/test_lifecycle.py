@@ -1,3 +1,4 @@
+import os
 import signal
 import sys
 import time
@@ -97,6 +98,22 @@ def test_a_lost_cuda_context_ends_the_process_with_an_error(probe):
     probe.send(image(1))
     assert probe.process.wait(60) == 1
     assert "the CUDA context is lost" in probe.log
+
+
+def test_an_active_node_keeps_a_bond(probe):
+    status = pytest.importorskip("bond.msg").Status
+    probe.start(node="odometry", autostart=True)
+    beats = probe.listen(status, "bond")
+    probe.until(lambda: len(beats) > 1)
+    assert {(beat.id, beat.active, beat.instance_id) for beat in beats} == {
+        ("odometry", True, beats[0].instance_id)
+    }
+
+
+def test_get_state_is_answered_while_the_networks_load(probe):
+    os.mkfifo(probe.folder / "mask.png")  # loading waits for it, as it would for engines that are being built
+    probe.start(**FAST, autostart=True, mask=str(probe.folder / "mask.png"))
+    assert probe.state() == "configuring"
 
 
 @pytest.mark.parametrize("moment", ["importing", "configuring", "busy"])

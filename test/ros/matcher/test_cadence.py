@@ -15,5 +15,5 @@ from featmatch_ros.ros.matcher.cadence import Cadence
 )
 def test_missing_frames_are_counted(milliseconds, missing):
     cadence = Cadence()
-    assert sum(cadence.add(stamp * 10**6) for stamp in milliseconds) == missing
+    assert sum(cadence.add(stamp * 10**6).missing for stamp in milliseconds) == missing
     assert cadence.period == 50 * 10**6

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import cv2
 import numpy as np
+import pytest
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
 
@@ -108,14 +109,17 @@ def test_a_best_effort_1080p_colour_stream_arrives_whole(probe):
     assert [probe.ask(frame).width for _ in range(12)] == [1920] * 12
 
 
-def test_the_newest_frame_wins_and_the_others_are_counted(probe):
-    probe.activate(**FAST, **{f"qos_overrides.{probe.namespace}/image.subscription.depth": 30})
-    probe.ask(image(0))
+@pytest.mark.parametrize("queue", [{}, {"lossless": True, "queue_megabytes": 1}], ids=["live", "full queue"])
+def test_the_newest_frames_win_and_the_others_are_counted(probe, queue):
+    probe.activate(**FAST, **queue, **{f"qos_overrides.{probe.namespace}/image.subscription.depth": 30})
+    frame = cv2.resize(image(0), (800, 600))
+    probe.ask(frame)
     probe.process.send_signal(signal.SIGSTOP)  # so that all arrive at once
     for _ in range(20):
-        probe.send(image(1))
+        probe.send(frame)
     probe.process.send_signal(signal.SIGCONT)
-    probe.ask(image(2))
+    probe.ask(frame)
     diagnosis = probe.diagnosis()
     assert int(diagnosis["received"]) == int(diagnosis["published"]) + int(diagnosis["dropped_busy"]) == 22
     assert int(diagnosis["dropped_busy"]) > 0
+    assert ("the queue is full at 2 frames" in probe.log) == bool(queue)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import Image
+from std_msgs.msg import Bool
 from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
@@ -56,6 +57,35 @@ def test_tracks_flow_without_a_calibration_and_gain_it_when_it_comes(probe):
     assert probe.call(Trigger, "matcher/reset").success
     after = probe.ask(image(2), answer="tracks")
     assert (after.reset_count, max(after.age)) == (1, 0)
+
+
+def test_reset_count_rises_whenever_all_tracks_end(probe):
+    probe.activate(**FAST, vins="fusion")
+    restarts = probe.listen(Bool, "/vins_restart")
+    tracks = probe.received["tracks"]
+    counts = []
+
+    def subscribe():
+        subscription = probe.node.create_subscription(msg.Tracks, "tracks", tracks.append, 10)
+        probe.pause(0.3)
+        return subscription
+
+    def note_count():
+        for n in range(2):
+            last = probe.ask(image(n), answer="tracks")
+        counts.append((last.reset_count, max(last.age)))
+
+    subscription = subscribe()
+    note_count()
+    probe.node.destroy_subscription(subscription)
+    probe.until(lambda: probe.ask(image(2)) and "has no subscriber" in probe.log)
+    subscribe()
+    note_count()
+    assert all(probe.change(step) for step in ("deactivate", "cleanup", "configure", "activate"))
+    probe.pause(0.5)
+    note_count()
+    assert counts == [(0, 1), (1, 1), (3, 1)]  # deactivate and configure each count
+    probe.until(lambda: len(restarts) >= 3, 20)
 
 
 def test_matches_against_the_keyframe_carry_its_stamp(probe):

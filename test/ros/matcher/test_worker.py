@@ -43,7 +43,7 @@ def test_calls_come_first_and_then_the_cameras_take_turns(worker):
 def test_a_full_queue_loses_its_oldest_frame(worker):
     done = []
     with held(worker):
-        assert [worker.post("a", partial(done.append, n), 2) for n in range(4)] == [False, False, True, True]
+        assert [worker.post("a", partial(done.append, n), 2) for n in range(4)] == [0, 0, 1, 1]
     assert done == [2, 3]
 
 
@@ -61,6 +61,23 @@ def test_a_call_runs_on_the_workers_thread_and_keeps_its_error_to_itself(worker,
         worker.call(partial(int, "x")).result()
     assert worker.call(threading.get_ident).result() != threading.get_ident()
     assert errors == []
+
+
+def test_the_poll_runs_before_a_frame_and_while_idle(worker):
+    polls = threading.Semaphore(0)
+    done = []
+
+    def poll():
+        done.append("poll")
+        polls.release()
+        return 0.001
+
+    worker.poll(poll)
+    assert all(polls.acquire(timeout=60) for _ in range(5))
+    with held(worker):
+        for frame in "ab":
+            worker.post("a", partial(done.append, frame), 2)
+    assert done[done.index("a") :][:3] == ["a", "poll", "b"]
 
 
 def test_after_a_frame_fails_only_calls_run(worker, errors):

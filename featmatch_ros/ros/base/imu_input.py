@@ -1,0 +1,84 @@
+"""The `imu` topic."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rclpy.qos import QoSProfile, ReliabilityPolicy
+from sensor_msgs.msg import Imu
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS
+from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
+from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.ros.messages import seconds_of
+
+Vector = tuple[float, float, float]
+Sink = Callable[[float, Vector, Vector], None]  # takes a stamp, rad/s and m/s^2
+
+HISTORY = 4000  # samples that may wait to be read: 10 s at 400 Hz
+NOT_MEASURED = -1  # in a covariance's first entry
+
+
+class ImuInput:
+    """Hands every sample to every sink. Lasts from activate to deactivate.
+
+    One thread calls `read`; any may look at the rest.
+    """
+
+    def __init__(self, node: ManagedNode[Any], sinks: Sequence[Sink]) -> None:
+        self.topic: str = node.resolve_topic_name("imu")
+        self.frame_id = ""
+        self.received = 0
+        self._sinks = sinks
+        self._is_remapped = self.topic != node.resolve_topic_name("imu", only_expand=True)
+        self._heard_at = time.monotonic()
+        self._bad_sample = ""
+        self._bad_until = 0.0
+        qos = QoSProfile(depth=HISTORY, reliability=ReliabilityPolicy.BEST_EFFORT)
+        self._inbox = Inbox[Imu](
+            node.subscribe(Imu, "imu", lambda _: None, qos, callback_group=Unscheduled())
+        )
+
+    def read(self) -> None:
+        """Pass on the samples that have arrived."""
+        for message in self._inbox.take_all():
+            self.frame_id = message.header.frame_id
+            self.received += 1
+            self._heard_at = time.monotonic()
+            try:
+                self._pass_on(message)
+            except InputError as error:
+                self._bad_sample = f"dropped a sample of {self.topic}: {error}"
+                self._bad_until = self._heard_at + SILENT_SECONDS
+
+    def _pass_on(self, message: Imu) -> None:
+        if message.angular_velocity_covariance[0] == NOT_MEASURED:
+            raise InputError("it has no angular velocity. Use a topic that unites gyro and accelerometer")
+        stamp = seconds_of(message.header.stamp)
+        gyro = message.angular_velocity
+        accel = message.linear_acceleration
+        for sink in self._sinks:
+            sink(stamp, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
+
+    @property
+    def is_silent(self) -> bool:
+        """Nothing has come for a while."""
+        return time.monotonic() - self._heard_at > SILENT_SECONDS
+
+    @property
+    def problem(self) -> str:
+        """What is wrong with the topic. Having no IMU is not, unless the user has named one."""
+        if self.is_silent and self.received:
+            return f"the IMU has fallen silent on {self.topic}. Is its driver still running?"
+        if self.is_silent and self._is_remapped:
+            return f"the IMU is silent: nothing has arrived on {self.topic}. Check the name and the driver"
+        return self._bad_sample if time.monotonic() < self._bad_until else ""
+
+
+def missing_mounting(camera_frame: str, imu_frame: str) -> str:
+    """What to tell a user whose IMU cannot be used for want of a mounting."""
+    return (
+        f"the IMU is not used, since its mounting is unknown: there is no TF from '{camera_frame}' to "
+        f"'{imu_frame}'. Publish one, or set calibration to a file that has the IMU"
+    )

@@ -1,0 +1,65 @@
+"""A frame's messages -> the arrays that the tracker takes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import cv2
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.grey import to_one_channel
+from featmatch_ros.io.encodings import decode_depth, depth_in_metres, split_side_by_side
+from featmatch_ros.ros.matcher.pairing import Bundle
+from featmatch_ros.ros.messages import ImageMessage, pixels_of
+from featmatch_ros.ros.node_settings import MatcherSettings
+
+MAX_ASPECT_ERROR = 0.03  # between a mask and its image
+
+
+@dataclass
+class FrameImages:
+    """Images keep their bit depth, since the tracker steadies their range. A bad partner is None."""
+
+    left: np.ndarray
+    right: np.ndarray | None = None
+    depth: np.ndarray | None = None  # metres, as the driver gave it
+    mask: np.ndarray | None = None  # of the left image's size; 0 where it is to be ignored
+    problems: dict[str, str] = field(default_factory=dict)  # by partner
+
+    @contextmanager
+    def optional(self, partner: str) -> Iterator[None]:
+        """A block whose bad input does not cost the frame."""
+        try:
+            yield
+        except InputError as error:
+            self.problems[partner] = f"going on without a bad {partner}: {error}"
+
+
+def mask_of(message: ImageMessage, width: int, height: int) -> np.ndarray:
+    """255 where any channel is not 0. A segmenter may work at another scale than the camera."""
+    samples = decode_depth(message)
+    mask = np.atleast_3d(samples).any(axis=2).astype(np.uint8) * 255
+    rows, columns = mask.shape
+    if abs(columns * height / (rows * width) - 1) > MAX_ASPECT_ERROR:
+        raise InputError(f"it is {columns}x{rows}, which is not the shape of the {width}x{height} image")
+    return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def decode_frame(bundle: Bundle, settings: MatcherSettings, for_tracks: bool) -> FrameImages:
+    """Raises InputError for a bad left image. Only tracks need the right image and the depth."""
+    images = FrameImages(to_one_channel(pixels_of(bundle.image)))
+    sent_size = images.left.shape[1], images.left.shape[0]
+    if settings.side_by_side:
+        images.left, images.right = split_side_by_side(images.left)
+    if bundle.right and for_tracks:
+        with images.optional("right image"):
+            images.right = to_one_channel(pixels_of(bundle.right))
+    if bundle.depth and for_tracks:
+        with images.optional("depth image"):
+            images.depth = depth_in_metres(decode_depth(bundle.depth), settings.depth_scale)
+    if bundle.mask:
+        with images.optional("mask"):
+            mask = mask_of(bundle.mask, *sent_size)
+            images.mask = mask[:, : images.left.shape[1]]
+    return images

@@ -1,0 +1,43 @@
+import pytest
+
+from featmatch_ros.ros.base.middleware import large_image_remedy
+from featmatch_ros.ros.matcher.health import Health
+
+SMALL = 320 * 240
+LARGE = 1920 * 1080
+
+
+def diagnosis(milliseconds, size, is_reliable=False, busy=0):
+    health = Health("/image", is_reliable)
+    for stamp in milliseconds:
+        health.received(stamp * 10**6, size)
+    health.count("busy", busy)
+    for _ in range(len(milliseconds) - busy):
+        health.published(0, 1, 1, 1)
+    return health.status("matcher", {"backend": "cpu"}).message
+
+
+@pytest.mark.parametrize(
+    ("size", "is_reliable", "blames_dds"), [(LARGE, False, True), (SMALL, False, False), (LARGE, True, False)]
+)
+def test_the_middleware_is_blamed_only_where_it_can_be_the_cause(size, is_reliable, blames_dds):
+    message = diagnosis([0, 50, 100, 150, 200, 300], size, is_reliable)
+    assert "going missing" in message
+    assert ("DDS" in message) == blames_dds
+
+
+def test_a_pause_is_no_loss():
+    assert diagnosis([0, 50, 100, 150, 200, 3200], LARGE) == "the stream paused: its stamps skip 3.0 s"
+
+
+def test_dropping_most_frames_is_a_warning():
+    assert diagnosis(range(0, 1000, 50), SMALL, busy=3) == "OK"
+    assert "19 of 20 frames were dropped because the node was busy" in diagnosis(
+        range(0, 1000, 50), SMALL, busy=19
+    )
+
+
+def test_the_advice_fits_the_middleware():
+    assert "fastdds_big_images.xml" in large_image_remedy(LARGE, "rmw_fastrtps_cpp")
+    assert "rmem_max" in large_image_remedy(LARGE, "rmw_cyclonedds_cpp")
+    assert large_image_remedy(LARGE, "rmw_zenoh_cpp") == ""
