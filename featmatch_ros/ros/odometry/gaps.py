@@ -1,0 +1,60 @@
+"""The stamps at which frames should have come, for when tracks stop arriving."""
+
+import statistics
+from collections import deque
+from collections.abc import Iterator
+
+OVERDUE = 1.5  # periods after its time at which a frame is given up
+MAX_PERIOD = 0.1  # seconds between two poses in a gap, however slow the camera
+
+
+class Gaps:
+    """Gives each missed stamp once. Stamps are seconds, and `now` is the monotonic clock. For one thread.
+
+    Nothing is missed until tracks have been away for `patience` seconds.
+    """
+
+    def __init__(self, patience: float) -> None:
+        self.last_frame: float | None = None
+        self._patience = patience
+        self._arrived = 0.0
+        self._filled_until = 0.0
+        self._intervals: deque[float] = deque(maxlen=15)
+
+    def add(self, stamp: float, now: float) -> None:
+        """A frame has arrived."""
+        if self.last_frame is not None and stamp > self.last_frame:
+            self._intervals.append(stamp - self.last_frame)
+            self._filled_until = max(stamp, self._filled_until)
+        else:
+            self._filled_until = stamp
+        self.last_frame = stamp
+        self._arrived = now
+
+    @property
+    def _period(self) -> float:
+        return statistics.median_low(self._intervals)
+
+    def _until(self, end: float) -> Iterator[float]:
+        step = min(self._period, MAX_PERIOD)
+        while self._filled_until + step <= end:
+            self._filled_until += step
+            yield self._filled_until
+
+    def overdue(self, now: float, sensor_stamp: float) -> Iterator[float]:
+        """The stamps that both the clock and a sensor, whose newest stamp is given, have left behind.
+
+        So a replay that is slow or paused has none. They trail by enough for the next frame to be newer.
+        """
+        if self.last_frame is None or not self._intervals or now - self._arrived < self._patience:
+            return
+        present = min(self.last_frame + now - self._arrived, sensor_stamp)
+        if present - self.last_frame >= (1 + OVERDUE) * self._period:
+            yield from self._until(present - OVERDUE * self._period)
+
+    def before(self, stamp: float) -> Iterator[float]:
+        """The stamps that remain of a gap which a frame with this stamp ends."""
+        if self.last_frame is None or not self._intervals:
+            return
+        if stamp - self.last_frame >= max((1 + OVERDUE) * self._period, 2 * MAX_PERIOD):
+            yield from self._until(stamp - min(self._period, MAX_PERIOD) / 2)

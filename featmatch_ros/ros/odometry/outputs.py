@@ -1,0 +1,145 @@
+"""All that the odometry node publishes."""
+
+import array
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import Point, PoseStamped, TransformStamped, Vector3
+from geometry_msgs.msg import Pose as PoseMessage
+from nav_msgs.msg import Odometry, Path
+from sensor_msgs.msg import PointCloud2, PointField
+from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
+
+from featmatch_ros import msg
+from featmatch_ros.frontend.odometry import Pose
+from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.ros.messages import time_message, transform_message
+from featmatch_ros.ros.node_settings import OdometrySettings
+from featmatch_ros.ros.odometry.mounting import Mounting
+from featmatch_ros.ros.odometry.trail import Trail, Waypoint
+
+STATE_COLOURS = {"tracking": 0x30C030, "coasting": 0xFF9900, "lost": 0xFF2020}  # 0xRRGGBB
+
+
+def pose_message(transform: np.ndarray) -> PoseMessage:
+    """[4, 4] -> a position and a quaternion."""
+    parts = transform_message(transform)
+    position = Point(x=parts.translation.x, y=parts.translation.y, z=parts.translation.z)
+    return PoseMessage(position=position, orientation=parts.rotation)
+
+
+def odometry_message(header: Header, base_frame: str, pose: Pose, mounting: Mounting) -> Odometry:
+    """As robot_localization reads it: the pose's covariance on odom's axes, the twist on the base's."""
+    base_pose = mounting.base_pose(pose.transform)
+    to_odom = mounting.error_to_odom(base_pose)
+    to_base = mounting.twist_to_base
+    vx, vy, vz, wx, wy, wz = (to_base @ pose.twist).tolist()
+    message = Odometry(header=header, child_frame_id=base_frame)
+    message.pose.pose = pose_message(base_pose)
+    message.pose.covariance = (to_odom @ pose.covariance @ to_odom.T).ravel()
+    message.twist.twist.linear = Vector3(x=vx, y=vy, z=vz)
+    message.twist.twist.angular = Vector3(x=wx, y=wy, z=wz)
+    message.twist.covariance = (to_base @ pose.twist_covariance @ to_base.T).ravel()
+    return message
+
+
+def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None = None) -> PointCloud2:
+    """Points [N, 3]. By PCL's convention, a colour's bytes travel in a field that claims to be a float."""
+    names = ["x", "y", "z"]
+    rows = points.astype("<f4")
+    if colours is not None:
+        names.append("rgb")
+        rows = np.column_stack([rows, np.array(colours, "<u4").view("<f4")])
+    message = PointCloud2(header=header, height=1, width=len(rows), is_dense=True)
+    message.fields = [
+        PointField(name=name, offset=4 * n, datatype=PointField.FLOAT32, count=1)
+        for n, name in enumerate(names)
+    ]
+    message.point_step = 4 * len(names)
+    message.row_step = rows.nbytes
+    message.data = array.array("B", rows.tobytes())
+    return message
+
+
+class Outputs:
+    """The publishers, from configure to cleanup. For the executor's thread."""
+
+    def __init__(self, node: ManagedNode[OdometrySettings]) -> None:
+        self._parameters = node.parameters
+        self._odom = node.advertise(Odometry, "odom", 100)
+        self._status = node.advertise(msg.OdometryStatus, "odom/status", 100)
+        self._tf = node.advertise(TFMessage, "/tf", 100)
+        self._landmarks = node.advertise(PointCloud2, "landmarks", 1)
+        self._path = node.advertise(Path, "path", 1)
+        self._path_states = node.advertise(PointCloud2, "path/states", 1)
+        self._trail = Trail()
+        self._path_is_new = False
+        self._path_subscribers = 0, 0
+
+    def _header(self, stamp: Time) -> Header:
+        return Header(stamp=stamp, frame_id=self._parameters.current.odom_frame)
+
+    def publish_pose(self, stamp: Time, pose: Pose, mounting: Mounting, wheels: np.ndarray | None) -> None:
+        """`odom` and TF. `wheels` is guess_from_base.
+
+        A frame has one parent in TF. While the wheels' frame is the base's, we publish odom to that frame,
+        such that the chain ends at our pose.
+        """
+        settings = self._parameters.current
+        header = self._header(stamp)
+        self._odom.publish(odometry_message(header, settings.base_frame, pose, mounting))
+        base_pose = mounting.base_pose(pose.transform)
+        if settings.publish_tf:
+            child = settings.base_frame if wheels is None else settings.guess_frame
+            transform = transform_message(base_pose if wheels is None else base_pose @ np.linalg.inv(wheels))
+            stamped = TransformStamped(header=header, child_frame_id=child, transform=transform)
+            self._tf.publish(TFMessage(transforms=[stamped]))
+        self._trail.add(Waypoint(stamp_ns(stamp), base_pose, pose.state))
+        self._path_is_new = True
+
+    def publish_status(self, stamp: Time, state: str, inliers: int, reason: str) -> None:
+        """`odom/status`."""
+        header = self._header(stamp)
+        self._status.publish(msg.OdometryStatus(header=header, state=state, inliers=inliers, reason=reason))
+        if state == "lost":
+            self._trail.mark_loss()
+            self._path_is_new = True
+
+    @property
+    def wants_landmarks(self) -> bool:
+        """Whether anyone would get them."""
+        return bool(self._landmarks.get_subscription_count())
+
+    def publish_landmarks(self, stamp: Time, landmarks: np.ndarray, mounting: Mounting) -> None:
+        """`landmarks` [N, 3] are in the first optical frame."""
+        to_odom = mounting.base_from_camera
+        self._landmarks.publish(
+            cloud_message(self._header(stamp), landmarks @ to_odom[:3, :3].T + to_odom[:3, 3])
+        )
+
+    def clear_path(self) -> None:
+        """For when the pose jumps."""
+        self._trail = Trail()
+
+    def publish_path(self) -> None:
+        """`path` and `path/states`, if they have changed or have gained a subscriber."""
+        subscribers = self._path.get_subscription_count(), self._path_states.get_subscription_count()
+        is_due = self._path_is_new or subscribers != self._path_subscribers
+        self._path_is_new = False
+        self._path_subscribers = subscribers
+        waypoints = self._trail.waypoints
+        if not is_due or not waypoints:
+            return
+        header = self._header(time_message(waypoints[-1].stamp_ns))
+        if subscribers[0]:
+            poses = [
+                PoseStamped(header=self._header(time_message(each.stamp_ns)), pose=pose_message(each.pose))
+                for each in waypoints
+            ]
+            self._path.publish(Path(header=header, poses=poses))
+        if subscribers[1]:
+            points = np.array([each.pose[:3, 3] for each in waypoints])
+            colours = [STATE_COLOURS[each.state] for each in waypoints]
+            self._path_states.publish(cloud_message(header, points, colours))

@@ -1,0 +1,199 @@
+"""The library's `Odometry`, fed from ROS: tracks, the IMU, the wheels and `set_pose`."""
+
+import logging
+import math
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from geometry_msgs.msg import PoseWithCovarianceStamped
+
+from featmatch_ros import msg
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
+from featmatch_ros.frontend.imu import ImuBuffer, ImuCalibration, ImuSamples
+from featmatch_ros.frontend.odometry import Odometry, Pose
+from featmatch_ros.ros.base.diagnostics import Problems
+from featmatch_ros.ros.base.imu_input import missing_mounting
+from featmatch_ros.ros.base.logs import Throttle
+from featmatch_ros.ros.base.parameters import Parameters
+from featmatch_ros.ros.base.transforms import Transforms
+from featmatch_ros.ros.messages import time_message, tracks_of
+from featmatch_ros.ros.node_settings import OdometrySettings
+from featmatch_ros.ros.odometry.gaps import Gaps
+from featmatch_ros.ros.odometry.mounting import Mounting, MountingFinder
+from featmatch_ros.ros.odometry.outputs import Outputs
+from featmatch_ros.ros.odometry.wheels import Wheels
+
+log = logging.getLogger(__name__)
+
+REPLAY_PATIENCE = 1.0  # seconds without tracks before coasting begins, with lossless
+NO_TRACKS = "no tracks arrive. Is the matcher active, and does it get images?"
+OPENINGS = {"tracking": "", "coasting": "coasting: ", "lost": "tracking is lost, so no pose is published: "}
+
+
+class Run:
+    """One run of the odometry, from configure or a reset on. For the executor's thread.
+
+    `stored_imu` is the IMU of the calibration file, if that has one.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters[OdometrySettings],
+        transforms: Transforms,
+        outputs: Outputs,
+        stored_imu: ImuCalibration | None,
+    ) -> None:
+        settings = parameters.current
+        self.problems = Problems(log)
+        self.counts = Counter(poses=0, lost=0, restarts=0, inliers=0, coasting=0)
+        self.state = "lost"
+        self.imu_samples = ImuBuffer()
+        self.imu_frame = ""
+        self._log = Throttle(log)
+        self._parameters = parameters
+        self._transforms = transforms
+        self._outputs = outputs
+        self._stored_imu = self._imu = stored_imu
+        self._odometry = Odometry(planar=settings.planar)
+        self._finder = MountingFinder(transforms, settings)
+        self._wheels = Wheels(transforms, settings.guess_frame, settings.base_frame)
+        self._gaps = Gaps(REPLAY_PATIENCE if settings.lossless else 0)
+        self._mounting: Mounting | None = None  # known from the first frame on
+        self._wanted_pose: tuple[np.ndarray, np.ndarray] | None = None  # from set_pose, with its covariance
+        self._coasted_until = -math.inf
+
+    def update(self, message: msg.Tracks) -> None:
+        """Answer one frame."""
+        tracks = tracks_of(message)
+        if self._gaps.last_frame is not None and tracks.stamp < self._gaps.last_frame:
+            self._transforms.forget_motion()
+            self._coasted_until = -math.inf
+        self._coast(self._gaps.before(tracks.stamp))
+        mounting = self._prepare(message.header.frame_id)
+        wheels = self._wheel_pose(tracks.stamp)
+        tracks = replace(tracks, imu=self._imu_until(tracks.stamp))
+        pose = self._odometry.update(tracks, _guess(wheels, mounting))
+        self._gaps.add(tracks.stamp, time.monotonic())
+
+        stamp = message.header.stamp
+        # A frame that comes after all must not take a live robot's odom back in time.
+        if pose and (tracks.stamp > self._coasted_until or self._parameters.current.lossless):
+            self._outputs.publish_pose(stamp, pose, mounting, wheels)
+        self._report(stamp, pose, self._odometry.reason)
+        if self._outputs.wants_landmarks:
+            self._outputs.publish_landmarks(stamp, self._odometry.landmarks, mounting)
+
+    def coast_if_overdue(self) -> None:
+        """Keep the poses coming while no tracks arrive, for as long as the IMU or the wheels carry on."""
+        stamps = [self._wheels.newest_stamp]
+        if self._imu and (latest := self.imu_samples.latest) is not None:
+            stamps.append(latest - self._imu.time_offset)
+        if known := [stamp for stamp in stamps if stamp is not None]:
+            self._coast(self._gaps.overdue(time.monotonic(), max(known)))
+
+    def _coast(self, stamps: Iterable[float]) -> None:
+        for stamp in stamps:
+            if self.state == "lost" or self._mounting is None:
+                return
+            wheels = self._wheel_pose(stamp)
+            samples = self._imu_until(stamp)
+            if samples is None and wheels is None and self.state != "coasting":
+                return
+            pose = self._odometry.predict(stamp, samples, _guess(wheels, self._mounting))
+            ros_stamp = time_message(round(stamp * 1e9))
+            if pose:
+                self._coasted_until = stamp
+                self._outputs.publish_pose(ros_stamp, pose, self._mounting, wheels)
+            self._report(ros_stamp, pose, NO_TRACKS)
+
+    def _prepare(self, frame_id: str) -> Mounting:
+        """Bring the mountings and the live parameters up to date."""
+        settings = self._parameters.current
+        self._mounting = mounting = self._finder.find(frame_id)
+        self._odometry.up = mounting.up
+        self._odometry.max_coast = settings.max_coast
+        self._odometry.covariance_scale = settings.covariance_scale
+        self._apply_wanted_pose()
+        if self._stored_imu is None and self.imu_samples.latest is not None:
+            camera_from_imu = self._finder.camera_from(self.imu_frame)
+            if camera_from_imu is None:
+                self.problems.report(
+                    "mounting", missing_mounting(self._finder.frame, self.imu_frame), log_interval=60
+                )
+            elif self._imu is None or not np.allclose(camera_from_imu, self._imu.camera_from_imu):
+                self._imu = ImuCalibration(camera_from_imu)
+                self.problems.clear("mounting")
+        return mounting
+
+    def _imu_until(self, stamp: float) -> ImuSamples | None:
+        if self._imu is None or self._gaps.last_frame is None:
+            return None
+        return self.imu_samples.between(self._gaps.last_frame, stamp, self._imu)
+
+    def _wheel_pose(self, stamp: float) -> np.ndarray | None:
+        settings = self._parameters.current
+        pose = self._wheels.pose(stamp)
+        if settings.guess_frame and pose is None:
+            text = f"no wheel odometry: TF has no {settings.guess_frame} to {settings.base_frame} at present"
+            self.problems.report("wheels", text, log_interval=30)
+        return pose
+
+    def _report(self, stamp: Time, pose: Pose | None, reason: str) -> None:
+        self.state = pose.state if pose else "lost"
+        self.counts["inliers"] = pose.inliers if pose else 0
+        self.counts["poses" if pose else "lost"] += 1
+        if self.state == "coasting":
+            self.counts["coasting"] += 1
+        self._outputs.publish_status(stamp, self.state, self.counts["inliers"], reason)
+
+        self.problems.clear("state")
+        if reason:
+            text = OPENINGS[self.state] + reason
+            self._log.warn(text, text)
+            self.problems.show("state", text, lasts=math.inf)
+        if self._odometry.imu_problem:
+            self.problems.report("imu", self._odometry.imu_problem, log_interval=30)
+        if pose and pose.restarted:
+            self.counts["restarts"] += 1
+
+    def set_pose(self, message: PoseWithCovarianceStamped) -> None:
+        """Declare the base's present pose, in the odom frame or in one that TF joins to it."""
+        odom_frame = self._parameters.current.odom_frame
+        position = message.pose.pose.position
+        q = message.pose.pose.orientation
+        translation = np.array([position.x, position.y, position.z])
+        covariance = np.reshape(message.pose.covariance, (6, 6))
+        if not np.isfinite([*translation, q.x, q.y, q.z, q.w, *covariance.flat]).all():
+            raise InputError("it holds NaN or infinity")
+        if math.hypot(q.x, q.y, q.z, q.w) < 1e-6:
+            raise InputError("its quaternion is all zeros")
+        if np.linalg.eigvalsh(covariance + covariance.T).min() < -1e-9:
+            raise InputError("its covariance has a negative variance")
+        odom_from_given = self._transforms.at(odom_frame, message.header.frame_id or odom_frame)
+        if odom_from_given is None:
+            raise InputError(f"there is no TF from {odom_frame} to its frame, '{message.header.frame_id}'")
+        to_odom = np.kron(np.eye(2), odom_from_given[:3, :3])
+        pose = odom_from_given @ rigid(rotation_of(q.x, q.y, q.z, q.w), translation)
+        self._wanted_pose = pose, to_odom @ (covariance + covariance.T) @ to_odom.T / 2
+        log.info("the pose is set to x %.3f, y %.3f, z %.3f", *pose[:3, 3])
+        self._apply_wanted_pose()
+
+    def _apply_wanted_pose(self) -> None:
+        """A pose that was set before the first frame has to wait for the camera's mounting."""
+        if self._wanted_pose is None or self._mounting is None:
+            return
+        pose, covariance = self._wanted_pose
+        self._wanted_pose = None
+        to_camera = np.linalg.inv(self._mounting.error_to_odom(pose))
+        self._odometry.set_pose(self._mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
+        self._outputs.clear_path()
+
+
+def _guess(wheels: np.ndarray | None, mounting: Mounting) -> np.ndarray | None:
+    """The camera's pose by the wheels."""
+    return None if wheels is None else wheels @ mounting.base_from_camera

@@ -1,0 +1,33 @@
+"""Wheel odometry, read from TF."""
+
+import numpy as np
+
+from featmatch_ros.ros.base.transforms import Transforms
+
+MAX_EXTRAPOLATION = 0.25  # seconds by which a frame may be newer than the wheels' last transform
+
+
+class Wheels:
+    """The base's pose in `guess_frame`. With an empty name there is none. For the executor's thread."""
+
+    def __init__(self, transforms: Transforms, guess_frame: str, base_frame: str) -> None:
+        self._transforms = transforms
+        self._frames = guess_frame, base_frame
+
+    @property
+    def newest_stamp(self) -> float | None:
+        """That of the wheels' last transform."""
+        return self._transforms.newest_stamp(*self._frames)
+
+    def pose(self, stamp: float) -> np.ndarray | None:
+        """guess_from_base [4, 4]. A frame does not wait for the wheels: their last motion is carried on."""
+        newest = self.newest_stamp
+        if newest is None or stamp - newest > MAX_EXTRAPOLATION:
+            return None
+        if stamp < newest - 1e-6:
+            return self._transforms.at(*self._frames, stamp)
+        last = self._transforms.at(*self._frames)
+        earlier = self._transforms.at(*self._frames, newest - (stamp - newest))
+        if last is None or earlier is None:
+            return last
+        return np.asarray(last @ np.linalg.inv(earlier) @ last)

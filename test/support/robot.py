@@ -1,0 +1,144 @@
+"""A simulated ground robot that feeds the odometry node: ideal stereo tracks, an IMU, wheels and TF."""
+
+import numpy as np
+from geometry_msgs.msg import PoseWithCovarianceStamped
+from nav_msgs.msg import Odometry
+from sensor_msgs.msg import Imu
+from tf2_msgs.msg import TFMessage
+
+from featmatch_ros import Observations, Tracks, msg
+from featmatch_ros.demo import scene
+from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
+from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
+from featmatch_ros.ros.messages import seconds_of, tracks_message
+from support.nodes import imu_message, send_static, stamped
+from tools.probe import header
+
+START = 100.0
+RATE = 10
+IMU_PER_FRAME = 10
+FOCAL_LENGTH = 400
+BASELINE = 0.12
+BASE_FROM_BODY = rigid(np.array([0, 0.3, 0.4]), np.array([0.4, 0.1, 0.8]))  # of the camera, which looks down
+BASE_FROM_CAMERA = BASE_FROM_BODY @ BODY_FROM_OPTICAL
+BASE_FROM_IMU = rigid(np.array([2.0, -0.5, 0.3]), np.array([0.3, 0.1, 0.7]))
+WHEELS_FROM_ODOM = rigid(np.array([0, 0, 2.0]), np.array([5, -3, 0]))
+LANDMARKS = np.random.default_rng(0).uniform((4, -4, -3), (9, 9, 1), (400, 3))
+
+
+def drive(seconds):
+    """odom_from_base on a circle of 4 m, at 0.6 m/s."""
+    angle = 0.15 * seconds
+    return rigid(np.array([0, 0, angle]), np.array([4 * np.sin(angle), 4 - 4 * np.cos(angle), 0]))
+
+
+def pose_of(message):
+    p, q = message.position, message.orientation
+    return rigid(rotation_of(q.x, q.y, q.z, q.w), np.array([p.x, p.y, p.z]))
+
+
+def error_of(odometry):
+    """Metres from the truth."""
+    true = drive(seconds_of(odometry.header.stamp) - START)
+    return np.linalg.norm(pose_of(odometry.pose.pose)[:3, 3] - true[:3, 3])
+
+
+def ideal_tracks(frame, blind=False):
+    camera_from_odom = np.linalg.inv(drive(frame / RATE) @ BASE_FROM_CAMERA)
+    points = LANDMARKS @ camera_from_odom[:3, :3].T + camera_from_odom[:3, 3]
+    ids = np.flatnonzero((np.abs(points[:, :2]) < 0.7 * points[:, 2:]).all(1) & (not blind))
+    points = points[ids]
+
+    def seen_from(x):
+        normalised = (points[:, :2] - (x, 0)) / points[:, 2:]
+        return Observations(FOCAL_LENGTH * normalised + 300, 0 * normalised, normalised, 0 * normalised)
+
+    everywhere = np.ones(len(ids), bool)
+    return Tracks(
+        **vars(seen_from(0)),
+        ids=ids,
+        ages=np.full(len(ids), frame),
+        has_right=everywhere,
+        right=seen_from(BASELINE),
+        has_depth=everywhere,
+        depths=points[:, 2],
+        stamp=START + frame / RATE,
+        is_keyframe=frame == 0,
+        reset_count=0,
+        focal_length=FOCAL_LENGTH,
+        left_from_right=rigid(np.eye(3), np.array([BASELINE, 0, 0])),
+        matches=None,
+    )
+
+
+class Robot:
+    """One odometry node, which each test configures anew."""
+
+    def __init__(self, probe):
+        self.probe = probe
+        self._parameters = {}
+        probe.start(node="odometry")
+        send_static(
+            probe,
+            ("base_link", "body", BASE_FROM_BODY),
+            ("body", "body_optical", BODY_FROM_OPTICAL),
+            ("base_link", "imu", BASE_FROM_IMU),
+        )
+        assert probe.change("configure")
+        assert probe.change("activate")
+        self.poses = probe.listen(Odometry, "odom")
+        self.statuses = probe.listen(msg.OdometryStatus, "odom/status")
+        self._tf = probe.listen(TFMessage, "/tf")
+        self._inputs = {
+            topic: probe.publisher(kind, topic)
+            for topic, kind in (("tracks", msg.Tracks), ("imu", Imu), ("set_pose", PoseWithCovarianceStamped))
+        }
+
+    def restart(self, **parameters):
+        probe = self.probe
+        assert probe.change("deactivate")
+        assert probe.change("cleanup")
+        defaults = {name: type(value)() for name, value in self._parameters.items()}
+        defaults |= {"max_coast": 2.0, "covariance_scale": 1.0}
+        for name, value in (defaults | parameters).items():
+            assert not probe.set(name, value)
+        self._parameters = parameters
+        probe.until(lambda: not any(each.get_subscription_count() for each in self._inputs.values()))
+        assert probe.change("configure")
+        assert probe.change("activate")
+        probe.until(lambda: all(each.get_subscription_count() for each in self._inputs.values()))
+        probe.pause(0.1)
+        for received in probe.received.values():
+            received.clear()
+
+    def transforms(self, parent="odom"):
+        return [each for message in self._tf for each in message.transforms if each.header.frame_id == parent]
+
+    def send_imu(self, frame, base_from_imu=BASE_FROM_IMU, clock_offset=0):
+        """The samples since the frame before. The room's y is down, and odom's z up."""
+        room_from_odom = np.linalg.inv(BODY_FROM_OPTICAL)
+        for seconds in (frame - np.arange(IMU_PER_FRAME)[::-1] / IMU_PER_FRAME) / RATE:
+            reading = scene.imu_reading(lambda t: room_from_odom @ drive(t), seconds, base_from_imu)
+            self._inputs["imu"].publish(imu_message(START + seconds + clock_offset, *reading))
+
+    def send_wheels(self, frame):
+        """They trail the frame by 20 ms."""
+        for seconds in np.array([-0.07, -0.045, -0.02]) + frame / RATE:
+            wheels = stamped("wheels", "base_link", WHEELS_FROM_ODOM @ drive(seconds), START + seconds)
+            self.probe.publisher(TFMessage, "/tf").publish(TFMessage(transforms=[wheels]))
+
+    def ask(self, frame, frame_id="body_optical", blind=False):
+        """Send a frame's tracks, and wait for its status."""
+        message = tracks_message(
+            header(START + frame / RATE, frame_id), (600, 600), ideal_tracks(frame, blind)
+        )
+        count = len(self.statuses)
+        self._inputs["tracks"].publish(message)
+        stamp = message.header.stamp
+        return self.probe.until(
+            lambda: [each for each in self.statuses[count:] if each.header.stamp == stamp]
+        )[-1]
+
+    def pose_at(self, status):
+        stamp = status.header.stamp
+        return self.probe.until(lambda: [each for each in self.poses if each.header.stamp == stamp])[-1]
