@@ -15,7 +15,10 @@ from support.images import GOLDEN
 from tools.write_reference import CHECKOUT, generated
 
 PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")), CHECKOUT / "engines/builtin/README.md"]
-LAUNCH_ONLY = "image camera_info right_image right_camera_info depth namespace params_file respawn".split()
+LAUNCH_ONLY = (
+    "image camera_info right_image right_camera_info depth imu mask_topic "
+    "namespace params_file respawn driver"
+).split()
 
 
 def blocks(language):

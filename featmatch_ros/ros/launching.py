@@ -1,31 +1,65 @@
 """What the launch files share: their arguments, and the nodes that those describe."""
 
+import difflib
+import sys
 import tempfile
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 from launch import LaunchContext, LaunchDescription
-from launch.actions import DeclareLaunchArgument, OpaqueFunction
+from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch.event_handlers import OnShutdown
+from launch.logging import get_logger
 from launch_ros.actions import LifecycleNode
 from launch_ros.parameter_descriptions import ParameterValue
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.text import parse_yaml, read_text
 from featmatch_ros.ros.node_settings import MatcherSettings, OdometrySettings
-from featmatch_ros.settings import Options, option_specs
+from featmatch_ros.settings import Options, option_specs, unknown_name
 
 # Launch argument: the topic that it remaps.
-TOPICS = {"image": "image", "camera_info": "camera_info", "depth": "depth"}
-RIGHT_TOPICS = {"right_image": "right/image", "right_camera_info": "right/camera_info"}
+TOPICS = {
+    "image": "image",
+    "camera_info": "camera_info",
+    "depth": "depth",
+    "right_image": "right/image",
+    "right_camera_info": "right/camera_info",
+    "imu": "imu",
+    "mask_topic": "mask",
+}
 GENERAL = {
     "namespace": ("", "The nodes' namespace."),
     "params_file": ("", "A ROS parameter file. Launch arguments that are given override it."),
     "respawn": ("false", "Start a node again if it exits, as it does after losing its CUDA context."),
     "use_sim_time": ("", "Follow /clock."),
 }
+PARAMETERS = option_specs(MatcherSettings) | option_specs(OdometrySettings)
+TYPO_SIMILARITY = 0.8  # by difflib, from which on another file's argument looks like a slip for one of ours
+
+
+class _Text(str):
+    """A string that YAML gets in quotes. PyYAML leaves y and 1e3 bare, and ROS reads True and 1000.0."""
+
+
+class _TextParameter(ParameterValue):
+    """Text, or a list of texts, that launch_ros must not parse."""
+
+    def __init__(self, text: _Text | list[_Text]) -> None:
+        super().__init__("")
+        self._text = text
+
+    def evaluate(self, context: LaunchContext) -> _Text | list[_Text]:
+        return self._text
+
+
+for _dumper in (yaml.Dumper, yaml.SafeDumper):  # launch_ros writes with the first
+    _dumper.add_representer(
+        _Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style='"')
+    )
 
 
 def _boolean(name: str, text: str) -> bool:
@@ -39,9 +73,9 @@ def _parameter(name: str, default: object, text: str) -> ParameterValue | bool:
     if isinstance(default, bool):
         return _boolean(name, text)
     if isinstance(default, tuple):
-        return ParameterValue(
-            [word.strip(" '\"") for word in text.strip("[]").split(",")], value_type=list[str]
-        )
+        return _TextParameter([_Text(word.strip(" '\"")) for word in text.strip("[]").split(",")])
+    if isinstance(default, str):
+        return _TextParameter(_Text(text))
     try:
         kind: Any = type(default)
         return ParameterValue(kind(text), value_type=kind)
@@ -49,10 +83,15 @@ def _parameter(name: str, default: object, text: str) -> ParameterValue | bool:
         raise InputError(f"{name} must be of type {type(default).__name__}, not '{text}'") from error
 
 
-def _without_empty_values(tree: Any) -> Any:
-    if not isinstance(tree, dict):
-        return tree
-    return {key: _without_empty_values(value) for key, value in tree.items() if value not in (None, [], {})}
+def _cleaned(tree: Any, name: str = "") -> Any:
+    """A parameter file's content without its empty values, and with our text parameters quoted."""
+    if isinstance(tree, dict):
+        return {key: _cleaned(value, key) for key, value in tree.items() if value not in (None, [], {})}
+    if isinstance(tree, list):
+        return [_cleaned(item, name) for item in tree]
+    if isinstance(tree, str) and name in PARAMETERS and isinstance(PARAMETERS[name].default, str | tuple):
+        return _Text(tree)
+    return tree
 
 
 def _clean_copy(context: LaunchContext, path: Path) -> str:
@@ -61,10 +100,30 @@ def _clean_copy(context: LaunchContext, path: Path) -> str:
     if not isinstance(found, dict) or "ros__parameters" not in str(found):
         raise InputError(f"{path} must hold its parameters under '/**:' and then 'ros__parameters:'")
     copy = tempfile.NamedTemporaryFile("w", suffix=".yaml")  # noqa: SIM115  a respawned node reads it again
-    yaml.safe_dump(_without_empty_values(found), copy, sort_keys=False, width=1 << 20)
+    yaml.safe_dump(_cleaned(found), copy, sort_keys=False, width=1 << 20)
     copy.flush()
     context.register_event_handler(OnShutdown(on_shutdown=lambda *_: copy.close()))
     return copy.name
+
+
+def _warn_of_unknown_arguments(own_arguments: Collection[str], context: LaunchContext) -> None:
+    """A file that is included sees its includer's arguments too, so there only near misses count."""
+    known = [*GENERAL, *TOPICS, *PARAMETERS, *own_arguments]
+    this_file = Path(context.get_locals_as_dict().get("current_launch_file_path", "")).name
+    is_included = all(Path(word).name != this_file for word in sys.argv)
+    on_command_line = {word.partition(":=")[0] for word in context.argv}
+    for name in context.launch_configurations.keys() - set(known):
+        if is_included:
+            is_qualified = name.endswith(tuple(f"_{each}" for each in known))  # such as use_namespace
+            is_slip = not is_qualified and bool(
+                difflib.get_close_matches(name, known, cutoff=TYPO_SIMILARITY)
+            )
+        else:
+            is_slip = name in on_command_line
+        if is_slip:
+            get_logger("featmatch_ros").warning(
+                f"{unknown_name('launch argument', name, known)}. It is ignored"
+            )
 
 
 def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext) -> list[LifecycleNode]:
@@ -84,9 +143,7 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext
             name=name,
             namespace=given.get("namespace", ""),
             parameters=[*files, own] if own else files,
-            remappings=[
-                (topic, given[key]) for key, topic in (TOPICS | RIGHT_TOPICS).items() if key in given
-            ],
+            remappings=[(topic, given[key]) for key, topic in TOPICS.items() if key in given],
             respawn=_boolean("respawn", given.get("respawn", "false")),
             respawn_delay=1.0,
             output="screen",
@@ -95,18 +152,26 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext
     return actions
 
 
-def describe(stereo: bool = False, odometry: bool = False) -> LaunchDescription:
-    """The matcher node, and on request the odometry node. Every parameter is also a launch argument."""
+def describe(
+    stereo: bool = False, odometry: bool = False, own_arguments: Collection[str] = ()
+) -> LaunchDescription:
+    """The matcher node, and on request the odometry node. Every parameter is also a launch argument.
+
+    `own_arguments` names those that the calling file declares, so that they are not taken for slips.
+    """
     nodes: dict[str, type[Options]] = {"matcher": MatcherSettings}
     if odometry:
         nodes["odometry"] = OdometrySettings
-    texts = {key: f"The topic to read as {topic}." for key, topic in (TOPICS | RIGHT_TOPICS).items()}
-    texts |= {
-        key: spec.metadata["text"] for kind in nodes.values() for key, spec in option_specs(kind).items()
-    }
+    texts = {key: f"The topic to read as {topic}." for key, topic in TOPICS.items()}
+    for settings in nodes.values():
+        for key, spec in option_specs(settings).items():
+            texts.setdefault(key, spec.metadata["text"])
     arguments = GENERAL | {key: ("true" if key == "autostart" else "", text) for key, text in texts.items()}
     declared = [
         DeclareLaunchArgument(key, default_value=value, description=text)
         for key, (value, text) in arguments.items()
     ]
-    return LaunchDescription([*declared, OpaqueFunction(function=partial(_start, nodes, stereo))])
+    check = OpaqueFunction(function=partial(_warn_of_unknown_arguments, own_arguments))
+    start = OpaqueFunction(function=partial(_start, nodes, stereo))
+    # The group keeps our empty defaults from the files that a bringup includes after this one.
+    return LaunchDescription([GroupAction([*declared, check, start])])
