@@ -7,7 +7,7 @@ from launch import LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction
 from launch.conditions import IfCondition
 from launch.substitutions import LaunchConfiguration
-from launch_ros.actions import Node
+from launch_ros.actions import Node, PushRosNamespace
 
 from featmatch_ros.ros.base.middleware import profile_environment
 from featmatch_ros.ros.launching import describe
@@ -31,12 +31,13 @@ def generate_launch_description() -> LaunchDescription:
     driver = Node(
         package="realsense2_camera",
         executable="realsense2_camera_node",
-        namespace=[LaunchConfiguration("namespace", default=""), "/camera"],
+        namespace="camera",
         name="camera",
         parameters=[LaunchConfiguration("params_file")],
         additional_env=profile_environment(),
         output="screen",
-        condition=IfCondition(LaunchConfiguration("driver")),
     )
+    namespace = PushRosNamespace(LaunchConfiguration("namespace", default=""))
+    camera = GroupAction([namespace, driver], condition=IfCondition(LaunchConfiguration("driver")))
     nodes = describe(stereo=True, odometry=True, own_arguments=("driver",))
-    return LaunchDescription([GroupAction([*declared, driver, *nodes.entities])])
+    return LaunchDescription([GroupAction([*declared, camera, *nodes.entities])])

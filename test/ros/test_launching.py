@@ -9,7 +9,7 @@ import pytest
 import yaml
 from ament_index_python import get_package_share_directory
 from launch import LaunchDescription, LaunchDescriptionSource, LaunchService
-from launch.actions import IncludeLaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription, SetLaunchConfiguration
 from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image
 
@@ -102,3 +102,18 @@ def test_the_ekf_configuration_reads_what_the_node_publishes():
     assert (ekf["world_frame"], ekf["base_link_frame"]) == (ours.odom_frame, ours.base_frame)
     assert ekf["publish_tf"] != ours.publish_tf
     assert ekf["odom0_config"] == [False] * 6 + [True] * 6 + [False] * 3
+
+
+def test_a_group_that_does_not_forward_keeps_a_bringups_arguments_from_us(monkeypatch):
+    seen = {}
+    monkeypatch.setattr(
+        launching, "_start", lambda _, __, context: seen.update(context.launch_configurations)
+    )
+    ours = IncludeLaunchDescription(
+        LaunchDescriptionSource(launching.describe()), launch_arguments={"image": "/cam"}.items()
+    )
+    bringup = [SetLaunchConfiguration("model", "robot.urdf"), GroupAction([ours], forwarding=False)]
+    service = LaunchService()
+    service.include_launch_description(LaunchDescription(bringup))
+    assert service.run() == 0
+    assert (seen["model"], seen["image"]) == ("", "/cam")

@@ -166,7 +166,7 @@ class CameraWork:
 
     def _usable_depth(self, bundle: Bundle, depth: np.ndarray, image: np.ndarray) -> np.ndarray:
         assert bundle.depth is not None
-        if problem := depth_problem(depth):
+        if problem := depth_problem(depth[::4, ::4]):
             self.health.problems.report("depth unit", problem, log_interval=60)
         depth_frame = bundle.depth.header.frame_id
         info = self.calibration.depth_info

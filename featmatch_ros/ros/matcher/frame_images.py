@@ -36,11 +36,17 @@ class FrameImages:
             self.problems[partner] = f"going on without a bad {partner}: {error}"
 
 
-def mask_of(message: ImageMessage, width: int, height: int) -> np.ndarray:
-    """255 where any channel is not 0. A segmenter may work at another scale than the camera."""
+def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool) -> np.ndarray:
+    """255 where any channel is not 0. A segmenter may work at another scale than the camera.
+
+    With `side_by_side`, it may have masked the left half or the whole frame.
+    """
     samples = decode_depth(message)
     mask = np.atleast_3d(samples).any(axis=2).astype(np.uint8) * 255
     rows, columns = mask.shape
+    if side_by_side and columns * height / (rows * width) > 1.5:
+        columns //= 2
+        mask = mask[:, :columns]
     if abs(columns * height / (rows * width) - 1) > MAX_ASPECT_ERROR:
         raise InputError(f"it is {columns}x{rows}, which is not the shape of the {width}x{height} image")
     return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
@@ -49,7 +55,6 @@ def mask_of(message: ImageMessage, width: int, height: int) -> np.ndarray:
 def decode_frame(bundle: Bundle, settings: MatcherSettings, for_tracks: bool) -> FrameImages:
     """Raises InputError for a bad left image. Only tracks need the right image and the depth."""
     images = FrameImages(to_one_channel(pixels_of(bundle.image)))
-    sent_size = images.left.shape[1], images.left.shape[0]
     if settings.side_by_side:
         images.left, images.right = split_side_by_side(images.left)
     if bundle.right and for_tracks:
@@ -60,6 +65,5 @@ def decode_frame(bundle: Bundle, settings: MatcherSettings, for_tracks: bool) ->
             images.depth = depth_in_metres(decode_depth(bundle.depth), settings.depth_scale)
     if bundle.mask:
         with images.optional("mask"):
-            mask = mask_of(bundle.mask, *sent_size)
-            images.mask = mask[:, : images.left.shape[1]]
+            images.mask = mask_of(bundle.mask, images.left.shape[1], len(images.left), settings.side_by_side)
     return images

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 
 OVERDUE = 1.5  # periods after its time at which a frame is given up
+MIN_PERIOD = 0.005  # seconds, however close a faulty camera's stamps are
 MAX_PERIOD = 0.1  # seconds between two poses in a gap, however slow the camera
 
 
@@ -33,7 +34,7 @@ class Gaps:
 
     @property
     def _period(self) -> float:
-        return statistics.median_low(self._intervals)
+        return max(statistics.median_low(self._intervals), MIN_PERIOD)
 
     def _until(self, end: float) -> Iterator[float]:
         step = min(self._period, MAX_PERIOD)

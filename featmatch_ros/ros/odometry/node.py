@@ -108,9 +108,11 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         if self._imu.problem:
             run.problems.report("imu topic", self._imu.problem, lasts=0.5, log_interval=30)
         problems = run.problems.texts()
-        if time.monotonic() - self._heard_at > SILENT_SECONDS:
+        state = run.state
+        if time.monotonic() - self._heard_at > SILENT_SECONDS and state != "coasting":
             problems = [NO_TRACKS, *(text for text in problems if NO_TRACKS not in text)]
-        values = {**run.counts, "state": run.state, "imu_received": self._imu.received}
+            state = "lost"
+        values = {**run.counts, "state": state, "imu_received": self._imu.received}
         return [status_message(self.get_fully_qualified_name(), "", problems, values)]
 
 

@@ -73,7 +73,7 @@ class Run:
         if self._gaps.last_frame is not None and tracks.stamp < self._gaps.last_frame:
             self._transforms.forget_motion()
             self._coasted_until = -math.inf
-        self._coast(self._gaps.before(tracks.stamp))
+        self._coast(self._gaps.before(tracks.stamp))  # where that fails, this frame may still bridge the gap
         mounting = self._prepare(message.header.frame_id)
         wheels = self._wheel_pose(tracks.stamp)
         tracks = replace(tracks, imu=self._imu_until(tracks.stamp))
@@ -94,22 +94,24 @@ class Run:
         if self._imu and (latest := self.imu_samples.latest) is not None:
             stamps.append(latest - self._imu.time_offset)
         if known := [stamp for stamp in stamps if stamp is not None]:
-            self._coast(self._gaps.overdue(time.monotonic(), max(known)))
+            lost_at = self._coast(self._gaps.overdue(time.monotonic(), max(known)))
+            if lost_at is not None:
+                self._report(lost_at, None, NO_TRACKS)
 
-    def _coast(self, stamps: Iterable[float]) -> None:
+    def _coast(self, stamps: Iterable[float]) -> Time | None:
+        """Publish a predicted pose for each stamp. Gives the first stamp that has none, if there is one."""
+        if self.state == "lost" or self._mounting is None:
+            return None
         for stamp in stamps:
-            if self.state == "lost" or self._mounting is None:
-                return
-            wheels = self._wheel_pose(stamp)
-            samples = self._imu_until(stamp)
-            if samples is None and wheels is None and self.state != "coasting":
-                return
-            pose = self._odometry.predict(stamp, samples, _guess(wheels, self._mounting))
             ros_stamp = time_message(round(stamp * 1e9))
-            if pose:
-                self._coasted_until = stamp
-                self._outputs.publish_pose(ros_stamp, pose, self._mounting, wheels)
+            wheels = self._wheel_pose(stamp)
+            pose = self._odometry.predict(stamp, self._imu_until(stamp), _guess(wheels, self._mounting))
+            if pose is None:
+                return ros_stamp
+            self._coasted_until = stamp
+            self._outputs.publish_pose(ros_stamp, pose, self._mounting, wheels)
             self._report(ros_stamp, pose, NO_TRACKS)
+        return None
 
     def _prepare(self, frame_id: str) -> Mounting:
         """Bring the mountings and the live parameters up to date."""

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from featmatch_ros.ros.matcher.frame_images import decode_frame
+from featmatch_ros.ros.matcher.pairing import Bundle
+from featmatch_ros.ros.messages import image_message
+from featmatch_ros.ros.node_settings import MatcherSettings
+from tools.probe import header
+
+
+def decoded(mask, width=64, **settings):
+    image, mask = (image_message(header(1), each) for each in (np.zeros((48, width), np.uint8), mask))
+    return decode_frame(Bundle(0, image, mask=mask), MatcherSettings(**settings), for_tracks=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "side_by_side"), [((24, 32), False), ((24, 32, 3), True), ((24, 64), True)]
+)
+def test_a_mask_is_scaled_to_the_left_image(shape, side_by_side):
+    mask = np.ones(shape, np.uint8)
+    mask[:6, :8] = 0
+    expected = np.full((48, 64), 255)
+    expected[:12, :16] = 0
+    assert np.array_equal(
+        decoded(mask, 128 if side_by_side else 64, side_by_side=side_by_side).mask, expected
+    )
+
+
+def test_a_mask_of_another_shape_is_named_and_does_not_cost_the_frame():
+    images = decoded(np.ones((64, 64), np.uint8))
+    assert images.mask is None
+    assert "it is 64x64, which is not the shape of the 64x48 image" in images.problems["mask"]
