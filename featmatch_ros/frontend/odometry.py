@@ -26,7 +26,6 @@ from featmatch_ros.frontend.results import Tracks
 class OdometryTuning:
     """What becomes of the pose while the view fails."""
 
-    horizon: float = 2.0  # seconds for which the last twist is extrapolated, and movers are remembered
     restart_sigma: float = 1.0  # metres, at least, that a motion which nothing measured may be off by
     max_without_depth: float = 3.0  # seconds for which one camera carries the scale on
 
@@ -156,7 +155,7 @@ class Odometry:
             self._repeats.remember(tracks)
             return self._start(tracks, sightings, None)
 
-        prior = self._reckoning.advance(tracks.stamp, tracks.imu, guess, self._horizon)
+        prior = self._reckoning.advance(tracks.stamp, tracks.imu, guess, self.max_coast)
         self._interrupted |= prior.overdue
         self._note_sight(sightings, prior.interval)
         view = self._repeats.judge(tracks, prior.interval, prior.says_still)
@@ -175,10 +174,6 @@ class Odometry:
             if measurement:
                 return self._follow(self._keyframes, measurement, prior, tracks)
         return self._go_unseen(prior, sightings, reasons.why_not_located(tracks))
-
-    @property
-    def _horizon(self) -> float:
-        return max(self.max_coast, TUNING.horizon)
 
     def _note_sight(self, sightings: Sightings, interval: float) -> None:
         """One frame without depths loses nothing, for the keyframe has them."""
@@ -248,7 +243,7 @@ class Odometry:
     def _go_unseen(self, prior: Prior, sightings: Sightings | None, reason: str) -> Pose | None:
         """Go on with the prediction alone: coasting if it is aided, and else in silence."""
         if self._keyframes:
-            self._keyframes.stand_by(sightings, remember_movers=self._reckoning.unseen <= self._horizon)
+            self._keyframes.stand_by(sightings, self._can_coast(prior) or not self._reckoning.past_horizon)
         pose = self._commit(prior.belief, prior.interval)
         if not self._can_coast(prior):
             return self._lost(reason)

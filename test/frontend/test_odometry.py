@@ -173,3 +173,22 @@ def test_over_20_seeds_the_twists_lie_inside_their_95_percent_gate_about_that_of
         nees += Run.of(made, [walk(tracks.stamp) for tracks in made]).twist_nees()
     assert np.mean(np.less(nees, GATE_95)) > 0.9
     assert 3 < np.mean(nees) < 7  # 6 is exact; a covariance twice too wide gives 3
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda t: replace(t, undistorted=0 * t.undistorted),
+        lambda t: replace(t, undistorted=np.float32(1e30) * t.undistorted),
+        lambda t: replace(t, depths=np.float32(1e-20) * t.depths),
+        lambda t: replace(t, ids=0 * t.ids),
+        lambda t: replace(t, stamp=t.stamp + 1e9),
+        lambda t: replace(t, left_from_right=np.eye(4)),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_absurd_tracks_do_no_lasting_harm(spoil):
+    made = stream(walk, 12, count=50)
+    result = run([spoil(t) if k in (0, 4, 5) else t for k, t in enumerate(made)], walk)
+    assert all(found.covariance.diagonal().min() > 0 for found in filter(None, result.poses))
+    assert np.allclose(result.poses[-1].twist, log(inverse(walk(1)) @ walk(1.1)) * 10, atol=0.03)

@@ -11,7 +11,7 @@ SPLIT = "parts of the view move differently, and either may be the scene: the co
 OVERRULED = "all that is in view is new, and disagrees with the IMU or the wheels"
 DISAGREES = "the scene disagrees with {}: the pose follows the scene, and the covariance is widened"
 RESTARTED = "tracking resumed; the motion in between was not measured"
-FEW_TRACKS = "too few tracks: the view is dark, covered, blurred or without texture"
+FEW_TRACKS = "too few tracks last: the view is dark, covered, blurred or without texture"
 NO_CONSENSUS = "too few tracks agree on a motion: the view has changed, or most of it moves"
 NO_DEPTH = "no track has a depth, and one camera cannot tell how far it has moved. It needs stereo or depth"
 NO_STEREO = (
@@ -29,6 +29,10 @@ def why_not_located(tracks: Tracks) -> str:
     """Why a frame gave no pose."""
     if len(tracks) < 2 * VOTE.min_inliers:
         return FEW_TRACKS
-    if tracks.has_depth.sum() < VOTE.min_inliers:
-        return why_no_depth(tracks)
-    return NO_CONSENSUS
+    if tracks.has_depth.sum() >= VOTE.min_inliers:
+        return NO_CONSENSUS
+    # The noise of a dark image gives tracks too, but they do not last.
+    fleeting = (tracks.ages > 0).sum() < 2 * VOTE.min_inliers
+    if fleeting and tracks.left_from_right is not None and not tracks.stereo_problem:
+        return FEW_TRACKS
+    return why_no_depth(tracks)

@@ -70,8 +70,10 @@ class Drift(NamedTuple):
 
     def doubting(self, doubt: Doubt) -> "Drift":
         """With a new doubt. An open one is renewed, and keeps its velocity if that differs more."""
-        if self.doubt and np.linalg.norm(self.doubt.twist[:3]) > np.linalg.norm(doubt.twist[:3]):
-            doubt = doubt._replace(twist=np.concatenate([self.doubt.twist[:3], doubt.twist[3:]]))
+        if self.doubt and self.doubt.seconds_left > 0:
+            velocity = max(self.doubt.twist[:3], doubt.twist[:3], key=lambda each: each @ each)
+            seconds = max(self.doubt.seconds_left, doubt.seconds_left)
+            doubt = Doubt(doubt.reason, np.concatenate([velocity, doubt.twist[3:]]), seconds)
         return self._replace(doubt=doubt)
 
     def acquitted(self) -> "Drift":

@@ -22,6 +22,7 @@ class MotionTuning:
     speed_walk: float = 2.0  # m/s/sqrt(s)
     rate_walk: float = 1.5  # rad/s/sqrt(s)
     walking_speed: float = 1.0  # m/s, at least, and rad/sqrt(s), of a camera that has long been lost
+    longest_gap: float = 600.0  # seconds; a longer one is a jump of the clock
     unknown_speed: float = 30.0  # m/s
     unknown_rate: float = 3.0  # rad/s
     wheel_slip: float = 0.05  # of the distance and of the angle
@@ -71,8 +72,10 @@ def waiting(speed: float, unseen: float, interval: float) -> Motion:
 
     The position's sigma grows as if the camera kept its last `speed`, in any direction.
     """
+    interval = min(interval, TUNING.longest_gap)
+    unseen = min(unseen, TUNING.longest_gap)
     position = max(speed, TUNING.walking_speed) ** 2 * (unseen**2 - (unseen - interval) ** 2)
-    rotation = TUNING.walking_speed**2 * interval
+    rotation = min(TUNING.walking_speed**2 * interval, np.pi)
     variances = np.concatenate([np.repeat([position, rotation], 3), _UNKNOWN_TWIST**2, np.zeros(9)])
     return Motion(np.eye(4), np.zeros(KINEMATICS), np.zeros((6 + KINEMATICS, KINEMATICS)), np.diag(variances))
 

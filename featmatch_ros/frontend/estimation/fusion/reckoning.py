@@ -28,6 +28,8 @@ class ReckoningTuning:
     gate: float = 40.0  # a pose's chi-square beyond which the scene and a prediction disagree
     still_gate: float = 20.0  # and beyond which a prediction rules out that the camera stands
     still_sigma: float = 1e-3  # metres and radians that a repeated image may hide
+    horizon: float = 2.0  # seconds for which the last twist is extrapolated
+    min_interval: float = 1e-4
     nominal_interval: float = 1 / 30  # seconds; stands in where the stamps do not advance
     dropped_frame: float = 0.4  # an interval that changes by this share of itself is no jitter
     jitter_memory: float = 0.8
@@ -91,26 +93,34 @@ class Reckoning:
         return self._predict(interval, samples, self._wheel_step(guess))
 
     def advance(
-        self, stamp: float, samples: ImuSamples | None, guess: np.ndarray | None, horizon: float
+        self, stamp: float, samples: ImuSamples | None, guess: np.ndarray | None, max_coast: float
     ) -> Prior:
-        """Move the clock to a frame and predict it. Only wheels carry on after `horizon` seconds unseen."""
+        """Move the clock to a frame and predict it.
+
+        Past the horizon, an IMU carries on until `max_coast`, and wheels for good.
+        """
         interval = stamp - self.stamp
         wheel_step = self._wheel_step(guess)
         self.begin(stamp, guess)
-        if not interval > 0:
+        if not interval > TUNING.min_interval:
             interval = TUNING.nominal_interval
             wheel_step = None
         self._note_interval(interval)
         self._speed = math.hypot(*self.belief.kinematics[VELOCITY].tolist()) or self._speed
-        if self.unseen > horizon and wheel_step is None:
-            self.imu.in_use = False
-            return Prior(
-                self.belief.predicted(waiting(self._speed, self.unseen, interval)), interval, overdue=True
-            )
         samples = _spanning(samples, interval)
+        inertial = samples is not None and self.imu.proven and self.unseen <= max_coast
+        if self.past_horizon and wheel_step is None and not inertial:
+            self.imu.in_use = False
+            motion = waiting(self._speed, self.unseen, interval)
+            return Prior(self.belief.predicted(motion), interval, overdue=True)
         if samples is not None and self.imu.admits(samples) and self.imu.starts(samples, interval):
             self.belief = with_imu_started(self.belief, samples)
         return self._predict(interval, samples if self.imu.in_use else None, wheel_step)
+
+    @property
+    def past_horizon(self) -> bool:
+        """Whether the view has failed for too long for the last twist to say anything."""
+        return self.unseen > TUNING.horizon
 
     def _wheel_step(self, guess: np.ndarray | None) -> np.ndarray | None:
         return None if guess is None or self._guess is None else inverse(self._guess) @ guess
@@ -154,7 +164,7 @@ class Reckoning:
         belief = prior.belief
         doubt = None
         if prior.without_wheels is not None and contradicts(innovation):
-            doubt = doubt_of("the wheels")
+            doubt = doubt_of("the wheels")._replace(seconds_left=prior.interval)  # they are asked anew
             belief = prior.without_wheels
             innovation = against(belief)
         if prior.by_imu:

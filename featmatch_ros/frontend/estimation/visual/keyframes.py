@@ -22,7 +22,9 @@ class KeyframeTuning:
     flow_px: float = 2.0  # median motion after which the next one is due, before the tracks drift
     riding_px: float = 0.5  # a track that has moved less since may be fixed to the camera
     min_share: float = 0.7  # and it is when no more than this share of the tracks are its inliers
-    inflation: float = 1.2  # of the pose's covariance, for the landmarks that are used again
+    min_lone_share: float = 0.15  # of the tracks of a frame without depths; fewer may be noise in the dark
+    overrated: float = 0.5  # a frame with this share of the expected noise is solved again, more strictly
+    inflation: float = 1.3  # of the pose's covariance, for the landmarks that are used again
     lens_inflation: float = 3.0  # and this much more behind a real lens, where neighbouring tracks err alike
     gain: float = 0.002  # of the motion: the part of a good rig's error that changes from frame to frame
 
@@ -72,7 +74,10 @@ class Keyframes:
             return None
         found = self._locate(self.landmarks, KEYFRAME, sightings, prior, rig)
         if found is None and self._standby is not None:
-            return self._locate(self._standby, PREVIOUS, sightings, prior, rig)
+            found = self._locate(self._standby, PREVIOUS, sightings, prior, rig)
+        if found and found.noise.track_px < TUNING.overrated * self._noise.track_px:
+            self._noise = found.noise
+            return self._locate(found.landmarks, found.reference, sightings, prior, rig) or found
         return found
 
     def _locate(
@@ -89,6 +94,8 @@ class Keyframes:
             pairs, landmarks.trust[known], landmarks.has_range[known], start, surprise, self._noise.track_px
         )
         if consensus is None:
+            return None
+        if not sightings.has_depths and consensus.inliers.sum() < TUNING.min_lone_share * len(sightings.ids):
             return None
         if consensus.reopened:
             landmarks = landmarks._replace(trust=np.zeros_like(landmarks.trust))

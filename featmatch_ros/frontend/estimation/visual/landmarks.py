@@ -8,6 +8,7 @@ import numpy as np
 from featmatch_ros.frontend.estimation.se3 import inverse
 from featmatch_ros.frontend.estimation.two_view import inverse_depth
 from featmatch_ros.frontend.estimation.visual.pose import Correspondences, Fit, median, project
+from featmatch_ros.frontend.estimation.visual.rig import baseline_of
 from featmatch_ros.frontend.estimation.visual.vote import TUNING as VOTE
 from featmatch_ros.frontend.results import Tracks
 
@@ -17,12 +18,14 @@ class LandmarkTuning:
     """How observations are weighed, and how long landmarks are remembered."""
 
     start_px: float = 0.3  # the sigma of a track's step and of a disparity, until they have been measured
-    min_px: float = 0.05
+    min_track_px: float = 0.03
+    min_disparity_px: float = 0.05
     max_px: float = 1.5
     noise_memory: float = 0.5  # the share of the noise's estimate that a frame leaves as it was
     depth_baseline: float = 0.075  # metres: a depth camera's readings count as this stereo pair's
     depth_drift: float = 0.01  # of an inverse depth for each keyframe, as a track slides on its surface
     flat_field: float = 2.5  # 1 + x^2 + y^2, beyond which the lens is a fisheye whose pixels grow with it
+    absurd: float = 1e3  # a normalised coordinate or an inverse depth that no camera gives
     forget_after: int = 8  # keyframes for which a landmark that is out of sight waits to be recovered
     penalty: int = 2  # keyframes of agreement that make up for one of disagreement
     max_distrust: int = 10
@@ -46,7 +49,8 @@ class Noise(NamedTuple):
         informative = squares[2, used & (pairs.weights[2] > 0) & (fit.redundancy[2] > 0.1)]
         if len(informative) >= 8:
             disparity *= (median(informative) / MEDIAN_SQUARE) ** 0.5
-        return Noise(*(min(max(sigma, TUNING.min_px), TUNING.max_px) for sigma in (track, disparity)))
+        track = min(max(track, TUNING.min_track_px), TUNING.max_px)
+        return Noise(track, min(max(disparity, TUNING.min_disparity_px), TUNING.max_px))
 
     def towards(self, other: "Noise") -> "Noise":
         """A running geometric mean."""
@@ -74,10 +78,10 @@ class Sightings(NamedTuple):
         observed[:2] = tracks.undistorted.T
         has_range = tracks.has_depth & (tracks.depths > 0)
         np.divide(1, tracks.depths, out=observed[2], where=has_range)
-        with_depth = int(np.count_nonzero(has_range))
+        has_depth = has_range
         baseline = TUNING.depth_baseline
         if tracks.left_from_right is not None:
-            baseline = float(np.linalg.norm(tracks.left_from_right[:3, 3]))
+            baseline = baseline_of(tracks.left_from_right)
             far = tracks.has_right & ~has_range
             if far.any():
                 left = tracks.undistorted[far]
@@ -86,8 +90,9 @@ class Sightings(NamedTuple):
                 has_range = has_range | far
         observed[2] += offset * has_range
         order = np.argsort(tracks.ids)
-        order = order[np.isfinite(observed.sum(0))[order]]
+        order = order[(np.abs(observed).sum(0) < TUNING.absurd)[order]]
         ids = tracks.ids[order]
+        with_depth = int(np.count_nonzero(has_depth[order]))
         return cls(ids, observed.take(order, 1), has_range[order], with_depth, tracks.focal_length, baseline)
 
     @property

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import rays
+from featmatch_ros.frontend.camera import MIN_BASELINE, rays
 from featmatch_ros.frontend.estimation.se3 import inverse
 from featmatch_ros.frontend.estimation.two_view import epipolar_distance
 from featmatch_ros.frontend.estimation.visual.pose import Correspondences, Fit
@@ -27,6 +27,7 @@ class RigTuning:
     """How the calibration's error is measured."""
 
     good_px: float = 0.12  # what a careful calibration of a real pair leaves
+    matching_px: float = 0.03  # the shift that matching patches leaves even with a perfect one
     max_px: float = 1.0  # a match counts up to this distance
     min_matches: int = 20
     every: int = 5  # frames
@@ -39,6 +40,11 @@ class RigTuning:
 
 
 TUNING = RigTuning()
+
+
+def baseline_of(left_from_right: np.ndarray) -> float:
+    """The distance between the cameras in metres; never 0, whatever a message says."""
+    return max(math.hypot(*left_from_right[:3, 3].tolist()), MIN_BASELINE)
 
 
 class Rig:
@@ -88,6 +94,6 @@ class Rig:
         square = (shift @ shift - 3 * (scatter @ scatter) / (len(left) - 3)) / len(left)
         self._measurements = min(self._measurements + 1, TUNING.memory)
         self._square_px += (square - self._square_px) / self._measurements
-        self.error = math.sqrt(max(self._square_px, 0)) / TUNING.good_px
-        pixel = 1 / (tracks.focal_length * float(np.linalg.norm(tracks.left_from_right[:3, 3])))
+        self.error = math.sqrt(max(self._square_px - TUNING.matching_px**2, 0)) / TUNING.good_px
+        pixel = 1 / (tracks.focal_length * baseline_of(tracks.left_from_right))
         self._first_sigma = TUNING.offset_share * self.error * TUNING.good_px * pixel

@@ -8,7 +8,7 @@ import pytest
 from featmatch_ros import Odometry
 from featmatch_ros.frontend.estimation import reasons
 from featmatch_ros.frontend.estimation.fusion.imu_monitor import ACCEL_PROBLEM, GYRO_PROBLEM, RANGE_PROBLEM
-from support.synthetic import STREET, drive, run, stream, walk
+from support.synthetic import STREET, drive, run, stream, walk, without_right
 
 DARK = range(15, 27)
 
@@ -100,3 +100,11 @@ def test_wheels_that_spin_do_not_move_the_pose():
     result = run(stream(walk, 10), walk, wheels=lambda seconds: walk(3 * seconds))
     assert result.errors.max() < 3e-3
     assert result.reasons[-1] == reasons.DISAGREES.format("the wheels")
+
+
+def test_the_noise_of_a_dark_image_is_neither_followed_nor_blamed_on_the_right_camera():
+    made = stream(walk, 5, count=200)
+    last = without_right(made[-1])
+    survivors = np.arange(len(last)) < 20
+    result = run([*made, replace(last, ids=last.ids + ~survivors * 1000, ages=survivors, stamp=0.5)], walk)
+    assert (result.states[5], result.reasons[5]) == ("lost", reasons.FEW_TRACKS)
