@@ -1,19 +1,19 @@
 """`Odometry`: tracks with depth in; the camera's pose out. No map and no loop closure."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.estimation import reasons
-from featmatch_ros.frontend.estimation.fusion import planar as plane
 from featmatch_ros.frontend.estimation.fusion.drift import Doubt, Drift, Sight
+from featmatch_ros.frontend.estimation.fusion.estimate import CONFINED, UNKNOWN, Estimate, after_step
 from featmatch_ros.frontend.estimation.fusion.imu_monitor import GYRO_PROBLEM
 from featmatch_ros.frontend.estimation.fusion.kalman import KEYFRAME, PREVIOUS, TWIST, WORLD, Belief
 from featmatch_ros.frontend.estimation.fusion.motion import with_unknown_twist
 from featmatch_ros.frontend.estimation.fusion.reckoning import Prior, Reckoning, contradicts
-from featmatch_ros.frontend.estimation.se3 import checked_covariance, checked_rigid, difference, inverse, log
+from featmatch_ros.frontend.estimation.se3 import checked_covariance, checked_rigid, difference, inverse
 from featmatch_ros.frontend.estimation.visual.keyframes import Keyframes, Measurement
 from featmatch_ros.frontend.estimation.visual.landmarks import Sightings
 from featmatch_ros.frontend.estimation.visual.repeats import RepeatWatch, View
@@ -31,7 +31,6 @@ class OdometryTuning:
 
 
 TUNING = OdometryTuning()
-UNKNOWN = 1e6  # the variance of what has not been measured
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,11 +128,8 @@ class Odometry:
         prior = reckoning.preview(stamp, imu, None if guess is None else checked_rigid(guess, "the guess"))
         if not prior.aided:
             return None
-        pose, drift = self._stepped(stamp, prior.belief, prior.interval)
-        twist_covariance = prior.belief.twist_covariance + drift.twist_covariance
-        return self._as_asked(
-            replace(pose, twist=prior.belief.kinematics[TWIST], twist_covariance=twist_covariance)
-        )
+        estimate, drift = after_step(prior.belief, self._drift, self._sight, prior.interval, reckoning.jitter)
+        return self._pose(stamp, estimate.instantaneous(prior.belief, drift))
 
     def update(self, tracks: Tracks, guess: np.ndarray | None = None) -> Pose | None:
         """The pose at the tracks' stamp, or None while it is lost.
@@ -162,13 +158,11 @@ class Odometry:
         if view is View.FROZEN:
             return self._go_unseen(prior, None, reasons.FROZEN)
         if view is View.UNSURE:
-            self._drift = self._drift.doubting(
-                Doubt(reasons.UNSURE, self._reckoning.belief.kinematics[TWIST])
-            )
+            last_twist = self._reckoning.belief.kinematics[TWIST]
+            self._drift = self._drift.doubting(Doubt(reasons.UNSURE, last_twist))
         if self._keyframes is None:
-            return self._start(
-                tracks, sightings, self._go_unseen(prior, None, reasons.why_not_located(tracks))
-            )
+            coasting = self._go_unseen(prior, None, reasons.why_not_located(tracks))
+            return self._start(tracks, sightings, coasting)
         if self._without_depth <= TUNING.max_without_depth:
             measurement = self._keyframes.measure(sightings, prior.belief, self._rig)
             if measurement:
@@ -179,9 +173,8 @@ class Odometry:
         """One frame without depths loses nothing, for the keyframe has them."""
         has_depth = sightings.has_depths or not self._without_depth
         self._without_depth = 0.0 if sightings.has_depths else self._without_depth + interval
-        self._sight = Sight(
-            self._keyframes.inverse_depth if self._keyframes else 0.0, self._rig.error, has_depth
-        )
+        inverse_depth = self._keyframes.inverse_depth if self._keyframes else 0.0
+        self._sight = Sight(inverse_depth, self._rig.error, has_depth)
 
     def _start(self, tracks: Tracks, sightings: Sightings, coasting: Pose | None) -> Pose | None:
         """Make this frame the first keyframe of a stream, if it has depths."""
@@ -197,12 +190,9 @@ class Odometry:
             reckoning.belief = with_unknown_twist(reckoning.belief.displaced(TUNING.restart_sigma))
         self._started = True
         self._tracking(reasons.RESTARTED if restarted else "")
-        covariance = reckoning.belief.covariance_of(WORLD) + self._drift.covariance
-        step_covariance = np.eye(6) * (TUNING.restart_sigma**2 if restarted else 1 / UNKNOWN)
-        transform = reckoning.belief.poses[WORLD]
-        return self._as_asked(
-            Pose(tracks.stamp, transform, covariance, step_covariance, sightings.with_depth, restarted)
-        )
+        step_variance = TUNING.restart_sigma**2 if restarted else CONFINED
+        estimate = Estimate.first(reckoning.belief, self._drift, step_variance)
+        return self._pose(tracks.stamp, estimate, sightings.with_depth, restarted)
 
     def _follow(
         self, keyframes: Keyframes, measurement: Measurement, prior: Prior, tracks: Tracks
@@ -212,7 +202,7 @@ class Odometry:
         if contradicts(innovation) and not measurement.consensus.proven and self._can_coast(prior):
             return self._go_unseen(prior, measurement.sightings, reasons.OVERRULED)
         belief, doubt = self._reckoning.fuse(prior, innovation)
-        if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:
+        if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:  # just now
             self._drift = self._drift.acquitted()
             doubt = None
         if (rival := measurement.consensus.rival) is not None:
@@ -265,48 +255,16 @@ class Odometry:
 
     def _commit(self, belief: Belief, interval: float, inliers: int = 0, restarted: bool = False) -> Pose:
         """Make `belief` the one that the next frame starts from."""
-        pose, self._drift = self._stepped(self._reckoning.stamp, belief, interval, inliers, restarted)
-        pose = self._as_asked(pose)
+        reckoning = self._reckoning
+        estimate, self._drift = after_step(belief, self._drift, self._sight, interval, reckoning.jitter)
+        pose = self._pose(reckoning.stamp, estimate, inliers, restarted)
         belief.poses[WORLD] = pose.transform  # on the plane, so that no tilt builds up
-        self._reckoning.belief = belief
+        reckoning.belief = belief
         return pose
 
-    def _stepped(
-        self, stamp: float, belief: Belief, interval: float, inliers: int = 0, restarted: bool = False
-    ) -> tuple[Pose, Drift]:
-        """The pose and the drift after the belief's last step."""
-        step = belief.poses[PREVIOUS]
-        twist = log(step) / interval
-        drift = self._drift.after(step, twist, interval, self._sight)
-        covariance = belief.covariance_of(WORLD) + drift.covariance
-        step_covariance = belief.covariance_of(PREVIOUS) + drift.twist_covariance * interval**2
-        twist_covariance = (
-            step_covariance + twist[:, None] * twist * self._reckoning.jitter**2
-        ) / interval**2
-        state = "tracking" if inliers else "coasting"
-        pose = Pose(
-            stamp,
-            belief.poses[WORLD],
-            covariance,
-            step_covariance,
-            inliers,
-            restarted,
-            state,
-            twist,
-            twist_covariance,
-        )
-        return pose, drift
-
-    def _as_asked(self, pose: Pose) -> Pose:
-        """A copy that obeys `planar` and `covariance_scale`."""
-        transform = pose.transform.copy()
-        twist = pose.twist.copy()
-        covariances = {
-            name: getattr(pose, name) for name in ("covariance", "step_covariance", "twist_covariance")
-        }
+    def _pose(self, stamp: float, estimate: Estimate, inliers: int = 0, restarted: bool = False) -> Pose:
         if self.planar:
-            transform = plane.flattened(transform, self.up, self._height)
-            twist = plane.projection(self.up) @ twist
-            covariances = {name: plane.confined(each, self.up) for name, each in covariances.items()}
-        scaled = {name: self.covariance_scale * each for name, each in covariances.items()}
-        return replace(pose, transform=transform, twist=twist, **scaled)
+            estimate = estimate.confined(self.up, self._height)
+        fields = estimate.scaled(self.covariance_scale)._asdict()
+        state = "tracking" if inliers else "coasting"
+        return Pose(stamp=stamp, inliers=inliers, restarted=restarted, state=state, **fields)

@@ -26,6 +26,7 @@ class ReckoningTuning:
     """When a prediction counts as contradicted, and how the stamps are read."""
 
     gate: float = 40.0  # a pose's chi-square beyond which the scene and a prediction disagree
+    lasting_gate: float = 120.0  # beyond this it is no bump, and the velocity stays in doubt
     still_gate: float = 20.0  # and beyond which a prediction rules out that the camera stands
     still_sigma: float = 1e-3  # metres and radians that a repeated image may hide
     horizon: float = 2.0  # seconds for which the last twist is extrapolated
@@ -158,13 +159,16 @@ class Reckoning:
         def against(belief: Belief) -> Innovation:
             return belief.innovation(innovation.pose, innovation.measured, innovation.noise)
 
-        def doubt_of(source: str) -> Doubt:
-            return Doubt(reasons.DISAGREES.format(source), -innovation.residual / prior.interval)
+        def doubt_of(source: str, may_last: bool = True) -> Doubt:
+            doubt = Doubt(reasons.DISAGREES.format(source), -innovation.residual / prior.interval)
+            if may_last and innovation.chi_square > TUNING.lasting_gate:
+                return doubt
+            return doubt._replace(seconds_left=prior.interval)
 
         belief = prior.belief
         doubt = None
         if prior.without_wheels is not None and contradicts(innovation):
-            doubt = doubt_of("the wheels")._replace(seconds_left=prior.interval)  # they are asked anew
+            doubt = doubt_of("the wheels", may_last=False)  # they speak for themselves in the next frame
             belief = prior.without_wheels
             innovation = against(belief)
         if prior.by_imu:
