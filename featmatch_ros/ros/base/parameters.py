@@ -26,7 +26,9 @@ def _descriptor(spec: Field[Any]) -> ParameterDescriptor:
     descriptor.additional_constraints = " ".join(constraints)
     if between := spec.metadata["between"]:
         if isinstance(spec.default, float):
-            descriptor.floating_point_range = [FloatingPointRange(from_value=between[0], to_value=between[1])]
+            descriptor.floating_point_range = [
+                FloatingPointRange(from_value=float(between[0]), to_value=float(between[1]))
+            ]
         else:
             descriptor.integer_range = [IntegerRange(from_value=between[0], to_value=between[1], step=1)]
     return descriptor
