@@ -39,8 +39,10 @@ setup(
     ],
     extras_require={
         "rtx": [
-            "tensorrt-rtx-cu13-libs==1.4.0.76",
-            "tensorrt-rtx-cu13-bindings==1.4.0.76",
+            "tensorrt-rtx-cu13-libs==1.4.0.76; python_version < '3.14'",
+            "tensorrt-rtx-cu13-bindings==1.4.0.76; python_version < '3.14'",
+            "tensorrt-rtx-cu13-libs==1.6.1.120; python_version >= '3.14'",
+            "tensorrt-rtx-cu13-bindings==1.6.1.120; python_version >= '3.14'",
             "cuda-bindings==13.*",
             "nvidia-cuda-nvrtc==13.0.*",
         ],
