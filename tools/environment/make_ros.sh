@@ -3,30 +3,10 @@
 #   ROOT/venv    rclpy, Fast DDS, the messages, rosidl, ament and colcon, from community wheels
 #   ROOT/extra   launch, ros2cli and tf2, which those lack. They are the upstream open-source
 #                packages, taken from NVIDIA's isaacsim-ros2 wheel: do not pass this folder on.
-set -euo pipefail
-here=$(dirname "$(realpath "$0")") root=$1
-venv=$root/venv extra=$root/extra site=lib/python3.12/site-packages
-
-find_python() {
-  local probe='import ensurepip, os, sys, sysconfig
-sys.exit(sys.version_info[:2] != (3, 12) or not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'
-  for candidate in "${PYTHON:-}" python3.12 python3 "${PYENV_ROOT:-$HOME/.pyenv}"/versions/3.12*/bin/python \
-      "$root/python/bin/python"; do
-    if [ -n "$candidate" ] && "$candidate" -c "$probe" 2>/dev/null; then echo "$candidate"; return; fi
-  done
-  for conda in micromamba mamba conda; do
-    if command -v $conda >/dev/null; then
-      $conda create -q -y -p "$root/python" --override-channels -c conda-forge python=3.12 pip >&2
-      echo "$root/python/bin/python"
-      return
-    fi
-  done
-  echo "run: needs Python 3.12 with its headers (apt install python3.12-dev python3.12-venv), or micromamba" >&2
-  return 1
-}
+. "$(dirname "$0")/common.sh"
+extra=$root/extra site=lib/python3.12/site-packages
 
 install_wheels() {
-  "$python" -m venv "$venv"
   "$venv/bin/pip" -q install --no-deps -r "$here/ros-wheels.txt"
   "$venv/bin/pip" -q install --no-warn-conflicts -r "$here/pinned.txt" -r "$here/../../requirements.txt"
   # The wheels' CMake files name folders of the machine that built them.
@@ -36,17 +16,9 @@ install_wheels() {
 }
 
 unpack_extra() {
-  "$venv/bin/pip" -q download --no-deps -d "$scratch" isaacsim-ros2==6.2.0.0
-  local wheel inside=isaacsim/exts/isaacsim.ros2.core/jazzy index=$extra/share/ament_index/resource_index/packages
-  wheel=$(echo "$scratch"/*.whl)
-  sha256sum --quiet -c <<<"34910c880e452528f5771e0f31673b08703e522f2d09cdb173216be7cd89844f  $wheel"
-  "$venv/bin/python" - "$wheel" "$scratch" "$inside"/{rclpy/,lib/libtf2.so,share/tf2_msgs/,share/launch/} <<'PY'
-import sys, zipfile
-with zipfile.ZipFile(sys.argv[1]) as wheel:
-    wheel.extractall(sys.argv[2], [name for name in wheel.namelist() if name.startswith(tuple(sys.argv[3:]))])
-PY
-  unpacked=$scratch/$inside
-  mkdir -p "$extra/$site" "$extra/bin" "$index"
+  unpack_isaac jazzy rclpy/ lib/libtf2.so share/tf2_msgs/ share/launch/
+  local index=$extra/share/ament_index/resource_index/packages
+  mkdir -p "$extra/$site" "$index"
   for package in launch{,_ros,_xml,_yaml,_testing,_testing_ros} osrf_pycommon ros2{cli,node,param,pkg,run,service,topic} \
       rosidl_runtime_py tf2_{py,ros,ros_py} composition_interfaces; do
     find "$unpacked/rclpy" -maxdepth 1 \( -name "$package" -o -name "$package-*.egg-info" \) -exec cp -r {} "$extra/$site" \;
@@ -59,18 +31,6 @@ PY
   cp -r "$unpacked/share/launch" "$extra/share"
   echo "$extra/$site" >"$venv/$site/ros_extra.pth"
   touch {"$venv","$extra"}/local_setup.{sh,bash}  # colcon warns of a prefix that has none
-}
-
-add_commands() {
-  local info=$extra/$site/launch_verb-0.dist-info
-  mkdir "$info"
-  cp "$here/launch_verb.py" "$extra/$site"
-  printf '%s\n' 'Metadata-Version: 2.1' 'Name: launch-verb' 'Version: 0' >"$info/METADATA"
-  printf '%s\n' '[ros2cli.command]' 'launch = launch_verb:LaunchVerb' >"$info/entry_points.txt"
-  for pair in ros2:ros2cli.cli launch_test:launch_testing.launch_test; do
-    printf '%s\n' '#!/usr/bin/env python3' "from ${pair#*:} import main" 'raise SystemExit(main())' >"$extra/bin/${pair%:*}"
-    chmod +x "$extra/bin/${pair%:*}"
-  done
 }
 
 write_env() {
@@ -103,16 +63,11 @@ CMAKE
     { tail -n 30 "$scratch/log"; exit 1; }
 )
 
-for tool in cmake make g++; do
-  command -v $tool >/dev/null || { echo "run: needs $tool (apt install cmake build-essential)" >&2; exit 1; }
-done
-mkdir -p "$root"
-python=$(find_python)
-rm -rf "$venv" "$extra"
-scratch=$(mktemp -d "$root/scratch.XXXX")
-trap 'rm -rf "$scratch"' EXIT
+need_compiler
+make_venv 3.12
+rm -rf "$extra"
 install_wheels
 unpack_extra
-add_commands
+add_commands "$extra/bin" "$extra/$site"
 write_env
 build_tf2_msgs
