@@ -97,7 +97,7 @@ def find_consensus(
         winner = _elect(pairs, _votes(cells, proven), start, surprise, max_ratio)
     if winner is None and np.count_nonzero(eligible) >= TUNING.min_inliers:
         winner = _elect(pairs, _votes(cells, eligible), start, surprise, max_ratio)
-        if winner and _is_a_known_mover(trust, winner.fit.chi_square < TUNING.gate * winner.ratio):
+        if winner and _is_a_known_mover(pairs, trust, winner.fit.chi_square < TUNING.gate * winner.ratio):
             return None
     if winner is None:
         return None
@@ -126,9 +126,7 @@ def _has_lost_the_background(
     """Whether the supposed movers are most of the view and lie behind the rest. Then all must vote anew."""
     movers = has_range & (trust < 0)
     proven = has_range & (trust > 0)
-    if np.count_nonzero(movers) < _QUORUM or not proven.any():
-        return False
-    if 2 * median(pairs.points[3, movers]) > median(pairs.points[3, proven]):
+    if np.count_nonzero(movers) < _QUORUM or not _lie_behind(pairs, movers, proven):
         return False
     return bool(_votes(cells, movers | proven) @ movers > 0.5)
 
@@ -150,10 +148,17 @@ def _votes(cells: np.ndarray, voters: np.ndarray) -> np.ndarray:
     return np.asarray(votes / votes.sum())
 
 
-def _is_a_known_mover(trust: np.ndarray, agrees: np.ndarray) -> bool:
-    """Whether the landmarks with a past that follow a motion are mostly ones that have moved before."""
-    movers = np.count_nonzero(agrees & (trust < 0))
-    return bool(movers >= TUNING.min_inliers and movers > 3 * np.count_nonzero(agrees & (trust > 0)))
+def _is_a_known_mover(pairs: Correspondences, trust: np.ndarray, agrees: np.ndarray) -> bool:
+    """Whether a motion's followers with a past are mostly movers, and the others do not lie behind them."""
+    movers = agrees & (trust < 0)
+    if np.count_nonzero(movers) < max(TUNING.min_inliers, 3 * np.count_nonzero(agrees & (trust > 0))):
+        return False
+    return not _lie_behind(pairs, agrees & ~movers, movers)
+
+
+def _lie_behind(pairs: Correspondences, far: np.ndarray, near: np.ndarray) -> bool:
+    """Whether one group of landmarks is typically twice as far as another."""
+    return bool(far.any() and near.any() and 2 * median(pairs.points[3, far]) < median(pairs.points[3, near]))
 
 
 def _elect(
