@@ -4,7 +4,7 @@ import numpy as np
 from typing_extensions import Unpack
 
 from featmatch_ros.frontend.grey import GreyConverter, to_grey
-from featmatch_ros.frontend.networks import NetworkUser, View
+from featmatch_ros.frontend.networks import NetworkUser, View, serialised
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
 
@@ -29,12 +29,14 @@ class Matcher(NetworkUser):
     def _spare(self) -> list[View]:
         return [view for view in self._claim_views() if view is not self._previous]
 
+    @serialised
     def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
         """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
         self._networks.extract(view, to_grey(image, self.settings.bit_depth))
         return self._networks.features(view, descriptors)
 
+    @serialised
     def match(self, image0: np.ndarray, image1: np.ndarray, descriptors: bool = False) -> Matches:
         """Match two images of any sizes. The stream of `push` is left as it is."""
         first, second, *_ = self._spare()
@@ -42,6 +44,7 @@ class Matcher(NetworkUser):
         self._networks.extract(second, to_grey(image1, self.settings.bit_depth))
         return self._networks.match(first, second, descriptors)
 
+    @serialised
     def push(self, image: np.ndarray, descriptors: bool = False) -> Matches:
         """Match against the image pushed before. A change of size starts a new stream."""
         previous = self._previous
@@ -52,6 +55,7 @@ class Matcher(NetworkUser):
             return Matches.none(self._networks.features(current, descriptors))
         return self._networks.match(previous, current, descriptors)
 
+    @serialised
     def reset(self) -> None:
         """Forget the image pushed before."""
         self._previous = None

@@ -1,8 +1,11 @@
 """The loaded extractor and matcher, which any number of cameras can share."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
+from functools import wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 import numpy as np
 from typing_extensions import Unpack
@@ -12,11 +15,15 @@ from featmatch_ros.frontend.grey import is_flat, to_grey
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.pictures import read_picture
+from featmatch_ros.runtime.driver.cuda import context_restored
+from featmatch_ros.runtime.forks import ForkSafeLock
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.pipeline import Pipeline, Slot
 from featmatch_ros.settings import Settings
 
 U = TypeVar("U", bound="NetworkUser")
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 @dataclass(eq=False)
@@ -30,18 +37,29 @@ class View:
 
 
 class Networks:
-    """One thread at a time may use this, and everything that shares it."""
+    """Use it inside `turn`, as the `serialised` methods of its users do."""
 
     def __init__(self, settings: Settings, private_context: bool) -> None:
         pipeline, self.model, self.settings = open_pipeline(settings, private_context=private_context)
         self._opened: Pipeline | None = pipeline
         self.backend = pipeline.backend
         self.descriptor_size = pipeline.descriptor_size
+        self._turns = ForkSafeLock()
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Wait for any other thread's turn. Afterwards, this thread has its own CUDA context back."""
+        with self._turns.lock, context_restored(self.backend == "tensorrt"):
+            yield
 
     @property
     def _pipeline(self) -> Pipeline:
         if self._opened is None:
             raise InputError("this matcher is closed")
+        if self._turns.is_orphaned:
+            raise InputError(
+                "another thread was using this matcher at the fork: open a new one, or use spawn"
+            )
         return self._opened
 
     def configure(self, **options: Unpack[Keywords]) -> None:
@@ -118,6 +136,17 @@ def read_mask(path: str) -> np.ndarray | None:
     return (grey > grey.max() // 2).astype(np.uint8)
 
 
+def serialised(method: Callable[Concatenate[U, P], R]) -> Callable[Concatenate[U, P], R]:
+    """Makes a method of a `NetworkUser` run in one turn of its networks."""
+
+    @wraps(method)
+    def in_turn(self: U, /, *arguments: P.args, **keywords: P.kwargs) -> R:
+        with self._networks.turn():
+            return method(self, *arguments, **keywords)
+
+    return in_turn
+
+
 class NetworkUser:
     """What `Matcher` and `Tracker` have in common.
 
@@ -135,7 +164,8 @@ class NetworkUser:
         self._owns_networks = share is None
         self._networks: Networks = share._networks if share else Networks(settings, private_context)
         self._views: list[View] = []
-        self._claim_views()
+        with self._networks.turn():
+            self._claim_views()
 
     def _view_masks(self) -> list[np.ndarray | None]:
         """The mask of each view that it needs."""
@@ -171,10 +201,12 @@ class NetworkUser:
         """The options in force, with the preset filled in."""
         return self._networks.settings
 
+    @serialised
     def configure(self, **options: Unpack[Keywords]) -> None:
         """Change thresholds and the other live options, for everything that shares the engines."""
         self._networks.configure(**options)
 
+    @serialised
     def close(self) -> None:
         """Free its features, and the engines unless they belong to another."""
         if self._owns_networks:

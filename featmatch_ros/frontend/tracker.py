@@ -11,7 +11,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
 from featmatch_ros.frontend.estimation.gyro import rotation_between
-from featmatch_ros.frontend.networks import NetworkUser
+from featmatch_ros.frontend.networks import NetworkUser, serialised
 from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.frontend.tracking.depth import sample_depth
 from featmatch_ros.frontend.tracking.follow import Followed, follow
@@ -19,6 +19,7 @@ from featmatch_ros.frontend.tracking.inertial import Inertial
 from featmatch_ros.frontend.tracking.inputs import Images, Inputs
 from featmatch_ros.frontend.tracking.keyframe import KeyframeTuning, is_keyframe
 from featmatch_ros.frontend.tracking.movers import Movers, MoverTuning
+from featmatch_ros.frontend.tracking.projector import ProjectorCheck, ProjectorTuning
 from featmatch_ros.frontend.tracking.recover import RecoverTuning, Recovery
 from featmatch_ros.frontend.tracking.rotation import is_rolled, match_unrolled, reversed_matches
 from featmatch_ros.frontend.tracking.state import NO_TRACKS, TrackedFrame, TrackState
@@ -38,8 +39,8 @@ class Tracker(NetworkUser):
     with Tracker(*read_calibration("camera.yaml")) as tracker:
         tracks = tracker.update(image, stamp)
 
-    A rig's cameras after the first two are not used. One thread at a time may use a tracker, and whatever
-    shares its engines. Only `add_imu` is free of that.
+    A rig's cameras after the first two are not used. Threads take turns on a tracker and on whatever
+    shares its engines. Only `add_imu` never waits.
     """
 
     def __init__(
@@ -59,10 +60,11 @@ class Tracker(NetworkUser):
         self._clock = Clock()
         self._inertial = Inertial()
         self._stereo_check = StereoCheck()
+        self._projector_check = ProjectorCheck(ProjectorTuning())
         self._next_id = 0
         self.reset_count = 0
         self.stereo_problem = ""  # why the last right image was not used
-        self.calibrate(camera, right_camera, *further_cameras)
+        self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
         self._inputs = Inputs(self.settings.bit_depth, self._mask)
 
@@ -72,14 +74,25 @@ class Tracker(NetworkUser):
         return self._inertial.problem
 
     @property
+    def projector_problem(self) -> str:
+        """Empty, unless the images show the dots of an IR projector."""
+        return self._projector_check.problem
+
+    @property
     def gyro_bias(self) -> np.ndarray:
         """As the tracks show it so far: rad/s [3], along the IMU's axes."""
         return self._inertial.bias
 
+    @serialised
     def calibrate(
         self, camera: Camera | None, right_camera: Camera | None = None, *further_cameras: Camera
     ) -> None:
         """Set the calibration. Tracks carry on."""
+        self._set_cameras(camera, right_camera, *further_cameras)
+
+    def _set_cameras(
+        self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera
+    ) -> None:
         if not all(isinstance(each, Camera | None) for each in (camera, right_camera, *further_cameras)):
             raise InputError("a camera must be a Camera; read_calibration reads them from a file")
         self._left_from_right = left_from_right(camera, right_camera) if camera and right_camera else None
@@ -97,11 +110,13 @@ class Tracker(NetworkUser):
         """
         self._inertial.buffer.add(stamp, gyro, accel)
 
+    @serialised
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
         self._clock = Clock()
         self._restart()
 
+    @serialised
     def match_only(
         self,
         image: np.ndarray,
@@ -120,6 +135,7 @@ class Tracker(NetworkUser):
         self._previous = frame
         return matches
 
+    @serialised
     def update(
         self,
         image: np.ndarray,
@@ -156,6 +172,7 @@ class Tracker(NetworkUser):
         self._networks.set_mask(view, images.mask)
         self._networks.extract(view, images.grey)
         now, jumped = self._clock.advance(stamp)
+        self._projector_check.watch(images.grey)
         if self._previous and (jumped or self._previous.grey.shape != images.grey.shape):
             log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
             self._restart()

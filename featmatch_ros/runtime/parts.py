@@ -7,7 +7,6 @@ from functools import partial
 
 import onnx
 
-from featmatch_ros.errors import InputError
 from featmatch_ros.models.extractors.base import Trunk
 from featmatch_ros.models.imported.families import ImportedExtractor, ImportedMatcher
 from featmatch_ros.models.lightglue.attention import CpuAttention
@@ -117,9 +116,7 @@ class MatcherParts:
 def matcher_parts(model: Model, settings: Settings) -> MatcherParts:
     """One stage per layer with early exit, and else one stage in all."""
     weights = model.matcher
-    depth = settings.layers or len(weights.layers)
-    if depth > len(weights.layers):
-        raise InputError(f"layers is {depth}, but {model.matcher_path} has {len(weights.layers)}")
+    depth = min(settings.layers or len(weights.layers), len(weights.layers))
     sizes = bucket_sizes(settings.max_keypoints)
     profile = {"N": (sizes[0], sizes[-1], sizes[-1])}
 

@@ -97,3 +97,9 @@ def test_the_cpus_attention_equals_the_graph_that_tensorrt_runs(loaded):
     expected, found = (CpuSession(graph)(inputs) for graph in (part.graph(False), part.on_cpu()))
     for name in ("next_state", "projected", "matchability"):
         assert found[name][valid] == pytest.approx(expected[name][valid], abs=1e-3)
+
+
+def test_more_layers_than_the_matcher_has_means_all_of_them():
+    settings = Settings(model="builtin", layers=32).with_preset(on_gpu=False)
+    model = Model(settings)
+    assert max(matcher_parts(model, settings).stages) == len(model.matcher.layers) < 32

@@ -16,12 +16,12 @@ def works(matcher):
 
 
 def contexts_of_matchers(count):
-    """The current CUDA context while each of some matchers with a private one is open, and after."""
+    """The private CUDA context of each of some matchers, and the current one after it is closed."""
     while_open, after_close = [], []
     for _ in range(count):
         with Matcher(**SMALL, private_context=True) as matcher:
             assert works(matcher)
-            while_open.append(int(cuda.call("cuCtxGetCurrent")))
+            while_open.append(int(matcher._networks._pipeline._device._context))
         after_close.append(int(cuda.call("cuCtxGetCurrent")))
     return while_open, after_close
 

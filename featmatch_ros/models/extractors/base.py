@@ -20,6 +20,7 @@ from typing import NamedTuple
 import numpy as np
 import onnx
 
+from featmatch_ros.errors import InputError
 from featmatch_ros.models.graph.builder import Weights
 
 
@@ -40,6 +41,10 @@ class Detection:
     threshold: float  # the lowest score, unless the user sets another
     refinement: Refinement = Refinement.NONE
     pad_to: int = 1  # the image is padded, centred and by replication, to a multiple of this
+
+    def __post_init__(self) -> None:
+        if self.radius < 0 or self.border < 0 or self.pad_to < 1:
+            raise InputError(f"radius and border must be at least 0, and pad_to at least 1: {self}")
 
 
 class Conv(NamedTuple):

@@ -191,6 +191,8 @@ class CameraWork:
                 f"no track survives, though there are {len(matches)} matches: they agree on no motion of "
                 "the camera. Check the calibration, image_geometry and outlier_threshold",
             )
+        if self.tracker.projector_problem:
+            problems.show("projector", self.tracker.projector_problem)
         for kind, text in (("imu", self.tracker.imu_problem), ("stereo", self.tracker.stereo_problem)):
             if text and tracks is not None:
                 problems.show(kind, text)  # the tracker has logged it

@@ -1,6 +1,8 @@
 """The CUDA driver through cuda-python, with every return code checked."""
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -59,6 +61,20 @@ def failure(message: str) -> BackendError:
     if cause := sticky_error():
         return ContextLostError(f"{message}, and the CUDA context is lost ({cause})")
     return BackendError(message)
+
+
+@contextmanager
+def context_restored(uses_cuda: bool = True) -> Iterator[None]:
+    """Leave the thread with the context that it had, if any. Other libraries tell their GPU by it."""
+    if not uses_cuda:
+        yield
+        return
+    status, before = driver().cuCtxGetCurrent()  # it fails in a forked child
+    try:
+        yield
+    finally:
+        if not status:
+            driver().cuCtxSetCurrent(before)
 
 
 def describe_gpu(index: int) -> Gpu:

@@ -1,14 +1,17 @@
 """A CUDA context and one stream on it."""
 
 import functools
+import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import numpy as np
 
+from featmatch_ros.errors import InputError
 from featmatch_ros.runtime.driver import cuda
 from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
+from featmatch_ros.runtime.forks import never_free_in_child
 
 CudaGraph = Callable[[], None]  # a call launches it
 
@@ -51,6 +54,8 @@ class Device:
     def __init__(self, index: int, private: bool = False) -> None:
         self.name, self.capability = cuda.describe_gpu(index)
         gpu = cuda.call("cuDeviceGet", index)
+        self._process = os.getpid()
+        never_free_in_child(self)
         with Arena() as arena:
             self._context = _private_context(arena, gpu) if private else _primary_context(arena, gpu)
             self.enter()
@@ -60,6 +65,8 @@ class Device:
 
     def enter(self) -> None:
         """Make this context the calling thread's."""
+        if os.getpid() != self._process:
+            raise InputError("CUDA does not survive a fork: start the process with multiprocessing's spawn")
         cuda.call("cuCtxSetCurrent", self._context)
 
     def wait(self) -> None:
@@ -118,6 +125,9 @@ class Device:
 
     def release(self, arena: Arena) -> None:
         """Close an arena of this device once the stream is idle. A lost context is no error here."""
+        if os.getpid() != self._process:  # it is the parent's
+            _abandoned.append(arena)
+            return
         cuda.driver().cuCtxSetCurrent(self._context)
         cuda.driver().cuStreamSynchronize(self.stream)
         if cuda.sticky_error():

@@ -11,7 +11,7 @@ from featmatch_ros.models.extractors.base import Extractor
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import Kernels, blocks
 from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
-from featmatch_ros.runtime.gpu.kernels.program import NMS_TILE, STEM_PATCH, STEM_THREADS
+from featmatch_ros.runtime.gpu.kernels.program import STEM_PATCH, STEM_THREADS, nms_tile
 from featmatch_ros.runtime.gpu.kernels.structs import REQUEST, stem_weights
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.pipeline import Fit
@@ -35,6 +35,7 @@ class _Network:
     describe: Engine
     stem_weights: DeviceArray | None
     stem_channels: int
+    nms_tile: int
     staging: GpuSlot  # the engines' addresses are fixed, so features are made here and then copied
 
 
@@ -131,7 +132,7 @@ class _ExtractionGraph:
         width = min(image_width, stride)
         height = min(image_height, rows)
         kernels["suppress_non_maxima"](
-            (blocks(width, NMS_TILE), blocks(height, NMS_TILE)),
+            (blocks(width, self._network.nms_tile), blocks(height, self._network.nms_tile)),
             NMS_THREADS,
             request=self._request,
             scores=scores,
@@ -149,6 +150,8 @@ class _ExtractionGraph:
             candidates=self._candidates,
             scores=scores,
             stride=stride,
+            width=width,
+            height=height,
             out=self._network.staging.features.field("keypoints"),
         )
 
@@ -202,7 +205,8 @@ class GpuExtractor:
         stem = extractor.stem
         weights = device.constant(stem_weights(stem)) if stem else None
         channels = len(stem.second.bias) if stem else 0
-        self._network = _Network(device, kernels, dense, describe, weights, channels, staging)
+        tile = nms_tile(extractor.detection.radius)
+        self._network = _Network(device, kernels, dense, describe, weights, channels, tile, staging)
         self._detection = extractor.detection
         self._max_side = max_side
         self._graphs: OrderedDict[tuple[int, int], _ExtractionGraph] = OrderedDict()

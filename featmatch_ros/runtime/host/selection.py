@@ -19,11 +19,16 @@ def _suppress_non_maxima(scores: np.ndarray, radius: int, threshold: float) -> n
 
 
 def _subpixel_offsets(scores: np.ndarray, x: np.ndarray, y: np.ndarray, refinement: Refinement) -> np.ndarray:
-    """[N, 2]: from each peak to the weighted mean of the 5x5 pixels around it."""
+    """[N, 2]: from each peak to the weighted mean of the 5x5 pixels around it, as far as they exist."""
     dy, dx = np.mgrid[-2:3, -2:3].reshape(2, -1)
-    weights = scores[y[:, None] + dy, x[:, None] + dx]
+    height, width = scores.shape
+    rows = y[:, None] + dy
+    columns = x[:, None] + dx
+    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
+    weights = scores[rows.clip(0, height - 1), columns.clip(0, width - 1)]
     if refinement == Refinement.SOFT_ARGMAX:
         weights = np.exp(weights * 10)
+    weights = np.where(inside, weights, 0)
     return np.asarray(weights @ np.stack([dx, dy], 1) / weights.sum(1, keepdims=True))
 
 
@@ -43,7 +48,9 @@ def select(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The best keypoints [N, 2] and their scores, from the score map of an image of `size`."""
     border = detection.border
-    peaks = _suppress_non_maxima(scores, detection.radius, threshold)[border:-border, border:-border]
+    height, width = scores.shape
+    peaks = _suppress_non_maxima(scores, detection.radius, threshold)
+    peaks = peaks[border : height - border, border : width - border]
     y, x = np.divmod(np.flatnonzero(peaks), peaks.shape[1])
     x, y = x + border, y + border
     if mask is not None:

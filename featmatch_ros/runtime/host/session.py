@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 
 from featmatch_ros.errors import BackendError, InputError
+from featmatch_ros.runtime.forks import never_free_in_child
+from featmatch_ros.runtime.host.library import onnx_runtime
 
 Arrays = dict[str, np.ndarray]
 # Runs one graph: takes the inputs that it names, ignores the rest, and gives every output by name.
@@ -47,8 +49,7 @@ class CpuSession:
     """A `Session` on the CPU. By default it has `thread_count` threads."""
 
     def __init__(self, model: onnx.ModelProto, threads: int = 0) -> None:
-        import onnxruntime  # slow to import, and a warm TensorRT start never needs it
-
+        onnxruntime = onnx_runtime()
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # errors reach us as exceptions
         options.intra_op_num_threads = threads or thread_count()
@@ -63,6 +64,7 @@ class CpuSession:
                 )
         except Exception as error:  # its exceptions share no narrower base
             raise InputError(f"ONNX Runtime cannot load graph {self._name}: {error}") from error
+        never_free_in_child(self)
         types = {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
         self._inputs = {
             value.name: onnx.helper.tensor_dtype_to_np_dtype(types[value.name])

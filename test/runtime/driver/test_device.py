@@ -2,13 +2,17 @@
 
 import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 
 import pytest
 
-from featmatch_ros import BackendError, Matcher
+from featmatch_ros import BackendError, Matcher, Tracker
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import Arena
 from featmatch_ros.runtime.trt.flavour import is_rtx
 from support.gpu import SMALL, contexts_of_matchers, works
+from support.images import room
 
 pytestmark = pytest.mark.gpu
 
@@ -23,10 +27,51 @@ def test_private_contexts_end_with_their_matchers_and_never_share_an_address():
     assert after_close == [0] * 12
 
 
+def test_the_caller_keeps_its_own_context():
+    def current():
+        return int(cuda.call("cuCtxGetCurrent"))
+
+    with closing(Device(0, private=True)):
+        own = current()
+        with Matcher(**SMALL, image_width=320, image_height=240) as matcher:
+            seen = [current()]
+            assert works(matcher)
+            seen.append(current())
+            with Tracker(share=matcher) as tracker:
+                seen.append(current())
+                tracker.update(room())
+                seen.append(current())
+        assert {*seen, current()} == {own}
+
+
+def test_a_tracker_that_shares_engines_frees_all_that_it_took(monkeypatch):
+    taken, call = [], cuda.call
+
+    def recorded(name, *arguments):
+        result = call(name, *arguments)
+        if name in ("cuMemAlloc", "cuMemHostAlloc"):
+            taken.append(int(result))
+        return result
+
+    def track(matcher):
+        with Tracker(share=matcher) as tracker:
+            for n in range(3):
+                tracker.update(room(seconds=n / 20))
+
+    with Matcher(**SMALL) as matcher, closing(Device(0)):
+        track(matcher)  # what the networks keep for this size is not the tracker's
+        monkeypatch.setattr(cuda, "call", recorded)
+        track(matcher)
+        attribute = cuda.driver().CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+        assert taken
+        assert all(cuda.driver().cuPointerGetAttribute(attribute, address)[0] for address in taken)
+
+
 def test_a_refused_allocation_is_an_error_and_the_gpu_stays_usable():
     with Matcher(**SMALL) as matcher:
         with (
             pytest.raises(BackendError, match="cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY") as caught,
+            closing(Device(0)),
             Arena() as arena,
         ):
             arena.device_memory(1 << 42)

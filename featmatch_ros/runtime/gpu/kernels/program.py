@@ -15,11 +15,21 @@ from featmatch_ros.runtime.gpu.kernels.structs import (
 from featmatch_ros.runtime.parts import keypoint_capacity
 
 # Block sizes that both the kernels and their launches depend on. They reach C++ as macros.
-NMS_TILE = 32
 STEM_PATCH = 16
 STEM_THREADS = 128
 ASSIGNMENT_ROWS = 32
 ASSIGNMENT_THREADS = 256
+
+SHARED_BYTES = 48 << 10  # what a block may declare, on every GPU
+
+
+def nms_tile(radius: int) -> int:
+    """The side of the largest tile that `suppress_non_maxima` can hold in shared memory, with its halo."""
+    for tile in (32, 16, 8):
+        side = tile + 10 * radius  # NMS_SIDE
+        if 9 * side * side <= SHARED_BYTES:  # two floats and a bool for each pixel
+            return tile
+    raise InputError(f"an NMS radius of {radius} is too wide for the GPU's kernel, which takes up to 6")
 
 
 def kernel_program(extractor: Extractor, max_keypoints: int) -> Program:
@@ -37,7 +47,7 @@ def kernel_program(extractor: Extractor, max_keypoints: int) -> Program:
         "MAX_KEYPOINTS": max_keypoints,
         "CAPACITY": capacity,
         "DESCRIPTOR_SIZE": extractor.descriptor_size,
-        "NMS_TILE": NMS_TILE,
+        "NMS_TILE": nms_tile(extractor.detection.radius),
         "ASSIGNMENT_ROWS": ASSIGNMENT_ROWS,
         "ASSIGNMENT_THREADS": ASSIGNMENT_THREADS,
     }

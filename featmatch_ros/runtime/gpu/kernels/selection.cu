@@ -80,12 +80,14 @@ extern "C" __global__ void suppress_non_maxima(Request* request, const float* sc
   }
 }
 
-// The sub-pixel position of the peak at (x, y): a weighted mean over the 5 x 5 pixels around it.
-__device__ float2 refined_position(const float* scores, int stride, int x, int y) {
+// The sub-pixel position of the peak at (x, y): a weighted mean over the 5 x 5 pixels around it,
+// as far as they exist.
+__device__ float2 refined_position(const float* scores, int stride, int width, int height, int x, int y) {
   if (REFINEMENT == NONE) return {(float)x, (float)y};
   float total = 0, moment_x = 0, moment_y = 0;
   for (int dy = -2; dy <= 2; ++dy)
     for (int dx = -2; dx <= 2; ++dx) {
+      if (BORDER < 2 && (x + dx < 0 || x + dx >= width || y + dy < 0 || y + dy >= height)) continue;
       const float score = scores[(y + dy) * stride + x + dx];
       const float weight = REFINEMENT == SOFT_ARGMAX ? expf(10 * score) : score;
       total += weight;
@@ -98,7 +100,8 @@ __device__ float2 refined_position(const float* scores, int stride, int x, int y
 // Top-k without a sort. A warp takes one candidate and counts those that beat it, which is its
 // rank. It gives up at MAX_KEYPOINTS, so weak candidates cost little.
 extern "C" __global__ void select_top_k(const Request* request, const u64* candidates,
-                                        const float* scores, int stride, Keypoints* out) {
+                                        const float* scores, int stride, int width, int height,
+                                        Keypoints* out) {
   constexpr int PER_LANE = 16;  // comparisons between two sums over the warp
   const int thread = blockIdx.x * blockDim.x + threadIdx.x;
   const int threads = gridDim.x * blockDim.x;
@@ -125,7 +128,7 @@ extern "C" __global__ void select_top_k(const Request* request, const u64* candi
     if (lane != 0 || rank >= MAX_KEYPOINTS) continue;
 
     const int x = ~key & 0xffff, y = ~key >> 16 & 0xffff;
-    const float2 position = refined_position(scores, stride, x, y);
+    const float2 position = refined_position(scores, stride, width, height, x, y);
     out->positions[rank][0] = position.x;
     out->positions[rank][1] = position.y;
     out->scores[rank] = __uint_as_float(key >> 32);
