@@ -16,18 +16,23 @@ from tools.probe import Probe, header
 
 IMU_RATE = 400
 FRAME_RATE = 20
+SIZE = 64, 48  # so small that a frame is quick on a CPU too, and a delay shows
 
 
 def publish_imu(topic: str, is_on: Event, sent: "Synchronized[int]") -> None:
-    """In a process of its own, as a driver is."""
+    """In a process of its own, as a driver is. While off it publishes elsewhere, and takes as much CPU."""
     with Probe() as probe:
-        publisher = probe.publisher(Imu, topic)
+        heard = probe.publisher(Imu, topic)
+        unheard = probe.publisher(Imu, "elsewhere", wait=False)
         message = Imu()
-        while is_on.wait():
+        while True:
             time.sleep(-time.monotonic() % (1 / IMU_RATE))
             message.header = header(time.monotonic())
-            publisher.publish(message)
-            sent.value += 1
+            if is_on.is_set():
+                heard.publish(message)
+                sent.value += 1
+            else:
+                unheard.publish(message)
 
 
 def latencies_of_round(probe: Probe, images: list[np.ndarray]) -> list[float]:
@@ -45,13 +50,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=10, help="of 20 frames each, for either row")
     args = parser.parse_args()
-    images = [scene.render(scene.stereo_rig(320, 240)[0], scene.walk(n / 20))[0] for n in range(10)]
+    images = [scene.render(scene.stereo_rig(*SIZE)[0], scene.walk(n / 20))[0] for n in range(10)]
     processes = multiprocessing.get_context("spawn")
     is_on = processes.Event()
     sent = processes.Value("q", 0)
     latencies: dict[str, list[float]] = {"no IMU": [], f"IMU at {IMU_RATE} Hz": []}
     with Probe() as probe:
-        probe.activate(None, model="builtin")
+        probe.activate(None, model="builtin", max_keypoints=16)
         probe.listen(msg.Matches, "matches")
         probe.publisher(Image, "image")
         driver = processes.Process(

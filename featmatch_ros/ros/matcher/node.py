@@ -20,7 +20,7 @@ from featmatch_ros.ros.node_settings import MatcherSettings
 
 log = logging.getLogger(__name__)
 
-IMU_POLL = 0.01  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
+IMU_POLL = 0.005  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
 SILENT_IMU_POLL = 0.5
 
 
