@@ -2,9 +2,12 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from contextlib import closing
 
 from featmatch_ros.cli.options import add_settings, settings_of
+from featmatch_ros.frontend.tracking.cuda_steps import kernel_tuning
 from featmatch_ros.models.zoo import download_model
+from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.store import engine_folder
 from featmatch_ros.settings import Settings
@@ -22,7 +25,9 @@ def run(args: Namespace) -> None:
     settings = Settings().updated(settings_of(args))
     download_model(settings)
     pipeline, model, _ = open_pipeline(settings, build=True)
-    pipeline.close()
+    with closing(pipeline):
+        if isinstance(pipeline, GpuPipeline):
+            pipeline.tracking_graphs(kernel_tuning())
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
         log.warning(

@@ -109,3 +109,9 @@ def is_flat(grey: np.ndarray) -> bool:
     """No texture at all. A few pixels settle it for nearly every frame."""
     few = [grey.item(grey.size * n // 7) for n in range(7)]
     return max(few) - min(few) <= 1 and int(grey.max()) - int(grey.min()) <= 1
+
+
+def is_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """Bit for bit. Images that differ mostly do so in any one row, which is quick to compare."""
+    middle = slice(len(first) // 2, len(first) // 2 + 1)
+    return np.array_equal(first[middle], second[middle]) and np.array_equal(first, second)

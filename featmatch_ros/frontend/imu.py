@@ -2,16 +2,15 @@
 
 import math
 import threading
-from collections import deque
+from bisect import bisect_left
 from dataclasses import dataclass
-from itertools import takewhile
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from featmatch_ros.errors import InputError
 
-MAX_SAMPLES = 20_000  # 50 s at 400 Hz, so that a queue of frames finds its samples still there
+MAX_SAMPLES = 20_000  # at least are kept: 50 s at 400 Hz, so that queued frames find theirs still there
 MAX_GAP = 0.3  # seconds between two samples that may be bridged by interpolation
 MAX_HOLD = 0.1  # seconds for which the first or last sample may stand in for one that is missing
 MAX_LATENESS = 0.25  # seconds; an older sample than that means that the clock has jumped back
@@ -62,7 +61,7 @@ class ImuBuffer:
     """The latest samples. One thread may `add` while another reads."""
 
     def __init__(self) -> None:
-        self._rows: deque[tuple[float, ...]] = deque(maxlen=MAX_SAMPLES)  # stamp, gyro, accel
+        self._rows: list[tuple[float, ...]] = []  # stamp, gyro, accel
         self._lock = threading.Lock()
 
     @property
@@ -88,20 +87,23 @@ class ImuBuffer:
                 self._rows.clear()
             if not self._rows or row[0] > self._rows[-1][0]:
                 self._rows.append(row)
+            if len(self._rows) > 2 * MAX_SAMPLES:
+                del self._rows[:MAX_SAMPLES]
 
     def between(self, start: float, end: float, calibration: ImuCalibration) -> ImuSamples | None:
         """The samples between two stamps of the camera's clock; None unless they cover that time."""
-        earliest = start + calibration.time_offset - MAX_GAP
+        offset = calibration.time_offset
         with self._lock:
-            recent = list(takewhile(lambda row: row[0] >= earliest, reversed(self._rows)))
+            first = bisect_left(self._rows, (start + offset,))
+            last = bisect_left(self._rows, (end + offset,))
+            recent = self._rows[max(first - 1, 0) : last + 1]  # with one more on either side
         if not recent or end <= start:
             return None
-        rows = np.array(recent[::-1])
-        times = rows[:, 0] - calibration.time_offset
+        rows = np.array(recent)
+        times = rows[:, 0] - offset
         if times[0] > start + MAX_HOLD or times[-1] < end - MAX_HOLD or times[-1] <= start or times[0] >= end:
             return None
-        overlapping = (times[1:] > start) & (times[:-1] < end)
-        if (np.diff(times)[overlapping] > MAX_GAP).any():
+        if (np.diff(times)[times[1:] > start] > MAX_GAP).any():
             return None
         stamps = np.concatenate([[start], times[(times > start) & (times < end)], [end]])
         readings = np.column_stack([np.interp(stamps, times, column) for column in rows[:, 1:].T])

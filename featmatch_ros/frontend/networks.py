@@ -1,6 +1,6 @@
 """The loaded extractor and matcher, which any number of cameras can share."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from functools import wraps
@@ -17,6 +17,8 @@ from featmatch_ros.keywords import Keywords
 from featmatch_ros.pictures import read_picture
 from featmatch_ros.runtime.driver.cuda import context_restored
 from featmatch_ros.runtime.forks import ForkSafeLock
+from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
+from featmatch_ros.runtime.gpu.tracking.graphs import TrackingGraphs
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.pipeline import Pipeline, Slot
 from featmatch_ros.settings import Settings
@@ -70,9 +72,21 @@ class Networks:
                 raise InputError(f"{spec.name} cannot change while the networks are loaded")
         self.settings = changed
 
-    def new_view(self, mask: np.ndarray | None) -> View:
-        """A place for one image's features, which has no keypoints where the `mask` is 0."""
-        return View(self._pipeline.new_slot(mask), mask)
+    def tracking_graphs(self, tuning: Mapping[str, float]) -> TrackingGraphs | None:
+        """The tracker's kernels; None unless features stay on a GPU."""
+        pipeline = self._pipeline
+        with self.turn():
+            return pipeline.tracking_graphs(tuning) if isinstance(pipeline, GpuPipeline) else None
+
+    def new_view(self, mask: np.ndarray | None, keeps_image: bool) -> View:
+        """A place for one image's features, which has no keypoints where the `mask` is 0.
+
+        If it `keeps_image`, that stays on the GPU too, for the tracker's kernels.
+        """
+        pipeline = self._pipeline
+        return View(
+            pipeline.new_slot(mask, keeps_image=keeps_image and isinstance(pipeline, GpuPipeline)), mask
+        )
 
     def free_view(self, view: View) -> None:
         """Give its memory back. Closing the networks does that for every view."""
@@ -154,6 +168,8 @@ class NetworkUser:
     CUDA: on TensorRT-RTX the engines get a context of their own, and closing frees all that they left in it.
     """
 
+    _keeps_images = False
+
     def __init__(
         self, share: "NetworkUser | None" = None, private_context: bool = False, **options: Unpack[Keywords]
     ) -> None:
@@ -174,7 +190,7 @@ class NetworkUser:
     def _claim_views(self) -> list[View]:
         """Its views. One that shares engines may be used after `close`, and then claims new ones."""
         if not self._views:
-            self._views = [self._networks.new_view(mask) for mask in self._view_masks()]
+            self._views = [self._networks.new_view(mask, self._keeps_images) for mask in self._view_masks()]
         return self._views
 
     def reset(self) -> None:

@@ -13,6 +13,7 @@ from featmatch_ros.frontend.clock import Clock
 from featmatch_ros.frontend.estimation.gyro import rotation_between
 from featmatch_ros.frontend.networks import NetworkUser, serialised
 from featmatch_ros.frontend.results import Matches, Tracks
+from featmatch_ros.frontend.tracking.cuda_steps import CudaSteps, kernel_tuning
 from featmatch_ros.frontend.tracking.depth import sample_depth
 from featmatch_ros.frontend.tracking.follow import Followed, follow
 from featmatch_ros.frontend.tracking.inertial import Inertial
@@ -22,7 +23,8 @@ from featmatch_ros.frontend.tracking.movers import Movers, MoverTuning
 from featmatch_ros.frontend.tracking.projector import ProjectorCheck, ProjectorTuning
 from featmatch_ros.frontend.tracking.recover import RecoverTuning, Recovery
 from featmatch_ros.frontend.tracking.rotation import is_rolled, match_unrolled, reversed_matches
-from featmatch_ros.frontend.tracking.state import NO_TRACKS, TrackedFrame, TrackState
+from featmatch_ros.frontend.tracking.seed import has_texture
+from featmatch_ros.frontend.tracking.state import NO_TRACKS, Picture, TrackedFrame, TrackState
 from featmatch_ros.frontend.tracking.steps import NumpySteps, Steps
 from featmatch_ros.frontend.tracking.stereo import match_stereo, with_velocities
 from featmatch_ros.frontend.tracking.stereo_check import StereoCheck
@@ -43,6 +45,8 @@ class Tracker(NetworkUser):
     shares its engines. Only `add_imu` never waits.
     """
 
+    _keeps_images = True
+
     def __init__(
         self,
         camera: Camera | None = None,
@@ -52,7 +56,6 @@ class Tracker(NetworkUser):
         private_context: bool = False,
         **options: Unpack[Keywords],
     ) -> None:
-        self._steps: Steps = NumpySteps()
         self._previous: TrackedFrame | None = None
         self._keyframe: TrackedFrame | None = None
         self._recovery = Recovery(RecoverTuning())
@@ -66,6 +69,8 @@ class Tracker(NetworkUser):
         self.stereo_problem = ""  # why the last right image was not used
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
+        graphs = self._networks.tracking_graphs(kernel_tuning())
+        self._steps: Steps = CudaSteps(graphs) if graphs else NumpySteps()
         self._inputs = Inputs(self.settings.bit_depth, self._mask)
 
     @property
@@ -222,13 +227,12 @@ class Tracker(NetworkUser):
 
     def _seed_tracks(self, frame: TrackedFrame, guide: Matches) -> None:
         """End the tracks that crowd older ones, and fill the budget with new ones."""
-        budget = self.settings.max_tracks
-        frame.tracks = frame.tracks.select(self._steps.thin(frame.tracks.points, frame.view.size, budget))
-        new = TrackState.new(
-            self._next_id, self._steps.seed(frame, guide, self._movers.points, budget), self.camera
-        )
+        if not frame.tracks.size and not has_texture(frame.grey):
+            return  # the extractor finds keypoints even in a dark camera's noise
+        seeds = self._steps.seed(frame, guide, self._movers.points, self.settings.max_tracks)
+        new = TrackState.new(self._next_id, seeds.points, self.camera)
         self._next_id += new.size
-        frame.tracks = frame.tracks.joined(new.with_rays())
+        frame.tracks = frame.tracks.select(seeds.kept).joined(new.with_rays())
 
     def _reference_matches(self, frame: TrackedFrame, with_previous: Matches, descriptors: bool) -> Matches:
         """The matches that the option `reference` asks for."""
@@ -244,7 +248,13 @@ class Tracker(NetworkUser):
         cameras = self.camera, self.right_camera
         match = partial(self._match_image, frame)
         stereo = match_stereo(
-            self._steps, frame, right, match, cameras, self._left_from_right, self.settings.epipolar_threshold
+            self._steps,
+            frame,
+            Picture(right, self._claim_views()[0].slot),
+            match,
+            cameras,
+            self._left_from_right,
+            self.settings.epipolar_threshold,
         )
         self.stereo_problem = self._stereo_check.problem(
             frame.grey, right, stereo.matches, stereo.depths, cameras

@@ -228,3 +228,10 @@ def test_a_frozen_right_camera_is_named_and_gives_no_depth(base, caplog):
     assert "frozen" in last.stereo_problem
     assert not (last.has_right | last.has_depth).any()
     assert caplog.text.count("frozen") == 1
+
+
+def test_a_dark_cameras_noise_has_no_tracks(base):
+    dark = np.random.default_rng(0).normal(3, 1, (3, 240, 320)).clip(0).astype(np.uint8)
+    results = run(Tracker(share=base), [image(0), *dark])
+    assert len(results[-1].matches.features1) > 0
+    assert [len(tracks) for tracks in results] == [120, 0, 0, 0]

@@ -6,7 +6,7 @@ import pytest
 from featmatch_ros import ImuCalibration, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.frontend.estimation.se3 import rigid
-from featmatch_ros.frontend.tracking.follow import inside
+from featmatch_ros.frontend.tracking.locate import inside
 from support.rigs import PINHOLE, drift, image
 from support.tracking import distances
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from featmatch_ros.frontend.estimation.gyro import angle_steps
 from featmatch_ros.frontend.estimation.se3 import rotation_vector
+from featmatch_ros.frontend.estimation.two_view import median
 from featmatch_ros.frontend.estimation.two_view_rotation import RelativeRotation, best_orthogonal
 from featmatch_ros.frontend.imu import ImuSamples
 
@@ -40,7 +41,7 @@ class _Frame(NamedTuple):
 
 
 def _median_length(vectors: np.ndarray) -> float:
-    return float(np.median(np.linalg.norm(vectors, axis=1)))
+    return float(median(np.linalg.norm(vectors, axis=1)))
 
 
 class GyroCheck:
@@ -64,7 +65,7 @@ class GyroCheck:
             self._judge()
 
     def _disagreement(self, seen: np.ndarray, measured: np.ndarray) -> float:
-        bias = np.median(measured - seen, axis=0)
+        bias = median(measured - seen, axis=0)
         bias *= min(1, self._tuning.max_bias / max(float(np.linalg.norm(bias)), 1e-12))
         return _median_length(measured - bias - seen)
 
@@ -72,7 +73,9 @@ class GyroCheck:
         tuning = self._tuning
         seen = np.array([frame.seen for frame in self._frames])
         measured = np.array([frame.measured for frame in self._frames])
-        noise = tuning.floor + tuning.sigmas * float(np.median([frame.sigma for frame in self._frames]))
+        noise = tuning.floor + tuning.sigmas * float(
+            median(np.array([frame.sigma for frame in self._frames]))
+        )
         rate = _median_length(seen)
         disagreement = self._disagreement(seen, measured)
         if disagreement > noise + tuning.max_share * rate:

@@ -6,9 +6,10 @@ import numpy as np
 
 from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.estimation.se3 import rotation_matrix
+from featmatch_ros.frontend.estimation.two_view import median
 
 DIRECTIONS = 60  # of translation that are tried, about 18 degrees apart
-ITERATIONS = 4
+ITERATIONS = 3
 
 
 class RelativeRotation(NamedTuple):
@@ -40,10 +41,20 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(vectors / np.linalg.norm(vectors, axis=-1, keepdims=True))
 
 
+def _bilinear_form() -> np.ndarray:
+    """C [3, 3, 3, 4], for which a_i b_j C[i, j] is the matrix M of `_constraints`."""
+    axes = np.eye(3)
+    a, b = axes[:, None, None], axes[None, :, None]
+    by_rotation = np.cross(np.cross(axes, a), b).transpose(0, 1, 3, 2)
+    return np.concatenate([by_rotation, np.cross(a, b).transpose(0, 1, 3, 2)], 3)
+
+
+_FORM = _bilinear_form().reshape(9, 3, 4).transpose(1, 0, 2).copy()
+
+
 def _constraints(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """M [3, N, 4], for which t . (exp(w) a x b) = t M (w, 1), to first order in w."""
-    by_rotation = a.T[:, :, None] * b - np.eye(3)[:, None] * (a * b).sum(1)[:, None]
-    return np.concatenate([by_rotation, np.cross(a, b).T[:, :, None]], 2)
+    return np.asarray((a[:, :, None] * b[:, None]).reshape(-1, 9) @ _FORM)
 
 
 def _inverse_lengths(translations: np.ndarray, a: np.ndarray) -> np.ndarray:
@@ -76,12 +87,12 @@ def relative_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -
         inverse_lengths = _inverse_lengths(translation, rotated)
         constraints = _constraints(rotated, b) * inverse_lengths[:, None]
         tangents = np.linalg.svd(translation[None])[2][1:]
-        row = np.tensordot(translation, constraints, 1)
+        row = (translation @ constraints.reshape(3, -1)).reshape(-1, 4)
         residuals = row[:, 3]
         # The denominator's derivative counts: without it, noise pulls t towards the optical axis.
         by_length = rotated.T * (residuals * (rotated @ translation) * inverse_lengths**2)
         jacobian = np.column_stack([row[:, :3], (tangents @ (constraints[:, :, 3] + by_length)).T])
-        sigma = max(min_sigma, 1.48 * float(np.median(np.abs(residuals))))
+        sigma = max(min_sigma, 1.48 * float(median(np.abs(residuals))))
         weighted = jacobian.T / (1 + np.square(residuals / (2.4 * sigma)))  # Cauchy
         inverse = np.linalg.inv(weighted @ jacobian + damping)
         step = -inverse @ weighted @ residuals

@@ -24,7 +24,7 @@ _REACH = WINDOW // 2 + 2  # of a template: the window, the gradient and the smoo
 _TEMPLATE = np.s_[:, _CENTRE - _REACH : _CENTRE + _REACH + 1, _CENTRE - _REACH : _CENTRE + _REACH + 1]
 _OFFSETS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1][::-1].reshape(2, -1)
 _GRID = np.vstack([_OFFSETS, np.ones(_OFFSETS.shape[1])]).astype(np.float32)  # a template's (x, y, 1)
-_BLACK_LEVEL = 10  # grey levels added to both sides of the gain, which steadies it on dark patches
+BLACK_LEVEL = 10  # grey levels added to both sides of the gain, which steadies it on dark patches
 
 
 @dataclass(frozen=True)
@@ -73,9 +73,9 @@ def _mean_brightness(patches: np.ndarray) -> np.ndarray:
 def _templates(patches: np.ndarray, crops: np.ndarray) -> np.ndarray:
     """The patches in the crops' layout and exposure, whose change Lucas-Kanade would take for motion."""
     covered = crops[_TEMPLATE]
-    ratios = (_mean_brightness(covered) + _BLACK_LEVEL) / (_mean_brightness(patches) + _BLACK_LEVEL)
+    ratios = (_mean_brightness(covered) + BLACK_LEVEL) / (_mean_brightness(patches) + BLACK_LEVEL)
     gain = float(median(ratios))
-    exposed = cv2.convertScaleAbs(patches, alpha=gain, beta=_BLACK_LEVEL * (gain - 1))
+    exposed = cv2.convertScaleAbs(patches, alpha=gain, beta=BLACK_LEVEL * (gain - 1))
     templates = np.zeros_like(crops)
     templates[_TEMPLATE] = exposed.reshape(covered.shape)
     return templates

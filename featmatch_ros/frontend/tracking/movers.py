@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
-from featmatch_ros.frontend.tracking.follow import Followed, inside
+from featmatch_ros.frontend.tracking.follow import Followed
+from featmatch_ros.frontend.tracking.locate import inside
 from featmatch_ros.frontend.tracking.spacing import close_pairs
 from featmatch_ros.frontend.tracking.state import TrackedFrame
 
@@ -35,6 +36,8 @@ class Movers:
         Returns the ids of those that belong to an object.
         """
         tuning, rejected = self._tuning, followed.rejected
+        if not len(self.points) and rejected.size <= tuning.companions:
+            return rejected.ids[:0]
         first, second = close_pairs(rejected.points, tuning.reach * np.hypot(*frame.grey.shape))
         alike = (
             np.hypot(*(rejected.velocities[first] - rejected.velocities[second]).T) * interval < tuning.alike

@@ -1,6 +1,7 @@
 """Rejects the tracks that do not move with the scene."""
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -63,9 +64,12 @@ def reject(motion: Motion, camera: Camera | None, threshold: float, tuning: Reje
     for back, allowed in ((0, threshold), (-1, tuning.drift * threshold)):
         judged = passed & ~np.isnan(motion.history[:, back, 0])
         before, after = motion.history[judged, back], motion.now[judged]
-        voting = voters[judged] if voters[judged].sum() >= MIN_POINTS else None
         slack = _slack(before, after, camera, tuning)
-        passed[judged] = moves_with_scene(
-            before, after, allowed, slack, voting, may_be_still, tuning.consensus
-        )
+        follows = partial(moves_with_scene, before, after, allowed, slack, tuning=tuning.consensus)
+        has_voters = MIN_POINTS <= voters[judged].sum() < len(before)
+        verdicts = follows(voters[judged] if has_voters else None, may_be_still)
+        if has_voters and not verdicts.any():  # the voters were the outliers, so all vote
+            voters[:] = True
+            verdicts = follows(None, may_be_still)
+        passed[judged] = verdicts
     return passed

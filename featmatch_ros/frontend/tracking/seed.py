@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -33,12 +34,26 @@ class SeedTuning:
     min_corner: float = 3e-5  # in `best_corners`' units
 
 
-def _cell_side(size: tuple[int, int], budget: int) -> float:
+class Seeds(NamedTuple):
+    """How a frame's budget is spent."""
+
+    kept: np.ndarray  # indices of its tracks that are within the budget, and not crowded by an older one
+    points: np.ndarray  # [N, 2], where new ones start
+
+
+def cell_side(size: tuple[int, int], budget: int) -> float:
+    """In pixels, of the square that each track has to itself when they are spread evenly."""
     return math.sqrt(size[0] * size[1] / budget)
 
 
-def _spacing(size: tuple[int, int], budget: int, tuning: SeedTuning) -> float:
-    return min(tuning.spacing, tuning.max_spacing * _cell_side(size, budget))
+def seed_spacing(size: tuple[int, int], budget: int, tuning: SeedTuning) -> float:
+    """Pixels between a new track and any other."""
+    return min(tuning.spacing, tuning.max_spacing * cell_side(size, budget))
+
+
+def has_texture(grey: np.ndarray) -> bool:
+    """Whether any corner of the image is strong enough to be tracked."""
+    return bool(len(best_corners(grey, min(grey.shape), SeedTuning.min_corner)))
 
 
 def _cells(points: np.ndarray, side: float) -> np.ndarray:
@@ -62,7 +77,7 @@ def _candidates(
     points = matches.keypoints1
     costs = np.linspace(0, 1, len(points))
     costs[matches.matches[:, 1]] -= matches.scores
-    half_cell = _cell_side(frame.view.size, budget) / 2
+    half_cell = cell_side(frame.view.size, budget) / 2
     if len(np.unique(_cells(points, half_cell))) >= tuning.enough_keypoints * budget:
         return points, costs
     corners = best_corners(frame.grey, half_cell, tuning.min_corner)
@@ -109,23 +124,18 @@ def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     return chosen[:count]
 
 
-def thin(points: np.ndarray, size: tuple[int, int], budget: int, tuning: SeedTuning) -> np.ndarray:
-    """Indices of the tracks [N, 2], oldest first, that stay: within the budget, and apart."""
-    return np.flatnonzero(uncrowded(points, tuning.crowded * _spacing(size, budget, tuning)))[:budget]
+def seed(frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int, tuning: SeedTuning) -> Seeds:
+    """Thins the frame's tracks, oldest first, and fills the budget away from the points `movers`.
 
-
-def seed(
-    frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int, tuning: SeedTuning
-) -> np.ndarray:
-    """Where new tracks [N, 2] start beside the frame's own, and away from the points `movers`.
-
-    An image in which the extractor sees nothing gets none.
+    An image in which the extractor sees nothing gets no new tracks.
     """
-    taken, size = frame.tracks.points, frame.view.size
-    if len(taken) >= budget or not len(matches.keypoints1):
-        return taken[:0]
-    side = _cell_side(size, budget)
-    spacing = _spacing(size, budget, tuning)
+    size = frame.view.size
+    side = cell_side(size, budget)
+    spacing = seed_spacing(size, budget, tuning)
+    kept = np.flatnonzero(uncrowded(frame.tracks.points, tuning.crowded * spacing))[:budget]
+    taken = frame.tracks.points[kept]
+    if len(taken) == budget or not len(matches.keypoints1):
+        return Seeds(kept, taken[:0])
     points, costs = _candidates(frame, matches, budget, tuning)
     costs += tuning.leaving_cost * _leaving(points, matches, size, tuning)
 
@@ -136,4 +146,4 @@ def seed(
     order = order[np.argsort(costs[order], kind="stable")]
     neighbours = _earlier_in_cell(_cells(np.vstack([taken, points[order]]), side))[len(taken) :]
     order = order[np.argsort(costs[order] + tuning.neighbour_cost * neighbours, kind="stable")]
-    return _first_spaced(points[order], budget - len(taken), spacing)
+    return Seeds(kept, _first_spaced(points[order], budget - len(taken), spacing))

@@ -9,6 +9,7 @@ from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.estimation.gyro import Attitude
 from featmatch_ros.frontend.networks import View
 from featmatch_ros.frontend.results import Observations
+from featmatch_ros.runtime.pipeline import Slot
 
 HISTORY = 4  # frames for which a track's positions are kept
 
@@ -54,6 +55,8 @@ class TrackState(NamedTuple):
     def select(self, which: np.ndarray) -> "TrackState":
         """The rows that a mask or an array of indices names."""
         index = which.nonzero()[0] if which.dtype == bool else which
+        if which.dtype == bool and len(index) == self.size:
+            return self
         return TrackState(*(column.take(index, 0) for column in self))
 
     def joined(self, other: "TrackState") -> "TrackState":
@@ -89,6 +92,13 @@ class Motion(NamedTuple):
     rotation: np.ndarray | None = None  # this frame from the source, by the gyro
 
 
+class Picture(NamedTuple):
+    """A grey image, and the slot that it was extracted into, if that still holds it."""
+
+    grey: np.ndarray
+    slot: Slot | None = None
+
+
 @dataclass(eq=False)
 class TrackedFrame:
     """An image, its features and its tracks."""
@@ -99,3 +109,8 @@ class TrackedFrame:
     tracks: TrackState = NO_TRACKS
     right: TrackState = NO_TRACKS  # those that the right camera also sees
     attitude: Attitude | None = None  # by the gyro
+
+    @property
+    def picture(self) -> Picture:
+        """Its image, for the steps."""
+        return Picture(self.grey, self.view.slot)

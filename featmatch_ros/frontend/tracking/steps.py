@@ -1,4 +1,4 @@
-"""The tracker's arithmetic behind one interface. The NumPy version is the oracle of any other."""
+"""The tracker's arithmetic behind one interface. The NumPy version is the oracle of the CUDA one."""
 
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -7,38 +7,27 @@ import numpy as np
 
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.results import Matches
-from featmatch_ros.frontend.tracking import align, predict, reject, seed
-from featmatch_ros.frontend.tracking.align import Alignment, AlignTuning
-from featmatch_ros.frontend.tracking.predict import Prediction, PredictTuning
-from featmatch_ros.frontend.tracking.reject import RejectTuning
-from featmatch_ros.frontend.tracking.seed import SeedTuning
-from featmatch_ros.frontend.tracking.state import Motion, TrackedFrame
+from featmatch_ros.frontend.tracking.align import AlignTuning
+from featmatch_ros.frontend.tracking.locate import Guide, Located, locate
+from featmatch_ros.frontend.tracking.predict import PredictTuning
+from featmatch_ros.frontend.tracking.reject import RejectTuning, reject
+from featmatch_ros.frontend.tracking.seed import Seeds, SeedTuning, seed
+from featmatch_ros.frontend.tracking.state import Motion, Picture, TrackedFrame
 
 
 class Steps(Protocol):
     """Functions of their arguments alone. The file of each one's name defines it."""
 
-    def predict(self, points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Prediction:
-        """Where the points go, judging by the matches `starts` -> `ends`."""
-
-    def align(
-        self,
-        before: np.ndarray,
-        after: np.ndarray,
-        points: np.ndarray,
-        prediction: Prediction,
-        check_edges: bool = False,
-    ) -> Alignment:
-        """Where they are, judging by the two grey images."""
+    def locate(
+        self, before: Picture, after: Picture, points: np.ndarray, guide: Guide, check_edges: bool
+    ) -> Located:
+        """Where points of one image are in another. There is at least one."""
 
     def reject(self, motion: Motion, camera: Camera | None, threshold: float) -> np.ndarray:
         """Which tracks move with the scene."""
 
-    def thin(self, points: np.ndarray, size: tuple[int, int], budget: int) -> np.ndarray:
-        """Indices of the tracks that are not crowded out."""
-
-    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> np.ndarray:
-        """Where new tracks start."""
+    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> Seeds:
+        """Which of the frame's tracks stay, and where new ones start."""
 
 
 @dataclass(frozen=True)
@@ -50,24 +39,13 @@ class NumpySteps(Steps):
     rejecting: RejectTuning = field(default_factory=RejectTuning)
     seeding: SeedTuning = field(default_factory=SeedTuning)
 
-    def predict(self, points: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> Prediction:
-        return predict.predict(points, starts, ends, self.predicting)
-
-    def align(
-        self,
-        before: np.ndarray,
-        after: np.ndarray,
-        points: np.ndarray,
-        prediction: Prediction,
-        check_edges: bool = False,
-    ) -> Alignment:
-        return align.align(before, after, points, prediction, check_edges, self.aligning)
+    def locate(
+        self, before: Picture, after: Picture, points: np.ndarray, guide: Guide, check_edges: bool
+    ) -> Located:
+        return locate(before.grey, after.grey, points, guide, check_edges, self.predicting, self.aligning)
 
     def reject(self, motion: Motion, camera: Camera | None, threshold: float) -> np.ndarray:
-        return reject.reject(motion, camera, threshold, self.rejecting)
+        return reject(motion, camera, threshold, self.rejecting)
 
-    def thin(self, points: np.ndarray, size: tuple[int, int], budget: int) -> np.ndarray:
-        return seed.thin(points, size, budget, self.seeding)
-
-    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> np.ndarray:
-        return seed.seed(frame, matches, movers, budget, self.seeding)
+    def seed(self, frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int) -> Seeds:
+        return seed(frame, matches, movers, budget, self.seeding)

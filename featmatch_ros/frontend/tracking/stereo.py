@@ -8,9 +8,9 @@ import numpy as np
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.estimation.two_view import epipolar_distance, inverse_depth
 from featmatch_ros.frontend.results import Matches
-from featmatch_ros.frontend.tracking.follow import locate
+from featmatch_ros.frontend.tracking.follow import find
 from featmatch_ros.frontend.tracking.rotation import is_rolled, match_unrolled, pixel_map
-from featmatch_ros.frontend.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.frontend.tracking.state import Picture, TrackedFrame, TrackState
 from featmatch_ros.frontend.tracking.steps import Steps
 
 MIN_DISPARITY = 0.5  # pixels; under this a point is matched, but too far for a depth
@@ -28,25 +28,26 @@ class StereoMatches(NamedTuple):
 def match_stereo(
     steps: Steps,
     frame: TrackedFrame,
-    right: np.ndarray,
+    right: Picture,
     match: Callable[[np.ndarray], Matches],
     cameras: tuple[Camera | None, Camera | None],
     left_from_right: np.ndarray | None,
     threshold: float,
 ) -> StereoMatches:
-    """The frame's tracks in the grey image `right`. `match` gives the matches from the frame to an image.
+    """The frame's tracks in the image `right`. `match` gives the matches from the frame to an image.
 
     With a calibration, they must lie within `threshold` pixels of their epipolar lines, and in front.
     """
     left, camera = cameras
     rotate = None
     if left and camera and left_from_right is not None and is_rolled(rotation := left_from_right[:3, :3].T):
-        matches = match_unrolled(right, rotation, match)
+        matches = match_unrolled(right.grey, rotation, match)
+        right = Picture(right.grey)  # its slot has the unrolled image
         rotate = pixel_map(left, camera, rotation)
     else:
-        matches = match(right)
-    points, found, _ = locate(
-        steps, frame.grey, right, frame.tracks.points, matches, rotate, check_edges=True
+        matches = match(right.grey)
+    points, found, _ = find(
+        steps, frame.picture, right, frame.tracks.points, matches, rotate, check_edges=True
     )
     seen = frame.tracks.seen_at(points, camera)
     found &= np.isfinite(seen.normalised[:, 0])

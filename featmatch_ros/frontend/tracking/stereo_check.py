@@ -4,6 +4,7 @@ import numpy as np
 
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.estimation.two_view import epipolar_distance, inverse_depth
+from featmatch_ros.frontend.grey import is_same
 from featmatch_ros.frontend.results import Matches
 
 FROZEN = "the right camera is frozen: it repeats its image while the left one changes, so it is not used"
@@ -35,25 +36,19 @@ class StereoCheck:
 
         `matches` go from the grey image `left` to `right`, and `depths` [N] are the tracks', 0 where unknown.
         """
-        repeats = _same(right, self._right)
-        self._frozen = repeats and (self._frozen or not _same(left, self._left))
+        repeats = is_same(right, self._right)
+        self._frozen = repeats and (self._frozen or not is_same(left, self._left))
         self._left = left.copy()
         self._right = right.copy()
         if self._frozen:
             return FROZEN
         if np.count_nonzero(depths) > HEALTHY_SHARE * len(depths) or len(matches) < MIN_MATCHES:
             return ""
-        if _same(left, right):
+        if is_same(left, right):
             return SAME
         if cameras[0] and cameras[1] and _swapped(matches, cameras[0], cameras[1]):
             return SWAPPED
         return ""
-
-
-def _same(first: np.ndarray, second: np.ndarray) -> bool:
-    """Images that differ mostly do so in any one row, which is quick to compare."""
-    middle = slice(len(first) // 2, len(first) // 2 + 1)
-    return np.array_equal(first[middle], second[middle]) and np.array_equal(first, second)
 
 
 def _in_front(left: np.ndarray, right: np.ndarray, right_from_left: np.ndarray, focal: float) -> int:

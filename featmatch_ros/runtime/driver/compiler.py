@@ -17,7 +17,7 @@ class Program:
     """CUDA sources, compiled as one unit."""
 
     files: Mapping[str, str]  # text by name. Every `.cu` is compiled; a `.cuh` only where it is included
-    macros: Mapping[str, int]
+    macros: Mapping[str, float]  # each an int or a float, and so in C++
     structs: Structs  # the C++ structs that Python mirrors, by name. A different layout fails to compile
 
 
@@ -55,13 +55,17 @@ def _layout_assertions(structs: Structs) -> list[str]:
     return lines
 
 
+def _literal(value: float) -> str:
+    return f"({value}f)" if isinstance(value, float) else str(value)
+
+
 def compile_program(program: Program, capability: int) -> bytes:
     """Machine code for one compute capability, such as 87."""
     includes = [f'#include "{name}"' for name in program.files if name.endswith(".cu")]
     source = "\n".join([*includes, *_layout_assertions(program.structs)])
     names = [name.encode() for name in program.files]
     texts = [text.encode() for text in program.files.values()]
-    options = [f"-D{name}={value}".encode() for name, value in program.macros.items()]
+    options = [f"-D{name}={_literal(value)}".encode() for name, value in program.macros.items()]
     options += [f"--gpu-architecture=sm_{capability}".encode(), b"--std=c++17"]
 
     handle = _call("nvrtcCreateProgram", source.encode(), b"program.cu", len(names), texts, names)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.runtime.driver import cuda
-from featmatch_ros.runtime.driver.compiler import Program, compile_program
+from featmatch_ros.runtime.driver.code_cache import machine_code
+from featmatch_ros.runtime.driver.compiler import Program
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
 
@@ -110,7 +111,7 @@ Kernels = Mapping[str, Kernel]
 
 def load_kernels(device: Device, program: Program) -> Kernels:
     """Compile a program for this device and load it, for as long as the device is open."""
-    code = compile_program(program, device.capability)
+    code = machine_code(program, device.capability)
     module = device.arena.own(cuda.call("cuModuleLoadData", code), "cuModuleUnload")
     return {name: Kernel(device, module, signature) for name, signature in signatures(program).items()}
 

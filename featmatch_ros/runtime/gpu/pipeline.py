@@ -1,5 +1,7 @@
 """The TensorRT pipeline for our own graphs. Descriptors never leave the GPU unless asked for."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from featmatch_ros.errors import InputError
@@ -10,6 +12,7 @@ from featmatch_ros.runtime.gpu.extractor import GpuExtractor
 from featmatch_ros.runtime.gpu.kernels.program import kernel_program
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, Stage
 from featmatch_ros.runtime.gpu.slot import GpuSlot
+from featmatch_ros.runtime.gpu.tracking.graphs import TrackingGraphs
 from featmatch_ros.runtime.heap import trim_heap
 from featmatch_ros.runtime.parts import bucket_sizes, extractor_parts, matcher_parts
 from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot
@@ -50,6 +53,7 @@ class GpuPipeline(Pipeline):
         self._device = store.device
         self._in_flight: GpuSlot | None = None
         self._slots: set[GpuSlot] = set()
+        self._tracking: TrackingGraphs | None = None
         self._device.arena.callback(self._free_all_slots)
 
         program = kernel_program(model.extractor, settings.max_keypoints)
@@ -156,6 +160,14 @@ class GpuPipeline(Pipeline):
         if not count or not second.count:
             return Assignment.none(count)
         return Assignment(self._matcher.matches[:count].copy(), self._matcher.scores[:count].copy(), layers)
+
+    def tracking_graphs(self, tuning: Mapping[str, float]) -> TrackingGraphs:
+        """The tracker's kernels on this device. The first call compiles them, with its `tuning`."""
+        if self._tracking is None:
+            self._settle()
+            self._tracking = TrackingGraphs(self._device, tuning)
+            trim_heap()
+        return self._tracking
 
     def close(self) -> None:
         self._device.close()

@@ -1,9 +1,18 @@
+from contextlib import closing
+
 import pytest
 
+from featmatch_ros.frontend.tracking.cuda_steps import CudaSteps, kernel_tuning
 from featmatch_ros.frontend.tracking.steps import NumpySteps
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.gpu.tracking.graphs import TrackingGraphs
 
 
-@pytest.fixture(params=[NumpySteps])
+@pytest.fixture(scope="session", params=["numpy", pytest.param("cuda", marks=pytest.mark.gpu)])
 def steps(request):
-    """Every implementation of the tracker's steps is held to the same truth."""
-    return request.param()
+    """Both versions of the tracker's steps are held to the same truth."""
+    if request.param == "numpy":
+        yield NumpySteps()
+        return
+    with closing(Device(0)) as device:
+        yield CudaSteps(TrackingGraphs(device, kernel_tuning()))

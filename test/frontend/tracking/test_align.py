@@ -2,9 +2,18 @@ import cv2
 import numpy as np
 import pytest
 
+from featmatch_ros.frontend.tracking.locate import Guide
 from featmatch_ros.frontend.tracking.predict import Prediction
+from featmatch_ros.frontend.tracking.state import Picture
 from support.rigs import image
 from support.tracking import corners, distances
+
+
+def aligned(steps, before, after, points, prediction):
+    """The positions and which were found, with no matches to change the prediction."""
+    return steps.locate(
+        Picture(before), Picture(after), points, Guide(*prediction, points[:0], points[:0]), False
+    )[:2]
 
 
 def warped(degrees=0.0, scale=1.0):
@@ -26,7 +35,7 @@ def warped(degrees=0.0, scale=1.0):
 @pytest.mark.parametrize(("degrees", "scale"), [(0, 1), (25, 1), (0, 1.35), (-15, 0.8)])
 def test_a_turned_or_scaled_patch_is_found_to_a_tenth_of_a_pixel(steps, degrees, scale):
     after, points, truth, prediction = warped(degrees, scale)
-    found, trusted = steps.align(image(0), after, points, prediction)
+    found, trusted = aligned(steps, image(0), after, points, prediction)
     assert trusted.mean() > 0.95
     assert np.median(distances(found, truth)) < 0.1
 
@@ -34,7 +43,7 @@ def test_a_turned_or_scaled_patch_is_found_to_a_tenth_of_a_pixel(steps, degrees,
 @pytest.mark.parametrize("gain", [0.5, 1.2])
 def test_a_change_of_exposure_is_not_taken_for_motion(steps, gain):
     after, points, truth, prediction = warped()
-    found, trusted = steps.align(image(0), cv2.convertScaleAbs(after, alpha=gain), points, prediction)
+    found, trusted = aligned(steps, image(0), cv2.convertScaleAbs(after, alpha=gain), points, prediction)
     assert trusted.mean() > 0.85
     assert np.median(distances(found, truth)) < 0.25
 
@@ -43,10 +52,10 @@ def test_a_change_of_exposure_is_not_taken_for_motion(steps, gain):
 def test_a_covered_point_is_not_trusted(steps, cover):
     after, points, _, prediction = warped()
     after = np.ascontiguousarray(after[::-1, ::-1]) if cover == "another texture" else np.full_like(after, 90)
-    assert steps.align(image(0), after, points, prediction).trusted.mean() < 0.1
+    assert aligned(steps, image(0), after, points, prediction)[1].mean() < 0.1
 
 
 def test_a_flat_patch_is_not_trusted(steps):
     _, points, _, prediction = warped()
     flat = np.full_like(image(0), 90)
-    assert not steps.align(flat, flat, points, prediction).trusted.any()
+    assert not aligned(steps, flat, flat, points, prediction)[1].any()

@@ -1,12 +1,15 @@
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 
 from featmatch_ros.demo import scene
 from featmatch_ros.frontend.estimation.se3 import rigid, rotation_matrix
-from featmatch_ros.frontend.tracking.follow import follow, inside, locate
+from featmatch_ros.frontend.tracking.follow import find, follow
+from featmatch_ros.frontend.tracking.locate import inside
 from featmatch_ros.frontend.tracking.rotation import pixel_map
+from featmatch_ros.frontend.tracking.state import Picture
 from support.rigs import PINHOLE, image, pose
 from support.tracking import corners, distances, matches_between, tracked_frame, true_matches
 
@@ -23,6 +26,10 @@ def test_tracks_arrive_where_the_room_says_and_those_that_leave_are_no_loss(step
     assert np.median(distances(tracks.points, truth[tracks.ids])) < 0.2
     assert np.median(distances(tracks.velocities, 2 * (truth - points)[tracks.ids])) < 0.4
     assert (tracks.ages == 1).all()
+
+
+def locate(steps, before, after, *more):
+    return find(steps, Picture(before), Picture(after), *more)
 
 
 def shifted_by(shift):
@@ -70,3 +77,18 @@ def test_a_repeated_image_moves_no_track(steps):
     tracks = follow(steps, source, target, true_matches(0, 0), PINHOLE, 1.0).tracks
     assert tracks.size == source.tracks.size
     assert not tracks.velocities.any()
+
+
+def test_matches_alone_give_the_warp_of_a_zoom(steps):
+    zoom, points = cv2.getRotationMatrix2D((160, 120), 15, 1.3), corners(image(0))
+    after, truth = cv2.warpAffine(image(0), zoom, (320, 240)), points @ zoom[:, :2].T + zoom[:, 2]
+    located = locate(steps, image(0), after, points, matches_between(points[::2], truth[::2]))
+    assert located.found.sum() > 0.9 * inside(truth, after).sum()
+    assert np.median(distances(located.points, truth)[located.found]) < 0.35
+
+
+def test_no_track_lives_on_in_a_dark_cameras_noise(steps):
+    dark = np.random.default_rng(0).normal(3, 1, (240, 320)).clip(0).astype(np.uint8)
+    faint = (image(0) // 2 + 100).astype(np.uint8)
+    source = tracked_frame(faint, 1, corners(faint))
+    assert follow(steps, source, tracked_frame(dark, 2), true_matches(0, 0), PINHOLE, 1.0).tracks.size == 0

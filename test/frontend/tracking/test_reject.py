@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from featmatch_ros.demo import scene
 from featmatch_ros.frontend.estimation.se3 import rotation_matrix
@@ -64,3 +65,49 @@ def test_a_wrong_gyro_costs_no_tracks(steps):
     before, after, _ = two_views("general")
     for wrong in np.random.default_rng(0).normal(0, 0.03, (10, 3)):
         assert steps.reject(motion(before, after, rotation=rotation_matrix(wrong)), CAMERA, 1.0).mean() > 0.95
+
+
+@pytest.mark.parametrize("kind", MOTIONS)
+def test_outliers_go_and_inliers_stay(steps, kind):
+    before, after, _ = two_views(kind)
+    after[:16, 1] += np.random.default_rng(1).uniform(
+        6, 20, 16
+    )  # all one way, which a free epipole would excuse
+    kept = steps.reject(motion(before, after), CAMERA, 1.0)
+    assert kept[:16].sum() <= (2 if kind == "forward" else 0)  # there, some lie along their lines
+    assert kept[16:].mean() > 0.97
+
+
+@pytest.mark.parametrize("kind", MOTIONS)
+def test_of_60_percent_outliers_under_5_percent_pass(steps, kind):
+    passed = []
+    for seed in range(5):
+        before, after, _ = two_views(kind, seed)
+        after[:120] += np.random.default_rng(seed + 9).uniform(-40, 40, (120, 2))
+        passed.append(steps.reject(motion(before, after), CAMERA, 1.0))
+    assert np.mean(passed, 0)[:120].mean() < 0.05
+    assert np.mean(passed, 0)[120:].mean() > 0.9
+
+
+@pytest.mark.parametrize("reach", [10, 50, 300])
+@pytest.mark.parametrize("count", [20, 200])
+def test_random_pairs_have_no_consensus(steps, reach, count):
+    random = np.random.default_rng(reach)
+    before = random.uniform(-300, 300, (count, 2))
+    after = before + random.uniform(-reach, reach, (count, 2))
+    assert not steps.reject(motion(before, after), CAMERA, 1.0).any()
+
+
+@pytest.mark.parametrize("moving", [20, 70])
+@pytest.mark.parametrize(("threshold", "passes"), [(1, False), (2.5, False), (5, True)])
+def test_before_a_still_camera_the_threshold_is_the_motion_allowed(steps, moving, threshold, passes):
+    before, after, _ = two_views("still", noise=0.1)
+    after[:moving, 0] += 3.5
+    kept = steps.reject(motion(before, after), CAMERA, threshold)
+    assert (kept[:moving] == passes).all()
+    assert kept[moving:].all()
+
+
+def test_blur_in_fast_motion_widens_the_limit(steps):
+    before, after, _ = two_views("general", noise=0.9)
+    assert steps.reject(motion(before, after), CAMERA, 1.0).mean() > 0.93

@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros.frontend.camera import left_from_right, rays
+from featmatch_ros.frontend.tracking.state import Picture
 from featmatch_ros.frontend.tracking.stereo import match_stereo
 from support.rigs import RIGS, shot
 from support.tracking import corners, matches_between, tracked_frame
@@ -15,7 +16,7 @@ def triangulated(steps, rig, left, right, points, depths):
     in_right = (rays(camera.undistort(points)) * depths[:, None] - transform[:3, 3]) @ transform[:3, :3]
     matches = matches_between(points, other.project(in_right[:, :2] / in_right[:, 2:]))
     frame = tracked_frame(left, 0, points, camera)
-    return match_stereo(steps, frame, right, lambda _: matches, RIGS[rig], transform, 1.5)[:3]
+    return match_stereo(steps, frame, Picture(right), lambda _: matches, RIGS[rig], transform, 1.5)[:3]
 
 
 @pytest.mark.parametrize("rig", RIGS)

@@ -1,0 +1,107 @@
+// Reductions over a warp or a block. Every thread of it must call them, and every thread gets the result.
+// Their order of summation is fixed, so the same input gives the same output.
+#pragma once
+#include "types.cuh"
+
+constexpr int MAX_WARPS = 8;  // per block, in every kernel of the tracker
+constexpr float FAR = 1e30f;  // more than any distance or cost
+
+#define FOR_EACH(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
+#define FOR_EACH_LANE(i, count) for (int i = threadIdx.x % WARP; i < (count); i += WARP)
+// A warp per item, over the whole grid.
+#define FOR_EACH_WARP(i, count) \
+  for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / WARP; i < (count); i += gridDim.x * blockDim.x / WARP)
+
+template <class T>
+__device__ T warp_sum(T value) {
+  for (int distance = WARP / 2; distance; distance /= 2) value += __shfl_xor_sync(ALL_LANES, value, distance);
+  return value;
+}
+
+template <class T>
+__device__ T warp_max(T value) {
+  for (int distance = WARP / 2; distance; distance /= 2) {
+    const T other = __shfl_xor_sync(ALL_LANES, value, distance);
+    value = other > value ? other : value;
+  }
+  return value;
+}
+
+// The sums stay valid until the next call with the same T and N.
+template <class T, int N>
+__device__ const T* block_sums(const T (&values)[N]) {
+  __shared__ T of_warp[MAX_WARPS][N], totals[N];
+#pragma unroll
+  for (int k = 0; k < N; ++k) {
+    const T sum = warp_sum(values[k]);
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP][k] = sum;
+  }
+  __syncthreads();
+  FOR_EACH(k, N) {
+    T total = 0;
+    for (int warp = 0; warp < blockDim.x / WARP; ++warp) total += of_warp[warp][k];
+    totals[k] = total;
+  }
+  __syncthreads();
+  return totals;
+}
+
+template <class T>
+__device__ T block_max(T value) {
+  __shared__ T of_warp[MAX_WARPS];
+  value = warp_max(value);
+  if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = value;
+  __syncthreads();
+  for (int warp = 0; warp < blockDim.x / WARP; ++warp) value = of_warp[warp] > value ? of_warp[warp] : value;
+  __syncthreads();
+  return value;
+}
+
+// A score that is not negative and an index, as one number: the larger score wins, and then the lower index.
+__device__ u64 ranking(float score, int index) { return (u64)__float_as_uint(score) << 32 | ~(unsigned)index; }
+__device__ float score_of(u64 ranked) { return __uint_as_float(ranked >> 32); }
+__device__ int index_of(u64 ranked) { return ~(unsigned)ranked; }
+
+template <class Predicate>
+__device__ int count_if(int count, Predicate holds) {
+  int total = 0;
+  for (int start = 0; start < count; start += blockDim.x) {
+    const int i = start + threadIdx.x;
+    total += __syncthreads_count(i < count && holds(i));
+  }
+  return total;
+}
+
+// Writes the indices for which the predicate holds, in order, and gives their number.
+template <class Predicate>
+__device__ int list_if(int count, unsigned short* list, Predicate holds) {
+  __shared__ int of_warp[MAX_WARPS];
+  int total = 0;
+  for (int start = 0; start < count; start += blockDim.x) {
+    const int i = start + threadIdx.x;
+    const bool listed = i < count && holds(i);
+    const unsigned lanes = __ballot_sync(ALL_LANES, listed);
+    if (threadIdx.x % WARP == 0) of_warp[threadIdx.x / WARP] = __popc(lanes);
+    __syncthreads();
+    int place = total + __popc(lanes & ((1u << threadIdx.x % WARP) - 1));
+    for (int warp = 0; warp < blockDim.x / WARP; ++warp) {
+      if (warp < threadIdx.x / WARP) place += of_warp[warp];
+      total += of_warp[warp];
+    }
+    if (listed) list[place] = i;
+    __syncthreads();
+  }
+  return total;
+}
+
+// The upper median of the values that are not negative, to 3 digits; 0 if there are none. Positive floats
+// sort as their bits do, so it finds those bits one at a time, from the top.
+__device__ __noinline__ float median(const float* values, int count) {
+  const int rank = count_if(count, [&](int i) { return values[i] >= 0; }) / 2;
+  unsigned bits = 0;
+  for (int bit = 30; bit >= 12; --bit) {
+    const float trial = __uint_as_float(bits | 1u << bit);
+    if (count_if(count, [&](int i) { return values[i] >= 0 && !(values[i] >= trial); }) <= rank) bits |= 1u << bit;
+  }
+  return __uint_as_float(bits) < FAR ? __uint_as_float(bits) : 0;
+}

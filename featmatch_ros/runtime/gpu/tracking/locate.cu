@@ -1,0 +1,83 @@
+// frontend/tracking/locate.py. A block takes a point. There are three kernels, because the exposure's gain
+// needs every prediction, and the second try every first one.
+#include "align.cuh"
+
+struct LocateRequest {
+  Picture before, after;
+  int count, match_count, check_edges, padding;
+  float2 points[CAPACITY];
+  float2 origins[CAPACITY];  // where a known rotation takes the points,
+  Matrix2 warps[CAPACITY];   // and how it warps their surroundings
+  float2 starts[CAPACITY], ends[CAPACITY];
+};
+
+struct FirstTry {
+  Prediction predictions[CAPACITY];
+  float brightness_ratios[CAPACITY];
+  float2 points[CAPACITY];
+  u8 trusted[CAPACITY];
+  float gain;
+  int padding;
+};
+
+struct Located {
+  float2 points[CAPACITY];
+  u8 found[CAPACITY], in_view[CAPACITY];
+};
+
+extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
+    predict_points(const LocateRequest* request, FirstTry* first) {
+  for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
+    Prediction prediction = predict(request->origins[i], request->starts, request->ends, nullptr, request->match_count);
+    prediction.warp = prediction.warp * request->warps[i];
+    const float ratio = brightness_ratio(request->before, request->after, request->points[i], prediction);
+    if (threadIdx.x != 0) continue;
+    first->predictions[i] = prediction;
+    first->brightness_ratios[i] = ratio;
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
+    align_points(const LocateRequest* request, FirstTry* first) {
+  if (blockIdx.x >= request->count) return;
+  const float gain = median(first->brightness_ratios, request->count);
+  if (blockIdx.x == 0 && threadIdx.x == 0) first->gain = gain;
+  for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
+    const Alignment aligned = align(request->before, request->after, request->points[i], first->predictions[i],
+                                    gain, request->check_edges, 1);
+    if (threadIdx.x != 0) continue;
+    first->points[i] = aligned.point;
+    first->trusted[i] = aligned.trusted;
+  }
+}
+
+// Predicted by the points that were found; and then as at first, but aligned at half size before.
+__device__ Alignment try_again(const LocateRequest& request, const FirstTry& first, int i) {
+  const auto from = [&](Prediction prediction, bool check_edges, int scale) {
+    return align(request.before, request.after, request.points[i], prediction, first.gain, check_edges, scale);
+  };
+  if (count_if(request.count, [&](int k) { return first.trusted[k]; }) >= MIN_POINTS) {
+    const Prediction by_tracks = predict(request.points[i], request.points, first.points, first.trusted, request.count);
+    const Alignment second = from(by_tracks, request.check_edges, 1);
+    if (second.trusted) return second;
+  }
+  const Alignment coarse = from(first.predictions[i], false, 2);
+  return coarse.trusted ? from({coarse.point, first.predictions[i].warp}, request.check_edges, 1) : coarse;
+}
+
+// `result` is in host memory.
+extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
+    finish_points(const LocateRequest* request, const FirstTry* first, Located* result) {
+  for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
+    const float2 predicted = first->predictions[i].point;
+    const bool expected = request->after.holds(predicted);
+    Alignment aligned = {first->points[i], first->trusted[i] != 0};
+    if (expected && !aligned.trusted) aligned = try_again(*request, *first, i);
+    if (threadIdx.x != 0) continue;
+    const float2 point = aligned.trusted ? aligned.point : predicted;
+    const bool in_view = expected && request->after.holds(point);
+    result->points[i] = point;
+    result->in_view[i] = in_view;
+    result->found[i] = in_view && aligned.trusted;
+  }
+}

@@ -1,0 +1,25 @@
+// A grey image on the device. Reads beyond its edges give the nearest pixel.
+#pragma once
+#include "algebra.cuh"
+
+struct Picture {
+  const u8* pixels;
+  int width, height;
+
+  __device__ float pixel(int x, int y) const {
+    return pixels[min(max(y, 0), height - 1) * width + min(max(x, 0), width - 1)];
+  }
+
+  __device__ float bilinear(float2 at) const {
+    const float left = floorf(fminf(fmaxf(at.x, -1), width)), top = floorf(fminf(fmaxf(at.y, -1), height));
+    const float u = fminf(fmaxf(at.x - left, 0), 1), v = fminf(fmaxf(at.y - top, 0), 1);
+    const int x = left, y = top;
+    return (1 - v) * ((1 - u) * pixel(x, y) + u * pixel(x + 1, y)) +
+           v * ((1 - u) * pixel(x, y + 1) + u * pixel(x + 1, y + 1));
+  }
+
+  // At least a pixel from the edge.
+  __device__ bool holds(float2 point) const {
+    return point.x >= 1 && point.y >= 1 && point.x <= width - 2 && point.y <= height - 2;
+  }
+};

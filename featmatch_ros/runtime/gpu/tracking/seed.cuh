@@ -1,0 +1,50 @@
+// What seeding is given, and what its kernels hand to one another.
+#pragma once
+#include "picture.cuh"
+
+struct SeedRequest {
+  Picture image;
+  const u8* mask;  // of the image's size; null for none
+  u8* half_size;   // memory for the image at half size
+  int track_count, keypoint_count, match_count, mover_count, budget;
+  float cell, spacing;  // pixels
+  int padding;
+  float2 tracks[CAPACITY], keypoints[CAPACITY], movers[CAPACITY];
+  float2 starts[CAPACITY];  // of the matches,
+  int matched[CAPACITY];    // the keypoints at which they end,
+  float scores[CAPACITY];   // and their scores
+};
+
+struct Candidate {
+  float2 point;
+  float cost, crowded_cost;  // before and after its neighbours count
+  int index;                 // breaks ties, since the order of the list is left to chance
+  int verdict;               // 0, or the round of spacing in which it was accepted; negative if dropped
+};
+
+struct Seeding {
+  int wanted, with_corners, candidate_count, seed_count;
+  AffineFlow flow;
+  int match_of[CAPACITY];  // by keypoint; -1 for none
+  u8 kept[CAPACITY];
+  float2 corners[MAX_CORNERS];
+  float strengths[MAX_CORNERS];  // 0 for a cell without one
+  Candidate candidates[CAPACITY + MAX_CORNERS];
+};
+
+struct Seeds {
+  int count, padding;
+  float2 points[CAPACITY];
+  u8 kept[CAPACITY];  // by track
+};
+
+// The cells that each give a corner, in the image at half size.
+struct CornerGrid {
+  Picture image;
+  int side, columns, count;
+  __device__ explicit CornerGrid(const SeedRequest& request)
+      : image{request.half_size, (request.image.width + 1) / 2, (request.image.height + 1) / 2},
+        side(max(2, (int)rintf(request.cell / 4))),
+        columns((image.width + side - 1) / side),
+        count(min(columns * ((image.height + side - 1) / side), MAX_CORNERS)) {}
+};

@@ -1,0 +1,84 @@
+// frontend/tracking/voters.py, by one block. The macros VOTING_* are its tuning.
+#pragma once
+#include "motion.cuh"
+
+enum class Scene { RESTING, MOVING, UNKNOWN };
+
+// Takes the vote from those for which the predicate fails, unless that leaves too few.
+template <class Predicate>
+__device__ void narrow(const Motion& motion, Scratch& scratch, Predicate holds) {
+  const int voters = count_if(motion.count, [&](int i) { return scratch.voters[i]; });
+  const int left = count_if(motion.count, [&](int i) { return scratch.voters[i] && holds(i); });
+  if (left < fmaxf(MIN_POINTS, VOTING_MIN_SHARE * voters)) return;
+  FOR_EACH(i, motion.count) scratch.voters[i] = scratch.voters[i] && holds(i);
+}
+
+__device__ void narrow_by_gyro(const Motion& motion, Scratch& scratch) {
+  const Translation problem = {motion.before, motion.now, motion.rotation, motion.focal};
+  const float limit = VOTING_GYRO_LIMIT * motion.threshold;
+  const int voters = list_if(motion.count, scratch.list, [&](int i) { return scratch.voters[i]; });
+  const float3 translation = ransac(problem, scratch.list, voters, limit, 1);
+  const auto agrees = [&](int i) { return scratch.voters[i] && problem.residual(translation, i) < limit; };
+  if (count_if(motion.count, agrees) < VOTING_GYRO_SHARE * voters) narrow(motion, scratch, agrees);
+}
+
+// The share of the voters' area that rests. Each square of the image has one vote.
+template <class Predicate>
+__device__ float resting_share(const Motion& motion, Scratch& scratch, Predicate rests) {
+  const int voters = list_if(motion.count, scratch.list, [&](int i) { return scratch.voters[i]; });
+  const auto largest = [&](float2 direction) {
+    float value = -FAR;
+    FOR_EACH(k, voters) value = fmaxf(value, dot(motion.before[scratch.list[k]], direction));
+    return block_max(value);
+  };
+  const float2 corner = {-largest({-1, 0}), -largest({0, -1})};
+  const float2 extent = float2{largest({1, 0}) + 1, largest({0, 1}) + 1} - corner;
+  const float per_pixel = 1 / (VOTING_SQUARE * sqrtf(extent.x * extent.y / voters));
+  FOR_EACH(k, voters) {
+    const float2 place = (motion.before[scratch.list[k]] - corner) * per_pixel;
+    scratch.values[k] = floorf(place.y) * ceilf(extent.x * per_pixel) + floorf(place.x);
+  }
+  __syncthreads();
+  float areas[2] = {};
+  FOR_EACH(k, voters) {
+    int sharing = 0;
+    for (int other = 0; other < voters; ++other) sharing += scratch.values[other] == scratch.values[k];
+    areas[0] += 1.0f / sharing;
+    areas[1] += rests(scratch.list[k]) ? 1.0f / sharing : 0;
+  }
+  const float* totals = block_sums(areas);
+  return totals[1] / totals[0];
+}
+
+template <class Predicate>
+__device__ Scene which_is_scene(const Motion& motion, Scratch& scratch, Predicate rests) {
+  if (!count_if(motion.count, [&](int i) { return scratch.voters[i] && rests(i); })) return Scene::MOVING;
+  const float share = resting_share(motion, scratch, rests);
+  if (fmaxf(share, 1 - share) >= VOTING_CLEAR_MAJORITY) return share > 0.5f ? Scene::RESTING : Scene::MOVING;
+  const auto median_depth = [&](bool resting) {
+    const auto in_group = [&](int i) { return scratch.voters[i] && rests(i) == resting && motion.depths[i] > 0; };
+    return scratch.median_if(motion.count, in_group, [&](int i) { return motion.depths[i]; });
+  };
+  const float at_rest = median_depth(true), moving = median_depth(false);
+  if (!at_rest || !moving) return Scene::UNKNOWN;
+  return at_rest > moving ? Scene::RESTING : Scene::MOVING;
+}
+
+// Fills `scratch.voters`, and gives whether the camera may be standing still.
+__device__ bool vote(const Motion& motion, Scratch& scratch) {
+  FOR_EACH(i, motion.count) scratch.voters[i] = true;
+  const auto proven = [&](int i) { return motion.ages[i] >= VOTING_PROVEN_AGE; };
+  if (count_if(motion.count, proven) >= 2 * MIN_POINTS) narrow(motion, scratch, proven);
+  if (motion.has_rotation) narrow_by_gyro(motion, scratch);
+
+  const float limit = VOTING_RESTING * motion.threshold;
+  const auto rests = [&](int i) { return length(motion.now[i] - motion.before[i]) < limit; };
+  const auto earlier_flow = [&](int i) { return length(motion.before[i] - motion.earlier[i]); };
+  if (count_if(motion.count, [&](int i) { return earlier_flow(i) >= limit; }) >= 2 * MIN_POINTS)
+    narrow(motion, scratch, [&](int i) { return !(rests(i) && earlier_flow(i) < limit); });
+
+  const bool turning = motion.turn * motion.focal > VOTING_GYRO_LIMIT * motion.threshold;
+  const Scene scene = turning ? Scene::MOVING : which_is_scene(motion, scratch, rests);
+  if (scene != Scene::UNKNOWN) narrow(motion, scratch, [&](int i) { return rests(i) == (scene == Scene::RESTING); });
+  return scene == Scene::RESTING;
+}

@@ -1,0 +1,10 @@
+import pytest
+
+from featmatch_ros import Tracker
+
+
+@pytest.fixture(scope="session")
+def base(backend):
+    """Loaded networks for trackers to share. On a GPU, their steps are the CUDA ones."""
+    with Tracker(model="builtin", backend=backend, preset="fast", max_tracks=120) as tracker:
+        yield tracker
