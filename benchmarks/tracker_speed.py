@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import truth
+from benchmarks.contenders import sift
 from featmatch_ros import Matcher, Tracker
 from featmatch_ros.cli.bench import time_frames
 from featmatch_ros.frontend.tracking.steps import NumpySteps
@@ -31,8 +32,10 @@ def measure(base: Matcher, sequence: truth.Sequence, stereo: bool, frames: int) 
     """Print a table's rows for one sequence."""
     pairs = [(sequence.image(n), sequence.image(n, "file_right") if stereo else None) for n in range(IMAGES)]
     rows = {"`Matcher.push`": _times(base.push, [left for left, _ in pairs], frames)}
+    if base.backend == "cpu":
+        rows["OpenCV's SIFT, matched"] = _times(sift(), [left for left, _ in pairs], frames)
     cameras = sequence.camera, sequence.right_camera
-    for budget in (200,) if stereo else (200, 1000):
+    for budget in (200,) if stereo or base.backend == "cpu" else (200, 1000):
         base.configure(max_tracks=budget)
         name = f"{budget} {'stereo ' if stereo else ''}tracks"
         rows[name] = _tracked(Tracker(*cameras, share=base), pairs, frames)
@@ -53,8 +56,8 @@ def main() -> None:
     print("| Sequence | What | p50 ms | p99 ms | Times the matches |\n|---|---|---|---|---|")
     with Matcher(model="builtin", preset=args.preset) as base:
         frames = 40 if base.backend == "cpu" else 800
-        for name, stereo in (("euroc_V1_01_mono", False), ("kitti_06", True)):
-            measure(base, truth.Sequence(args.data / "sequences" / name), stereo, frames)
+        measure(base, truth.Sequence(args.data / "sequences/euroc_V1_01_mono"), False, frames)
+        measure(base, truth.Sequence(args.data / "sequences/kitti_06"), base.backend != "cpu", frames)
 
 
 if __name__ == "__main__":

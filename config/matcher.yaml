@@ -2,7 +2,7 @@
 # Those marked (live) can change while the node runs.
 /**/matcher:
   ros__parameters:
-    # The networks. auto: superpoint if its official weights are here, else builtin. Allowed: auto, superpoint, aliked, builtin.
+    # The networks. auto: superpoint if its official weights are installed, else builtin. Allowed: auto, superpoint, aliked, builtin.
     model: "auto"
     # What runs them. auto: tensorrt if it is installed and has a GPU, else cpu. Allowed: auto, tensorrt, cpu.
     backend: "auto"

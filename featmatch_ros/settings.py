@@ -87,7 +87,7 @@ class Settings(Options):
 
     model: str = option(
         "auto",
-        "The networks. auto: superpoint if its official weights are here, else builtin.",
+        "The networks. auto: superpoint if its official weights are installed, else builtin.",
         choices=("auto", "superpoint", "aliked", "builtin"),
     )
     backend: str = option(
