@@ -15,6 +15,8 @@ from featmatch_ros.errors import InputError
 
 log = logging.getLogger(__name__)
 
+DIGEST_LENGTH = 64
+
 
 def cache_home() -> Path:
     """Where weights and engines are kept."""
@@ -68,6 +70,18 @@ def write_bytes(path: Path, data: bytes) -> None:
     """Write the whole file, or leave what was there."""
     with atomic_write(path) as file:
         file.write(data)
+
+
+def write_checked(path: Path, data: bytes) -> None:
+    """Write data for a library that trusts what it is given, after its hash."""
+    write_bytes(path, sha256(data).encode() + data)
+
+
+def read_checked(path: Path) -> bytes:
+    """What `write_checked` wrote; nothing if the file is missing or damaged."""
+    stored = read_or_empty(path)
+    digest, data = stored[:DIGEST_LENGTH], stored[DIGEST_LENGTH:]
+    return data if digest == sha256(data).encode() else b""
 
 
 def _wait_for_lock(folder: Path) -> AbstractContextManager[object]:

@@ -13,6 +13,7 @@ sys.path.append(str(CHECKOUT))  # for `benchmarks`; last, so that an installed p
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 os.environ.pop("FEATMATCH_WEIGHTS", None)
+os.environ["TORCH_HOME"] = os.devnull  # the user's torch hub may hold checkpoints
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"

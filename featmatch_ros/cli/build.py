@@ -9,7 +9,7 @@ from featmatch_ros.frontend.tracking.cuda_steps import kernel_tuning
 from featmatch_ros.models.zoo import download_model
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
-from featmatch_ros.runtime.trt.store import engine_folder
+from featmatch_ros.runtime.trt.cache_folder import engine_folder
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)

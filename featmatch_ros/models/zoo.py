@@ -64,7 +64,8 @@ def choose_model(settings: Settings) -> tuple[str, str]:
         return "superpoint", "the default for files of your own; choose another with the model option"
     for source in sources:
         assert isinstance(source, Official)
-        path = official.find(source, settings.weights)
+        # What another program has left in torch hub is no consent to a non-commercial licence.
+        path = official.find(source, settings.weights, torch_hub=False)
         if path is None or not official.is_intact(source, path):
             return "builtin", (
                 f"the official {source.name} is not on this machine. For SuperPoint "

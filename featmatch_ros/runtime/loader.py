@@ -1,19 +1,28 @@
 """Chooses the backend, and opens a pipeline on it."""
 
 import logging
+import time
 from contextlib import ExitStack, closing
 from functools import cache, partial
+from pathlib import Path
 from typing import NamedTuple
 
-from featmatch_ros.errors import InputError
+from featmatch_ros.errors import (
+    BackendError,
+    ContextLostError,
+    InputError,
+    MissingDependencyError,
+    SelfCheckError,
+)
 from featmatch_ros.files import locked, write_bytes
 from featmatch_ros.models.extractors.base import Trunk
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.driver.compiler import nvrtc
-from featmatch_ros.runtime.driver.cuda import describe_gpu
+from featmatch_ros.runtime.compatibility import require_compiler, require_tensorrt, usable_gpu
+from featmatch_ros.runtime.driver.cuda import context_restored
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.host.imported import OnnxExtractor, OnnxMatcher
+from featmatch_ros.runtime.host.library import probe_onnx_runtime
 from featmatch_ros.runtime.host.networks import (
     HostExtractor,
     HostMatcher,
@@ -27,9 +36,10 @@ from featmatch_ros.runtime.host.trunk import TrunkSession
 from featmatch_ros.runtime.parts import Part
 from featmatch_ros.runtime.pipeline import Pipeline
 from featmatch_ros.runtime.self_check import self_check
+from featmatch_ros.runtime.trt.cache_folder import engine_folder, path_of, prune
 from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt_version
 from featmatch_ros.runtime.trt.session import TrtSession
-from featmatch_ros.runtime.trt.store import EngineStore, engine_folder, path_of
+from featmatch_ros.runtime.trt.store import EngineStore
 from featmatch_ros.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -48,14 +58,14 @@ def choose_backend(settings: Settings) -> tuple[str, str]:
     if settings.backend == "cpu":
         return "cpu", "as asked"
     try:
-        gpu = describe_gpu(settings.device)
-        found = f"{tensorrt_version()} on {gpu.name}"
-        nvrtc()
+        gpu = usable_gpu(settings.device)
+        require_tensorrt()
+        require_compiler(gpu)
     except InputError as error:
         if settings.backend == "tensorrt":
             raise type(error)(f"backend tensorrt cannot run: {error}. See `featmatch doctor`") from error
         return "cpu", f"{error}. See `featmatch doctor`"
-    return "tensorrt", found
+    return "tensorrt", f"{tensorrt_version()} on {gpu.name}"
 
 
 def _require_same_size(model: Model, given: int, taken: int) -> None:
@@ -78,13 +88,16 @@ def host_pipeline(
     return HostPipeline(backend, extractor, matcher, settings.max_keypoints, owned)
 
 
-def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipeline:
+def _open_cpu(model: Model, settings: Settings, exported: set[Path] | None = None) -> Pipeline:
+    """Given `exported`, it writes the graphs to the cache and adds their files to that set."""
     sessions = ExitStack()
 
     def open_session(part: Part) -> Session:
         graph = cache(partial(part.graph, False))
-        if export:
-            write_bytes(path_of(part, ".onnx"), graph().SerializeToString())
+        if exported is not None:
+            path = path_of(part, ".onnx", {})
+            write_bytes(path, graph().SerializeToString())
+            exported.add(path)
         form = part.on_cpu() or graph()
         session = TrunkSession(form) if isinstance(form, Trunk) else CpuSession(form)
         sessions.callback(session.close)
@@ -95,35 +108,79 @@ def _open_cpu(model: Model, settings: Settings, export: bool = False) -> Pipelin
 
 def _build_cpu(model: Model, settings: Settings) -> Pipeline:
     with locked(engine_folder()):
-        pipeline = _open_cpu(model, settings, export=True)
+        exported: set[Path] = set()
+        pipeline = _open_cpu(model, settings, exported)
+        prune(exported)
     log.info("self-check: %s", self_check(pipeline, None, settings.max_side))
     return pipeline
 
 
-def _open_tensorrt(model: Model, settings: Settings, check: bool, private_context: bool) -> Pipeline:
-    pipeline: Pipeline
+def _on_tensorrt(model: Model, settings: Settings, store: EngineStore) -> Pipeline:
+    """A pipeline that takes over the store's device."""
+    if settings.extractor_onnx or settings.matcher_onnx:
+        owned = ExitStack()
+        owned.callback(store.device.close)
+        return host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
+    _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)
+    return GpuPipeline(model, settings, store)
+
+
+def open_unchecked(model: Model, settings: Settings) -> Pipeline:
+    """The TensorRT pipeline without its self-check, to find out why that fails."""
     with ExitStack() as on_failure, locked(engine_folder()):
-        device = Device(settings.device, private=private_context and is_rtx())
-        store = EngineStore(on_failure.enter_context(closing(device)), model.name)
-        if settings.extractor_onnx or settings.matcher_onnx:
-            owned = ExitStack()
-            owned.callback(device.close)
-            pipeline = host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
-        else:
-            _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)
-            pipeline = GpuPipeline(model, settings, store)
-        if check or store.unchecked:
-            with closing(_open_cpu(model, settings)) as reference:
-                report = self_check(pipeline, reference, settings.max_side)
-            log.info("self-check: %s", report)
-            store.approve(report)
-        store.runtime_cache.save()
+        device = on_failure.enter_context(closing(Device(settings.device)))
+        pipeline = _on_tensorrt(model, settings, EngineStore(device, model.name))
         on_failure.pop_all()
     return pipeline
 
 
+def _check_against_cpu(pipeline: Pipeline, model: Model, settings: Settings) -> str:
+    try:
+        probe_onnx_runtime()
+    except MissingDependencyError as error:
+        log.warning("the engines are checked against a known shift only, not against FP32: %s", error)
+        return self_check(pipeline, None, settings.max_side)
+    with closing(_open_cpu(model, settings)) as reference:
+        return self_check(pipeline, reference, settings.max_side)
+
+
+def _open_checked(model: Model, settings: Settings, store: EngineStore, thorough: bool) -> Pipeline:
+    """No pipeline is given out without a known answer. New engines must also agree with the CPU."""
+    pipeline = _on_tensorrt(model, settings, store)
+    started = time.perf_counter()
+    if thorough or store.unchecked:
+        report = _check_against_cpu(pipeline, model, settings)
+    else:
+        report = self_check(pipeline, None, settings.max_side)
+    log.info("self-check: %s, in %.2f s", report, time.perf_counter() - started)
+    store.approve(report)
+    return pipeline
+
+
+def _open_tensorrt(
+    model: Model, settings: Settings, thorough: bool, private_context: bool, rebuild: bool = False
+) -> Pipeline:
+    """If what the cache holds fails, it is built anew, once."""
+    with ExitStack() as on_failure, locked(engine_folder()):
+        device = Device(settings.device, private=private_context and is_rtx())
+        store = EngineStore(on_failure.enter_context(closing(device)), model.name, rebuild)
+        try:
+            pipeline = _open_checked(model, settings, store, thorough)
+        except (SelfCheckError, BackendError) as error:
+            if not store.has_reused:
+                raise
+            if isinstance(error, ContextLostError):  # only the next process can rebuild
+                store.discard()
+                raise
+            log.warning("the cached engines do not work here, and are built anew (%s)", error)
+        else:
+            on_failure.pop_all()
+            return pipeline
+    return _open_tensorrt(model, settings, thorough, private_context, rebuild=True)
+
+
 def open_pipeline(settings: Settings, build: bool = False, private_context: bool = False) -> Opened:
-    """Load the networks, building whatever is missing. `build` also forces the self-check.
+    """Load the networks, building whatever is missing. `build` forces the comparison with FP32.
 
     `private_context` is for a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the
     primary context, and leaves 0.6 MiB of modules in it per execution context. A private one takes them
@@ -133,14 +190,15 @@ def open_pipeline(settings: Settings, build: bool = False, private_context: bool
     backend, reason = choose_backend(settings)
     log.info("backend %s: %s", backend, reason)
     settings = settings.with_preset(on_gpu=backend == "tensorrt")
-    if backend == "tensorrt":
-        pipeline = _open_tensorrt(model, settings, build, private_context)
-    else:
-        pipeline = _build_cpu(model, settings) if build else _open_cpu(model, settings)
-    try:
-        if settings.image_width:
-            pipeline.warm(settings.image_width, settings.image_height)
-    except BaseException:
-        pipeline.close()
-        raise
+    with context_restored(backend == "tensorrt"):
+        if backend == "tensorrt":
+            pipeline = _open_tensorrt(model, settings, build, private_context)
+        else:
+            pipeline = _build_cpu(model, settings) if build else _open_cpu(model, settings)
+        try:
+            if settings.image_width:
+                pipeline.warm(settings.image_width, settings.image_height)
+        except BaseException:
+            pipeline.close()
+            raise
     return Opened(pipeline, model.name, settings)

@@ -4,18 +4,22 @@ The pair is shifted and not square, because an identical pair still matches when
 normalised wrongly, and a square one hides a swap of width and height.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from featmatch_ros.errors import SelfCheckError
-from featmatch_ros.runtime.pipeline import Pipeline
+from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
+from featmatch_ros.runtime.gpu.slot import GpuSlot
+from featmatch_ros.runtime.pipeline import Assignment, Pipeline, Slot
 
 SIZE = (448, 320)
 SHIFT = (21, 10)
 MIN_AGREEMENT = 0.85
 MIN_CORRECT = 0.7
+HANDFUL = 3  # of so few keypoints or matches, one is a large share
 
 
 class Outcome(NamedTuple):
@@ -49,37 +53,76 @@ def agreement(a: np.ndarray, b: np.ndarray, tolerance: float = 0.5) -> float:
     return float(min(close.any(0).mean(), close.any(1).mean()))
 
 
+def fill_with_best(pipeline: GpuPipeline, target: GpuSlot, source: GpuSlot, count: int) -> None:
+    """Give `target` the best `count` features of `source`."""
+    arrays = *pipeline.keypoints(source), pipeline.descriptors(source)
+    keypoints, scores, descriptors = (array[:count] for array in arrays)
+    pipeline.fill(target, SIZE, keypoints, scores, descriptors)
+
+
+def _matched(pipeline: Pipeline, slots: Sequence[Slot], assignment: Assignment) -> Outcome:
+    first, second = (pipeline.keypoints(slot)[0] for slot in slots)
+    matches, scores, _ = assignment
+    kept = (matches >= 0) & (matches < len(second)) & (scores > 0.1)
+    return Outcome(first, second, np.hstack([first[kept], second[matches[kept]]]))
+
+
 def _outcome(pipeline: Pipeline) -> Outcome:
     slots = pipeline.new_slot(), pipeline.new_slot()
     for slot, image in zip(slots, shifted_pair(), strict=True):
         pipeline.extract(slot, image, -1)
-    matches, scores, _ = pipeline.match(*slots)
-    first, second = (pipeline.keypoints(slot)[0] for slot in slots)
+    outcome = _matched(pipeline, slots, pipeline.match(*slots))
     for slot in slots:
         pipeline.free_slot(slot)
-    kept = (matches >= 0) & (scores > 0.1)
-    return Outcome(first, second, np.hstack([first[kept], second[matches[kept]]]))
+    return outcome
+
+
+def _bucket_outcomes(pipeline: GpuPipeline) -> dict[int, Outcome]:
+    """Each bucket has kernels of its own, and an early exit would leave the later stages out."""
+    slots = pipeline.new_slot(), pipeline.new_slot()
+    for slot, image in zip(slots, shifted_pair(), strict=True):
+        pipeline.extract(slot, image, -1)
+    outcomes = {}
+    for size in reversed(pipeline.bucket_sizes):
+        for slot in slots:
+            fill_with_best(pipeline, slot, slot, size)
+        outcomes[size] = _matched(pipeline, slots, pipeline.match_at(*slots, size, pipeline.depth))
+    for slot in slots:
+        pipeline.free_slot(slot)
+    return outcomes
+
+
+def _judge(outcome: Outcome, pixel: float) -> tuple[bool, str]:
+    """Whether enough matches follow the shift, and their numbers in words."""
+    errors = np.linalg.norm(outcome.pairs[:, :2] - outcome.pairs[:, 2:] - SHIFT, axis=1)
+    correct = int((errors < 3 * pixel).sum())
+    keypoints = len(outcome.keypoints0)
+    passed = correct >= MIN_CORRECT * len(errors) - HANDFUL and correct >= keypoints // 10 and keypoints > 0
+    return passed, f"{correct} of {len(errors)} matches follow the shift"
 
 
 def self_check(pipeline: Pipeline, reference: Pipeline | None, max_side: int) -> str:
-    """One line on how well the pipeline did. Raises if that is not well enough."""
+    """One line on how well the pipeline did. Raises if that is not well enough.
+
+    Without a `reference` it is quick enough for every load.
+    """
     ours = _outcome(pipeline)
     pixel = max(1, max(SIZE) / max_side)  # one of the network's, in the source's
-    errors = np.linalg.norm(ours.pairs[:, :2] - ours.pairs[:, 2:] - SHIFT, axis=1)
-    correct = int((errors < 3 * pixel).sum())
-    report = f"{correct} of {len(errors)} matches follow the shift"
-    passed = (
-        correct >= MIN_CORRECT * len(errors)
-        and correct >= len(ours.keypoints0) // 10
-        and len(ours.keypoints0) > 0
-    )
+    passed, report = _judge(ours, pixel)
+    if passed and isinstance(pipeline, GpuPipeline):
+        for size, outcome in _bucket_outcomes(pipeline).items():
+            bucket_passed, bucket_report = _judge(outcome, pixel)
+            if not bucket_passed:
+                passed = False
+                report += f", but at {size} points and full depth {bucket_report}"
+        pipeline.forget_sizes()  # this one is not the camera's
     if reference:
         exact = _outcome(reference)
         shares = [agreement(a, b, 0.5 * pixel) for a, b in zip(ours, exact, strict=True)]
         report += f"; {min(shares[:2]):.1%} of keypoints and {shares[2]:.1%} of matches agree with FP32"
-        # Of a handful of keypoints or matches, one is a large share.
         passed &= all(
-            share >= MIN_AGREEMENT - 3 / max(1, len(rows)) for share, rows in zip(shares, exact, strict=True)
+            share >= MIN_AGREEMENT - HANDFUL / max(1, len(rows))
+            for share, rows in zip(shares, exact, strict=True)
         )
     if not passed:
         raise SelfCheckError(

@@ -49,6 +49,16 @@ def test_no_output_size_depends_on_the_data(graphs):
         } <= given
 
 
+def test_layer_norm_sums_in_fp32(graphs):
+    """Its sums of squares can be past FP16's 65504."""
+    gains = []
+    for _, model in graphs:
+        types = {tensor.name: tensor.data_type for tensor in model.graph.initializer}
+        types |= {value.name: value.type.tensor_type.elem_type for value in model.graph.input}
+        gains += [types[node.input[1]] for node in model.graph.node if node.op_type == "LayerNormalization"]
+    assert set(gains) == {onnx.TensorProto.FLOAT}  # ONNX gives the input and the gain one type
+
+
 def test_no_graph_is_bound_by_tensorrts_top_k_limit(graphs):
     assert not any(node.op_type == "TopK" for _, graph in graphs for node in graph.graph.node)
 

@@ -32,3 +32,14 @@ def skip_without(load):
         load()
     except MissingDependencyError as error:
         pytest.skip(str(error))
+
+
+def green_context(arena, gpu):
+    """Stands in for the primary context, with 16 of its SMs. It changes nothing outside this process."""
+    api = cuda.driver()
+    cuda.call("cuDevicePrimaryCtxRetain", gpu)
+    every_sm = cuda.call("cuDeviceGetDevResource", gpu, api.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM)
+    groups = cuda.call("cuDevSmResourceSplitByCount", 1, every_sm, 0, 16)
+    description = cuda.call("cuDevResourceGenerateDesc", groups[:1], 1)
+    flags = int(api.CUgreenCtxCreate_flags.CU_GREEN_CTX_DEFAULT_STREAM)
+    return cuda.call("cuCtxFromGreenCtx", cuda.call("cuGreenCtxCreate", description, gpu, flags))

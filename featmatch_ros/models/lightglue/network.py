@@ -71,8 +71,9 @@ def gelu(x: Tensor) -> Tensor:
 def update_states(states: Tensor, messages: Tensor, block: Block) -> Tensor:
     """x + MLP([x | m]), for states x and messages m [2, N, 256]."""
     hidden = states.concat(messages, axis=2).linear(*block.expand)
-    hidden = hidden.op("LayerNormalization", *block.norm, axis=-1, epsilon=1e-5)
-    return states + gelu(hidden).linear(*block.contract)
+    # In FP32: the sum of squares is past FP16's range, and TensorRT may sum in the type that it is given.
+    hidden = hidden.cast(np.float32).op("LayerNormalization", *block.norm, axis=-1, epsilon=1e-5)
+    return states + gelu(hidden.cast(states.dtype)).linear(*block.contract)
 
 
 def _scaled(layer: Linear, factor: float, order: np.ndarray | slice = slice(None)) -> Linear:

@@ -7,6 +7,8 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from platformdirs.unix import Unix
+
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import cache_home, locked, read_bytes, sha256, write_bytes
 from featmatch_ros.models.weights.checkpoint import MAX_BYTES
@@ -26,6 +28,11 @@ class Official:
     def name(self) -> str:
         """The file's name."""
         return self.url.rsplit("/", 1)[1]
+
+    @property
+    def names(self) -> list[str]:
+        """That, and the name under which the authors' LightGlue has torch hub save a matcher."""
+        return [self.name, self.name.replace("_lightglue.pth", "_lightglue_v0-1_arxiv.pth")]
 
 
 _RELEASE = "https://github.com/cvg/LightGlue/releases/download/v0.1_arxiv"
@@ -63,9 +70,18 @@ def folders(weights: str) -> list[Path]:
     return [folder, cache]
 
 
-def find(file: Official, weights: str) -> Path | None:
-    """The first file of that name in `folders`, intact or not."""
-    candidates = (folder / file.name for folder in folders(weights))
+def _torch_hub() -> Path:
+    return (
+        Path(os.environ.get("TORCH_HOME") or Unix("torch").user_cache_path).expanduser() / "hub/checkpoints"
+    )
+
+
+def find(file: Official, weights: str, torch_hub: bool = True) -> Path | None:
+    """The first file of its `names` in `folders`, intact or not; else an intact one of torch hub's."""
+    candidates = [folder / name for folder in folders(weights) for name in file.names]
+    if torch_hub:
+        theirs = (_torch_hub() / name for name in file.names)
+        candidates += [path for path in theirs if os.access(path, os.R_OK) and is_intact(file, path)]
     return next(filter(Path.is_file, candidates), None)
 
 

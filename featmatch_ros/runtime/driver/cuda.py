@@ -1,5 +1,6 @@
 """The CUDA driver through cuda-python, with every return code checked."""
 
+import ctypes
 import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,6 +24,16 @@ class Gpu(NamedTuple):
 
     name: str
     capability: int
+
+
+def driver_version() -> int:
+    """The newest CUDA that the driver runs, such as 12060 for 12.6; 0 if there is none. Needs no bindings."""
+    version = ctypes.c_int(0)
+    try:
+        ctypes.CDLL("libcuda.so.1").cuDriverGetVersion(ctypes.byref(version))
+    except OSError:
+        return 0
+    return version.value
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
@@ -37,6 +37,19 @@ def _primary_context(arena: Arena, gpu: object) -> object:
     return context
 
 
+def _multiprocessors(context: object, gpu: object) -> int:
+    """How many SMs the context may use, which may be fewer than the GPU has."""
+    api = cuda.driver()
+    count: int = cuda.call(
+        "cuDeviceGetAttribute", api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu
+    )
+    with suppress(RuntimeError):  # a driver before CUDA 12.4 lacks this function, and green contexts too
+        status, share = api.cuCtxGetDevResource(context, api.CUdevResourceType.CU_DEV_RESOURCE_TYPE_SM)
+        if not status and share.sm.smCount:
+            count = min(count, share.sm.smCount)
+    return count
+
+
 def _require_same_layout(on_device: DeviceArray, on_host: np.ndarray) -> None:
     if (on_device.shape, on_device.dtype) != (on_host.shape, on_host.dtype) or not on_host.flags.c_contiguous:
         raise TypeError(
@@ -59,6 +72,7 @@ class Device:
         with Arena() as arena:
             self._context = _private_context(arena, gpu) if private else _primary_context(arena, gpu)
             self.enter()
+            self.multiprocessors = _multiprocessors(self._context, gpu)
             flags = int(cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.stream = arena.own(cuda.call("cuStreamCreate", flags), "cuStreamDestroy")
             self.arena = arena.pop_all()

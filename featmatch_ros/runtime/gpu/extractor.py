@@ -180,6 +180,9 @@ class _ExtractionGraph:
             0,  # padding
         )
 
+    def read_tensors(self) -> dict[str, np.ndarray]:
+        return {name: self._network.device.read(array) for name, array in self._tensors.items()}
+
     def start(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
         if slot.keeps_image:
             slot.reserve_image(grey.shape)
@@ -235,6 +238,14 @@ class GpuExtractor:
         self._graphs[width, height] = _ExtractionGraph(self._network, fit)
         log.info("warmed up for %dx%d images in %.2f s", width, height, time.perf_counter() - started)
         return True
+
+    def forget_sizes(self) -> None:
+        """Free what `warm` has made. The stream must be idle."""
+        self._evict(keep=0)
+
+    def read_tensors(self, width: int, height: int) -> dict[str, np.ndarray]:
+        """The engines' inputs and outputs, from the last image of this size."""
+        return self._graphs[width, height].read_tensors()
 
     def start(self, slot: GpuSlot, grey: np.ndarray, threshold: float) -> None:
         """Queue an extraction. The size must be warm, and the stream idle: pinned memory is written here."""

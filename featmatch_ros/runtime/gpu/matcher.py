@@ -127,3 +127,21 @@ class GpuMatcher:
         bucket.assignment()
         self._device.wait()
         return depth
+
+    def run_to(self, first: GpuSlot, second: GpuSlot, size: int, depth: int) -> None:
+        """Like `run`, in the bucket of this size and through every stage up to this depth."""
+        bucket = next(bucket for bucket in self._buckets if bucket.size == size)
+        self._stack(first, second, size)
+        for stage_depth, launch_stage in bucket.stages.items():
+            if stage_depth <= depth:
+                launch_stage()
+        bucket.assignment()
+        self._device.wait()
+
+    def read_tensors(self, size: int) -> dict[str, np.ndarray]:
+        """The first stage's inputs and the assignment's, from the last run in the bucket of this size."""
+        tensors = self._bindings.tensors
+        arrays = {"sizes": tensors["sizes"]}
+        for name in ("descriptors", "keypoints", "valid", "projected", "matchability"):
+            arrays[name] = tensors[name].prefix((2, size, *tensors[name].shape[2:]))
+        return {name: self._device.read(array) for name, array in arrays.items()}

@@ -62,7 +62,10 @@ class GpuPipeline(Pipeline):
         dense, describe = map(store.engine, extractor_parts(model, settings))
         staging = self.new_slot()
         self._extractor = GpuExtractor(dense, describe, kernels, staging, model.extractor, settings.max_side)
-        self._matcher = GpuMatcher(_stages(model, settings, store), kernels, bucket_sizes(self.max_keypoints))
+        stages = _stages(model, settings, store)
+        self.depth = stages[-1].depth
+        self.bucket_sizes = bucket_sizes(self.max_keypoints)
+        self._matcher = GpuMatcher(stages, kernels, self.bucket_sizes)
 
     def _own(self, slot: Slot) -> GpuSlot:
         if not isinstance(slot, GpuSlot) or slot not in self._slots:
@@ -168,6 +171,28 @@ class GpuPipeline(Pipeline):
             self._tracking = TrackingGraphs(self._device, tuning)
             trim_heap()
         return self._tracking
+
+    def match_at(self, first: GpuSlot, second: GpuSlot, size: int, depth: int) -> Assignment:
+        """For checks: `match` in one of `bucket_sizes`, which must hold both slots, with no early exit."""
+        self._settle()
+        self._matcher.run_to(first, second, size, depth)
+        count = first.count
+        return Assignment(self._matcher.matches[:count].copy(), self._matcher.scores[:count].copy(), depth)
+
+    def extractor_tensors(self, slot: GpuSlot) -> dict[str, np.ndarray]:
+        """For checks: what the last extraction, which was into this slot, computed on its way."""
+        self._settle()
+        return self._extractor.read_tensors(slot.fit.source_width, slot.fit.source_height)
+
+    def matcher_tensors(self, size: int) -> dict[str, np.ndarray]:
+        """The same for the last `match_at`."""
+        self._settle()
+        return self._matcher.read_tensors(size)
+
+    def forget_sizes(self) -> None:
+        """Free what is kept ready for the sizes of the images so far."""
+        self._settle()
+        self._extractor.forget_sizes()
 
     def close(self) -> None:
         self._device.close()

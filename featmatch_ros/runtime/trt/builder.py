@@ -6,9 +6,12 @@ from featmatch_ros.errors import EngineBuildError
 from featmatch_ros.runtime.parts import Profile, input_shapes
 from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt, tensorrt_version
 from featmatch_ros.runtime.trt.logger import recent_errors, tensorrt_logger
+from featmatch_ros.runtime.trt.timing_cache import TimingCache
 
 
-def build_engine(model: onnx.ModelProto, profile: Profile, capability: int = 0) -> bytes:
+def build_engine(
+    model: onnx.ModelProto, profile: Profile, capability: int = 0, timings: TimingCache | None = None
+) -> bytes:
     """Build for the current GPU or, with TensorRT-RTX and no GPU, for a `capability` such as 86."""
     api = tensorrt()
     version = tensorrt_version()
@@ -32,7 +35,10 @@ def build_engine(model: onnx.ModelProto, profile: Profile, capability: int = 0) 
         target = getattr(api.ComputeCapability, f"SM{capability}" if capability else "CURRENT")
         if not config.set_compute_capability(target, 0):
             raise EngineBuildError(f"{version} does not support this GPU: {recent_errors()}")
+    attached = timings.attach(config) if timings else None
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise EngineBuildError(f"{version} cannot build graph {name}: {recent_errors()}")
+    if timings and attached is not None:
+        timings.save(config)
     return bytes(engine)

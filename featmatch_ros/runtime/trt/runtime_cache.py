@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import read_or_empty, sha256, write_bytes
+from featmatch_ros.files import read_checked, write_checked
 
 log = logging.getLogger(__name__)
 
-DIGEST_LENGTH = 64  # the file starts with the hash of the rest
-
 
 class RuntimeCache:
-    """TensorRT-RTX's runtime cache, and its file. With classic TensorRT it stays empty."""
+    """TensorRT-RTX's runtime cache, and its file, which is read if `trusted`. Classic TensorRT has none."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, trusted: bool = True) -> None:
+        self.path = path
+        self.was_read = False
+        self._trusted = trusted
         self._saved_bytes = 0
         self._cache: Any = None
 
@@ -24,9 +24,9 @@ class RuntimeCache:
         """TensorRT's own cache object, which only an `IRuntimeConfig` can make."""
         if self._cache is None:
             self._cache = config.create_runtime_cache()
-            stored = read_or_empty(self._path)
-            digest, kernels = stored[:DIGEST_LENGTH], stored[DIGEST_LENGTH:]
-            if digest == sha256(kernels).encode() and self._cache.deserialize(kernels):
+            kernels = read_checked(self.path) if self._trusted else b""
+            if kernels and self._cache.deserialize(kernels):
+                self.was_read = True
                 self._saved_bytes = len(kernels)
             else:
                 self._cache.reset()
@@ -40,7 +40,7 @@ class RuntimeCache:
         if len(kernels) <= self._saved_bytes:
             return
         try:
-            write_bytes(self._path, sha256(kernels).encode() + kernels)
+            write_checked(self.path, kernels)
             self._saved_bytes = len(kernels)
         except InputError as error:
             log.warning("the next start will be slower: %s", error)

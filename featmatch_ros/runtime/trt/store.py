@@ -4,40 +4,24 @@ An engine is used only if its manifest describes this machine and this very file
 written last, after the self-check, so a builder that dies leaves nothing that will be used.
 """
 
-import functools
 import json
 import logging
+import platform
 import time
+from contextlib import suppress
 from pathlib import Path
 
-from featmatch_ros import models
-from featmatch_ros.files import cache_home, read_or_empty, sha256, write_bytes
+from featmatch_ros.files import read_or_empty, sha256, write_bytes
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.parts import Part, input_shapes
 from featmatch_ros.runtime.trt.builder import build_engine
+from featmatch_ros.runtime.trt.cache_folder import graph_code, keyed_path, path_of, prune
 from featmatch_ros.runtime.trt.engine import Engine
-from featmatch_ros.runtime.trt.flavour import tensorrt_version
+from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt_version
 from featmatch_ros.runtime.trt.runtime_cache import RuntimeCache
+from featmatch_ros.runtime.trt.timing_cache import TimingCache
 
 log = logging.getLogger(__name__)
-
-
-def engine_folder() -> Path:
-    """Where the cache is."""
-    return cache_home() / "engines"
-
-
-@functools.cache
-def _graph_code() -> str:
-    """Changes whenever the code that writes graphs does, so that no engine outlives it."""
-    sources = sorted(Path(models.__file__).parent.rglob("*.py"))
-    return sha256(b"".join(path.read_bytes() for path in sources))
-
-
-def path_of(part: Part, suffix: str) -> Path:
-    """One of a part's files. Its name changes with the weights, the profile and the code in `models/`."""
-    key = sha256(json.dumps([part.source, part.profile, part.resident, _graph_code()]).encode())
-    return engine_folder() / f"{part.name}-{key[:12]}{suffix}"
 
 
 def why_stale(manifest: bytes, wanted: dict[str, str]) -> str | None:
@@ -57,33 +41,57 @@ def why_stale(manifest: bytes, wanted: dict[str, str]) -> str | None:
 
 
 class EngineStore:
-    """Loads engines onto a device and builds the missing ones. Hold the folder's lock meanwhile."""
+    """Loads engines onto a device and builds the missing ones. Hold the folder's lock meanwhile.
 
-    def __init__(self, device: Device, model: str) -> None:
+    With `rebuild` it trusts nothing in the cache.
+    """
+
+    def __init__(self, device: Device, model: str, rebuild: bool = False) -> None:
         self.device = device
         self.unchecked: dict[Path, dict[str, object]] = {}  # the manifests that wait for `approve`
-        self._machine = {"tensorrt": tensorrt_version(), "gpu": f"{device.name} (sm_{device.capability})"}
-        key = sha256(json.dumps([self._machine, _graph_code()]).encode())
-        self.runtime_cache = RuntimeCache(engine_folder() / f"{model}-{key[:12]}.kernels")
+        self._reused: set[Path] = set()  # the manifests of engines from the cache
+        self._rebuild = rebuild
+        # Kernels are chosen and sized for a number of SMs, and compute nonsense on fewer. MPS, MIG, a
+        # green context and a Jetson's power mode all change that number under the same name.
+        self._machine = {
+            "tensorrt": f"{tensorrt_version()} on {platform.machine()}",
+            "gpu": f"{device.name} (sm_{device.capability}) with {device.multiprocessors} SMs",
+        }
+        kernels = keyed_path(model, ".kernels", self._machine, graph_code())
+        self.runtime_cache = RuntimeCache(kernels, trusted=not rebuild)
+        self._timings = TimingCache(keyed_path("builder", ".timing", self._machine), trusted=not rebuild)
         device.arena.callback(self.runtime_cache.close)
+
+    @property
+    def has_reused(self) -> bool:
+        """Whether anything that it loaded came from the cache."""
+        return bool(self._reused) or self.runtime_cache.was_read
+
+    def _path(self, part: Part, suffix: str) -> Path:
+        return path_of(part, suffix, self._machine)
 
     def engine(self, part: Part) -> Engine:
         """The part's engine, from the cache or newly built."""
-        plan = read_or_empty(path_of(part, ".engine"))
+        manifest = self._path(part, ".json")
+        plan = read_or_empty(self._path(part, ".engine"))
         wanted = {**self._machine, "model_sha256": part.source, "engine_sha256": sha256(plan)}
-        if reason := why_stale(read_or_empty(path_of(part, ".json")), wanted):
+        reason = "the cached ones failed" if self._rebuild else why_stale(read_or_empty(manifest), wanted)
+        if reason:
             log.info("building engine %s: %s", part.name, reason)
             plan = self._build(part, wanted)
+        else:
+            self._reused.add(manifest)
         return Engine(self.device, part.name, plan, self.runtime_cache, part.resident)
 
     def _build(self, part: Part, wanted: dict[str, str]) -> bytes:
         started = time.perf_counter()
         graph = part.graph(part.resident)
-        write_bytes(path_of(part, ".onnx"), graph.SerializeToString())
-        plan = build_engine(graph, part.profile)
-        path_of(part, ".json").unlink(missing_ok=True)
-        write_bytes(path_of(part, ".engine"), plan)
-        self.unchecked[path_of(part, ".json")] = {
+        write_bytes(self._path(part, ".onnx"), graph.SerializeToString())
+        timings = None if is_rtx() else self._timings  # TensorRT-RTX times nothing
+        plan = build_engine(graph, part.profile, timings=timings)
+        self._path(part, ".json").unlink(missing_ok=True)
+        write_bytes(self._path(part, ".engine"), plan)
+        self.unchecked[self._path(part, ".json")] = {
             **wanted,
             "engine_sha256": sha256(plan),
             "shapes": input_shapes(graph, part.profile),
@@ -92,7 +100,15 @@ class EngineStore:
         return plan
 
     def approve(self, self_check: str) -> None:
-        """Let later runs use the engines that were built in this one."""
+        """Let later runs use the engines and kernels that were built in this one, and make room for them."""
         for path, manifest in self.unchecked.items():
             write_bytes(path, json.dumps({**manifest, "self_check": self_check}, indent=1).encode())
+        self.runtime_cache.save()
+        prune({*self.unchecked, *self._reused, self.runtime_cache.path, self._timings.path})
         self.unchecked.clear()
+
+    def discard(self) -> None:
+        """Keep later runs from using what this one took from the cache."""
+        for path in (*self._reused, self.runtime_cache.path):
+            with suppress(OSError):  # a read-only cache fails its check again
+                path.unlink()

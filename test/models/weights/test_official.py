@@ -60,3 +60,17 @@ def test_a_users_folder_stands_in_for_the_download(served, home, tmp_path):
     (tmp_path / "w.pth").write_bytes(CONTENT)
     official.download(served("absent"), str(tmp_path))
     assert (home / "weights/w.pth").read_bytes() == CONTENT
+
+
+def test_a_matcher_is_found_under_torch_hubs_name_and_in_its_folder(home, tmp_path, monkeypatch):
+    file = official.Official("file:///superpoint_lightglue.pth", "a licence", sha256(CONTENT))
+    saved = tmp_path / "hub/checkpoints/superpoint_lightglue_v0-1_arxiv.pth"
+    saved.parent.mkdir(parents=True)
+    saved.write_bytes(CONTENT)
+    assert official.find(file, "") is None
+    assert official.find(file, str(saved.parent)) == saved
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    assert official.find(file, "") == saved
+    assert official.find(file, "", torch_hub=False) is None
+    saved.write_bytes(b"another program's file")
+    assert official.find(file, "") is None

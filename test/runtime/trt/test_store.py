@@ -11,7 +11,7 @@ import pytest
 
 from featmatch_ros import Matcher, models
 from featmatch_ros.runtime.parts import Part
-from featmatch_ros.runtime.trt import store
+from featmatch_ros.runtime.trt import cache_folder
 from featmatch_ros.runtime.trt.flavour import tensorrt_version
 from support.gpu import SMALL, works
 
@@ -19,14 +19,14 @@ from support.gpu import SMALL, works
 def test_an_engines_name_changes_with_every_file_under_models(tmp_path, monkeypatch):
     copy = Path(shutil.copytree(Path(models.__file__).parent, tmp_path / "models"))
     monkeypatch.setattr(models, "__file__", str(copy / "__init__.py"))
-    monkeypatch.setattr(store, "_graph_code", store._graph_code.__wrapped__)
+    monkeypatch.setattr(cache_folder, "graph_code", cache_folder.graph_code.__wrapped__)
     part = Part("dense", "hash", None, {"N": (1, 2, 3)})
     sources = list(copy.rglob("*.py"))
     assert copy / "lightglue/network.py" in sources
-    names = {store.path_of(part, ".engine")}
+    names = {cache_folder.path_of(part, ".engine", {})}
     for source in sources:
         source.write_bytes(source.read_bytes() + b"# edited")
-        names.add(store.path_of(part, ".engine"))
+        names.add(cache_folder.path_of(part, ".engine", {}))
     assert len(names) == len(sources) + 1
 
 

@@ -1,0 +1,160 @@
+"""Checks each kernel and engine by itself: given what it read on the GPU, does the host get what it wrote?
+
+The host's side is NumPy for a kernel, and the FP32 graph on ONNX Runtime for an engine.
+"""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from featmatch_ros.models.extractors.base import Extractor, Stem
+from featmatch_ros.models.zoo import Model
+from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
+from featmatch_ros.runtime.gpu.slot import GpuSlot
+from featmatch_ros.runtime.host.networks import network_input
+from featmatch_ros.runtime.host.selection import select
+from featmatch_ros.runtime.host.session import Arrays, CpuSession
+from featmatch_ros.runtime.parts import Part, extractor_parts, matcher_parts
+from featmatch_ros.runtime.pipeline import Assignment, Fit
+from featmatch_ros.runtime.self_check import agreement, fill_with_best, shifted_pair
+from featmatch_ros.settings import Settings
+
+# Limits on the relative error.
+COPIED = 0.0
+ROUNDED = 0.01  # one step in FP16, or in 8 bits
+NETWORK = 0.1  # many layers in FP16
+
+
+class Check(NamedTuple):
+    """How far one step is from the host's answer."""
+
+    step: str
+    error: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        """False for NaN too."""
+        return self.error <= self.limit
+
+
+def relative_error(found: np.ndarray, expected: np.ndarray) -> float:
+    """The norm of the difference over the expected norm; infinite for another shape."""
+    if found.shape != expected.shape:
+        return np.inf
+    expected = expected.astype(np.float64)
+    return float(np.linalg.norm(found - expected) / max(float(np.linalg.norm(expected)), 1e-12))
+
+
+def _largest_error(found: Arrays, expected: Arrays) -> float:
+    return float(np.max([relative_error(found[name], expected[name]) for name in expected]))
+
+
+def _in_fp32(part: Part, inputs: Arrays) -> Arrays:
+    with closing(CpuSession(part.graph(False))) as session:
+        return session(inputs)
+
+
+def stem_on_host(stem: Stem, image: np.ndarray) -> np.ndarray:
+    """[1, 1, H, W] -> [1, H/2, W/2, C]: two 3x3 convolutions, each with a ReLU, and 2x2 max-pooling."""
+    x = image[0].transpose(1, 2, 0)
+    for weight, bias, _ in stem:
+        windows = sliding_window_view(np.pad(x, ((1, 1), (1, 1), (0, 0))), (3, 3), (0, 1))
+        x = np.maximum(np.stack([np.tensordot(row, weight, ((1, 2, 3),) * 2) for row in windows]) + bias, 0)
+    rows = x.shape[0] // 2
+    columns = x.shape[1] // 2
+    return np.asarray(x[: 2 * rows, : 2 * columns].reshape(1, rows, 2, columns, 2, -1).max((2, 4)))
+
+
+def check_extraction(
+    model: Model, settings: Settings, grey: np.ndarray, fit: Fit, tensors: Arrays, count: int
+) -> Iterator[Check]:
+    """`tensors` are what the GPU holds after it found `count` keypoints in `grey`."""
+    extractor: Extractor = model.extractor
+    yield Check("kernel resize_and_pad", relative_error(tensors["image"], network_input(grey, fit)), ROUNDED)
+    if extractor.stem:
+        expected = stem_on_host(extractor.stem, tensors["image"])
+        yield Check("kernel stem", relative_error(tensors["stem"], expected), ROUNDED)
+
+    left, top, width, height = fit.region
+    scores = tensors["scores"][0, 0, top : top + height, left : left + width]
+    detection = extractor.detection
+    keypoints, _ = select(
+        scores, (width, height), detection, detection.threshold, settings.max_keypoints, None
+    )
+    error = 1 - agreement(tensors["keypoints"][:count], keypoints, 0.01)
+    yield Check("kernels suppress_non_maxima and select_top_k", error, ROUNDED)
+
+    for part in extractor_parts(model, settings):
+        yield Check(f"engine {part.name}", _largest_error(tensors, _in_fp32(part, tensors)), NETWORK)
+
+
+def check_layers(model: Model, settings: Settings, by_depth: dict[int, Arrays]) -> Iterator[Check]:
+    """`by_depth` has the matcher's inputs and outputs in one bucket, when it stops after each stage."""
+    state: Arrays = {}
+    for depth, part in matcher_parts(model, settings).stages.items():
+        tensors = by_depth[depth]
+        valid = tensors["valid"] > 0
+        state |= _in_fp32(part, tensors | state)
+        if "next_state" in state:
+            state["state"] = state["next_state"]
+        expected = {name: state[name][valid] for name in ("projected", "matchability")}
+        error = _largest_error({name: tensors[name][valid] for name in expected}, expected)
+        yield Check(f"engine {part.name} at {valid.shape[1]} points", error, NETWORK)
+
+
+def check_assignment(model: Model, settings: Settings, tensors: Arrays, found: Assignment) -> Check:
+    """A match that differs counts with its whole score."""
+    expected = _in_fp32(matcher_parts(model, settings).assignment, tensors)
+    count = len(found.matches)
+    same = found.matches == expected["matches"][:count]
+    error = relative_error(np.where(same, found.scores, -found.scores), expected["match_scores"][:count])
+    kernels = "assignment_bias, assignment_argmax and mutual_matches"
+    return Check(f"kernels {kernels} at {tensors['valid'].shape[1]} points", error, NETWORK)
+
+
+def _check_stacking(pipeline: GpuPipeline, slots: list[GpuSlot], tensors: Arrays) -> Check:
+    expected = {name: np.zeros_like(tensors[name]) for name in ("descriptors", "keypoints", "valid", "sizes")}
+    for side, slot in enumerate(slots):
+        expected["descriptors"][side, : slot.count] = pipeline.descriptors(slot)
+        expected["keypoints"][side, : slot.count] = slot.positions[: slot.count]
+        expected["valid"][side, : slot.count] = 1
+        expected["sizes"][side] = slot.fit.width, slot.fit.height
+    size = tensors["valid"].shape[1]
+    return Check(f"kernel stack_pair at {size} points", _largest_error(tensors, expected), COPIED)
+
+
+def check_steps(pipeline: GpuPipeline, model: Model, settings: Settings) -> Iterator[Check]:
+    """Every step of a frame, in order, and the matcher's in every bucket."""
+    images = shifted_pair()
+    slots = [pipeline.new_slot(keeps_image=True) for _ in images]
+    for slot, image in zip(slots, images, strict=True):
+        pipeline.extract(slot, image, -1)
+    tensors = pipeline.extractor_tensors(slot)
+    yield from check_extraction(model, settings, image, slot.fit, tensors, slot.count)
+
+    stored = {"keypoints": slot.positions[: slot.count], "descriptors": pipeline.descriptors(slot)}
+    expected = {name: tensors[name][: slot.count] for name in stored}
+    has_image = np.array_equal(np.asarray(pipeline.image(slot)), image)
+    yield Check("kernel store_in_slot", _largest_error(stored, expected) if has_image else np.inf, COPIED)
+
+    best = [pipeline.new_slot() for _ in slots]
+    for size in pipeline.bucket_sizes:
+        for target, source in zip(best, slots, strict=True):
+            fill_with_best(pipeline, target, source, size)
+        by_depth = {}
+        for depth in matcher_parts(model, settings).stages:
+            assignment = pipeline.match_at(best[0], best[1], size, depth)
+            by_depth[depth] = pipeline.matcher_tensors(size)
+        yield _check_stacking(pipeline, best, by_depth[depth])
+        yield from check_layers(model, settings, by_depth)
+        yield check_assignment(model, settings, by_depth[depth], assignment)
+
+    wide = cv2.resize(image, (settings.max_side * 3 // 2, settings.max_side // 2))
+    pipeline.extract(slot, wide, -1)
+    error = relative_error(pipeline.extractor_tensors(slot)["image"], network_input(wide, slot.fit))
+    yield Check("kernel resize_and_pad, shrinking", error, ROUNDED)
