@@ -6,8 +6,8 @@ python -m featmatch_ros.cli.report_steps STEP OPTIONS_AS_JSON
 import json
 import logging
 import sys
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 
 import numpy as np
@@ -15,6 +15,8 @@ import numpy as np
 from featmatch_ros.cli.bench import time_frames
 from featmatch_ros.demo import scene
 from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.frontend.tracking.compared_steps import ComparedSteps
+from featmatch_ros.frontend.tracking.cuda_steps import CudaSteps
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.gpu.step_checks import check_steps
@@ -25,6 +27,19 @@ SIZE = 752, 480
 FRAMES = 4
 RATE = 20
 MIN_GOOD_SHARE = 0.7
+MIN_AGREEMENT = 0.8
+
+
+class _ExaminedTracker(Tracker):
+    @contextmanager
+    def kernels_compared(self) -> Iterator[dict[str, list[float]]]:
+        """Meanwhile, note how far each of its steps on the GPU agrees with NumPy's."""
+        steps = self._steps
+        compared = ComparedSteps(steps)
+        if isinstance(steps, CudaSteps):
+            self._steps = compared
+        yield compared.shares
+        self._steps = steps
 
 
 def _verdict(passed: bool, text: str) -> bool:
@@ -60,10 +75,11 @@ def tracking(settings: Settings) -> bool:
     left, right = scene.stereo_rig(*SIZE)
     poses = [scene.walk(n / RATE) for n in range(FRAMES)]
     images, depths = zip(*(scene.render(left, pose) for pose in poses), strict=True)
-    with Tracker(left, right, **asdict(settings.updated({"mask": ""}))) as tracker:
-        first = tracker.update(images[0], right=scene.render(right, poses[0])[0])
-        for image in images[1:]:
-            last = tracker.update(image)
+    with _ExaminedTracker(left, right, **asdict(settings.updated({"mask": ""}))) as tracker:
+        with tracker.kernels_compared() as shares:
+            first = tracker.update(images[0], right=scene.render(right, poses[0])[0])
+            for image in images[1:]:
+                last = tracker.update(image)
         frames = 10 if tracker.backend == "cpu" else 500
         times = time_frames(tracker.update, images[::-1], frames)
 
@@ -77,6 +93,11 @@ def tracking(settings: Settings) -> bool:
         _verdict(followed >= enough, f"{followed} of {len(first)} tracks follow the room to 1 px"),
         _verdict(measured >= enough, f"{measured} of {len(first)} stereo depths are right to 10%"),
     ]
+    for step, each_call in shares.items():
+        share = min(each_call)
+        verdicts.append(
+            _verdict(share >= MIN_AGREEMENT, f"the kernels of {step} agree {share:.1%} with NumPy")
+        )
     print(
         f"timed    a tracked frame of {SIZE[0]}x{SIZE[1]} on {tracker.backend}, {frames} times: "
         + "p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms, maximum {max_ms:.2f} ms".format(**times)

@@ -15,7 +15,8 @@ def test_a_sound_installation_passes_every_step(backend, tmp_path, monkeypatch):
     for finding in ("onnxruntime", "matches follow the shift", "tracks follow the room", "Every step passed"):
         assert finding in report
     assert re.search(rf"on {backend}.* p50 \d", report)
-    assert ("ok       kernel stem" in report) == (backend == "tensorrt")
+    for finding in ("ok       kernel stem", "ok       the kernels of reject"):
+        assert (finding in report) == (backend == "tensorrt")
 
 
 def test_a_step_that_kills_its_process_is_in_the_report_and_the_rest_still_run(tmp_path, monkeypatch):

@@ -3,13 +3,12 @@
 import logging
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import cache_home, read_or_empty, sha256, write_bytes
+from featmatch_ros.files import cache_home, read_checked, sha256, write_checked
 from featmatch_ros.runtime.driver.compiler import Program, compile_program, nvrtc
 
 log = logging.getLogger(__name__)
 
 MAX_FILES = 32  # the oldest give way
-DIGEST = 64  # a file starts with the hash of the rest
 
 
 def machine_code(program: Program, capability: int) -> bytes:
@@ -17,12 +16,11 @@ def machine_code(program: Program, capability: int) -> bytes:
     _, *version = nvrtc().nvrtcVersion()
     folder = cache_home() / "kernels"
     path = folder / f"{sha256(repr((program, capability, version)).encode())[:16]}.cubin"
-    stored = read_or_empty(path)
-    if stored[:DIGEST] == sha256(stored[DIGEST:]).encode():
-        return stored[DIGEST:]
+    if stored := read_checked(path):
+        return stored
     code = compile_program(program, capability)
     try:
-        write_bytes(path, sha256(code).encode() + code)
+        write_checked(path, code)
         for old in sorted(folder.glob("*.cubin"), key=lambda each: each.stat().st_mtime)[:-MAX_FILES]:
             old.unlink(missing_ok=True)
     except (InputError, OSError) as error:

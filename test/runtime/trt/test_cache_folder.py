@@ -49,6 +49,7 @@ def test_damaged_kernels_and_timings_never_reach_tensorrt(tmp_path, damage):
     assert read_checked(path) == b""
 
 
+@pytest.mark.filterwarnings("ignore:.*Timing cache operations are no-ops")
 def test_the_builder_keeps_its_timings_and_replaces_those_that_it_refuses(tmp_path):
     """TensorRT-RTX has classic TensorRT's interface for this, though it times nothing."""
     skip_without(tensorrt)
