@@ -10,7 +10,7 @@ from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
 from featmatch_ros.frontend.grey import is_same
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking.locate import Located
-from featmatch_ros.frontend.tracking.rotation import PixelMap, guide_for, helps, pixel_map
+from featmatch_ros.frontend.tracking.rotation import PixelMap, guide_for, pixel_map
 from featmatch_ros.frontend.tracking.state import (
     Motion,
     Picture,
@@ -22,6 +22,8 @@ from featmatch_ros.frontend.tracking.state import (
 from featmatch_ros.frontend.tracking.steps import Steps
 
 CHANCE = 0.15  # of the tracks, which may align with a covered or dark image
+ENOUGH = 0.7  # of the tracks; when the matches lead to fewer, the gyro predicts them
+GAIN = 0.05  # of the tracks, which it must find beyond those
 
 
 class Followed(NamedTuple):
@@ -47,6 +49,25 @@ def find(
     return steps.locate(before, after, points, guide_for(points, matches, rotate), check_edges)
 
 
+def _find_with_gyro(
+    steps: Steps,
+    source: TrackedFrame,
+    target: TrackedFrame,
+    matches: Matches,
+    camera: Camera | None,
+    rotation: np.ndarray | None,
+) -> Located:
+    """By the matches, or by the rotation too if that finds clearly more. A wrong gyro finds fewer."""
+    tracks = source.tracks
+    located = find(steps, source.picture, target.picture, tracks.points, matches)
+    count = np.count_nonzero(located.found)
+    if camera is None or rotation is None or count >= ENOUGH * tracks.size:
+        return located
+    rotate = pixel_map(camera, camera, rotation)
+    rotated = find(steps, source.picture, target.picture, tracks.points, matches, rotate)
+    return rotated if np.count_nonzero(rotated.found) > count + GAIN * tracks.size else located
+
+
 def follow(
     steps: Steps,
     source: TrackedFrame,
@@ -58,15 +79,10 @@ def follow(
     """The source's tracks in the target. `threshold` is the option `outlier_threshold`."""
     tracks = source.tracks
     rotation = rotation_between(source.attitude, target.attitude)
-    rotate = (
-        pixel_map(camera, camera, rotation)
-        if camera and rotation is not None and helps(rotation, matches)
-        else None
-    )
     if is_same(source.grey, target.grey):  # a repeated image, whose tracks must not creep
         points, found, in_view = tracks.points, *np.ones((2, tracks.size), bool)
     else:
-        points, found, in_view = find(steps, source.picture, target.picture, tracks.points, matches, rotate)
+        points, found, in_view = _find_with_gyro(steps, source, target, matches, camera, rotation)
     if target.view.mask is not None:
         x, y = np.rint(points[found]).astype(int).T
         found[found] = target.view.mask[y, x]

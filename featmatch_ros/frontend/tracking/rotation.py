@@ -8,14 +8,11 @@ import cv2
 import numpy as np
 
 from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.estimation.two_view import median
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking.locate import Guide
 
 MAX_ROLL = math.radians(15)  # beyond this the networks' descriptors lose matches
-MIN_MATCHES = 8  # fewer cannot contradict the rotation
-AMPLE_MATCHES = 100
-SLIGHT_ROTATION = math.radians(3)  # its flow is as good as affine between that many matches
+MIN_MATCHES = 8  # fewer may all be wrong, and the rotation predicts alone
 MIN_FORWARD = 0.05  # z of a rotated ray; one that turns further away has left any lens's view
 _NO_WARP = np.eye(2, dtype=np.float32)[None]
 
@@ -33,34 +30,18 @@ def pixel_map(source: Camera, target: Camera, target_from_source: np.ndarray) ->
     return mapped
 
 
-def helps(rotation: np.ndarray, matches: Matches) -> bool:
-    """Whether a rotation [3, 3] can tell the prediction anything that the matches do not."""
-    return len(matches) < AMPLE_MATCHES or bool(np.trace(rotation) < 1 + 2 * math.cos(SLIGHT_ROTATION))
-
-
-def _scatter(flow: np.ndarray) -> float:
-    return float(median(np.hypot(*(flow - median(flow, axis=0)).T)))
-
-
 def guide_for(points: np.ndarray, matches: Matches, rotate: PixelMap | None) -> Guide:
-    """The rotation predicts the points, and the matches what it leaves: parallax, and its own error.
-
-    A rotation that makes the matches' flow less regular is wrong, and is not used.
-    """
-    starts, ends = matches.points0, matches.points1
-    unrotated = Guide(points, _NO_WARP, starts, ends)
+    """The rotation predicts the points, and the matches what it leaves: parallax, and its own error."""
     if rotate is None:
-        return unrotated
-    rotated_starts = rotate(starts)
+        return Guide(points, _NO_WARP, matches.points0, matches.points1)
+    rotated_starts = rotate(matches.points0)
     usable = np.isfinite(rotated_starts[:, 0])
     if usable.sum() < MIN_MATCHES:
         usable[:] = False
-    elif _scatter((ends - rotated_starts)[usable]) > _scatter(ends - starts):
-        return unrotated
     probes = points[:, None] + np.array([[0, 0], [1, 0], [0, 1]], np.float32)
     rotated = np.nan_to_num(rotate(probes.reshape(-1, 2)), nan=-1).reshape(probes.shape)
     jacobians = (rotated[:, 1:] - rotated[:, :1]).transpose(0, 2, 1)
-    return Guide(rotated[:, 0], jacobians, rotated_starts[usable], ends[usable])
+    return Guide(rotated[:, 0], jacobians, rotated_starts[usable], matches.points1[usable])
 
 
 def _roll(rotation: np.ndarray) -> float:

@@ -19,7 +19,7 @@ class VoteTuning:
     proven_age: int = 2  # checks that a track must have passed to vote
     min_share: float = 0.25  # of the voters, which each condition must leave, or it is dropped
     square: float = 1.5  # the side of a square that has one vote, in mean distances between tracks
-    gyro_share: float = 0.8  # where more agree with the gyro, the rest are too few to mislead, and vote too
+    gyro_share: float = 0.55  # where more agree with the gyro, the rest are too few to mislead, and vote too
     gyro_limit: float = 3.0  # for the errors of the bias, the mounting and the clock
     resting: float = 0.5  # the flow under which a track rests in the image
     clear_majority: float = 0.6  # of the area

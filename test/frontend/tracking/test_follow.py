@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_matrix
+from featmatch_ros.frontend.estimation.gyro import Attitude
+from featmatch_ros.frontend.estimation.se3 import rigid
 from featmatch_ros.frontend.tracking.follow import find, follow
 from featmatch_ros.frontend.tracking.locate import inside
 from featmatch_ros.frontend.tracking.rotation import pixel_map
@@ -64,12 +65,23 @@ def test_a_known_rotation_predicts_each_track_and_its_warp(steps, rotation, coun
     assert np.median(distances(located.points, truth)[located.found]) < 0.2
 
 
-def test_a_rotation_that_the_matches_contradict_is_not_used(steps):
-    points, wrong = corners(image(0)), pixel_map(PINHOLE, PINHOLE, rotation_matrix(np.array([0, 0.5, 2.5])))
-    with_it, without = (
-        locate(steps, image(0), image(3), points, true_matches(0, 3), each) for each in (wrong, None)
-    )
-    assert np.array_equal(with_it.points, without.points)
+@pytest.mark.parametrize("right", [True, False])
+def test_the_gyro_takes_over_where_the_matches_fail_unless_it_is_wrong(steps, right):
+    turn, run = rigid(np.array([0.05, 0.15, 0.1]), np.zeros(3)), object()
+    source = tracked_frame(image(0), 1, corners(image(0)))
+    target = tracked_frame(scene.render(PINHOLE, pose(0) @ turn)[0], 2)
+    truth = scene.transfer(source.tracks.points, PINHOLE, pose(0), pose(0) @ turn)
+    few = source.tracks.points[:, 1] > 170
+    matches = matches_between(source.tracks.points[few][:7], truth[few][:7] + 40 * right)
+    without = follow(steps, source, target, matches, PINHOLE, 1.0).tracks
+    source.attitude = Attitude(np.eye(3), run)
+    target.attitude = Attitude(turn[:3, :3] if right else turn[:3, :3].T, run)
+    tracks = follow(steps, source, target, matches, PINHOLE, 1.0).tracks
+    if right:
+        assert without.size < 15 < 0.9 * inside(truth, image(0)).sum() < tracks.size
+    else:
+        assert without.size > 15
+        assert tracks.size >= 0.9 * without.size
 
 
 def test_a_repeated_image_moves_no_track(steps):

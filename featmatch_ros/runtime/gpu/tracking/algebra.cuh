@@ -104,7 +104,8 @@ __device__ AffineFlow fit_affine_flow(int count, Sample sample) {
   float gram[lower(5, 0)] = {};
   FOR_EACH(i, count) {
     float2 point, flow;
-    if (sample(i, &point, &flow)) add_outer_product(gram, {SCALE * point.x, SCALE * point.y, 1.0f, flow.x, flow.y});
+    if (sample(i, &point, &flow))
+      add_outer_product(gram, {SCALE * point.x, SCALE * point.y, 1.0f, flow.x, flow.y});
   }
   const float* sums = block_sums(gram);
   const Factored<float, 3> normal(sums, 1e-5f);

@@ -28,10 +28,13 @@ __device__ float sample(const Picture& image, float2 at, int scale) {
   return sum / 4;
 }
 
-__device__ float2 template_offset(int i) { return {float(i % TEMPLATE - REACH), float(i / TEMPLATE - REACH)}; }
+__device__ float2 template_offset(int i) {
+  return {float(i % TEMPLATE - REACH), float(i / TEMPLATE - REACH)};
+}
 
 // The later image's brightness at the prediction, over the earlier one's at the point.
-__device__ float brightness_ratio(const Picture& before, const Picture& after, float2 point, Prediction prediction) {
+__device__ float brightness_ratio(const Picture& before, const Picture& after, float2 point,
+                                  Prediction prediction) {
   const Matrix2 inverse = prediction.warp.inverse(0.01f);
   float sums[2] = {};
   FOR_EACH(i, TEMPLATE * TEMPLATE) {
@@ -72,17 +75,22 @@ __device__ const Patches& cut_patches(const Picture& before, const Picture& afte
 }
 
 __device__ float2 scharr_gradient(const float (&p)[CROP][CROP], int x, int y) {
-  const float across = 3 * (p[y - 1][x + 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y + 1][x - 1]) + 10 * (p[y][x + 1] - p[y][x - 1]);
-  const float down = 3 * (p[y + 1][x - 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y - 1][x + 1]) + 10 * (p[y + 1][x] - p[y - 1][x]);
+  const float across = 3 * (p[y - 1][x + 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y + 1][x - 1]) +
+                       10 * (p[y][x + 1] - p[y][x - 1]);
+  const float down = 3 * (p[y + 1][x - 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y - 1][x + 1]) +
+                     10 * (p[y + 1][x] - p[y - 1][x]);
   return {across / 32, down / 32};
 }
 
 // The crop at (x, y) + shift, less the template at (x, y).
 __device__ float difference(const Patches& patches, int x, int y, float2 shift) {
-  const float across = fminf(fmaxf(x + shift.x, 0), CROP - 1.001f), down = fminf(fmaxf(y + shift.y, 0), CROP - 1.001f);
+  const float across = fminf(fmaxf(x + shift.x, 0), CROP - 1.001f),
+              down = fminf(fmaxf(y + shift.y, 0), CROP - 1.001f);
   const int left = across, top = down;
   const float u = across - left, v = down - top;
-  const auto along = [&](int row) { return (1 - u) * patches.seen[row][left] + u * patches.seen[row][left + 1]; };
+  const auto along = [&](int row) {
+    return (1 - u) * patches.seen[row][left] + u * patches.seen[row][left + 1];
+  };
   return (1 - v) * along(top) + v * along(top + 1) - patches.wanted[y][x];
 }
 
@@ -95,7 +103,8 @@ __device__ bool lucas_kanade(const Patches& patches, float2* shift) {
 #pragma unroll
   for (int k = 0; k < PER_THREAD; ++k) {
     const int i = k * LOCATE_THREADS + threadIdx.x;
-    gradients[k] = i < SIDE * SIDE ? scharr_gradient(patches.wanted, FIRST + i % SIDE, FIRST + i / SIDE) : float2{};
+    gradients[k] =
+        i < SIDE * SIDE ? scharr_gradient(patches.wanted, FIRST + i % SIDE, FIRST + i / SIDE) : float2{};
     add_outer_product(moments, {gradients[k].x, gradients[k].y});
   }
   const float* sums = block_sums(moments);
@@ -127,9 +136,11 @@ __device__ bool lucas_kanade(const Patches& patches, float2* shift) {
 __device__ bool looks_alike(const Patches& patches, float2 shift) {
   constexpr int FIRST = CENTRE - WINDOW / 2, SAMPLES = 7;
   float terms[3] = {};
-  FOR_EACH(i, WINDOW * WINDOW) terms[0] += fabsf(difference(patches, FIRST + i % WINDOW, FIRST + i / WINDOW, shift));
+  FOR_EACH(i, WINDOW * WINDOW)
+    terms[0] += fabsf(difference(patches, FIRST + i % WINDOW, FIRST + i / WINDOW, shift));
   FOR_EACH(i, SAMPLES * SAMPLES) {
-    const float value = patches.wanted[CENTRE - 6 + i / SAMPLES * 2][CENTRE - 6 + i % SAMPLES * 2] - patches.wanted[CENTRE][CENTRE];
+    const float value = patches.wanted[CENTRE - 6 + i / SAMPLES * 2][CENTRE - 6 + i % SAMPLES * 2] -
+                        patches.wanted[CENTRE][CENTRE];
     terms[1] += value / (SAMPLES * SAMPLES);
     terms[2] += value * value / (SAMPLES * SAMPLES);
   }
@@ -144,7 +155,8 @@ __device__ __noinline__ Alignment align(const Picture& before, const Picture& af
   const float2 predicted = prediction.point * (1.0f / scale);
   const float2 crop_centre = {rintf(predicted.x), rintf(predicted.y)};
   if (!after.holds(prediction.point)) return {prediction.point, false};
-  const Patches& patches = cut_patches(before, after, point * (1.0f / scale), prediction.warp, crop_centre, gain, scale);
+  const Patches& patches =
+      cut_patches(before, after, point * (1.0f / scale), prediction.warp, crop_centre, gain, scale);
   const float2 start = predicted - crop_centre;
   float2 shift = start;
   bool trusted = lucas_kanade<WINDOW>(patches, &shift) && length(shift - start) < ALIGNING_MAX_CORRECTION &&

@@ -9,8 +9,9 @@ constexpr float FAR = 1e30f;  // more than any distance or cost
 #define FOR_EACH(i, count) for (int i = threadIdx.x; i < (count); i += blockDim.x)
 #define FOR_EACH_LANE(i, count) for (int i = threadIdx.x % WARP; i < (count); i += WARP)
 // A warp per item, over the whole grid.
-#define FOR_EACH_WARP(i, count) \
-  for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / WARP; i < (count); i += gridDim.x * blockDim.x / WARP)
+#define FOR_EACH_WARP(i, count)                                             \
+  for (int i = (blockIdx.x * blockDim.x + threadIdx.x) / WARP; i < (count); \
+       i += gridDim.x * blockDim.x / WARP)
 
 template <class T>
 __device__ T warp_sum(T value) {
@@ -58,7 +59,9 @@ __device__ T block_max(T value) {
 }
 
 // A score that is not negative and an index, as one number: the larger score wins, and then the lower index.
-__device__ u64 ranking(float score, int index) { return (u64)__float_as_uint(score) << 32 | ~(unsigned)index; }
+__device__ u64 ranking(float score, int index) {
+  return (u64)__float_as_uint(score) << 32 | ~(unsigned)index;
+}
 __device__ float score_of(u64 ranked) { return __uint_as_float(ranked >> 32); }
 __device__ int index_of(u64 ranked) { return ~(unsigned)ranked; }
 
@@ -101,7 +104,8 @@ __device__ __noinline__ float median(const float* values, int count) {
   unsigned bits = 0;
   for (int bit = 30; bit >= 12; --bit) {
     const float trial = __uint_as_float(bits | 1u << bit);
-    if (count_if(count, [&](int i) { return values[i] >= 0 && !(values[i] >= trial); }) <= rank) bits |= 1u << bit;
+    if (count_if(count, [&](int i) { return values[i] >= 0 && !(values[i] >= trial); }) <= rank)
+      bits |= 1u << bit;
   }
   return __uint_as_float(bits) < FAR ? __uint_as_float(bits) : 0;
 }

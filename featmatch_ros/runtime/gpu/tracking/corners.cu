@@ -6,7 +6,8 @@ extern "C" __global__ void halve_image(const SeedRequest* request, const Seeding
   if (!seeding->with_corners) return;
   const Picture half = CornerGrid(*request).image;
   const auto tap = [](int distance) { return distance == 0 ? 6 : abs(distance) == 1 ? 4 : 1; };
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < half.width * half.height; i += gridDim.x * blockDim.x) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < half.width * half.height;
+       i += gridDim.x * blockDim.x) {
     float sum = 0;
     for (int dy = -2; dy <= 2; ++dy)
       for (int dx = -2; dx <= 2; ++dx)
@@ -24,8 +25,10 @@ __device__ float corner_strength(const Picture& image, int x, int y) {
 #pragma unroll
   for (int i = 0; i < 9; ++i) {
     const int u = i % 3, v = i / 3;
-    const float across = p[v][u + 2] - p[v][u] + 2 * (p[v + 1][u + 2] - p[v + 1][u]) + p[v + 2][u + 2] - p[v + 2][u];
-    const float down = p[v + 2][u] - p[v][u] + 2 * (p[v + 2][u + 1] - p[v][u + 1]) + p[v + 2][u + 2] - p[v][u + 2];
+    const float across =
+        p[v][u + 2] - p[v][u] + 2 * (p[v + 1][u + 2] - p[v + 1][u]) + p[v + 2][u + 2] - p[v + 2][u];
+    const float down =
+        p[v + 2][u] - p[v][u] + 2 * (p[v + 2][u + 1] - p[v][u + 1]) + p[v + 2][u + 2] - p[v][u + 2];
     add_outer_product(moments, {across, down});
   }
   return Matrix2{moments[0], moments[1], moments[1], moments[2]}.smaller_eigenvalue();
@@ -40,14 +43,17 @@ extern "C" __global__ void find_corners(const SeedRequest* request, Seeding* see
     u64 best = ranking(0, 0);
     FOR_EACH_LANE(i, grid.side * grid.side) {
       const int x = left + i % grid.side, y = top + i / grid.side;
-      if (min(x, y) < CORNER_MARGIN || x >= grid.image.width - CORNER_MARGIN || y >= grid.image.height - CORNER_MARGIN) continue;
+      if (min(x, y) < CORNER_MARGIN || x >= grid.image.width - CORNER_MARGIN ||
+          y >= grid.image.height - CORNER_MARGIN)
+        continue;
       const u64 ranked = ranking(fmaxf(corner_strength(grid.image, x, y), 0), i);
       best = ranked > best ? ranked : best;
     }
     best = warp_max(best);
     if (threadIdx.x % WARP != 0) continue;
     const int x = 2 * (left + index_of(best) % grid.side), y = 2 * (top + index_of(best) / grid.side);
-    const bool usable = score_of(best) > SEEDING_MIN_CORNER && (!request->mask || request->mask[y * request->image.width + x]);
+    const bool usable = score_of(best) > SEEDING_MIN_CORNER &&
+                        (!request->mask || request->mask[y * request->image.width + x]);
     seeding->corners[cell] = {float(x), float(y)};
     seeding->strengths[cell] = usable ? score_of(best) : 0;
   }

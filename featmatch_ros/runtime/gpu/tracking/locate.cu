@@ -28,7 +28,8 @@ struct Located {
 extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     predict_points(const LocateRequest* request, FirstTry* first) {
   for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
-    Prediction prediction = predict(request->origins[i], request->starts, request->ends, nullptr, request->match_count);
+    Prediction prediction =
+        predict(request->origins[i], request->starts, request->ends, nullptr, request->match_count);
     prediction.warp = prediction.warp * request->warps[i];
     const float ratio = brightness_ratio(request->before, request->after, request->points[i], prediction);
     if (threadIdx.x != 0) continue;
@@ -43,8 +44,8 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
   const float gain = median(first->brightness_ratios, request->count);
   if (blockIdx.x == 0 && threadIdx.x == 0) first->gain = gain;
   for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
-    const Alignment aligned = align(request->before, request->after, request->points[i], first->predictions[i],
-                                    gain, request->check_edges, 1);
+    const Alignment aligned = align(request->before, request->after, request->points[i],
+                                    first->predictions[i], gain, request->check_edges, 1);
     if (threadIdx.x != 0) continue;
     first->points[i] = aligned.point;
     first->trusted[i] = aligned.trusted;
@@ -54,10 +55,12 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
 // Predicted by the points that were found; and then as at first, but aligned at half size before.
 __device__ Alignment try_again(const LocateRequest& request, const FirstTry& first, int i) {
   const auto from = [&](Prediction prediction, bool check_edges, int scale) {
-    return align(request.before, request.after, request.points[i], prediction, first.gain, check_edges, scale);
+    return align(request.before, request.after, request.points[i], prediction, first.gain, check_edges,
+                 scale);
   };
   if (count_if(request.count, [&](int k) { return first.trusted[k]; }) >= MIN_POINTS) {
-    const Prediction by_tracks = predict(request.points[i], request.points, first.points, first.trusted, request.count);
+    const Prediction by_tracks =
+        predict(request.points[i], request.points, first.points, first.trusted, request.count);
     const Alignment second = from(by_tracks, request.check_edges, 1);
     if (second.trusted) return second;
   }

@@ -53,7 +53,8 @@ __device__ float warp_median(float value, int count) {
 __device__ float2 warp_sum(float2 value) { return {warp_sum(value.x), warp_sum(value.y)}; }
 
 // A lane holds a neighbour, and every warp does the same fit.
-__device__ Prediction predict(float2 point, const float2* starts, const float2* ends, const u8* usable, int count) {
+__device__ Prediction predict(float2 point, const float2* starts, const float2* ends, const u8* usable,
+                              int count) {
   const Neighbours& near = nearest_matches(point, starts, ends, usable, count);
   if (!near.count) return {point, {1, 0, 0, 1}};
   const int lane = threadIdx.x % WARP, own = min(lane, near.count - 1);
@@ -71,8 +72,10 @@ __device__ Prediction predict(float2 point, const float2* starts, const float2* 
     const float share = weight / warp_sum(weight);
     const float2 mean_offset = warp_sum(offset * share), mean_flow = warp_sum(flow * share);
     const float2 d = offset - mean_offset, f = flow - mean_flow;
-    const float2 with_x = warp_sum(d * (weight * d.x)), u = warp_sum(d * (weight * f.x)), v = warp_sum(d * (weight * f.y));
-    const Matrix2 moments = {with_x.x + PREDICTING_RIDGE, with_x.y, with_x.y, warp_sum(weight * d.y * d.y) + PREDICTING_RIDGE};
+    const float2 with_x = warp_sum(d * (weight * d.x)), u = warp_sum(d * (weight * f.x)),
+                 v = warp_sum(d * (weight * f.y));
+    const Matrix2 moments = {with_x.x + PREDICTING_RIDGE, with_x.y, with_x.y,
+                             warp_sum(weight * d.y * d.y) + PREDICTING_RIDGE};
     jacobian = Matrix2{u.x, u.y, v.x, v.y} * moments.inverse(1e-12f);
     at_point = mean_flow - jacobian * mean_offset;
     residual = f - jacobian * d;
@@ -81,7 +84,9 @@ __device__ Prediction predict(float2 point, const float2* starts, const float2* 
   const float2 own_residual = {__shfl_sync(ALL_LANES, residual.x, 0), __shfl_sync(ALL_LANES, residual.y, 0)};
   if (length(near.offsets[0]) < PREDICTING_OWN_MATCH && length(own_residual) > PREDICTING_OWN_MATCH)
     at_point = at_point + own_residual;
-  const auto bounded = [](float entry) { return fminf(fmaxf(entry, -PREDICTING_MAX_STRETCH), PREDICTING_MAX_STRETCH); };
+  const auto bounded = [](float entry) {
+    return fminf(fmaxf(entry, -PREDICTING_MAX_STRETCH), PREDICTING_MAX_STRETCH);
+  };
   return {point + at_point,
           {1 + bounded(jacobian.xx), bounded(jacobian.xy), bounded(jacobian.yx), 1 + bounded(jacobian.yy)}};
 }

@@ -24,7 +24,8 @@ __device__ typename Problem::Model ransac(const Problem& problem, const unsigned
     const int hypothesis = round * blockDim.x + threadIdx.x;
     int sample[Problem::SAMPLE];
 #pragma unroll
-    for (int k = 0; k < Problem::SAMPLE; ++k) sample[k] = list[scrambled(hypothesis * Problem::SAMPLE + k + 1) % count];
+    for (int k = 0; k < Problem::SAMPLE; ++k)
+      sample[k] = list[scrambled(hypothesis * Problem::SAMPLE + k + 1) % count];
     const typename Problem::Model model = problem.solve(sample);
     float score = 0;
 #pragma unroll 4
@@ -85,7 +86,8 @@ __device__ void smallest_eigenvector(const double* gram, double (&vector)[N]) {
 // For a problem that is linear in its matrix, with `ROWS` equations a point: the least-squares matrix for
 // the model's inliers. The sums are double, since squaring leaves a float too few digits for a small flow.
 template <class Problem>
-__device__ Matrix3 refitted(const Problem& problem, Matrix3 model, const unsigned short* list, int count, float limit) {
+__device__ Matrix3 refitted(const Problem& problem, Matrix3 model, const unsigned short* list, int count,
+                            float limit) {
   __shared__ Matrix3 result;
   double gram[lower(9, 0)] = {};
   FOR_EACH(k, count) {

@@ -19,11 +19,13 @@ struct Span {
 };
 
 template <class Voting, class Residual>
-__device__ float widened_limit(const Span& span, Scratch& scratch, float threshold, Voting votes, Residual residual) {
+__device__ float widened_limit(const Span& span, Scratch& scratch, float threshold, Voting votes,
+                               Residual residual) {
   const int count = span.motion.count;
   const float flow = scratch.median_if(count, votes, [&](int i) { return length(span.flow(i)); });
   const float widest = fminf(threshold + CONSENSUS_BLUR * flow, CONSENSUS_MAX_LIMIT * threshold);
-  const float noise = scratch.median_if(count, [&](int i) { return votes(i) && residual(i) < widest; }, residual);
+  const float noise =
+      scratch.median_if(count, [&](int i) { return votes(i) && residual(i) < widest; }, residual);
   return fminf(fmaxf(threshold, CONSENSUS_NOISE_MULTIPLE * noise), widest);
 }
 
@@ -45,14 +47,17 @@ __device__ void follow_depth(const Motion& motion, Scratch& scratch) {
   const auto follows = [&](int i) {
     return residual(i) < limit + CONSENSUS_DEPTH_ERROR * problem.parallax(pose, i) / span.slack(i);
   };
-  if (count_if(motion.count, [&](int i) { return votes(i) && follows(i); }) < CONSENSUS_DEPTH_SHARE * voters) return;
+  if (count_if(motion.count, [&](int i) { return votes(i) && follows(i); }) < CONSENSUS_DEPTH_SHARE * voters)
+    return;
   FOR_EACH(i, motion.count) scratch.passed[i] = motion.depths[i] <= 0 || follows(i);
 }
 
 // True if the camera is still, and the tracks have been judged so.
 __device__ bool judge_if_still(const Span& span, Scratch& scratch, float threshold, int voters) {
   const int count = span.motion.count;
-  const auto rests = [&](int i) { return span.votes(i) && length(span.flow(i)) < CONSENSUS_STILL_FLOW * threshold; };
+  const auto rests = [&](int i) {
+    return span.votes(i) && length(span.flow(i)) < CONSENSUS_STILL_FLOW * threshold;
+  };
   if (count_if(count, rests) < CONSENSUS_STILL_SHARE * voters) return false;
   const AffineFlow fit = fit_affine_flow(count, [&](int i, float2* point, float2* flow) {
     *point = span.before[i], *flow = span.flow(i);
@@ -60,7 +65,8 @@ __device__ bool judge_if_still(const Span& span, Scratch& scratch, float thresho
   });
   const float drift = scratch.median_if(count, rests, [&](int i) { return length(fit.at(span.before[i])); });
   FOR_EACH(i, count)
-    if (span.judged(i)) scratch.passed[i] = length(span.flow(i)) < threshold * span.slack(i) + CONSENSUS_DEPTH_RANGE * drift;
+    if (span.judged(i))
+      scratch.passed[i] = length(span.flow(i)) < threshold * span.slack(i) + CONSENSUS_DEPTH_RANGE * drift;
   return true;
 }
 
@@ -89,22 +95,27 @@ __device__ bool move_with_scene(const Span& span, Scratch& scratch, float thresh
   const Fundamental epipolar = {normalised_pairs(span, voters)};
   Matrix3 f = ransac(epipolar, scratch.list, voters, threshold, MAX_EPIPOLAR_ROUNDS);
   const auto residual = [&](int i) { return epipolar.residual(f, i) / span.slack(i); };
-  const auto agreeing = [&] { return count_if(count, [&](int i) { return votes(i) && residual(i) < threshold; }); };
+  const auto agreeing = [&] {
+    return count_if(count, [&](int i) { return votes(i) && residual(i) < threshold; });
+  };
   // A model from a noisy sample misses some of its inliers, and with each refit it finds more.
-  for (int refits = agreeing() < 0.8f * voters ? 3 : 1; refits--;) f = refitted(epipolar, f, scratch.list, voters, threshold);
+  for (int refits = agreeing() < 0.8f * voters ? 3 : 1; refits--;)
+    f = refitted(epipolar, f, scratch.list, voters, threshold);
   f = of_rank_two(f);
   const float needed = fmaxf(fminf(MIN_POINTS, 0.8f * voters),
-                            CONSENSUS_SAMPLE + CONSENSUS_MIN_SHARE * (voters - CONSENSUS_SAMPLE));
+                             CONSENSUS_SAMPLE + CONSENSUS_MIN_SHARE * (voters - CONSENSUS_SAMPLE));
   if (agreeing() < needed) return false;
   const float limit = widened_limit(span, scratch, threshold, votes, residual);
 
   const auto is_inlier = [&](int i) { return votes(i) && residual(i) < limit; };
   const int inliers = list_if(count, scratch.list, is_inlier);
   const Homography planar = {epipolar.pairs};
-  const Matrix3 h = refitted(planar, ransac(planar, scratch.list, inliers, threshold, 1), scratch.list, inliers, threshold);
+  const Matrix3 h =
+      refitted(planar, ransac(planar, scratch.list, inliers, threshold, 1), scratch.list, inliers, threshold);
   const auto parallax = [&](int i) { return planar.residual(h, i) / span.slack(i); };
   const int on_plane = count_if(count, [&](int i) { return is_inlier(i) && parallax(i) < threshold; });
-  const float max_parallax = on_plane >= CONSENSUS_PLANAR_SHARE * inliers ? CONSENSUS_PLANAR_PARALLAX * threshold : FAR;
+  const float max_parallax =
+      on_plane >= CONSENSUS_PLANAR_SHARE * inliers ? CONSENSUS_PLANAR_PARALLAX * threshold : FAR;
   const auto passes = [&](int i) { return residual(i) < limit && !(parallax(i) >= max_parallax); };
   if (count_if(count, [&](int i) { return votes(i) && passes(i); }) < needed) return false;
   FOR_EACH(i, count)
@@ -126,7 +137,8 @@ __device__ void judge(const Span& span, Scratch& scratch, float threshold, bool 
 }
 
 // `passed` is in host memory. With under MIN_POINTS tracks there is no verdict.
-extern "C" __global__ void __launch_bounds__(MAX_WARPS * WARP) reject_tracks(const Motion* motion, u8* passed) {
+extern "C" __global__ void __launch_bounds__(MAX_WARPS* WARP)
+    reject_tracks(const Motion* motion, u8* passed) {
   __shared__ Scratch scratch;
   if (motion->count < MIN_POINTS) return;
   FOR_EACH(i, motion->count) scratch.passed[i] = true;

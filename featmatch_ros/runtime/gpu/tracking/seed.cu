@@ -18,7 +18,8 @@ __device__ bool beats(const Candidate& a, const Candidate& b) {
 extern "C" __global__ void thin_tracks(const SeedRequest* request, Seeding* seeding) {
   const float distance = SEEDING_CROWDED * request->spacing;
   FOR_EACH_WARP(i, request->track_count) {
-    const int older = warp_count_if(i, [&](int k) { return within(request->tracks[k], request->tracks[i], distance); });
+    const int older =
+        warp_count_if(i, [&](int k) { return within(request->tracks[k], request->tracks[i], distance); });
     if (threadIdx.x % WARP == 0) seeding->kept[i] = !older;
   }
 }
@@ -54,22 +55,29 @@ __device__ float leaving(const Picture& image, float2 point, float2 flow) {
     const float before = place - SEEDING_EDGE, beyond = side - SEEDING_EDGE - place;
     return before < 0 || beyond < 0 ? 0 : (speed > 0 ? beyond : before) / fmaxf(fabsf(speed), 1e-6f);
   };
-  const float frames = fminf(frames_along(point.x, flow.x, image.width), frames_along(point.y, flow.y, image.height));
+  const float frames =
+      fminf(frames_along(point.x, flow.x, image.width), frames_along(point.y, flow.y, image.height));
   return 1 - log1pf(fminf(frames, SEEDING_LOOK_AHEAD)) / log1pf(SEEDING_LOOK_AHEAD);
 }
 
 // Lists the keypoints and corners that are clear of tracks and movers, with their costs.
 extern "C" __global__ void list_candidates(const SeedRequest* request, Seeding* seeding) {
   if (!seeding->wanted) return;
-  const int keypoints = request->keypoint_count, corners = seeding->with_corners ? CornerGrid(*request).count : 0;
+  const int keypoints = request->keypoint_count,
+            corners = seeding->with_corners ? CornerGrid(*request).count : 0;
   const float* strengths = seeding->strengths;
   FOR_EACH_WARP(i, keypoints + corners) {
     const int corner = i - keypoints;
     if (corner >= 0 && !strengths[corner]) continue;
     const float2 point = corner < 0 ? request->keypoints[i] : seeding->corners[corner];
-    const auto is_taken = [&](int k) { return seeding->kept[k] && within(request->tracks[k], point, request->spacing); };
-    const auto is_moving = [&](int k) { return within(request->movers[k], point, SEEDING_MOVER_REACH * request->cell); };
-    if (warp_count_if(request->track_count, is_taken) || warp_count_if(request->mover_count, is_moving)) continue;
+    const auto is_taken = [&](int k) {
+      return seeding->kept[k] && within(request->tracks[k], point, request->spacing);
+    };
+    const auto is_moving = [&](int k) {
+      return within(request->movers[k], point, SEEDING_MOVER_REACH * request->cell);
+    };
+    if (warp_count_if(request->track_count, is_taken) || warp_count_if(request->mover_count, is_moving))
+      continue;
 
     float cost = float(i) / max(keypoints - 1, 1);
     float2 flow = seeding->flow.at(point);
@@ -82,7 +90,8 @@ extern "C" __global__ void list_candidates(const SeedRequest* request, Seeding* 
       flow = point - request->starts[match];
     }
     cost += SEEDING_LEAVING_COST * leaving(request->image, point, flow);
-    if (threadIdx.x % WARP == 0) seeding->candidates[atomicAdd(&seeding->candidate_count, 1)] = {point, cost, 0, i, 0};
+    if (threadIdx.x % WARP == 0)
+      seeding->candidates[atomicAdd(&seeding->candidate_count, 1)] = {point, cost, 0, i, 0};
   }
 }
 
@@ -91,12 +100,15 @@ extern "C" __global__ void count_neighbours(const SeedRequest* request, Seeding*
   FOR_EACH_WARP(i, seeding->candidate_count) {
     Candidate& own = seeding->candidates[i];
     const auto shares_cell = [&](float2 point) {
-      return int(point.x * per_pixel) == int(own.point.x * per_pixel) && int(point.y * per_pixel) == int(own.point.y * per_pixel);
+      return int(point.x * per_pixel) == int(own.point.x * per_pixel) &&
+             int(point.y * per_pixel) == int(own.point.y * per_pixel);
     };
-    const int tracks = warp_count_if(request->track_count, [&](int k) { return seeding->kept[k] && shares_cell(request->tracks[k]); });
+    const int tracks = warp_count_if(
+        request->track_count, [&](int k) { return seeding->kept[k] && shares_cell(request->tracks[k]); });
     const int cheaper = warp_count_if(seeding->candidate_count, [&](int k) {
       const Candidate& other = seeding->candidates[k];
-      return shares_cell(other.point) && (other.cost < own.cost || (other.cost == own.cost && other.index < own.index));
+      return shares_cell(other.point) &&
+             (other.cost < own.cost || (other.cost == own.cost && other.index < own.index));
     });
     if (threadIdx.x % WARP == 0) own.crowded_cost = own.cost + SEEDING_NEIGHBOUR_COST * (tracks + cheaper);
   }

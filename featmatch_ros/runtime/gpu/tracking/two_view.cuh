@@ -83,7 +83,9 @@ struct Translation {
   __device__ float2 end(int i) const { return after[i] * (1 / focal); }
   __device__ float2 line(float3 t, int i) const { return float2{t.x, t.y} - end(i) * t.z; }
   __device__ float3 solve(const int* sample) const {
-    const auto normal = [&](int i) { return cross(ray(start(i)), ray(end(i) - start(i)) + float3{0, 0, -1}) * focal; };
+    const auto normal = [&](int i) {
+      return cross(ray(start(i)), ray(end(i) - start(i)) + float3{0, 0, -1}) * focal;
+    };
     const float3 t = cross(normal(sample[0]), normal(sample[1]));
     return t * (dot(line(t, sample[0]), end(sample[0]) - start(sample[0])) < 0 ? -1 : 1);
   }
@@ -124,8 +126,10 @@ struct Resection {
     const float3 point = rotated(pose, i) + pose.translation;
     const float2 p = projected(point), error = after[i] * (1 / focal) - p;
     const float inverse_depth = 1 / fmaxf(point.z, 1e-6f);
-    add_outer_product(gram, {inverse_depth, 0.0f, -p.x * inverse_depth, -p.x * p.y, 1 + p.x * p.x, -p.y, error.x});
-    add_outer_product(gram, {0.0f, inverse_depth, -p.y * inverse_depth, -1 - p.y * p.y, p.x * p.y, p.x, error.y});
+    add_outer_product(gram,
+                      {inverse_depth, 0.0f, -p.x * inverse_depth, -p.x * p.y, 1 + p.x * p.x, -p.y, error.x});
+    add_outer_product(gram,
+                      {0.0f, inverse_depth, -p.y * inverse_depth, -1 - p.y * p.y, p.x * p.y, p.x, error.y});
   }
   __device__ static Pose stepped(const Pose& pose, const float* gram) {
     float step[6];
@@ -133,7 +137,9 @@ struct Resection {
     for (int k = 0; k < 6; ++k) step[k] = gram[lower(6, k)];
     Factored<float, 6>(gram, 1e-8f).solve(step);
     const float3 half = float3{step[3], step[4], step[5]} * 0.5f;  // Cayley's form of the rotation
-    const auto turned = [&](float3 v) { return v + cross(half, v + cross(half, v)) * (2 / (1 + dot(half, half))); };
+    const auto turned = [&](float3 v) {
+      return v + cross(half, v + cross(half, v)) * (2 / (1 + dot(half, half)));
+    };
     const Matrix3& r = pose.rotation;
     return {Matrix3::of_columns(turned(r.column(0)), turned(r.column(1)), turned(r.column(2))),
             turned(pose.translation) + float3{step[0], step[1], step[2]}};

@@ -56,7 +56,9 @@ __device__ Scene which_is_scene(const Motion& motion, Scratch& scratch, Predicat
   const float share = resting_share(motion, scratch, rests);
   if (fmaxf(share, 1 - share) >= VOTING_CLEAR_MAJORITY) return share > 0.5f ? Scene::RESTING : Scene::MOVING;
   const auto median_depth = [&](bool resting) {
-    const auto in_group = [&](int i) { return scratch.voters[i] && rests(i) == resting && motion.depths[i] > 0; };
+    const auto in_group = [&](int i) {
+      return scratch.voters[i] && rests(i) == resting && motion.depths[i] > 0;
+    };
     return scratch.median_if(motion.count, in_group, [&](int i) { return motion.depths[i]; });
   };
   const float at_rest = median_depth(true), moving = median_depth(false);
@@ -79,6 +81,7 @@ __device__ bool vote(const Motion& motion, Scratch& scratch) {
 
   const bool turning = motion.turn * motion.focal > VOTING_GYRO_LIMIT * motion.threshold;
   const Scene scene = turning ? Scene::MOVING : which_is_scene(motion, scratch, rests);
-  if (scene != Scene::UNKNOWN) narrow(motion, scratch, [&](int i) { return rests(i) == (scene == Scene::RESTING); });
+  if (scene != Scene::UNKNOWN)
+    narrow(motion, scratch, [&](int i) { return rests(i) == (scene == Scene::RESTING); });
   return scene == Scene::RESTING;
 }
