@@ -1,5 +1,6 @@
 import logging
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -17,7 +18,10 @@ os.environ["TORCH_HOME"] = os.devnull  # the user's torch hub may hold checkpoin
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"  # Humble's messages always check their fields' types
 os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
+# A shell's background job ignores Ctrl-C, and so would every process that the tests stop with it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

@@ -1,12 +1,14 @@
 """What arrives at the node: encodings, bad frames, odd stamps and QoS."""
 
 import signal
+from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.utilities import get_rmw_implementation_identifier
 from sensor_msgs.msg import CompressedImage, Image
 
 from featmatch_ros import msg
@@ -103,6 +105,9 @@ def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_remedies(prob
 
 def test_a_best_effort_1080p_colour_stream_arrives_whole(probe):
     """Each frame waits for the last one's answer, so that a busy machine cannot overflow a queue."""
+    socket_buffer = int(Path("/proc/sys/net/core/rmem_max").read_text())
+    if "cyclonedds" in get_rmw_implementation_identifier() and socket_buffer < 4 << 20:
+        pytest.skip("Cyclone DDS needs a larger net.core.rmem_max")
     probe.activate(**FAST)
     probe.publisher(Image, "image", BEST_EFFORT)
     frame = raw_image(encode(tinted(cv2.resize(image(0), (1920, 1080))), "rgb8"))
@@ -111,7 +116,8 @@ def test_a_best_effort_1080p_colour_stream_arrives_whole(probe):
 
 @pytest.mark.parametrize("queue", [{}, {"lossless": True, "queue_megabytes": 1}], ids=["live", "full queue"])
 def test_the_newest_frames_win_and_the_others_are_counted(probe, queue):
-    probe.activate(**FAST, **queue, **{f"qos_overrides.{probe.namespace}/image.subscription.depth": 30})
+    qos = f"qos_overrides.{probe.namespace}/image.subscription"  # so that DDS loses none on the way
+    probe.activate(**FAST, **queue, **{f"{qos}.depth": 30, f"{qos}.reliability": "reliable"})
     frame = cv2.resize(image(0), (800, 600))
     probe.ask(frame)
     probe.process.send_signal(signal.SIGSTOP)  # so that all arrive at once
