@@ -88,7 +88,7 @@ def host_pipeline(
     return HostPipeline(backend, extractor, matcher, settings.max_keypoints, owned)
 
 
-def _open_cpu(model: Model, settings: Settings, exported: set[Path] | None = None) -> Pipeline:
+def _open_cpu(model: Model, settings: Settings, exported: set[Path] | None = None) -> HostPipeline:
     """Given `exported`, it writes the graphs to the cache and adds their files to that set."""
     sessions = ExitStack()
 
@@ -103,7 +103,10 @@ def _open_cpu(model: Model, settings: Settings, exported: set[Path] | None = Non
         sessions.callback(session.close)
         return session
 
-    return host_pipeline("cpu", model, settings, open_session, sessions)
+    pipeline = host_pipeline("cpu", model, settings, open_session, sessions)
+    same_model = settings.updated({"model": model.name})
+    pipeline.reopen = lambda: _open_cpu(Model(same_model), same_model)  # so that no weights are kept
+    return pipeline
 
 
 def _build_cpu(model: Model, settings: Settings) -> Pipeline:

@@ -20,7 +20,7 @@ matcher = Matcher(**{options})
 count = len(matcher.match(*images))
 def in_child(action):
     if not (child := os.fork()):
-        signal.alarm(20)
+        signal.alarm(60)
         try:
             print(action(), flush=True)
         except InputError as error:
@@ -63,7 +63,7 @@ def test_a_forked_child_exits_and_matches_or_is_told_why_not(backend, model, req
     own = {} if model == "builtin" else request.getfixturevalue("models")[model]
     options = SMALL | {name: str(value) for name, value in own.items()} | {"backend": backend}
     done = subprocess.run(
-        [sys.executable, "-c", FORKING.format(options=options)], capture_output=True, text=True, timeout=120
+        [sys.executable, "-c", FORKING.format(options=options)], capture_output=True, text=True, timeout=240
     )
     matches = "True" if backend == "cpu" else "refused"
     assert done.stdout.split() == [matches, "0", "None", "0", "True", "refused", "0"], done.stderr

@@ -1,5 +1,7 @@
 """A pipeline that keeps features in host memory: the CPU backend, and the route for imported ONNX."""
 
+import os
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from weakref import WeakSet
@@ -22,7 +24,11 @@ class HostSlot(Slot):
 
 
 class HostPipeline(Pipeline):
-    """Each call does its work before it returns. `owned` holds the sessions, and closes with it."""
+    """Each call does its work before it returns. `owned` holds the sessions, and closes with it.
+
+    A forked child has none of the sessions' threads, and could wait for them for ever. So it takes the
+    networks of the pipeline that `reopen` gives, if that is set.
+    """
 
     def __init__(
         self,
@@ -38,8 +44,18 @@ class HostPipeline(Pipeline):
         self._extractor = extractor
         self._matcher = matcher
         self._owned = owned
+        self.reopen: Callable[[], HostPipeline] | None = None
+        self._process = os.getpid()
         self._slots: WeakSet[HostSlot] = WeakSet()
         self._no_features = HostFeatures.nothing(Fit.nothing(), self.descriptor_size)
+
+    def _reopen_after_fork(self) -> None:
+        if self.reopen and os.getpid() != self._process:
+            fresh = self.reopen()
+            self._owned.callback(fresh.close)
+            self._extractor = fresh._extractor
+            self._matcher = fresh._matcher
+            self._process = os.getpid()
 
     def _own(self, slot: Slot) -> HostSlot:
         if not isinstance(slot, HostSlot) or slot not in self._slots:
@@ -62,10 +78,12 @@ class HostPipeline(Pipeline):
         self._own(slot).mask = mask
 
     def warm(self, width: int, height: int) -> None:
+        self._reopen_after_fork()
         self._extractor(np.zeros((height, width), np.uint8), 1.0, None)
 
     def extract(self, slot: Slot, grey: np.ndarray, threshold: float) -> None:
         slot = self._own(slot)
+        self._reopen_after_fork()
         slot.features = self._extractor(grey, threshold, slot.mask)
         if slot.keeps_image:
             slot.image = grey.copy()
@@ -99,6 +117,7 @@ class HostPipeline(Pipeline):
         features1 = self._own(second).features
         if not len(features0.keypoints) or not len(features1.keypoints):
             return Assignment.none(len(features0.keypoints))
+        self._reopen_after_fork()
         return self._matcher(features0, features1)
 
     def close(self) -> None:

@@ -6,7 +6,6 @@ pays only while the tiles stay in the cache, so each thread takes one block of a
 """
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise, product
@@ -102,12 +101,8 @@ class TrunkSession:
             for index, layer in enumerate(self._layers)
         ]
         self._heads = CpuSession(trunk.heads)
-        self._start_pool()
-        self._maps: list[_FeatureMap] = []  # each layer's input, and the last one's output
-
-    def _start_pool(self) -> None:
         self._pool = ThreadPoolExecutor(thread_count(), "featmatch")
-        self._process = os.getpid()
+        self._maps: list[_FeatureMap] = []  # each layer's input, and the last one's output
 
     def _allocate(self, height: int, width: int) -> None:
         self._maps = [_FeatureMap(height, width, IMAGE_CHANNELS)]
@@ -118,8 +113,6 @@ class TrunkSession:
             self._maps.append(_FeatureMap(height, width, len(layer.bias)))
 
     def __call__(self, tensors: Arrays) -> Arrays:
-        if os.getpid() != self._process:  # a forked child has none of the pool's threads
-            self._start_pool()
         image = tensors["image"][0, 0]
         if not self._maps or self._maps[0].inside.shape[:2] != image.shape:
             self._allocate(*image.shape)
