@@ -5,6 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 
 OVERDUE = 1.5  # periods after its time at which a frame is given up
+REPLAY_PATIENCE = 1.0  # the least seconds without tracks before a replay has missed any
+STALL = 5  # times the usual wait for a replay's next frame, from which on the matcher is not merely slow
 MIN_PERIOD = 0.005  # seconds, however close a faulty camera's stamps are
 MAX_PERIOD = 0.1  # seconds between two poses in a gap, however slow the camera
 
@@ -12,20 +14,22 @@ MAX_PERIOD = 0.1  # seconds between two poses in a gap, however slow the camera
 class Gaps:
     """Gives each missed stamp once. Stamps are seconds, and `now` is the monotonic clock. For one thread.
 
-    Nothing is missed until tracks have been away for `patience` seconds.
+    In a replay, frames queue in the matcher while the IMU runs ahead, so late frames are not missed ones.
     """
 
-    def __init__(self, patience: float) -> None:
+    def __init__(self, is_replay: bool) -> None:
         self.last_frame: float | None = None
-        self._patience = patience
+        self._is_replay = is_replay
         self._arrived = 0.0
         self._filled_until = 0.0
-        self._intervals: deque[float] = deque(maxlen=15)
+        self._intervals: deque[float] = deque(maxlen=15)  # between stamps
+        self._waits: deque[float] = deque(maxlen=15)  # between arrivals
 
     def add(self, stamp: float, now: float) -> None:
         """A frame has arrived."""
         if self.last_frame is not None and stamp > self.last_frame:
             self._intervals.append(stamp - self.last_frame)
+            self._waits.append(now - self._arrived)
             self._filled_until = max(stamp, self._filled_until)
         else:
             self._filled_until = stamp
@@ -35,6 +39,12 @@ class Gaps:
     @property
     def _period(self) -> float:
         return max(statistics.median_low(self._intervals), MIN_PERIOD)
+
+    @property
+    def _patience(self) -> float:
+        if not self._is_replay:
+            return 0.0
+        return max(REPLAY_PATIENCE, STALL * statistics.median_high(self._waits))
 
     def _until(self, end: float) -> Iterator[float]:
         step = min(self._period, MAX_PERIOD)

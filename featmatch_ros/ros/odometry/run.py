@@ -30,7 +30,6 @@ from featmatch_ros.ros.odometry.wheels import Wheels
 
 log = logging.getLogger(__name__)
 
-REPLAY_PATIENCE = 1.0  # seconds without tracks before coasting begins, with lossless
 NO_TRACKS = "no tracks arrive. Is the matcher active, and does it get images?"
 OPENINGS = {"tracking": "", "coasting": "coasting: ", "lost": "tracking is lost, so no pose is published: "}
 
@@ -62,7 +61,7 @@ class Run:
         self._odometry = Odometry(planar=settings.planar)
         self._finder = MountingFinder(transforms, settings)
         self._wheels = Wheels(transforms, settings.guess_frame, settings.base_frame)
-        self._gaps = Gaps(REPLAY_PATIENCE if settings.lossless else 0)
+        self._gaps = Gaps(is_replay=settings.lossless)
         self._mounting: Mounting | None = None  # known from the first frame on
         self._wanted_pose: tuple[np.ndarray, np.ndarray] | None = None  # from set_pose, with its covariance
         self._coasted_until = -math.inf
