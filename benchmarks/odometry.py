@@ -28,7 +28,7 @@ class Run(NamedTuple):
 
     poses: list[Pose]
     truth: list[np.ndarray]  # in the first frame
-    seconds: list[float]  # of `update`
+    seconds: list[float]  # of processor time in `update`
 
     @classmethod
     def of(cls, stream: Iterable[Tracks], truth: Iterable[np.ndarray]) -> "Run":
@@ -36,9 +36,9 @@ class Run(NamedTuple):
         odometry = Odometry()
         run = cls([], [], [])
         for tracks, true in zip(stream, truth, strict=True):
-            start = time.perf_counter()
+            start = time.thread_time()
             pose = odometry.update(tracks)
-            run.seconds.append(time.perf_counter() - start)
+            run.seconds.append(time.thread_time() - start)
             if pose:
                 run.poses.append(pose)
                 run.truth.append(true)
