@@ -1,12 +1,18 @@
 """`Matcher`: two images, or a stream of them, in; matches out."""
 
+import logging
+
 import numpy as np
 from typing_extensions import Unpack
 
+from featmatch_ros.errors import InputError
+from featmatch_ros.frontend import stored
 from featmatch_ros.frontend.grey import GreyConverter, to_grey
 from featmatch_ros.frontend.networks import NetworkUser, View, serialised
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
+
+log = logging.getLogger(__name__)
 
 
 class Matcher(NetworkUser):
@@ -22,12 +28,37 @@ class Matcher(NetworkUser):
         super().__init__(share, private_context, **options)
         self._previous: View | None = None
         self._to_grey = GreyConverter(self.settings.bit_depth)
+        self._has_warned_of_weights = False
 
     def _view_masks(self) -> list[np.ndarray | None]:
         return [self._mask] * 3  # the image pushed last, and a pair
 
     def _spare(self) -> list[View]:
         return [view for view in self._claim_views() if view is not self._previous]
+
+    def accept(self, features: Features) -> Features:
+        """A checked copy of stored features, or an error that says why this matcher cannot match them."""
+        stored.require_extractor(features.extractor, self.extractor)
+        features = Features(*stored.checked(features))
+        if features.descriptors is None:
+            raise InputError(
+                "the features have no descriptors: ask for descriptors=True, or set publish_descriptors"
+            )
+        if (size := features.descriptors.shape[1]) != self.descriptor_size:
+            raise InputError(
+                f"the features' descriptors have {size} numbers, "
+                f"but those of the extractor {self.extractor} have {self.descriptor_size}"
+            )
+        if ":" not in features.extractor and not self._has_warned_of_weights:
+            self._has_warned_of_weights = True
+            log.warning("features that do not name their weights are taken to come from %s", self.extractor)
+        return features
+
+    def _load(self, view: View, source: np.ndarray | Features) -> None:
+        if isinstance(source, Features):
+            self._networks.fill(view, self.accept(source))
+        else:
+            self._networks.extract(view, to_grey(source, self.settings.bit_depth))
 
     @serialised
     def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
@@ -37,11 +68,13 @@ class Matcher(NetworkUser):
         return self._networks.features(view, descriptors)
 
     @serialised
-    def match(self, image0: np.ndarray, image1: np.ndarray, descriptors: bool = False) -> Matches:
-        """Match two images of any sizes. The stream of `push` is left as it is."""
+    def match(
+        self, image0: np.ndarray | Features, image1: np.ndarray | Features, descriptors: bool = False
+    ) -> Matches:
+        """Match two images of any sizes, or their `Features`. The stream of `push` is left as it is."""
         first, second, *_ = self._spare()
-        self._networks.extract(first, to_grey(image0, self.settings.bit_depth))
-        self._networks.extract(second, to_grey(image1, self.settings.bit_depth))
+        self._load(first, image0)
+        self._load(second, image1)
         return self._networks.match(first, second, descriptors)
 
     @serialised

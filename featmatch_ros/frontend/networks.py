@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
@@ -14,6 +14,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import is_flat, to_grey
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
+from featmatch_ros.models.zoo import extractor_identity
 from featmatch_ros.pictures import read_picture
 from featmatch_ros.runtime.driver.cuda import context_restored
 from featmatch_ros.runtime.forks import ForkSafeLock
@@ -46,6 +47,7 @@ class Networks:
         self._opened: Pipeline | None = pipeline
         self.backend = pipeline.backend
         self.descriptor_size = pipeline.descriptor_size
+        self.extractor = extractor_identity(self.model, self.settings)
         self._turns = ForkSafeLock()
 
     @contextmanager
@@ -106,6 +108,15 @@ class Networks:
         view.size = width, height
         view.features = None
 
+    def fill(self, view: View, features: Features) -> None:
+        """Put checked features, with descriptors, in the view: the best `max_keypoints` of them."""
+        assert features.descriptors is not None
+        size = features.width, features.height
+        self._pipeline.fill(view.slot, size, features.keypoints, features.scores, features.descriptors)
+        kept = slice(self._pipeline.max_keypoints)
+        view.size = size
+        view.features = Features(*size, features.keypoints[kept], features.scores[kept])
+
     def set_mask(self, view: View, mask: np.ndarray | None) -> None:
         """From its next extraction on, the view has no keypoints where the `mask` is 0."""
         if mask is not view.mask:
@@ -114,12 +125,13 @@ class Networks:
 
     def features(self, view: View, descriptors: bool = False) -> Features:
         """The view's features in host memory: copies, which the caller may change."""
-        if view.features is None or (descriptors and view.features.descriptors is None):
-            described = self._pipeline.descriptors(view.slot) if descriptors else None
-            view.features = Features(*view.size, *self._pipeline.keypoints(view.slot), described)
+        if view.features is None:
+            view.features = Features(*view.size, *self._pipeline.keypoints(view.slot))
+        if descriptors and view.features.descriptors is None:
+            view.features = replace(view.features, descriptors=self._pipeline.descriptors(view.slot))
         held = view.features
         copied = None if held.descriptors is None else held.descriptors.copy()
-        return Features(*view.size, held.keypoints.copy(), held.scores.copy(), copied)
+        return Features(*view.size, held.keypoints.copy(), held.scores.copy(), copied, self.extractor)
 
     def match(self, first: View, second: View, descriptors: bool = False) -> Matches:
         """The mutual nearest neighbours whose score is above `match_threshold`."""
@@ -201,6 +213,11 @@ class NetworkUser:
     def model(self) -> str:
         """The name of the model in use, with `auto` resolved."""
         return self._networks.model
+
+    @property
+    def extractor(self) -> str:
+        """The extractor's identity, which its `Features` carry: "model:digest of its weights"."""
+        return self._networks.extractor
 
     @property
     def backend(self) -> str:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featmatch_ros.archive import FilePath
+from featmatch_ros.frontend import stored
 from featmatch_ros.frontend.imu import ImuSamples
 
 
@@ -16,9 +18,25 @@ class Features:
     keypoints: np.ndarray
     scores: np.ndarray
     descriptors: np.ndarray | None = None
+    extractor: str = ""  # "model:digest of its weights"; from a message, the model alone
 
     def __len__(self) -> int:
         return len(self.keypoints)
+
+    def save(self, path: FilePath) -> None:
+        """Write an `.npz` file: all of it, or nothing."""
+        stored.FEATURES_FILE.write(path, stored.to_arrays(self))
+
+    @classmethod
+    def load(cls, path: FilePath) -> "Features":
+        """Read what `save` wrote. A damaged file is refused."""
+        with stored.FEATURES_FILE.read(path) as archive:
+            return cls(*stored.from_archive(archive))
+
+    @classmethod
+    def from_message(cls, message: stored.FeaturesMessage) -> "Features":
+        """Those of a `Features` message, which has descriptors if the node has `publish_descriptors`."""
+        return cls(*stored.from_message(message))
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +69,6 @@ class Matches:
 
     @property
     def keypoints1(self) -> np.ndarray:
-        """The matched keypoints [M, 2] of image 1."""
         """All keypoints [N, 2] of image 1."""
         return self.features1.keypoints
 
@@ -62,6 +79,7 @@ class Matches:
 
     @property
     def points1(self) -> np.ndarray:
+        """The matched keypoints [M, 2] of image 1."""
         return np.asarray(self.keypoints1.take(self.matches[:, 1], axis=0))
 
 

@@ -104,6 +104,12 @@ def model_files(name: str, settings: Settings) -> list[Path]:
     return [_locate(source, name, settings.weights) for source in _sources(name, settings)]
 
 
+def extractor_identity(name: str, settings: Settings) -> str:
+    """The model's name and the start of its extractor file's SHA-256, which stored features carry."""
+    path = _locate(_sources(name, settings)[0], name, settings.weights)
+    return f"{name}:{sha256(read_bytes(path, MAX_BYTES))[:12]}"
+
+
 class Model:
     """An extractor and a matcher, found on disk. Each is read when first asked for."""
 
