@@ -30,12 +30,28 @@ def rotation_vector(rotation: np.ndarray) -> np.ndarray:
     return np.asarray(cv2.Rodrigues(np.ascontiguousarray(rotation))[0].ravel())
 
 
+def _exact_rotation_vector(rotation: np.ndarray) -> np.ndarray:
+    """The same for an orthonormal matrix, which spares OpenCV's singular value decomposition."""
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = rotation.tolist()
+    twice_cosine = xx + yy + zz - 1
+    if twice_cosine < 0:  # towards a half turn the skew-symmetric part vanishes
+        return rotation_vector(rotation)
+    twice_sine = math.hypot(zy - yz, xz - zx, yx - xy)
+    scale = math.atan2(twice_sine, twice_cosine) / max(twice_sine, 1e-300)
+    return np.array([(zy - yz) * scale, (xz - zx) * scale, (yx - xy) * scale])
+
+
+def angle_of(transform: np.ndarray) -> float:
+    """The radians by which a transform rotates."""
+    return math.hypot(*_exact_rotation_vector(transform[:3, :3]).tolist())
+
+
 def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     """A rotation, as a matrix or a rotation vector, and a translation -> [4, 4]."""
     rotation = np.asarray(rotation, float)
     transform = _IDENTITY.copy()
     transform[:3, :3] = rotation_matrix(rotation) if rotation.size == 3 else rotation.reshape(3, 3)
-    transform[:3, 3] = np.ravel(translation)
+    transform[:3, 3] = np.asarray(translation).ravel()
     return transform
 
 
@@ -77,7 +93,7 @@ def exp(twist: np.ndarray) -> np.ndarray:
 
 def log(transform: np.ndarray) -> np.ndarray:
     """The logarithm of SE(3): the constant twist [6] that gives `transform` in unit time."""
-    rotation = rotation_vector(transform[:3, :3])
+    rotation = _exact_rotation_vector(transform[:3, :3])
     translation = cv2.solve(_left_jacobian(rotation), transform[:3, 3:])[1][:, 0]
     return np.concatenate([translation, rotation])
 
@@ -99,7 +115,7 @@ def perturbed(transform: np.ndarray, motion: np.ndarray) -> np.ndarray:
 def difference(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     """The small motion [6] for which `perturbed(start, motion)` is `end`."""
     back = start[:3, :3].T
-    return np.concatenate([back @ (end[:3, 3] - start[:3, 3]), rotation_vector(back @ end[:3, :3])])
+    return np.concatenate([back @ (end[:3, 3] - start[:3, 3]), _exact_rotation_vector(back @ end[:3, :3])])
 
 
 def checked_rigid(transform: np.ndarray, name: str) -> np.ndarray:

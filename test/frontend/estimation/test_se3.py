@@ -1,6 +1,6 @@
 import numpy as np
 
-from featmatch_ros.frontend.estimation.se3 import adjoint, exp, log, rigid, rotation_vector
+from featmatch_ros.frontend.estimation.se3 import adjoint, angle_of, exp, log, rigid, rotation_vector
 
 
 def test_the_adjoint_carries_a_small_motion_into_the_other_frame():
@@ -14,3 +14,10 @@ def test_a_constant_twist_drives_a_circle_and_the_logarithm_gives_it_back():
     twist = np.array([0, 0, np.pi, 0, np.pi / 2, 0])
     assert np.allclose(exp(twist)[:3, 3], [2, 0, 2])
     assert np.allclose(log(exp(twist)), twist)
+
+
+def test_the_angle_is_right_from_none_to_a_half_turn():
+    for angle in (0, 1e-9, 1, 2, np.pi):
+        assert np.isclose(
+            angle_of(rigid(angle * np.array([0.6, 0, 0.8]), np.ones(3))), angle, rtol=1e-6, atol=0
+        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.frontend.estimation.fusion.kalman import KEYFRAME, PREVIOUS, Belief
-from featmatch_ros.frontend.estimation.se3 import rotation_vector
+from featmatch_ros.frontend.estimation.se3 import angle_of
 from featmatch_ros.frontend.estimation.visual.landmarks import Landmarks, Noise, Sightings
 from featmatch_ros.frontend.estimation.visual.pose import Correspondences, Fit, median
 from featmatch_ros.frontend.estimation.visual.rig import Rig
@@ -55,10 +55,6 @@ class Measurement(NamedTuple):
         return int(np.count_nonzero(self.consensus.inliers))
 
 
-def _angle(pose: np.ndarray) -> float:
-    return math.hypot(*rotation_vector(pose[:3, :3]).tolist())
-
-
 class Keyframes:
     """The keyframe's landmarks, and while they cannot be found, those of the frame before."""
 
@@ -88,7 +84,7 @@ class Keyframes:
 
         known, seen = landmarks.shared_with(sightings.ids)
         start = prior.poses[reference]
-        skew_sigma = rig.skew_share * _angle(start) + 1e-6
+        skew_sigma = rig.skew_share * angle_of(start) + 1e-6
         pairs = landmarks.pair(sightings, known, seen, self._noise, skew_sigma, rig.offset_sigma)
         consensus = find_consensus(
             pairs, landmarks.trust[known], landmarks.has_range[known], start, surprise, self._noise.track_px
@@ -106,8 +102,8 @@ class Keyframes:
     def _covariance(self, fit: Fit, noise: Noise, rig: Rig) -> np.ndarray:
         """Of the fit's pose, at the `noise` of its own frame."""
         inflation = TUNING.inflation + TUNING.lens_inflation * min(rig.error, 1)
-        distance = float(np.linalg.norm(fit.pose[:3, 3]))
-        flow = math.hypot(distance * self.inverse_depth, _angle(fit.pose))
+        distance = math.hypot(*fit.pose[:3, 3].tolist())
+        flow = math.hypot(distance * self.inverse_depth, angle_of(fit.pose))
         floor = (TUNING.gain * rig.error * np.array([distance] * 3 + [flow] * 3)) ** 2
         return fit.covariance * (inflation * (noise.track_px / self._noise.track_px) ** 2) + np.diag(floor)
 

@@ -89,7 +89,7 @@ class Sightings(NamedTuple):
                 observed[2, far] = inverse_depth(left, right, inverse(tracks.left_from_right))
                 has_range = has_range | far
         observed[2] += offset * has_range
-        order = np.argsort(tracks.ids)
+        order = tracks.ids.argsort()
         order = order[(np.abs(observed).sum(0) < TUNING.absurd)[order]]
         ids = tracks.ids[order]
         with_depth = int(np.count_nonzero(has_depth[order]))
@@ -142,7 +142,7 @@ class Landmarks(NamedTuple):
 
     def shared_with(self, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of the landmarks that are among the sorted `ids`, and their indices there."""
-        places = np.minimum(np.searchsorted(self.ids, ids), len(self.ids) - 1)
+        places = np.minimum(self.ids.searchsorted(ids), len(self.ids) - 1)
         seen = (self.ids[places] == ids).nonzero()[0]
         return places[seen], seen
 
@@ -221,7 +221,7 @@ class Landmarks(NamedTuple):
         columns = [
             np.concatenate([old.take(kept, -1), new], -1) for old, new in zip(older, fresh, strict=True)
         ]
-        order = np.argsort(columns[0], kind="stable")
+        order = columns[0].argsort()
         return Landmarks(*(column.take(order, -1) for column in columns))
 
     def positions(self) -> np.ndarray:

@@ -176,8 +176,10 @@ def refine(
             if ratio:
                 weights *= chi_square < TUNING.cut * ratio
             normal = (system[:_STATE] * weights).reshape(_STATE, -1) @ flat.T
-            information = normal[:, :_STATE] + prior
-            step[:_STATE] = -cv2.solve(information, normal[:, _STATE:], flags=cv2.DECOMP_CHOLESKY)[1][:, 0]
+            solved, covariance = cv2.invert(normal[:, :_STATE] + prior, flags=cv2.DECOMP_CHOLESKY)
+            if not solved:
+                covariance = np.linalg.inv(prior)
+            step[:_STATE] = covariance @ -normal[:, _STATE] if solved else 0
         pose = pose @ rigid(-step[3:6], -step[:3])
         inverse_depths = inverse_depths + step @ depth_steps
         nearest = inverse_depths[say > 0].max()
@@ -185,7 +187,6 @@ def refine(
         if stride < TUNING.linear_enough and scales[-1] > TUNING.settled * scales[-2]:
             break
     residuals = (step @ flat).reshape(4, -1)
-    covariance = np.linalg.inv(information)
     return Fit(
         pose=pose,
         covariance=covariance[:6, :6],

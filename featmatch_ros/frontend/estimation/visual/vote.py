@@ -151,7 +151,7 @@ def _votes(cells: np.ndarray, voters: np.ndarray) -> np.ndarray:
 def _is_a_known_mover(pairs: Correspondences, trust: np.ndarray, agrees: np.ndarray) -> bool:
     """Whether a motion's followers with a past are mostly movers, and the others do not lie behind them."""
     movers = agrees & (trust < 0)
-    if np.count_nonzero(movers) < max(TUNING.min_inliers, 3 * np.count_nonzero(agrees & (trust > 0))):
+    if movers.sum() < max(TUNING.min_inliers, 3 * (agrees & (trust > 0)).sum()):
         return False
     return not _lie_behind(pairs, agrees & ~movers, movers)
 
