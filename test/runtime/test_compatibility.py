@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from featmatch_ros.errors import MissingDependencyError, NoGpuError
 from featmatch_ros.runtime import compatibility
@@ -50,6 +52,23 @@ def test_the_advice_follows_the_drivers_cuda(on_jetson):
     assert "<13" in old.bindings
     assert "==13" in new.bindings
     assert ("jetpack" if on_jetson else "cu12") in old.tensorrt
+
+
+@pytest.mark.parametrize(
+    ("kernel", "python", "package"),
+    [
+        ("5.15.148-tegra", "3.10", "cuda-python"),
+        ("5.15.148-rt-tegra", "3.12", "cuda-python"),
+        ("6.8.12-tegra", "3.10", "cuda-bindings"),
+        ("6.8.12-tegra", "3.12", "cuda-bindings"),
+        ("6.8.0-45-generic", "3.10", "cuda-python"),
+    ],
+)
+def test_a_jetsons_bindings_follow_its_jetpack_and_not_its_python(kernel, python, package):
+    lines = (Path(__file__).parents[2] / "requirements.txt").read_text().splitlines()
+    bindings = [Requirement(line) for line in lines if line.startswith("cuda-")]
+    machine = {"platform_machine": "aarch64", "platform_release": kernel, "python_version": python}
+    assert [each.name for each in bindings if each.marker.evaluate(machine)] == [package]
 
 
 def test_classic_tensorrt_is_advised_for_turing_alone():
