@@ -77,6 +77,21 @@ def _samples(picture: Image.Image, upright: bool) -> np.ndarray:
     return np.asarray(cv2.cvtColor(padded.reshape(rgb.height, rgb.width, 4), cv2.COLOR_RGBA2BGR))
 
 
+def pillow_pixels(picture: Image.Image) -> np.ndarray:
+    """A caller's PIL image as grey or BGR, at its own depth and never turned."""
+    check_image_size(*picture.size)
+    try:
+        if picture.mode != "I":
+            return _samples(picture, upright=False)
+        integers = np.array(picture)
+    except (OSError, ValueError) as error:  # Pillow reads a file's pixels only now
+        raise InputError(f"cannot read the PIL image: {error}") from error
+    samples = integers.astype(np.uint16)
+    if not np.array_equal(samples, integers):
+        raise InputError("a PIL image of mode I must lie in 0..65535")
+    return samples
+
+
 def decode_picture(data: bytes, stored_size: tuple[int, int] | None = None, exif: bool = True) -> np.ndarray:
     """Grey or BGR, at the file's own depth. The data decides the format, whatever its label.
 

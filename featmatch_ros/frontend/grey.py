@@ -1,4 +1,4 @@
-"""Any NumPy image -> the 8-bit grey image that the networks see."""
+"""Any image -> the 8-bit grey image that the networks see."""
 
 import math
 
@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.image_like import ImageLike, as_array
 from featmatch_ros.settings import check_image_size
 
 BIT_DEPTHS = (8, 10, 12, 14, 16)
@@ -16,10 +17,9 @@ GLIDE = 0.02  # of the way to the new range, per frame
 Range = tuple[float, float]  # the values that become black and white
 
 
-def to_one_channel(image: np.ndarray) -> np.ndarray:
+def to_one_channel(image: ImageLike) -> np.ndarray:
     """[H, W], or [H, W, 1, 3 or 4] in OpenCV's BGR order -> [H, W] of uint8, uint16 or float32."""
-    if not isinstance(image, np.ndarray):
-        raise InputError(f"an image must be a NumPy array, not {type(image).__name__}")
+    image = as_array(image)
     if not image.size or image.ndim not in (2, 3) or image.shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(f"an image must have shape [H, W] or [H, W, 1, 3 or 4], not {image.shape}")
     check_image_size(image.shape[1], image.shape[0])
@@ -80,7 +80,7 @@ class GreyConverter:
         self._bit_depth = bit_depth
         self._ranges: dict[str, Range] = {}  # by the kind of sample
 
-    def __call__(self, image: np.ndarray) -> np.ndarray:
+    def __call__(self, image: ImageLike) -> np.ndarray:
         """Whatever `to_one_channel` takes -> uint8 [H, W]."""
         image = to_one_channel(image)
         if image.dtype == np.uint8:
@@ -100,7 +100,7 @@ class GreyConverter:
         return self._ranges[kind]
 
 
-def to_grey(image: np.ndarray, bit_depth: int = 0) -> np.ndarray:
+def to_grey(image: ImageLike, bit_depth: int = 0) -> np.ndarray:
     """One image on its own -> uint8 [H, W]."""
     return GreyConverter(bit_depth)(image)
 

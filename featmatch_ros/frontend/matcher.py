@@ -8,6 +8,7 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend import stored
 from featmatch_ros.frontend.grey import GreyConverter, to_grey
+from featmatch_ros.frontend.image_like import ImageLike
 from featmatch_ros.frontend.networks import NetworkUser, View, serialised
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
@@ -54,14 +55,14 @@ class Matcher(NetworkUser):
             log.warning("features that do not name their weights are taken to come from %s", self.extractor)
         return features
 
-    def _load(self, view: View, source: np.ndarray | Features) -> None:
+    def _load(self, view: View, source: ImageLike | Features) -> None:
         if isinstance(source, Features):
             self._networks.fill(view, self.accept(source))
         else:
             self._networks.extract(view, to_grey(source, self.settings.bit_depth))
 
     @serialised
-    def extract(self, image: np.ndarray, descriptors: bool = True) -> Features:
+    def extract(self, image: ImageLike, descriptors: bool = True) -> Features:
         """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
         self._networks.extract(view, to_grey(image, self.settings.bit_depth))
@@ -69,7 +70,7 @@ class Matcher(NetworkUser):
 
     @serialised
     def match(
-        self, image0: np.ndarray | Features, image1: np.ndarray | Features, descriptors: bool = False
+        self, image0: ImageLike | Features, image1: ImageLike | Features, descriptors: bool = False
     ) -> Matches:
         """Match two images of any sizes, or their `Features`. The stream of `push` is left as it is."""
         first, second, *_ = self._spare()
@@ -78,7 +79,7 @@ class Matcher(NetworkUser):
         return self._networks.match(first, second, descriptors)
 
     @serialised
-    def push(self, image: np.ndarray, descriptors: bool = False) -> Matches:
+    def push(self, image: ImageLike, descriptors: bool = False) -> Matches:
         """Match against the image pushed before. A change of size starts a new stream."""
         previous = self._previous
         current = self._spare()[0]

@@ -11,6 +11,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera, left_from_right
 from featmatch_ros.frontend.clock import Clock
 from featmatch_ros.frontend.estimation.gyro import rotation_between
+from featmatch_ros.frontend.image_like import ImageLike
 from featmatch_ros.frontend.networks import NetworkUser, serialised
 from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.frontend.tracking.cuda_steps import CudaSteps, kernel_tuning
@@ -124,7 +125,7 @@ class Tracker(NetworkUser):
     @serialised
     def match_only(
         self,
-        image: np.ndarray,
+        image: ImageLike,
         stamp: float | None = None,
         descriptors: bool = False,
         mask: np.ndarray | None = None,
@@ -143,9 +144,9 @@ class Tracker(NetworkUser):
     @serialised
     def update(
         self,
-        image: np.ndarray,
+        image: ImageLike,
         stamp: float | None = None,
-        right: np.ndarray | None = None,
+        right: ImageLike | None = None,
         depth: np.ndarray | None = None,
         descriptors: bool = False,
         mask: np.ndarray | None = None,

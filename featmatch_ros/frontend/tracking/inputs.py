@@ -7,6 +7,7 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.grey import GreyConverter
+from featmatch_ros.frontend.image_like import ImageLike, as_array
 from featmatch_ros.frontend.tracking.depth import check_depth
 
 
@@ -29,6 +30,10 @@ def check_mask(mask: np.ndarray, image: np.ndarray) -> None:
         )
 
 
+def _size_of(camera: Camera | None) -> tuple[int, int] | None:
+    return (camera.width, camera.height) if camera else None
+
+
 class Inputs:
     """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame."""
 
@@ -40,14 +45,14 @@ class Inputs:
     def checked(
         self,
         cameras: tuple[Camera | None, Camera | None],
-        image: np.ndarray,
-        right: np.ndarray | None = None,
+        image: ImageLike,
+        right: ImageLike | None = None,
         depth: np.ndarray | None = None,
         mask: np.ndarray | None = None,
     ) -> Images:
         """The caller's arrays in the tracker's own form, or an error that says what does not fit."""
-        grey = self._to_grey(image)
-        right = None if right is None else self._right_to_grey(right)
+        grey = self._to_grey(as_array(image, _size_of(cameras[0])))
+        right = None if right is None else self._right_to_grey(as_array(right, _size_of(cameras[1])))
         for camera, given in zip(cameras, (grey, right), strict=True):
             if camera and given is not None:
                 camera.require_size(given.shape[1], given.shape[0])
