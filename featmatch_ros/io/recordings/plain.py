@@ -1,15 +1,12 @@
 """A plain folder of images, or left/ and right/. Their times may be in their names, or in a file."""
 
 import logging
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.io.recordings.listings import listed_name, listed_stamps, stamps_in_names
 from featmatch_ros.io.recordings.picture_files import (
-    calibrations_in,
     camera_beside,
     picture_stream,
     pictures_in,
@@ -60,20 +57,10 @@ def plain_stream(folder: Path, depth: bool = False, named_by_time: bool = False)
     return stream
 
 
-def _right_stream(folder: Path) -> Stream:
-    """Its calibration is read together with the left one's, so that the baseline is checked."""
-    stream = plain_stream(folder / "right")
-    files = [path for side in ("left", "right") for path in calibrations_in(folder / side)[:1]]
-    if len(files) == 2:
-        with suppress(InputError):  # each stream has warned of its own file
-            stream.camera = read_rig(files, None)[1]
-    return stream
-
-
 def open_plain(folder: Path, depth: bool = False) -> Layout:
     """The folder's own images, or those in its left/ and right/, or in its images/."""
     if (folder / "left").is_dir() and (folder / "right").is_dir():
-        return Layout(plain_stream(folder / "left"), partial(_right_stream, folder))
+        return Layout(plain_stream(folder / "left"), partial(plain_stream, folder / "right"))
     if (folder / "images").is_dir() and not pictures_in(folder):
         stream = plain_stream(folder / "images", depth)
         stream.camera = stream.camera or camera_beside(folder)

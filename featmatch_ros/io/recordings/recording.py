@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from featmatch_ros.io.recordings.bags.files import bag_files
 from featmatch_ros.io.recordings.folders import open_file, open_folder
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.imu_files import imu_file
+from featmatch_ros.io.recordings.picture_files import calibrations_in
 from featmatch_ros.io.recordings.streams import NOMINAL_RATE, ImuStream, Layout, Shot, Stream
 
 log = logging.getLogger(__name__)
@@ -66,6 +68,16 @@ def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | N
         raise InputError(f"{len(files)} calibration files were given for {len(streams)} camera(s)")
     for stream, camera in zip(streams, read_rig(files, rectified), strict=False):
         stream.camera = camera
+
+
+def _calibrate_as_pair(left: Stream, right: Stream) -> None:
+    """Read the files that lie in two folders of images together, so that their baseline is checked."""
+    files = [path for stream in (left, right) for path in calibrations_in(Path(stream.name))[:1]]
+    if len(files) == 2 and right.camera:
+        with suppress(InputError):  # each stream has warned of its own file
+            first, second = read_rig(files, None)
+            if first == left.camera:  # else the layout has a calibration of its own
+                right.camera = second
 
 
 def _set_rate(stream: Stream, rate: float | None) -> None:
@@ -156,6 +168,8 @@ def open_recording(
         recording.depth = layout.depth()
 
     recorded_camera = left.camera
+    if recording.right and not (source.bag or side_by_side or len(calibration) == 2):
+        _calibrate_as_pair(left, recording.right)
     _calibrate([stream for stream in (left, recording.right) if stream], calibration, rectified)
     if recording.right:
         rig.complete_baseline(left, recording.right, source.lookup)

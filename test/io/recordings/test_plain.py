@@ -65,3 +65,18 @@ def test_an_assumed_rate_is_said_and_can_be_replaced(tmp_path, caplog):
     assert stamps(open_recording(tmp_path)) == [0, 33_333_333, 66_666_667]
     assert "2 times for 3 images" in caplog.text
     assert "30 Hz is assumed" in caplog.text
+
+
+@pytest.mark.parametrize(("offset", "baseline", "warning"), [(19, 0.1, "wrong sign"), (-19000, 100, "100 m")])
+@pytest.mark.parametrize("by_flag", [False, True])
+def test_the_calibrations_in_two_folders_are_checked_as_a_pair(
+    tmp_path, caplog, offset, baseline, warning, by_flag
+):
+    for side, text in (("left", ROS_YAML), ("right", ROS_YAML.replace("161, 0,", f"161, {offset},"))):
+        (three_images(tmp_path / side) / "camera.yaml").write_text(text)
+    if by_flag:
+        recording = open_recording(tmp_path / "left", right=str(tmp_path / "right"))
+    else:
+        recording = open_recording(tmp_path, stereo=True)
+    assert recording.cameras[1].pose[0, 3] == pytest.approx(baseline)
+    assert caplog.text.count(warning) == 1
