@@ -1,5 +1,6 @@
 """Writes a video that stays readable when the disk fills up."""
 
+import logging
 import resource
 import shutil
 from pathlib import Path
@@ -10,9 +11,14 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.video_names import opencv_name
 
-CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
+log = logging.getLogger(__name__)
+
+# VP9 and VP8 are the only codecs that browsers play and that OpenCV's wheels can write. Both are slow.
+CODECS = {".mp4": "vp09", ".webm": "VP80", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG"}
 BUFFERED_BYTES = 1 << 19  # that FFmpeg may hold back, with room for the other result files' next rows
 INDEX_BYTES = 32  # per frame
+DELAYS = {"vp09": 25, "VP80": 25}  # frames that an encoder may hold back
+HELD_BYTES = 0.25  # per pixel of such a frame; twice what the encoder aims at
 
 
 class VideoWriter:
@@ -26,6 +32,7 @@ class VideoWriter:
         if path.suffix.lower() not in CODECS:
             raise InputError(f"the video {path} must end in one of {', '.join(CODECS)}")
         self._path = path
+        self._codec = CODECS[path.suffix.lower()]
         self._rate = rate
         self._size = 0, 0
         self._frames = 0
@@ -34,11 +41,13 @@ class VideoWriter:
     def _open(self, width: int, height: int) -> cv2.VideoWriter:
         self._path.parent.mkdir(parents=True, exist_ok=True)
         self._size = width + width % 2, height + height % 2
-        codec = cv2.VideoWriter.fourcc(*CODECS[self._path.suffix.lower()])
+        codec = cv2.VideoWriter.fourcc(*self._codec)
         with opencv_name(self._path) as name:
             writer = cv2.VideoWriter(name, codec, self._rate, self._size)
         if not writer.isOpened():
             raise InputError(f"cannot write the video {self._path}")
+        if self._codec in DELAYS:
+            log.info("%s is encoded for browsers, which is slow; an .mkv is much faster", self._path.name)
         return writer
 
     def _free_bytes(self) -> int:
@@ -46,11 +55,16 @@ class VideoWriter:
         limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
         return free if limit == resource.RLIM_INFINITY else min(free, limit - self._path.stat().st_size)
 
+    def _reserve(self) -> float:
+        """The bytes that one more frame and the end of the file may need."""
+        held = HELD_BYTES * min(self._frames, DELAYS.get(self._codec, 0))
+        return BUFFERED_BYTES + INDEX_BYTES * self._frames + (1 + held) * self._size[0] * self._size[1]
+
     def write(self, picture: np.ndarray) -> None:
         """Add a BGR picture."""
         if self._writer is None:
             self._writer = self._open(picture.shape[1], picture.shape[0])
-        elif self._free_bytes() < BUFFERED_BYTES + INDEX_BYTES * self._frames + picture.size // 3:
+        elif self._free_bytes() < self._reserve():
             raise InputError(
                 f"cannot write {self._path}: no space is left. Its {self._frames} frame(s) so far are valid"
             )

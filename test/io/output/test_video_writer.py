@@ -18,15 +18,27 @@ def limit_file_size():
     resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-def test_it_stops_while_there_is_room_to_finish_the_file(tmp_path, limit_file_size):
+@pytest.mark.parametrize(("name", "codec"), [("v.mp4", b"vp09"), ("v.webm", b"V_VP8")])
+def test_these_videos_have_a_codec_that_browsers_play(tmp_path, name, codec):
+    pictures = [np.full((120, 160, 3), value, np.uint8) for value in (30, 120, 210)]
+    with closing(VideoWriter(tmp_path / name, 10)) as writer:
+        for picture in pictures:
+            writer.write(picture)
+    assert codec in (tmp_path / name).read_bytes()
+    read = [frame.image.mean() for frame in open_recording(tmp_path / name).frames()]
+    assert read == pytest.approx([30, 120, 210], abs=4)
+
+
+@pytest.mark.parametrize("name", ["v.mov", "v.mp4"])
+def test_it_stops_while_there_is_room_to_finish_the_file(tmp_path, limit_file_size, name):
     written = 0
-    limit_file_size(700_000)
-    with pytest.raises(InputError, match="no space"), closing(VideoWriter(tmp_path / "v.mp4", 10)) as writer:
+    limit_file_size(700_000 if name == "v.mov" else 600_000)
+    with pytest.raises(InputError, match="no space"), closing(VideoWriter(tmp_path / name, 10)) as writer:
         for picture in NOISE:
             writer.write(picture)
             written += 1
     limit_file_size(None)
-    assert len(list(open_recording(tmp_path / "v.mp4").frames())) == written > 5
+    assert len(list(open_recording(tmp_path / name).frames())) == written > 5
 
 
 def test_a_failure_that_it_could_not_foresee_is_found_on_closing(tmp_path, limit_file_size):
