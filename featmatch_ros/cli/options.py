@@ -61,10 +61,13 @@ def settings_of(args: Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
-def add_input(parser: ArgumentParser, optional: bool = False) -> None:
-    """The recording to read."""
+def add_input(parser: ArgumentParser, optional: bool = False, several: bool = False) -> None:
+    """The recording to read, as `input`; or `several`, as `inputs`."""
     text = "a bag, a video, a folder or a listing of images, or a EuRoC, KITTI or TUM folder"
-    parser.add_argument("input", type=Path, nargs="?" if optional else None, metavar="INPUT", help=text)
+    if several:
+        parser.add_argument("inputs", type=Path, nargs="+", metavar="INPUT", help=f"{text}; or several")
+    else:
+        parser.add_argument("input", type=Path, nargs="?" if optional else None, metavar="INPUT", help=text)
     parser.add_argument("--topic", help="a bag's image topic, if it has several")
 
 

@@ -1,4 +1,4 @@
-"""Track features through a recording, and optionally estimate the camera's path."""
+"""Track features through recordings, and optionally estimate the camera's path."""
 
 import logging
 import math
@@ -6,7 +6,7 @@ import re
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from itertools import chain, islice
 from pathlib import Path
 
@@ -21,14 +21,17 @@ from featmatch_ros.cli.options import (
     recording_of,
     settings_of,
 )
+from featmatch_ros.cli.track_many import origin_of, track_many
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.frontend.odometry import Odometry, Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.io.output.colmap_model import colmap_lens
 from featmatch_ros.io.output.result_files import state_of
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
+from featmatch_ros.io.recordings.read_ahead import ReadAhead
 from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 
 log = logging.getLogger(__name__)
@@ -39,9 +42,15 @@ MAX_VIDEO_RATE = 240
 
 def add_arguments(parser: ArgumentParser) -> None:
     """The flags of `featmatch track`."""
-    add_input(parser)
+    add_input(parser, several=True)
     add = parser.add_argument
-    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the result files")
+    add(
+        "--out",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="the folder for the result files; several recordings get a folder each in it",
+    )
     add("--overwrite", action="store_true", help="replace earlier results")
     add("--stride", type=positive(int), default=1, metavar="N", help="take every Nth frame")
     add_rig(parser)
@@ -55,6 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--plot", type=Path, metavar="F", help="write a picture of the last frame")
     add("--video", type=Path, metavar="F", help="write an annotated video")
     add("--rerun", type=Path, metavar="F", help="write a Rerun recording; needs the rerun extra")
+    add("--rosbag", action="store_true", help="also write tracks_bag, a rosbag2 of the messages")
 
     add = parser.add_argument_group("odometry").add_argument
     add(
@@ -62,6 +72,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="also write odometry.csv and trajectory.txt; needs stereo or depth",
     )
+    add("--kitti", action="store_true", help="also write poses_kitti.txt")
+    add("--colmap", action="store_true", help="also write colmap, a sparse model with its images")
     add("--planar", action="store_true", default=None, help="the camera is level and moves on flat ground")
     add(
         "--max-coast",
@@ -75,8 +87,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def _odometry_of(args: Namespace) -> Odometry | None:
     given = {name: getattr(args, name) for name in ODOMETRY_OPTIONS if getattr(args, name) is not None}
-    if given and not args.odometry:
-        raise InputError(f"--{next(iter(given)).replace('_', '-')} needs --odometry")
+    flags = [*given, *(name for name in ("kitti", "colmap") if getattr(args, name))]
+    if flags and not args.odometry:
+        raise InputError(f"--{flags[0].replace('_', '-')} needs --odometry")
     return Odometry(**given) if args.odometry else None
 
 
@@ -170,21 +183,35 @@ def _print_totals(summary: Summary, args: Namespace) -> None:
         print(line)
 
 
-def run(args: Namespace) -> None:
-    """No file is touched until the first frame has been tracked."""
-    summary = Summary()
+def _new_tracker(args: Namespace, recording: Recording, networks: Tracker | None) -> Tracker:
+    if networks:
+        return Tracker(*recording.cameras, share=networks)
+    return Tracker(*recording.cameras, **settings_of(args))
+
+
+def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
+    """Track `args.input`, on another tracker's `networks` if given.
+
+    No file is touched until the first frame has been tracked.
+    """
+    summary = Summary(origin=origin_of(args))
+    summary_path = args.out / "summary.json"
     with summary.collecting_warnings(), ExitStack() as stack:
         odometry = _odometry_of(args)
         recording = recording_of(args, find_range=args.odometry)
         check_outputs(args)
         _check_rig(recording, args.odometry)
-        frames = recording.frames(args.stride, args.sync_tolerance)
+        if args.colmap:
+            colmap_lens(recording.cameras[0])  # refuses a lens that COLMAP lacks
+        frames = stack.enter_context(closing(ReadAhead(recording.frames(args.stride, args.sync_tolerance))))
         first_frames = list(islice(frames, 3))
-        tracker = stack.enter_context(Tracker(*recording.cameras, **settings_of(args)))
+        tracker = stack.enter_context(_new_tracker(args, recording, networks))
         total = math.ceil(recording.left.count / args.stride) or None
         mishaps = _Mishaps(recording)
         outputs = None
         progress = stack.enter_context(tqdm(chain(first_frames, frames), total=total, unit="frame"))
+        stack.callback(summary.write, summary_path)
+        files = stack.enter_context(ExitStack())
         for frame in progress:
             started = time.perf_counter()
             try:
@@ -195,14 +222,27 @@ def run(args: Namespace) -> None:
             pose = odometry.update(tracks) if odometry else None
             seconds = time.perf_counter() - started
             if outputs is None:
-                outputs = Outputs(stack, args, recording.left.camera, _frame_rate(first_frames))
-                stack.callback(summary.write, args.out / "summary.json")
+                outputs = Outputs(files, args, recording, tracker, _frame_rate(first_frames))
             reason = odometry.reason if odometry else ""
             mishaps.note(summary.frames, frame, pose, reason)
             if odometry and recording.imu:
                 mishaps.note_imu(summary.frames, odometry.imu_problem)
             outputs.add(summary.frames, frame, tracks, pose, reason)
             summary.add(tracks, state_of(pose) if odometry else None, seconds)
-        summary.complete = True
+            if summary.frames == 1:
+                summary.write(summary_path)  # so that even a killed run is known to be incomplete
         mishaps.report(summary)
+        if args.kitti and summary.states["lost"]:
+            log.warning("%d lost frame(s) repeat the last pose in the KITTI file", summary.states["lost"])
+        files.close()
+        summary.complete = True
     _print_totals(summary, args)
+
+
+def run(args: Namespace) -> None:
+    """One recording's results go into `--out` itself."""
+    if len(args.inputs) == 1:
+        track_recording(Namespace(**vars(args), input=args.inputs[0]))
+    else:
+        _odometry_of(args)  # wrong flags are refused once, not for each recording
+        track_many(args, track_recording)

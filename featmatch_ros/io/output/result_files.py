@@ -1,5 +1,7 @@
 """The files that `featmatch match` and `featmatch track` write. docs/commands.md gives their formats."""
 
+import csv
+import io
 import json
 from contextlib import suppress
 from pathlib import Path
@@ -14,7 +16,7 @@ from featmatch_ros.frontend.results import Matches, Observations, Tracks
 
 TRACKS_HEADER = (
     "frame,stamp,camera,id,x,y,age,vx,vy,"
-    "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe\n"
+    "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe,image\n"
 )
 TRAJECTORY_HEADER = "# stamp x y z qx qy qz qw\n"
 ODOMETRY_HEADER = "stamp,state,x,y,z,qx,qy,qz,qw,position_sigma,rotation_sigma,inliers\n"
@@ -34,8 +36,18 @@ def _seconds(stamp_ns: int) -> str:
     return f"{sign}{whole}.{fraction:09d}"
 
 
-def _camera_rows(start: str, tracks: Tracks, seen: Observations, indices: np.ndarray) -> list[str]:
-    """The rows of one camera, each beginning with `start`."""
+def _name_cell(name: str) -> str:
+    """Quoted as CSV needs. A spreadsheet would run =1.png as a formula, but not the same path as ./=1.png."""
+    if name.lstrip().startswith(("=", "+", "-", "@")):
+        name = f"./{name}"
+    row = io.StringIO()
+    csv.writer(row).writerow([name.encode(errors="surrogateescape").decode(errors="backslashreplace")])
+    return row.getvalue().removesuffix("\r\n")
+
+
+def _camera_rows(start: str, tracks: Tracks, seen: Observations, indices: np.ndarray, name: str) -> list[str]:
+    """The rows of one camera, each beginning with `start`. `name` is its image's."""
+    image = _name_cell(name)
     columns = np.hstack(
         [seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities]
     ).tolist()
@@ -47,16 +59,16 @@ def _camera_rows(start: str, tracks: Tracks, seen: Observations, indices: np.nda
         depth = f"{depths[index]:.4f}" if depths[index] else ""
         rows.append(
             f"{start},{tracks.ids[index]},{x:.3f},{y:.3f},{tracks.ages[index]},{vx:.2f},{vy:.2f},"
-            f"{undistorted},{depth},{tracks.is_keyframe:d}\n"
+            f"{undistorted},{depth},{tracks.is_keyframe:d},{image}\n"
         )
     return rows
 
 
-def track_rows(frame: int, stamp_ns: int, tracks: Tracks) -> str:
+def track_rows(frame: int, stamp_ns: int, tracks: Tracks, names: tuple[str, str]) -> str:
     """One frame's lines of tracks.csv: the left camera's, and then the right one's."""
     start = f"{frame},{_seconds(stamp_ns)}"
-    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)))
-    right = _camera_rows(f"{start},1", tracks, tracks.right, np.flatnonzero(tracks.has_right))
+    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)), names[0])
+    right = _camera_rows(f"{start},1", tracks, tracks.right, np.flatnonzero(tracks.has_right), names[1])
     return "".join(left + right)
 
 
@@ -67,6 +79,11 @@ def _pose_cells(transform: np.ndarray) -> list[str]:
 def trajectory_row(stamp_ns: int, transform: np.ndarray) -> str:
     """One line of trajectory.txt."""
     return " ".join([_seconds(stamp_ns), *_pose_cells(transform)]) + "\n"
+
+
+def kitti_row(transform: np.ndarray) -> str:
+    """One line of poses_kitti.txt: the top three rows of the matrix."""
+    return " ".join(f"{number:.9e}" for number in transform[:3].flat) + "\n"
 
 
 def state_of(pose: Pose | None) -> str:

@@ -34,7 +34,8 @@ class Summary:
     states: dict[str, int] = field(default_factory=lambda: dict.fromkeys(STATES, 0))
     seconds: list[float] = field(default_factory=list)  # in the tracker and the odometry, per frame
     warnings: list[str] = field(default_factory=list)
-    complete: bool = False  # the recording was read to its end
+    complete: bool = False  # the recording was read to its end, and every file was finished
+    origin: dict[str, object] = field(default_factory=dict)  # the input and the options
 
     @contextmanager
     def collecting_warnings(self) -> Iterator[None]:
@@ -69,5 +70,6 @@ class Summary:
             "time_per_frame": dict(zip(("p50_ms", "p99_ms", "max_ms"), milliseconds, strict=True)),
             "warnings": self.warnings,
             "complete": self.complete,
+            **self.origin,
         }
         write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")

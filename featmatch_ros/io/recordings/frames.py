@@ -31,6 +31,7 @@ class Frame(NamedTuple):
     right: np.ndarray | None
     depth: np.ndarray | None  # metres, registered to the image
     imu: tuple[ImuSample, ...] = ()  # since the frame before, up to the first at or after this one
+    names: tuple[str, str] = ("", "")  # of the left and the right image, as `Shot.name`
 
 
 @dataclass
@@ -124,7 +125,9 @@ class Recording:
                 image, right = split_side_by_side(image)
             self._check_size(image)
             samples = tuple(imu.until(shot.stamp_ns + imu_offset_ns))
-            yield Frame(shot.stamp_ns, image, right, self._load_depth(depth_shot, image.shape), samples)
+            depth = self._load_depth(depth_shot, image.shape)
+            names = shot.name, (right_shot or shot).name
+            yield Frame(shot.stamp_ns, image, right, depth, samples, names)
         if not has_read_any:
             cause = f": {self._last_error}" if self._last_error else ""
             raise InputError(f"{self.left.name} holds no image that can be read{cause}")

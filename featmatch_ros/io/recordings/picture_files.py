@@ -1,6 +1,7 @@
 """What all layouts of picture files share: finding the files and the calibration, and making a stream."""
 
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import pairwise
@@ -57,7 +58,8 @@ def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) ->
         return read_picture(path, (camera.width, camera.height) if camera else None)
 
     def shots() -> Iterator[Shot]:
-        return (Shot(time, partial(load, path)) for time, path in timed_files)
+        folder = source if source.is_dir() else source.parent
+        return (Shot(time, partial(load, path), os.path.relpath(path, folder)) for time, path in timed_files)
 
     stream = Stream(str(source), len(files), shots, timed=stamps is not None)
     return stream

@@ -21,6 +21,7 @@ class Shot(NamedTuple):
 
     stamp_ns: int
     load: Callable[[], np.ndarray]
+    name: str = ""  # a picture's path in the recording, else its video or topic, a colon and its index
 
 
 @dataclass

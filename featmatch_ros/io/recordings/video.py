@@ -32,7 +32,7 @@ def _shots(path: Path, count: int, period_ns: int) -> Iterator[Shot]:
             stamp = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 10**6)
             last_stamp = stamp if stamp > last_stamp else last_stamp + period_ns
             decoded += 1
-            yield Shot(last_stamp, partial(np.asarray, image))
+            yield Shot(last_stamp, partial(np.asarray, image), f"{path.name}:{decoded - 1}")
     finally:
         capture.release()
     if decoded < count - 1:

@@ -62,8 +62,8 @@ class Bag:
                 return decoded_shots(topic, packets, codec)
         decode = decode_depth if depth else decode_image
         return (
-            Shot(stamp, partial(decode, message) if message else partial(_damaged, topic))
-            for stamp, message in messages
+            Shot(stamp, partial(decode, message) if message else partial(_damaged, topic), f"{topic}:{index}")
+            for index, (stamp, message) in enumerate(messages)
         )
 
     def _info_topics(self, image: str) -> list[str]:

@@ -74,8 +74,8 @@ def decoded_shots(topic: str, packets: Iterable[tuple[int, bytes]], codec: Codec
             raise InputError(f"OpenCV cannot decode it, and {republish_advice(topic)}") from error
         decoded = 0
         for stamp, shot in zip(stamps, video.shots(), strict=False):
+            yield Shot(stamp, shot.load, f"{topic}:{decoded}")
             decoded += 1
-            yield Shot(stamp, shot.load)
         if decoded < len(stamps):
             log.warning(
                 "only %d of the %d pictures in %s could be decoded; those after a lost one have wrong stamps",

@@ -1,0 +1,167 @@
+"""A COLMAP model in its text format: the left camera, its tracked frames, and the tracks as points."""
+
+import logging
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.files import atomic_write, write_bytes
+from featmatch_ros.frontend.camera import Camera, rays
+from featmatch_ros.frontend.estimation.se3 import inverse, quaternion
+from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.pictures import write_picture
+
+log = logging.getLogger(__name__)
+
+TABLES = "cameras.txt", "images.txt", "points3D.txt"
+PIXEL_CENTRE = 0.5  # COLMAP puts (0, 0) at the first pixel's corner
+MAX_ERROR = 4.0  # pixels of reprojection error, as in COLMAP's own filter
+RANGE_WEIGHT = 0.02**2  # a measured point is about 50 times less certain along its ray than across it
+
+
+class _View(NamedTuple):
+    """One frame, and its tracks."""
+
+    frame: int
+    size: tuple[int, int]
+    transform: np.ndarray  # world_from_camera
+    ids: np.ndarray
+    pixels: np.ndarray
+    points: np.ndarray  # [N, 3] in the camera; 0 without a depth
+    greys: np.ndarray
+
+
+def colmap_lens(camera: Camera) -> tuple[str, tuple[float, ...]]:
+    """COLMAP's name for the camera's model, and its distortion parameters."""
+    distortion = camera.distortion
+    if camera.model == "equidistant":
+        return "OPENCV_FISHEYE", distortion
+    if camera.model not in ("plumb_bob", "rational_polynomial") or any(distortion[8:]):
+        raise InputError(
+            f"this {camera.model} lens cannot be written for COLMAP. Undistort the images, or calibrate "
+            "as equidistant, plumb_bob, or rational_polynomial with 8 coefficients"
+        )
+    if any(distortion[4:]):
+        return "FULL_OPENCV", (*distortion, 0, 0, 0)[:8]
+    return ("OPENCV", distortion[:4]) if any(distortion) else ("PINHOLE", ())
+
+
+def _line(*cells: object) -> bytes:
+    return (" ".join(map(str, cells)) + "\n").encode()
+
+
+def _image_name(frame: int) -> str:
+    return f"{frame:06d}.png"
+
+
+def _positions(views: list[_View], ids: np.ndarray) -> np.ndarray:
+    """Each track's point X [N, 3] in the world; NaN for one that never had a depth.
+
+    It minimises the sum of (X - p)' W (X - p) over the track's measured points p. At the range r along
+    the unit ray d, W = (I - (1 - RANGE_WEIGHT) d d') / r^2, so the rays count for more than the depths.
+    """
+    information = np.zeros((len(ids), 3, 3))
+    weighted = np.zeros((len(ids), 3, 1))
+    for view in views:
+        has_depth = view.points[:, 2] > 0
+        offsets = (view.points[has_depth] @ view.transform[:3, :3].T)[:, :, None]
+        squared_ranges = (offsets**2).sum(1, keepdims=True)
+        along = offsets * offsets.transpose(0, 2, 1) / squared_ranges
+        weights = (np.eye(3) - (1 - RANGE_WEIGHT) * along) / squared_ranges
+        rows = np.searchsorted(ids, view.ids[has_depth])
+        information[rows] += weights
+        weighted[rows] += weights @ (offsets + view.transform[:3, 3:])
+    measured = information.any((1, 2))
+    positions = np.full((len(ids), 3), np.nan)
+    positions[measured] = np.linalg.solve(information[measured], weighted[measured])[:, :, 0]
+    return positions
+
+
+class ColmapModel:
+    """Pictures go into images/ as they come. `close` writes the three tables."""
+
+    def __init__(self, folder: Path, camera: Camera) -> None:
+        self._folder = folder
+        self._camera = camera
+        self._lens = colmap_lens(camera)
+        self._views: list[_View] = []
+        pictures = [path for path in folder.glob("images/*") if re.fullmatch(r"\d{6,}\.png", path.name)]
+        for earlier in (*(folder / name for name in TABLES), *pictures):
+            earlier.unlink(missing_ok=True)
+
+    def add(self, frame: int, grey: np.ndarray, tracks: Tracks, transform: np.ndarray) -> None:
+        """A frame, whose camera has the pose `transform` in the world."""
+        write_picture(self._folder / "images" / _image_name(frame), grey)
+        height, width = grey.shape
+        x, y = np.rint(tracks.points).astype(int).clip(0, (width - 1, height - 1)).T
+        points = (rays(tracks.undistorted) * tracks.depths[:, None]).astype(np.float32)
+        view = _View(frame, (width, height), transform, tracks.ids, tracks.points, points, grey[y, x])
+        self._views.append(view)
+
+    def _errors(self, view: _View, positions: np.ndarray) -> np.ndarray:
+        """Pixels between each of a view's tracks and its point; infinite unless that lies ahead."""
+        points = (positions - view.transform[:3, 3]) @ view.transform[:3, :3]
+        ahead = points[:, 2] > 0
+        errors = np.full(len(points), np.inf)
+        if ahead.any():
+            projected = self._camera.project(points[ahead, :2] / points[ahead, 2:])
+            errors[ahead] = np.linalg.norm(projected - view.pixels[ahead], axis=1)
+        return errors
+
+    def _write_cameras(self) -> dict[tuple[int, int], int]:
+        """Returns the id for each image size: a calibration without a size fits several."""
+        camera = self._camera
+        model, distortion = self._lens
+        intrinsics = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE
+        ids = {size: n for n, size in enumerate(sorted({view.size for view in self._views}), 1)}
+        lines = [_line(n, model, *size, *intrinsics, *distortion) for size, n in ids.items()]
+        write_bytes(self._folder / "cameras.txt", b"".join(lines))
+        return ids
+
+    def _write_images(self, cameras: dict[tuple[int, int], int], inliers: list[np.ndarray]) -> None:
+        with atomic_write(self._folder / "images.txt") as file:
+            for view, is_inlier in zip(self._views, inliers, strict=True):
+                camera_from_world = inverse(view.transform)
+                x, y, z, w = quaternion(camera_from_world[:3, :3])
+                pose = w, x, y, z, *camera_from_world[:3, 3]
+                file.write(_line(view.frame + 1, *pose, cameras[view.size], _image_name(view.frame)))
+                point_ids = np.where(is_inlier, view.ids.astype(np.int64), -1).tolist()
+                seen = zip((view.pixels + PIXEL_CENTRE).tolist(), point_ids, strict=True)
+                file.write(_line(*(f"{u:.3f} {v:.3f} {point_id}" for (u, v), point_id in seen)))
+
+    def _write_points(
+        self, ids: np.ndarray, positions: np.ndarray, errors: list[np.ndarray], inliers: list[np.ndarray]
+    ) -> None:
+        """`errors` and `inliers` have an array per view."""
+        columns = [
+            (view.ids[kept], np.full(len(kept), view.frame + 1), kept, view.greys[kept], error[kept])
+            for view, error, kept in zip(self._views, errors, map(np.flatnonzero, inliers), strict=True)
+        ]
+        point_ids, image_ids, indices, greys, residuals = map(np.concatenate, zip(*columns, strict=True))
+        order = np.argsort(point_ids, kind="stable")
+        starts = np.unique(point_ids[order], return_index=True)[1]
+        with atomic_write(self._folder / "points3D.txt") as file:
+            for rows in np.split(order, starts)[1:]:
+                point_id = point_ids[rows[0]]
+                position = positions[np.searchsorted(ids, point_id)]
+                colour = [greys[rows[0]]] * 3
+                track = np.column_stack([image_ids[rows], indices[rows]]).ravel().tolist()
+                file.write(_line(point_id, *position, *colour, f"{residuals[rows].mean():.4f}", *track))
+
+    def close(self) -> None:
+        """Write the tables. A point needs two observations that agree with it."""
+        if not self._views:
+            log.warning("no frame was tracked, so there is no COLMAP model")
+            return
+        ids = np.unique(np.concatenate([view.ids for view in self._views]))
+        positions = _positions(self._views, ids)
+        rows = [np.searchsorted(ids, view.ids) for view in self._views]
+        errors = [self._errors(view, positions[own]) for view, own in zip(self._views, rows, strict=True)]
+        agreeing = [own[error < MAX_ERROR] for own, error in zip(rows, errors, strict=True)]
+        counts = np.bincount(np.concatenate(agreeing), minlength=len(ids))
+        inliers = [(error < MAX_ERROR) & (counts[own] > 1) for own, error in zip(rows, errors, strict=True)]
+        self._write_images(self._write_cameras(), inliers)
+        self._write_points(ids, positions, errors, inliers)
