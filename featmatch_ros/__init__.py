@@ -10,6 +10,7 @@ from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.imu import ImuCalibration, ImuSamples
 from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.frontend.odometry import Odometry, Pose
+from featmatch_ros.frontend.places import Place, Places
 from featmatch_ros.frontend.results import Features, Matches, Observations, Tracks
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.calibration import read_calibration
@@ -29,6 +30,8 @@ __all__ = [
     "Matches",
     "Observations",
     "Odometry",
+    "Place",
+    "Places",
     "Pose",
     "Settings",
     "StaleFrameError",

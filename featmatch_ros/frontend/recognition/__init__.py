@@ -1,0 +1,1 @@
+"""The steps of `Places.find`: a shortlist, and its verification."""
