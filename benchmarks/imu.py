@@ -56,7 +56,7 @@ def main() -> None:
     sent = processes.Value("q", 0)
     latencies: dict[str, list[float]] = {"no IMU": [], f"IMU at {IMU_RATE} Hz": []}
     with Probe() as probe:
-        probe.activate(None, model="builtin", max_keypoints=16)
+        probe.activate(None, model="builtin", preset="fast", max_keypoints=64)
         probe.listen(msg.Matches, "matches")
         probe.publisher(Image, "image")
         driver = processes.Process(

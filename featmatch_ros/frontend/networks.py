@@ -135,14 +135,15 @@ class Networks:
 
     def match(self, first: View, second: View, descriptors: bool = False) -> Matches:
         """The mutual nearest neighbours whose score is above `match_threshold`."""
+        # Those that are at hand are copied while the GPU works.
+        known = self.features(first) if first.features is not None and not descriptors else None
         matches, scores, layers = self._pipeline.match(first.slot, second.slot)
         (kept,) = ((scores > self.settings.match_threshold) & (matches >= 0)).nonzero()
         pairs = np.empty((len(kept), 2), np.int32)
         pairs[:, 0] = kept
         pairs[:, 1] = matches[kept]
-        return Matches(
-            self.features(first, descriptors), self.features(second, descriptors), pairs, scores[kept], layers
-        )
+        reference = self.features(first, descriptors) if known is None else known
+        return Matches(reference, self.features(second, descriptors), pairs, scores[kept], layers)
 
     def close(self) -> None:
         """Free the engines. Closing twice is harmless."""

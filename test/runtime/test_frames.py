@@ -6,7 +6,7 @@ import pytest
 
 from featmatch_ros import InputError, Matcher
 from featmatch_ros.runtime.self_check import agreement
-from support.images import pairs_of, room, shift_errors, shifted
+from support.images import golden_image, pairs_of, room, shift_errors, shifted
 
 
 @pytest.fixture(scope="module", params=["builtin", "superpoint", "aliked"])
@@ -152,3 +152,13 @@ def test_the_smallest_images_have_keypoints_and_none_outside(matcher, size):
     keypoints = np.vstack([matcher.extract(image).keypoints for image in images])
     assert len(keypoints) > 0
     assert ((keypoints >= 0) & (keypoints <= (width - 1, height - 1))).all()
+
+
+def test_the_depth_of_one_pair_changes_nothing_for_the_next(backend):
+    first, near, far = map(golden_image, ("first", "near", "far"))
+    with Matcher(model="builtin", backend=backend, max_keypoints=256) as matcher:
+        results = [matcher.match(first, other) for other in (near, near, far, far, near)]
+    assert results[0].layers != results[2].layers
+    for one, twin in ((0, 1), (2, 3), (0, 4)):
+        assert np.array_equal(results[one].matches, results[twin].matches)
+        assert np.array_equal(results[one].scores, results[twin].scores)

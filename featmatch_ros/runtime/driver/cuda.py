@@ -2,8 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -74,18 +73,20 @@ def failure(message: str) -> BackendError:
     return BackendError(message)
 
 
-@contextmanager
-def context_restored(uses_cuda: bool = True) -> Iterator[None]:
-    """Leave the thread with the context that it had, if any. Other libraries tell their GPU by it."""
-    if not uses_cuda:
-        yield
-        return
-    status, before = driver().cuCtxGetCurrent()  # it fails in a forked child
-    try:
-        yield
-    finally:
-        if not status:
-            driver().cuCtxSetCurrent(before)
+class KeptContext:
+    """A `with` block that leaves the thread the context that it had. Other libraries tell their GPU by it."""
+
+    def __enter__(self) -> None:
+        self._failed, self._context = driver().cuCtxGetCurrent()  # it fails in a forked child
+
+    def __exit__(self, *_: object) -> None:
+        if not self._failed:
+            driver().cuCtxSetCurrent(self._context)
+
+
+def context_restored(uses_cuda: bool) -> AbstractContextManager[None]:
+    """A `KeptContext`, unless the block has no use for CUDA."""
+    return KeptContext() if uses_cuda else nullcontext()
 
 
 def describe_gpu(index: int) -> Gpu:

@@ -58,7 +58,9 @@ class _ExtractionGraph:
         upload = np.dtype([("request", REQUEST), ("pixels", np.uint8, (fit.source_height, fit.source_width))])
         self._upload = arena.pinned((), upload)
         self._uploaded = arena.empty((), upload)
-        self._host_request = self._upload["request"]
+        self._host_request = self._upload["request"][
+            [name for name in REQUEST.names or () if name != "padding"]
+        ]
         self._host_pixels = self._upload["pixels"]
         self._request = self._uploaded.field("request")
         self._source = self._uploaded.field("pixels")
@@ -177,7 +179,6 @@ class _ExtractionGraph:
             slot.features.address,
             slot.keypoints_on_host.address,
             slot.image.address if slot.image else 0,
-            0,  # padding
         )
 
     def read_tensors(self) -> dict[str, np.ndarray]:

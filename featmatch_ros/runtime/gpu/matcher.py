@@ -50,6 +50,7 @@ class GpuMatcher:
         self._device = stages[0].engine.device
         self._stack_pair = kernels["stack_pair"]
         self._capacity = bucket_sizes[-1]
+        self._last_depth = 0
         self._bind_engines()
         self._assignment = GpuAssignment(self._device.arena, kernels, self._bindings.tensors, self._capacity)
         self.matches = self._assignment.matches
@@ -114,18 +115,26 @@ class GpuMatcher:
         )
 
     def run(self, first: GpuSlot, second: GpuSlot, count: int) -> int:
-        """Fill `matches` and `scores`, in the bucket that holds `count`. Gives the layers run."""
+        """Fill `matches` and `scores`, in the bucket that holds `count`. Gives the layers run.
+
+        A stream mostly stops at one depth. There the assignment is queued before the decision, which
+        saves a wait, and is done again later if that guess was wrong.
+        """
         bucket = next(bucket for bucket in self._buckets if bucket.size >= count)
         full_depth = self._stages[-1].depth
         self._stack(first, second, bucket.size)
         for depth, launch_stage in bucket.stages.items():
             launch_stage()
-            if depth < full_depth:
-                self._device.wait()
-                if may_stop(self._unconfident.item(), max(1, first.count + second.count)):
-                    break
-        bucket.assignment()
-        self._device.wait()
+            assigned = depth in (self._last_depth, full_depth)
+            if assigned:
+                bucket.assignment()
+            self._device.wait()
+            if depth < full_depth and may_stop(self._unconfident.item(), max(1, first.count + second.count)):
+                break
+        if not assigned:
+            bucket.assignment()
+            self._device.wait()
+        self._last_depth = depth
         return depth
 
     def run_to(self, first: GpuSlot, second: GpuSlot, size: int, depth: int) -> None:

@@ -157,8 +157,12 @@ class GpuPipeline(Pipeline):
         if not counts or not self._matcher.needs_largest_bucket(max(counts)):
             self._settle()
             counts = [first.count, second.count]
-        layers = self._matcher.run(first, second, max(counts)) if min(counts) else 0
-        self._settle()
+        layers = 0
+        if min(counts):
+            layers = self._matcher.run(first, second, max(counts))
+            self._in_flight = None  # it has waited for the stream
+        else:
+            self._settle()
         count = first.count
         if not count or not second.count:
             return Assignment.none(count)
