@@ -10,6 +10,7 @@ import numpy as np
 
 from featmatch_ros.archive import Archive, ArchiveFormat, FilePath
 from featmatch_ros.errors import InputError
+from featmatch_ros.frontend.image_like import ImageLike
 from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.frontend.recognition.signature import Signatures
 from featmatch_ros.frontend.recognition.verify import verified
@@ -89,7 +90,7 @@ class Places:
         """Those of all places, oldest first."""
         return list(self._kept)
 
-    def _features(self, source: np.ndarray | Features) -> Features:
+    def _features(self, source: ImageLike | Features) -> Features:
         if isinstance(source, Features):
             return self._matcher.accept(source)
         return self._matcher.extract(source)
@@ -105,7 +106,7 @@ class Places:
         self._names_by_row[row] = name
         return row
 
-    def add(self, name: Name, x: np.ndarray | Features) -> None:
+    def add(self, name: Name, x: ImageLike | Features) -> None:
         """Keep an image's features, or `Features`, in place of any that have this name."""
         name = _checked_name(name)
         features = self._features(x)
@@ -138,7 +139,7 @@ class Places:
         return names
 
     def find(
-        self, x: np.ndarray | Features, shortlist: int = 3, skip: Callable[[Name], bool] | None = None
+        self, x: ImageLike | Features, shortlist: int = 3, skip: Callable[[Name], bool] | None = None
     ) -> list[Place]:
         """The places that an image or `Features` shows, by their number of verified matches, best first.
 

@@ -17,8 +17,13 @@ class Tensor:
     """Shows nothing of an array but NumPy's own DLPack export."""
 
     def __init__(self, array):
-        self.__dlpack__ = array.__dlpack__
-        self.__dlpack_device__ = array.__dlpack_device__
+        self._array = array
+
+    def __dlpack__(self, **options):
+        return self._array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self._array.__dlpack_device__()
 
 
 def test_a_path_and_a_pil_image_give_the_grey_of_the_array(tmp_path):
