@@ -88,6 +88,12 @@
     vins_max_features: 150
     # The most clouds a second for VINS. 0 is every frame. Allowed: 0 to 1000. (live)
     vins_rate: 0.0
+    # Keep this many keyframes per camera, and publish revisits. 0: off. Allowed: 0 to 100000.
+    max_places: 0
+    # Seconds before a place can be revisited. Allowed: 0 to 86400. (live)
+    revisit_age: 10.0
+    # The file of save_places and load_places. {camera} stands for a camera's name. (live)
+    places_file: ""
 /**/odometry:
   ros__parameters:
     # Configure and activate at start-up. The launch files turn it on.

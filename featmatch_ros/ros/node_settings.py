@@ -86,6 +86,15 @@ class MatcherSettings(NodeSettings, Settings):
     vins_rate: float = option(
         0.0, "The most clouds a second for VINS. 0 is every frame.", between=(0, 1000), live=True
     )
+    max_places: int = option(
+        0, "Keep this many keyframes per camera, and publish revisits. 0: off.", between=(0, 100_000)
+    )
+    revisit_age: float = option(
+        10.0, "Seconds before a place can be revisited.", between=(0.0, 86400.0), live=True
+    )
+    places_file: str = option(
+        "", "The file of save_places and load_places. {camera} stands for a camera's name.", live=True
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

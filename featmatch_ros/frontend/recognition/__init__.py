@@ -1,1 +1,1 @@
-"""The steps of `Places.find`: a shortlist, and its verification."""
+"""Place recognition: a shortlist, its verification, and the pose at a place."""

@@ -29,6 +29,7 @@ from featmatch_ros.ros.matcher.live_depth import LiveDepth
 from featmatch_ros.ros.matcher.matches_cdr import serialised_matches
 from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.reset_counter import ResetCounter
+from featmatch_ros.ros.matcher.revisits import Revisits
 from featmatch_ros.ros.matcher.topics import topics_of
 from featmatch_ros.ros.matcher.vins import VinsOutput
 from featmatch_ros.ros.node_settings import MatcherSettings
@@ -68,6 +69,7 @@ class CameraWork:
         best_effort = QoSProfile(depth=1, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._debug = node.advertise(Image, f"{prefix}debug_image", best_effort)
         self._vins = None if settings.vins == "none" else VinsOutput(node, name)
+        self.revisits = Revisits(node, name, prefix) if settings.max_places else None
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
         self._resets = ResetCounter(self._tracks.topic_name)
         self._announced_count = 0
@@ -105,7 +107,7 @@ class CameraWork:
         stamp = messages.seconds_of(header.stamp)
         wants_tracks = self.wants_tracks()
         wants_features = _has_subscriber(self._features)
-        descriptors = wants_features and settings.publish_descriptors
+        descriptors = (wants_features and settings.publish_descriptors) or self.revisits is not None
         images = decode_frame(bundle, settings, for_tracks=wants_tracks)
         if wants_tracks:
             tracks = self._track(bundle, images, descriptors)
@@ -123,10 +125,15 @@ class CameraWork:
             self._publish_tracks(header, images.left, replace(tracks, reset_count=self._announced_count))
         if wants_features:
             model, size = self.tracker.model, self.tracker.descriptor_size
-            self._features.publish(messages.features_message(header, model, matches.features1, size))
+            features = matches.features1
+            if not settings.publish_descriptors:
+                features = replace(features, descriptors=None)
+            self._features.publish(messages.features_message(header, model, features, size))
         self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
         self._judge(images, matches, tracks)
         self._live_tracks = len(tracks or ())
+        if self.revisits and tracks and tracks.is_keyframe:
+            self.revisits.add_keyframe(header, matches.features1, images.right, images.depth)
         if _has_subscriber(self._debug):
             self._debug.publish(
                 messages.image_message(header, self._picture(self._to_grey(images.left), matches, tracks))
@@ -135,7 +142,7 @@ class CameraWork:
     def wants_tracks(self) -> bool:
         """Whether anything needs tracks, and with them the right image and the depth."""
         settings = self._parameters.current
-        if settings.reference == "keyframe":  # the tracks choose the keyframes
+        if settings.reference == "keyframe" or self.revisits:  # the tracks choose the keyframes
             return True
         if _has_subscriber(self._tracks) or (self._vins and self._vins.has_subscriber()):
             return True
@@ -147,6 +154,7 @@ class CameraWork:
         if bundle.depth and images.depth is not None:
             with images.optional("depth image"):
                 depth = self._usable_depth(bundle, images.depth, images.left)
+        images.depth = depth
         stamp = messages.seconds_of(bundle.image.header.stamp)
         tracks = self.tracker.update(images.left, stamp, images.right, depth, descriptors, images.mask)
         self._has_tracked = True
@@ -205,6 +213,8 @@ class CameraWork:
             self._announced_count = count
             if self._vins:
                 self._vins.reset()
+            if self.revisits:
+                self.revisits.reset()
 
     def _publish_tracks(self, header: Header, grey: np.ndarray, tracks: Tracks) -> None:
         if tracks.is_keyframe:

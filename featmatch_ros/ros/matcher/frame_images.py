@@ -23,7 +23,7 @@ class FrameImages:
 
     left: np.ndarray
     right: np.ndarray | None = None
-    depth: np.ndarray | None = None  # metres, as the driver gave it
+    depth: np.ndarray | None = None  # metres, as the driver gave it; once tracked, registered
     mask: np.ndarray | None = None  # of the left image's size; 0 where it is to be ignored
     problems: dict[str, str] = field(default_factory=dict)  # by partner
 

@@ -4,10 +4,12 @@ import logging
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
+from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
+from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.internals import answer_state_requests
@@ -15,6 +17,7 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode, exit_now, spin
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_input import CameraInput
 from featmatch_ros.ros.matcher.camera_work import CameraWork
+from featmatch_ros.ros.matcher.revisits import Revisits, load_places, save_places
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
 
@@ -36,6 +39,8 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self._inputs: list[CameraInput] = []
         self._transforms = Transforms(self)
         self.create_service(Trigger, "~/reset", self._on_reset)
+        self.create_service(Trigger, "~/save_places", partial(self._on_places, save_places))
+        self.create_service(Trigger, "~/load_places", partial(self._on_places, load_places))
 
     def _on_worker(self, function: Callable[[], None]) -> None:
         """Run it there, and wait. Building engines can take minutes, which Ctrl-C and get_state must not."""
@@ -66,6 +71,9 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.configured.callback(self._on_worker, first.tracker.close)
         for camera in others:
             camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
+        for camera in self._cameras:
+            if camera.revisits:
+                camera.revisits.start(camera.tracker)
 
     def start(self) -> None:
         """Subscribe to the IMU and to every camera."""
@@ -97,6 +105,22 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         response.message = "the next image starts anew" if self._cameras else "the node is not configured"
         if self._cameras:
             self._on_worker(self._reset)
+        return response
+
+    def _on_places(
+        self, action: Callable[[list[Revisits]], None], _: Trigger.Request, response: Trigger.Response
+    ) -> Trigger.Response:
+        stores = [camera.revisits for camera in self._cameras if camera.revisits]
+        if not stores:
+            response.message = "the node is not configured, or max_places is 0"
+            return response
+        try:
+            self._on_worker(partial(action, stores))
+        except InputError as error:
+            response.message = str(error)
+            return response
+        response.success = True
+        response.message = f"{sum(len(store.places) for store in stores)} places"
         return response
 
     def diagnose(self) -> list[DiagnosticStatus]:
