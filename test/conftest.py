@@ -34,6 +34,13 @@ def pytest_runtest_setup(item):
             (pytest.fail if os.environ.get("FEATMATCH_REQUIRE_GPU") else pytest.skip)(f"no GPU: {reason}")
 
 
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """xdist cannot send the output of a test that has logged a file name which is not UTF-8."""
+    report = (yield).get_result()
+    report.sections = [(name, text.encode(errors="replace").decode()) for name, text in report.sections]
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """Tests never touch the user's cache. FEATMATCH_TEST_HOME keeps engines between runs."""
