@@ -99,8 +99,12 @@ def test_matches_alone_give_the_warp_of_a_zoom(steps):
     assert np.median(distances(located.points, truth)[located.found]) < 0.35
 
 
-def test_no_track_lives_on_in_a_dark_cameras_noise(steps):
-    dark = np.random.default_rng(0).normal(3, 1, (240, 320)).clip(0).astype(np.uint8)
-    faint = (image(0) // 2 + 100).astype(np.uint8)
-    source = tracked_frame(faint, 1, corners(faint))
-    assert follow(steps, source, tracked_frame(dark, 2), true_matches(0, 0), PINHOLE, 1.0).tracks.size == 0
+def test_a_handful_that_is_left_of_many_is_not_believed(steps):
+    covered = np.full_like(image(0), np.median(image(0)))
+    covered[90:140, 130:190] = image(0)[90:140, 130:190]
+    points, matches = corners(image(0)), true_matches(0, 0)
+    found = locate(steps, image(0), covered, points, matches).found
+    assert 0 < found.sum() < 15
+    for among, expected in ((points, 0), (points[found], found.sum())):
+        source = tracked_frame(image(0), 1, among)
+        assert follow(steps, source, tracked_frame(covered, 2), matches, PINHOLE, 1.0).tracks.size == expected
