@@ -4,6 +4,7 @@ Points are ideal pixels [N, 2]: those of a pinhole camera, from its principal po
 Each test fits its model to the `voters` alone, and then judges every point by it.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import cv2
@@ -14,6 +15,7 @@ from featmatch_ros.frontend.estimation.se3 import rigid
 from featmatch_ros.frontend.estimation.two_view import MIN_POINTS, line_distance, median
 
 SAMPLE = 7  # points that any fundamental matrix can be made to fit
+REFITS = 2  # a model from a noisy sample misses some of its inliers, and its first refit finds more
 
 
 @dataclass(frozen=True)
@@ -60,10 +62,15 @@ def _fundamental(before: np.ndarray, after: np.ndarray, threshold: float) -> np.
     """RANSAC, and least squares on its inliers. None where the points determine no such matrix."""
     matrix, inliers = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, threshold, 0.99, 200)
     if matrix is None or inliers.mean() < 0.55:  # 200 samples no longer suffice, and USAC is quicker at many
-        matrix, inliers = cv2.findFundamentalMat(before, after, cv2.USAC_FAST, 0.7 * threshold, 0.99, 10000)
-    if matrix is not None and (agreed := inliers.ravel() > 0).sum() >= MIN_POINTS:
-        matrix, _ = cv2.findFundamentalMat(before[agreed], after[agreed], cv2.FM_8POINT)
-    return matrix if matrix is not None and matrix.shape == (3, 3) else None
+        with suppress(cv2.error):  # it fails an assertion of its own on some nearly planar points
+            matrix, _ = cv2.findFundamentalMat(before, after, cv2.USAC_FAST, 0.7 * threshold, 0.99, 10000)
+    for _ in range(REFITS):
+        if matrix is None or matrix.shape != (3, 3):
+            return None
+        agreed = np.abs(line_distance(matrix, before, after)) < threshold
+        if np.count_nonzero(agreed) >= MIN_POINTS:
+            matrix, _ = cv2.findFundamentalMat(before[agreed], after[agreed], cv2.FM_8POINT)
+    return matrix
 
 
 def _parallax(before: np.ndarray, after: np.ndarray, voters: np.ndarray, threshold: float) -> np.ndarray:
