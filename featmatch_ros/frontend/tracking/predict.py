@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from featmatch_ros.frontend.estimation.two_view import median
-
-EXACT_KD_TREE = {"algorithm": 4}  # FLANN_INDEX_KDTREE_SINGLE
+from featmatch_ros.frontend.tracking.spacing import nearest
 
 
 @dataclass(frozen=True)
@@ -34,13 +32,6 @@ class _AffineFit(NamedTuple):
     flow: np.ndarray  # [2, N], at the point itself
     jacobian: np.ndarray  # [2, 2, N]: the flow's derivatives by x, and then by y
     residuals: np.ndarray  # [2, K, N]
-
-
-def nearest(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
-    """Indices [K, N] of the `count` others that are nearest to each point, nearest first."""
-    tree = cv2.flann_Index(np.ascontiguousarray(others, np.float32), EXACT_KD_TREE)  # type: ignore[attr-defined]
-    indices, _ = tree.knnSearch(np.ascontiguousarray(points, np.float32), min(count, len(others)), params={})
-    return np.asarray(indices.T)
 
 
 def _fit_affine(samples: np.ndarray, weights: np.ndarray, ridge: float) -> _AffineFit:

@@ -10,7 +10,7 @@ import numpy as np
 from featmatch_ros.frontend.camera import rays
 from featmatch_ros.frontend.results import Matches
 from featmatch_ros.frontend.tracking.corners import best_corners
-from featmatch_ros.frontend.tracking.spacing import clear_of, uncrowded
+from featmatch_ros.frontend.tracking.spacing import clear_of, spaced, uncrowded
 from featmatch_ros.frontend.tracking.state import TrackedFrame
 
 
@@ -118,7 +118,7 @@ def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     batch = count + 32
     for start in range(0, len(ranked), batch):
         merged = np.vstack([chosen, ranked[start : start + batch]])
-        chosen = merged[uncrowded(merged, spacing)]
+        chosen = merged[spaced(merged, spacing)]
         if len(chosen) >= count:
             break
     return chosen[:count]
@@ -139,9 +139,7 @@ def seed(frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int,
     points, costs = _candidates(frame, matches, budget, tuning)
     costs += tuning.leaving_cost * _leaving(points, matches, size, tuning)
 
-    free = clear_of(taken, points, size, spacing)
-    if len(movers):
-        free &= clear_of(movers, points, size, tuning.mover_reach * side)
+    free = clear_of(taken, points, spacing) & clear_of(movers, points, tuning.mover_reach * side)
     order = np.flatnonzero(free)
     order = order[np.argsort(costs[order], kind="stable")]
     neighbours = _earlier_in_cell(_cells(np.vstack([taken, points[order]]), side))[len(taken) :]

@@ -3,7 +3,14 @@
 import cv2
 import numpy as np
 
-_DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (7, 7))
+EXACT_KD_TREE = {"algorithm": 4}  # FLANN_INDEX_KDTREE_SINGLE
+
+
+def nearest(points: np.ndarray, others: np.ndarray, count: int) -> np.ndarray:
+    """Indices [K, N] of the `count` others that are nearest to each point, nearest first."""
+    tree = cv2.flann_Index(np.ascontiguousarray(others, np.float32), EXACT_KD_TREE)  # type: ignore[attr-defined]
+    indices, _ = tree.knnSearch(np.ascontiguousarray(points, np.float32), min(count, len(others)), params={})
+    return np.asarray(indices.T)
 
 
 def close_pairs(points: np.ndarray, distance: float) -> tuple[np.ndarray, np.ndarray]:
@@ -35,11 +42,24 @@ def uncrowded(points: np.ndarray, distance: float) -> np.ndarray:
     return alone
 
 
-def clear_of(taken: np.ndarray, points: np.ndarray, size: tuple[int, int], distance: float) -> np.ndarray:
-    """Which points are about `distance` or more from all that are taken. All lie in an image of that size."""
-    step = distance / (len(_DISC) // 2)
-    occupied = np.zeros((int(size[1] / step) + 2, int(size[0] / step) + 2), np.uint8)
-    columns, rows = (taken / step).astype(int).T
-    occupied[rows, columns] = 1
-    columns, rows = (points / step).astype(int).T
-    return np.asarray(cv2.dilate(occupied, _DISC)[rows, columns] == 0)
+def spaced(points: np.ndarray, distance: float) -> np.ndarray:
+    """Which points are accepted in turn, each unless an accepted one is within `distance`.
+
+    In each round, a point whose earlier neighbours are all dropped is accepted, and drops its later ones.
+    """
+    earlier, later = np.sort(close_pairs(points, distance), axis=0)
+    accepted = np.ones(len(points), bool)
+    while len(earlier):
+        is_waiting = np.zeros(len(points), bool)
+        is_waiting[later] = True
+        accepted[later[~is_waiting[earlier]]] = False
+        undecided = accepted[earlier] & accepted[later]
+        earlier, later = earlier[undecided], later[undecided]
+    return accepted
+
+
+def clear_of(taken: np.ndarray, points: np.ndarray, distance: float) -> np.ndarray:
+    """Which points are `distance` or more from all that are taken."""
+    if not len(taken):
+        return np.ones(len(points), bool)
+    return np.asarray(np.hypot(*(points - taken[nearest(points, taken, 1)[0]]).T) >= distance)

@@ -60,3 +60,9 @@ def test_of_two_tracks_that_meet_the_older_stays(steps):
     nothing = matches_between(NONE, NONE)
     assert steps.seed(tracked_frame(BLANK, 0, points), nothing, NONE, 96).kept.tolist() == [0, 1, 3]
     assert steps.seed(tracked_frame(BLANK, 0, points), nothing, NONE, 2).kept.tolist() == [0, 1]
+
+
+def test_a_candidate_that_is_passed_over_keeps_no_other_away(steps):
+    in_a_row = np.float32([[100, 100], [110, 100], [120, 100]])
+    seeds = steps.seed(tracked_frame(BLANK), matches_between(in_a_row, in_a_row), NONE, 20).points
+    assert seeds.tolist() == [[100, 100], [120, 100]]

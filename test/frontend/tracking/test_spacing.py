@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from featmatch_ros.frontend.tracking.spacing import uncrowded
+from featmatch_ros.frontend.tracking.spacing import clear_of, spaced, uncrowded
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 400])
@@ -21,3 +21,21 @@ def test_no_array_holds_every_pair():
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < len(points) ** 2
+
+
+@pytest.mark.parametrize("count", [0, 1, 400])
+@pytest.mark.parametrize("distance", [3, 17, 500])
+def test_only_an_accepted_point_keeps_later_ones_away(count, distance):
+    points = np.random.default_rng(count).uniform(0, 300, (count, 2))
+    accepted = []
+    for index, point in enumerate(points):
+        if (np.linalg.norm(points[accepted] - point, axis=1) >= distance).all():
+            accepted.append(index)
+    assert np.flatnonzero(spaced(points, distance)).tolist() == accepted
+
+
+@pytest.mark.parametrize("count", [0, 1, 60])
+def test_clearance_is_exact(count):
+    taken, points = np.split(np.random.default_rng(count).uniform(0, 300, (count + 500, 2)), [count])
+    distances = np.linalg.norm(points[:, None] - taken, axis=2)
+    assert np.array_equal(clear_of(taken, points, 15), (distances >= 15).all(1))
