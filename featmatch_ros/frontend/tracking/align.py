@@ -37,6 +37,7 @@ class AlignTuning:
     max_correction: float = 5.5  # from the prediction; the crop's margin
     max_residual: float = 0.4  # the mean absolute difference, as a share of the template's contrast
     max_core_shift: float = 0.7  # by which the core may move otherwise than the window, in the edge check
+    max_own_gain: float = 1.25  # from the image's, either way; more suggests that the point is covered
 
 
 class Alignment(NamedTuple):
@@ -44,6 +45,7 @@ class Alignment(NamedTuple):
 
     points: np.ndarray  # [N, 2]
     trusted: np.ndarray  # [N]
+    image_gain: float  # the change of exposure
 
 
 def _inverted(warps: np.ndarray) -> np.ndarray:
@@ -70,14 +72,12 @@ def _mean_brightness(patches: np.ndarray) -> np.ndarray:
     return cv2.reduce(patches.reshape(len(patches), -1), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
 
 
-def _templates(patches: np.ndarray, crops: np.ndarray) -> np.ndarray:
+def _templates(patches: np.ndarray, gains: np.ndarray) -> np.ndarray:
     """The patches in the crops' layout and exposure, whose change Lucas-Kanade would take for motion."""
-    covered = crops[_TEMPLATE]
-    ratios = (_mean_brightness(covered) + BLACK_LEVEL) / (_mean_brightness(patches) + BLACK_LEVEL)
-    gain = float(median(ratios))
-    exposed = cv2.convertScaleAbs(patches, alpha=gain, beta=BLACK_LEVEL * (gain - 1))
-    templates = np.zeros_like(crops)
-    templates[_TEMPLATE] = exposed.reshape(covered.shape)
+    gains = gains[:, None]
+    exposed = cv2.convertScaleAbs((gains * patches + BLACK_LEVEL * (gains - 1)).clip(0))
+    templates = np.zeros((len(patches), CROP, CROP), np.uint8)
+    templates[_TEMPLATE] = exposed.reshape(templates[_TEMPLATE].shape)
     return templates
 
 
@@ -103,18 +103,26 @@ def align(
     prediction: Prediction,
     check_edges: bool,
     tuning: AlignTuning,
+    image_gain: float | None = None,
 ) -> Alignment:
     """Where `points` [N, 2] of the grey image `before` are in `after`.
 
     For each, it minimises over p the sum of (after(p + d) - gain before(point + warp^-1 d))^2 over the
     window's offsets d. With `check_edges`, the window's core must move as all of it does, which it does
     not across a jump in depth.
+
+    The gain is the median of the patches' ratios of brightness. Light changes unevenly, so where that
+    `image_gain` is given, each patch has its own ratio, within reach of it.
     """
     last_pixel = np.array(after.shape[::-1]) - 1
     crop_centres = np.rint(prediction.points).clip(0, last_pixel).astype(int)
     crops = _crops(after, crop_centres)
     patches = _sample_patches(before, points, _inverted(prediction.warps))
-    templates = _stack_and_smooth(_templates(patches, crops))
+    ratios = (_mean_brightness(crops[_TEMPLATE]) + BLACK_LEVEL) / (_mean_brightness(patches) + BLACK_LEVEL)
+    reach = tuning.max_own_gain
+    if image_gain is None:
+        image_gain, reach = float(median(ratios)), 1.0
+    templates = _stack_and_smooth(_templates(patches, ratios.clip(image_gain / reach, image_gain * reach)))
 
     centres = np.full((len(points), 2), _CENTRE, np.float32)  # in the stack
     centres[:, 1] += CROP * np.arange(len(points))
@@ -137,4 +145,4 @@ def align(
     if check_edges:
         core, _, _ = lucas_kanade(found.copy(), winSize=(CORE, CORE))
         trusted &= np.hypot(*(core - found).T) < tuning.max_core_shift
-    return Alignment((crop_centres + (found - centres)).astype(np.float32), trusted)
+    return Alignment((crop_centres + (found - centres)).astype(np.float32), trusted, image_gain)

@@ -1,5 +1,6 @@
 """Finds points of one image in another: predicts and aligns them, in up to three tries."""
 
+from functools import partial
 from typing import NamedTuple
 
 import cv2
@@ -47,32 +48,28 @@ def locate(
 
     The first try is the guide's. The second is predicted by the points that were found, which are more
     exact than any match. The third aligns at half size first, which mends a guide that is twice as far off.
+    The first corrects for the whole image's exposure, and the others for the point's own light.
     """
     predicted, warps = predict(guide.origins, guide.starts, guide.ends, predicting)
     warps = warps @ guide.warps
     expected = inside(predicted, after)
-    aligned, trusted = align(before, after, points, Prediction(predicted, warps), check_edges, aligning)
+    aligned, trusted, gain = align(before, after, points, Prediction(predicted, warps), check_edges, aligning)
     trusted &= expected
+    align_again = partial(align, tuning=aligning, image_gain=gain)
 
     missing = expected & ~trusted
     if missing.any() and trusted.sum() >= MIN_POINTS:
         by_tracks = predict(points[missing], points[trusted], aligned[trusted], predicting)
-        aligned[missing], trusted[missing] = align(
-            before, after, points[missing], by_tracks, check_edges, aligning
-        )
+        second = align_again(before, after, points[missing], by_tracks, check_edges)
+        aligned[missing] = second.points
+        trusted[missing] = second.trusted
 
     missing = expected & ~trusted
     if missing.any():
         halved = Prediction(predicted[missing] / 2, warps[missing])
-        coarse = align(cv2.pyrDown(before), cv2.pyrDown(after), points[missing] / 2, halved, False, aligning)
-        fine = align(
-            before,
-            after,
-            points[missing],
-            Prediction(2 * coarse.points, warps[missing]),
-            check_edges,
-            aligning,
-        )
+        coarse = align_again(cv2.pyrDown(before), cv2.pyrDown(after), points[missing] / 2, halved, False)
+        refined = Prediction(2 * coarse.points, warps[missing])
+        fine = align_again(before, after, points[missing], refined, check_edges)
         aligned[missing] = fine.points
         trusted[missing] = coarse.trusted & fine.trusted
 

@@ -48,6 +48,23 @@ def test_a_change_of_exposure_is_not_taken_for_motion(steps, gain):
     assert np.median(distances(found, truth)) < 0.25
 
 
+def test_points_are_found_where_the_light_has_changed_in_two_parts_of_the_image(steps):
+    after, points, truth, prediction = warped()
+    light = np.ones(320)
+    light[:80], light[240:] = 0.8, 1.2
+    found, trusted = aligned(steps, image(0), cv2.convertScaleAbs(after * light), points, prediction)
+    changed = np.abs(truth[:, 0] - 160) > 90
+    assert trusted[changed].mean() > 0.85
+    assert np.median(distances(found, truth)[changed]) < 0.25
+
+
+def test_a_point_under_a_dark_cover_is_not_taken_to_be_in_shadow(steps):
+    after, points, truth, prediction = warped()
+    after[:, :120] = 2
+    _, trusted = aligned(steps, image(0), after, points, prediction)
+    assert not trusted[truth[:, 0] < 105].any()
+
+
 @pytest.mark.parametrize("cover", ["another texture", "nothing"])
 def test_a_covered_point_is_not_trusted(steps, cover):
     after, points, _, prediction = warped()

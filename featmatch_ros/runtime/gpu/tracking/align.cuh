@@ -42,14 +42,15 @@ __device__ float sample_whole(const Picture& image, int x, int y) {
 }
 
 // The later image's brightness at the prediction, over the earlier one's at the point, from a grid over the
-// template.
+// template at that SCALE.
+template <int SCALE>
 __device__ float brightness_ratio(const Picture& before, const Picture& after, float2 point,
                                   Prediction prediction) {
   constexpr int SIDE = WANTED / 2 + 2;
   const Matrix2 inverse = prediction.warp.inverse(0.01f);
   float sums[2] = {};
   FOR_EACH(i, SIDE * SIDE) {
-    const float2 offset = {float(i % SIDE * 2 - SIDE + 1), float(i / SIDE * 2 - SIDE + 1)};
+    const float2 offset = float2{float(i % SIDE * 2 - SIDE + 1), float(i / SIDE * 2 - SIDE + 1)} * SCALE;
     sums[0] += before.bilinear(point + inverse * offset) + BLACK_LEVEL;
     sums[1] += after.bilinear(prediction.point + offset) + BLACK_LEVEL;
   }

@@ -9,7 +9,7 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     Prediction prediction =
         predict(request->origins[i], request->starts, request->ends, nullptr, request->match_count);
     prediction.warp = prediction.warp * request->warps[i];
-    const float ratio = brightness_ratio(request->before, request->after, request->points[i], prediction);
+    const float ratio = brightness_ratio<1>(request->before, request->after, request->points[i], prediction);
     if (threadIdx.x != 0) continue;
     first->predictions[i] = prediction;
     first->brightness_ratios[i] = ratio;
@@ -30,21 +30,25 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
   }
 }
 
+// With the point's own gain, within reach of the image's.
+template <int SCALE>
+__device__ Alignment align_again(const LocateRequest& request, float image_gain, int i, Prediction prediction) {
+  const float ratio = brightness_ratio<SCALE>(request.before, request.after, request.points[i], prediction);
+  const float gain = fminf(fmaxf(ratio, image_gain / ALIGNING_MAX_OWN_GAIN), image_gain * ALIGNING_MAX_OWN_GAIN);
+  return align<SCALE>(request.before, request.after, request.points[i], prediction, gain, request.check_edges);
+}
+
 // Predicted by the points that were found; and then as at first, but aligned at half size before.
 __device__ Alignment try_again(const LocateRequest& request, const FirstTry& first, int i) {
-  const auto from = [&](Prediction prediction) {
-    return align<1>(request.before, request.after, request.points[i], prediction, first.gain,
-                    request.check_edges);
-  };
   if (count_if(request.count, [&](int k) { return first.trusted[k]; }) >= MIN_POINTS) {
     const Prediction by_tracks =
         predict(request.points[i], request.points, first.points, first.trusted, request.count);
-    const Alignment second = from(by_tracks);
+    const Alignment second = align_again<1>(request, first.gain, i, by_tracks);
     if (second.trusted) return second;
   }
-  const Alignment coarse =
-      align<2>(request.before, request.after, request.points[i], first.predictions[i], first.gain, false);
-  return coarse.trusted ? from({coarse.point, first.predictions[i].warp}) : coarse;
+  const Alignment coarse = align_again<2>(request, first.gain, i, first.predictions[i]);
+  if (!coarse.trusted) return coarse;
+  return align_again<1>(request, first.gain, i, {coarse.point, first.predictions[i].warp});
 }
 
 extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
