@@ -17,7 +17,7 @@ from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.settings import Settings
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "BackendError",
     "Camera",

@@ -1,14 +1,15 @@
-"""Programs written against a release keep working, and so do their pickles."""
+"""Programs written against a release keep working, and so do their pickles and stored files."""
 
 import ast
 import dataclasses
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import featmatch_ros
-from featmatch_ros import Matcher, Odometry, Tracker
+from featmatch_ros import Features, Matcher, Odometry, Places, Tracker
 from tools.release import library, messages, sample
 from tools.release.compare import breaks
 
@@ -55,3 +56,17 @@ def test_unpickled_objects_can_be_used(pickled):
     assert np.allclose(camera.undistort(tracks.points), tracks.undistorted, atol=1e-5)
     assert np.allclose(camera.project(tracks.undistorted), tracks.points, atol=1e-3)
     assert np.allclose(Odometry().update(tracks).transform, np.eye(4))
+
+
+@pytest.mark.parametrize(
+    "path", sorted(Path(__file__).parent.glob("*/places.npz")), ids=lambda p: p.parent.name
+)
+def test_stored_features_and_places_are_found_again(path):
+    later = sample.stereo_pair(1)[0]
+    with Matcher(**sample.OPTIONS) as matcher:
+        found = Places.load(path, matcher).find(later)
+        matches = matcher.match(Features.load(path.with_name("features.npz")), later)
+    assert {place.name for place in found} == set(sample.PLACE_NAMES)
+    for each in (matches, found[0].matches):
+        assert len(each) > 40
+        assert np.median(each.points0 - each.points1, axis=0) == pytest.approx((sample.STEP, 0), abs=0.5)

@@ -26,6 +26,7 @@ def record(scratch: Path, folder: Path) -> None:
     for name in commands.RESULT_FILES:
         shutil.copy(scratch / "out" / name, folder)
     shutil.copy(sample.CHECKOUT / "config/matcher.yaml", folder / "parameters.yaml")
+    library.write_stored(folder)
     del results["Tracker"]
     with (folder / "results.pickle").open("wb") as file:
         library.PortablePickler(file, protocol=4).dump(results)

@@ -1,4 +1,4 @@
-"""The library's promises: names, signatures, fields, defining modules and pickles."""
+"""The library's promises: names, signatures, fields, defining modules, pickles and stored files."""
 
 import inspect
 import pickle
@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import featmatch_ros
-from featmatch_ros import InputError, Odometry, Settings, Tracker, read_calibration
+from featmatch_ros import InputError, Matcher, Odometry, Places, Settings, Tracker, read_calibration
 from featmatch_ros.cli.main import main
 from tools.release import sample
 from tools.release.compare import Description
@@ -94,6 +94,18 @@ def make_results(recording: Path) -> dict[str, Any]:
     assert tracks.matches is not None
     made = tracker, cameras[1], tracker.settings, tracks, tracks.right, tracks.matches, pose
     return {type(each).__name__: each for each in (*made, tracks.matches.features1, InputError("bad"))}
+
+
+def write_stored(folder: Path) -> None:
+    """The sample's first image as saved features, and as two places: by text, and by number."""
+    options: dict[str, Any] = sample.OPTIONS
+    with Matcher(**options) as matcher:
+        features = matcher.extract(sample.stereo_pair(0)[0])
+        features.save(folder / "features.npz")
+        places = Places(matcher)
+        for name in sample.PLACE_NAMES:
+            places.add(name, features)
+        places.save(folder / "places.npz")
 
 
 def describe_results(results: dict[str, Any]) -> Description:

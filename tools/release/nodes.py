@@ -6,6 +6,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
+from ament_index_python import get_package_share_directory
 from rcl_interfaces.srv import ListParameters
 from rclpy.serialization import serialize_message
 from rosbags.rosbag2 import Writer
@@ -35,6 +36,7 @@ def describe_launching() -> Description:
         found[path.name] = {"required": [each.name for each in arguments if each.default_value is None]}
         for argument in arguments:
             default = "".join(part.describe() for part in argument.default_value or ()).strip("'")
+            default = default.replace(get_package_share_directory("featmatch_ros"), "SHARE")
             found[path.name][argument.name] = {"default": default} if default else {}
     return found
 
@@ -47,6 +49,7 @@ def start_nodes(probe: Probe, params_file: Path) -> None:
         cameras="front",
         transport="compressed",
         vins="mono",
+        max_places=10,
         **OPTIONS,
     )
     probe.launch("odometry.launch.py", params_file=params_file, vins="fusion", lossless=True, **OPTIONS)

@@ -10,6 +10,7 @@ FRAMES = 3
 WIDTH, HEIGHT = 256, 192
 STEP, DISPARITY = 4, 12  # pixels; so the wall is 2 m away, and the camera moves 4 cm a frame
 CALIBRATION = "P0: 200 0 128 0 0 200 96 0 0 0 1 0\nP1: 200 0 128 -24 0 200 96 0 0 0 1 0\n"
+PLACE_NAMES: list[str | int] = ["Küche", 1_700_000_000_000_000_001]
 OPTIONS = {"model": "builtin", "backend": "cpu", "preset": "fast", "max_keypoints": 96}
 
 
