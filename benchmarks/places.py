@@ -21,6 +21,7 @@ NEAR = 15  # frames within which a place is the right one
 STRANGERS_PER_SEQUENCE = 10
 PLACES = 1000
 TIMED_QUERIES = 8
+ROUNDS = 5  # of those queries
 COLUMNS = (
     "Sequence",
     "Preset",
@@ -125,7 +126,7 @@ def prepare(matcher: Matcher, sequence: Sequence, others: list[Features]) -> Cas
 
 def timed_row(case: Case, clock: Callable[[], float]) -> list[str]:
     """Its cells, and its two ratios."""
-    times = median_ms(case.calls, clock).reshape(2, 2)
+    times = median_ms(ROUNDS * case.calls, clock).reshape(2, 2)
     return case.cells + [f"{find:.1f} / {match:.1f} = {find / match:.1f}" for find, match in times]
 
 
