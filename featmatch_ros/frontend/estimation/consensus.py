@@ -62,7 +62,7 @@ def _fundamental(before: np.ndarray, after: np.ndarray, threshold: float) -> np.
     """RANSAC, and least squares on its inliers. None where the points determine no such matrix."""
     matrix, inliers = cv2.findFundamentalMat(before, after, cv2.FM_RANSAC, threshold, 0.99, 200)
     if matrix is None or inliers.mean() < 0.55:  # 200 samples no longer suffice, and USAC is quicker at many
-        with suppress(cv2.error):  # it fails an assertion of its own on some nearly planar points
+        with suppress(cv2.error):  # it fails an assertion of its own on rare inputs
             matrix, _ = cv2.findFundamentalMat(before, after, cv2.USAC_FAST, 0.7 * threshold, 0.99, 10000)
     for _ in range(REFITS):
         if matrix is None or matrix.shape != (3, 3):

@@ -37,7 +37,7 @@ class AlignTuning:
     max_correction: float = 5.5  # from the prediction; the crop's margin
     max_residual: float = 0.4  # the mean absolute difference, as a share of the template's contrast
     max_core_shift: float = 0.7  # by which the core may move otherwise than the window, in the edge check
-    max_own_gain: float = 1.25  # from the image's, either way; more suggests that the point is covered
+    max_own_gain: float = 1.25  # times the image's, or its inverse; more suggests a covered point
 
 
 class Alignment(NamedTuple):
