@@ -1,10 +1,13 @@
 """The cache folder, and writing files so that no reader ever sees half of one."""
 
+import fcntl
 import hashlib
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import re
+import secrets
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,21 +52,72 @@ def sha256(data: bytes) -> str:
 
 
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the name `path` only once the block has ended well."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's error into one that names `path`."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        yield
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        if partial.exists():
-            partial.unlink()
+
+
+def remove_abandoned(folder: Path, name: str = ".+") -> None:
+    """Remove the partial files of writers that were killed. `name` is a pattern for their targets' names.
+
+    A writer holds a lock on its file, which the system releases when it dies.
+    """
+    pattern = re.compile(rf"\.(?:{name})\.[0-9a-f]+\.partial")
+    with suppress(OSError):
+        for path in folder.glob(".*.partial"):
+            if pattern.fullmatch(path.name) and path.is_file() and not path.is_symlink():
+                with suppress(OSError), path.open("rb") as file:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                    path.unlink()
+
+
+@contextmanager
+def _partial_file(path: Path) -> Iterator[BinaryIO]:
+    """A new, locked file beside `path`. It is removed at the end unless it has been renamed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(path.parent, re.escape(path.name))
+    while True:
+        partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+        with partial.open("xb") as file:
+            try:
+                with suppress(OSError):  # where a file system has no locks, nobody removes the file either
+                    fcntl.flock(file, fcntl.LOCK_EX)
+                if partial.exists():  # else another writer came before the lock, and took it for abandoned
+                    yield file
+                    return
+            finally:
+                partial.unlink(missing_ok=True)
+
+
+def _sync(file: BinaryIO) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the name `path` only once the block has ended well."""
+    with writing(path), _partial_file(path) as file:
+        yield file
+        _sync(file)
+        Path(file.name).replace(path)
+
+
+def write_together(contents: Mapping[Path, Iterable[bytes]]) -> None:
+    """Write files that refer to each other. None is replaced until all are on the disk; then in order."""
+    with ExitStack() as stack:
+        partials = {}
+        for path, pieces in contents.items():
+            stack.enter_context(writing(path))
+            file = stack.enter_context(_partial_file(path))
+            file.writelines(pieces)
+            _sync(file)
+            partials[path] = Path(file.name)
+        for path, partial in partials.items():
+            partial.replace(path)
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -104,8 +158,7 @@ def locked(folder: Path) -> Iterator[None]:
             folder.mkdir(parents=True, exist_ok=True)
             if os.access(folder.parent, os.W_OK):
                 held.enter_context(_wait_for_lock(folder))
-                for stale in folder.glob(".*.partial"):
-                    stale.unlink(missing_ok=True)
+                remove_abandoned(folder)
         except OSError as error:
             raise InputError(
                 f"cannot use {folder}: {error.strerror}. Set FEATMATCH_HOME to a writable folder"

@@ -1,11 +1,13 @@
 import logging
 import os
+import subprocess
+import sys
 import threading
 
 import pytest
 
 from featmatch_ros import InputError
-from featmatch_ros.files import cache_home, locked
+from featmatch_ros.files import atomic_write, cache_home, locked, write_bytes, write_together
 
 
 def test_where_the_cache_is(monkeypatch, tmp_path):
@@ -49,3 +51,45 @@ def test_a_cache_that_cannot_be_made_names_the_remedy(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="FEATMATCH_HOME"), locked(tmp_path / "file/engines"):
         pass
+
+
+SLOW_WRITER = """
+import sys
+from pathlib import Path
+from featmatch_ros.files import atomic_write
+with atomic_write(Path(sys.argv[1])) as file:
+    print(flush=True)
+    input()
+"""
+
+
+def test_the_next_save_removes_a_killed_writers_file_but_not_a_live_ones(tmp_path):
+    path = tmp_path / "map[1].npz"
+    others = {tmp_path / ".other.1.partial", tmp_path / f".{path.name}.notes.partial"}
+    for other in others:
+        other.touch()
+    command = [sys.executable, "-c", SLOW_WRITER, path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        (partial,) = set(tmp_path.iterdir()) - others
+        write_bytes(path, b"first")
+        assert partial.exists()
+        writer.kill()
+    assert partial.exists()
+    write_bytes(path, b"second")
+    assert set(tmp_path.iterdir()) == {path, *others}
+
+
+def test_two_writers_in_one_process_do_not_mix(tmp_path):
+    path = tmp_path / "map"
+    with atomic_write(path) as file:
+        file.write(b"outer")
+        write_bytes(path, b"the inner one")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"outer"]
+
+
+def test_files_written_together_all_stay_if_one_fails(tmp_path):
+    write_bytes(tmp_path / "a", b"old")
+    with pytest.raises(InputError, match=r"cannot write .*a/b"):
+        write_together({tmp_path / "a": [b"new"], tmp_path / "a/b": [b"new"]})
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
