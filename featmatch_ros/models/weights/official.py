@@ -3,6 +3,7 @@
 import logging
 import os
 import ssl
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,7 +97,7 @@ def _fetch(file: Official) -> bytes:
     pooch.get_logger().setLevel(logging.WARNING)
     system = ssl.get_default_verify_paths()  # these hold a company proxy's certificate too
     downloader = pooch.HTTPDownloader(
-        progressbar=True, timeout=30, verify=system.cafile or system.capath or True
+        progressbar=sys.stderr.isatty(), timeout=30, verify=system.cafile or system.capath or True
     )
     try:
         with tempfile.TemporaryDirectory() as scratch:

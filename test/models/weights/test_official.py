@@ -1,6 +1,7 @@
 """The downloader, against a server on loopback."""
 
 import logging
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -37,13 +38,17 @@ def served(monkeypatch):
         server.shutdown()
 
 
-def test_a_download_states_the_licence_shows_progress_and_happens_once(served, home, caplog, capsys):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_download_states_the_licence_shows_progress_on_a_terminal_and_happens_once(
+    served, home, caplog, capsys, monkeypatch, is_terminal
+):
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
     with caplog.at_level(logging.INFO):
         official.download(served("good"), "")
     official.download(served("absent"), "")
     assert (home / "weights/w.pth").read_bytes() == CONTENT
     assert "a licence" in caplog.text
-    assert "100%" in capsys.readouterr().err
+    assert ("100%" in capsys.readouterr().err) == is_terminal
 
 
 @pytest.mark.parametrize(
