@@ -66,7 +66,7 @@ def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) ->
             for index, (time, path) in enumerate(timed_files)
         )
 
-    stream = Stream(str(source), len(files), shots, timed=stamps is not None)
+    stream = Stream(str(source), len(files), shots, timed=stamps is not None, has_rate=stamps is not None)
     return stream
 
 

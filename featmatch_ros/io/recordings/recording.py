@@ -91,16 +91,19 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
         period_ns = 1e9 / rate
         stream.shots = evenly_stamped
         stream.timed = False
-    elif not stream.timed and stream.count > 1:
+        stream.has_rate = True
+    elif not stream.has_rate and stream.count > 1:
         log.warning(
-            "the images of %s have no times, so %d Hz is assumed, and velocities rest on that. "
-            "Give --fps, or put a times.txt beside them",
+            "the images of %s have no times, so %d Hz is assumed for their stamps, and results have no "
+            "velocities. Give --fps, or put a times.txt beside them",
             stream.name,
             NOMINAL_RATE,
         )
 
 
-def _add_imu(recording: Recording, source: _Source, layout: Layout, choice: str | bool) -> None:
+def _add_imu(
+    recording: Recording, source: _Source, layout: Layout, choice: str | bool, is_restamped: bool
+) -> None:
     """The left camera keeps a mounting only if there is an IMU to go with it."""
     left = recording.left
     mounting = None
@@ -111,6 +114,8 @@ def _add_imu(recording: Recording, source: _Source, layout: Layout, choice: str 
             imu = layout.imu() if choice and layout.imu else None
         if imu:
             try:
+                if is_restamped:
+                    raise InputError("--fps replaces the images' own times, by which its samples are found")
                 mounting = rig.imu_mounting(left, imu, source.lookup)
             except InputError as error:
                 raise InputError(f"cannot use the IMU {imu.name}: {error}") from error
@@ -152,6 +157,7 @@ def open_recording(
     layout = source.layout(topic, (stereo or find_range) and not (taken or side_by_side), taken)
     left = layout.left
     recording = Recording(left, side_by_side=side_by_side)
+    is_restamped = bool(rate) and left.timed
     _set_rate(left, rate)
 
     if side_by_side:
@@ -186,5 +192,5 @@ def open_recording(
                 raise
             log.warning("%s. Going on without depth", error)
             recording.depth = None
-    _add_imu(recording, source, layout, imu)
+    _add_imu(recording, source, layout, imu, is_restamped)
     return recording

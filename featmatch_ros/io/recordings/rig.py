@@ -15,6 +15,8 @@ from featmatch_ros.io.recordings.streams import ImuStream, Stream
 
 log = logging.getLogger(__name__)
 
+MAX_IMU_DELAY_NS = 10**9  # after the first image, for an IMU whose times count from that
+
 OPTICAL_FROM_BODY = np.array([[0, -1, 0, 0], [0, 0, -1, 0], [1, 0, 0, 0], [0, 0, 0, 1]])
 
 Lookup = Callable[[str, str], np.ndarray | None]  # (target, source) -> target_from_source, if known
@@ -90,10 +92,25 @@ def depth_registration(
     return DepthRegistration(depth.camera, left.camera, camera_from_depth)
 
 
+def _check_shared_start(left: Stream, imu: ImuStream) -> None:
+    """Images without times of their own are stamped from 0, so the IMU's clock must start there too."""
+    if not left.has_rate:
+        raise InputError(
+            "the images have no times to find its samples by. Put a times.txt beside them, or give --fps "
+            "if the IMU's times count from the first image"
+        )
+    first = next(imu.samples(), None)
+    if first and first.stamp_ns > MAX_IMU_DELAY_NS:
+        raise InputError(
+            f"--fps stamps the images from 0 s, but its samples start at {first.stamp_ns / 1e9:.3f} s. "
+            "Give the images' own times in place of --fps"
+        )
+
+
 def imu_mounting(left: Stream, imu: ImuStream, lookup: Lookup) -> ImuCalibration:
     """From the camera's calibration, else from TF. The error says why there is none."""
     if not left.timed:
-        raise InputError("the images have no times to find its samples by")
+        _check_shared_start(left, imu)
     if left.camera is None:
         raise InputError("the camera has no calibration. Give it with --calibration")
     if left.camera.imu:

@@ -35,6 +35,7 @@ class Stream:
     camera: Camera | None = None
     depth_scale: float = 0.0  # a depth image's units per metre; 0 for ROS's
     frame_id: str = ""  # in the recording's TF
+    has_rate: bool = True  # else nothing says how far apart the images are, and nothing per second is known
 
 
 class ImuSample(NamedTuple):
