@@ -105,10 +105,19 @@ def model_files(name: str, settings: Settings) -> list[Path]:
     return [_locate(source, name, settings.weights) for source in _sources(name, settings)]
 
 
+def _identity(source: Official | Path, name: str, settings: Settings) -> str:
+    path = _locate(source, name, settings.weights)
+    return f"{name}:{sha256(read_bytes(path, MAX_BYTES))[:12]}"
+
+
 def extractor_identity(name: str, settings: Settings) -> str:
     """The model's name and the start of its extractor file's SHA-256, which stored features carry."""
-    path = _locate(_sources(name, settings)[0], name, settings.weights)
-    return f"{name}:{sha256(read_bytes(path, MAX_BYTES))[:12]}"
+    return _identity(_sources(name, settings)[0], name, settings)
+
+
+def matcher_identity(name: str, settings: Settings) -> str:
+    """The model's name and the start of its matcher file's SHA-256."""
+    return _identity(_sources(name, settings)[1], name, settings)
 
 
 class Model:
