@@ -14,7 +14,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.grey import is_flat, to_grey
 from featmatch_ros.frontend.results import Features, Matches
 from featmatch_ros.keywords import Keywords
-from featmatch_ros.models.zoo import extractor_identity
+from featmatch_ros.models.zoo import extractor_identity, matcher_identity
 from featmatch_ros.pictures import read_picture
 from featmatch_ros.runtime.colour import Colour, Pixels
 from featmatch_ros.runtime.driver.cuda import context_restored
@@ -50,6 +50,7 @@ class Networks:
         self.backend = pipeline.backend
         self.descriptor_size = pipeline.descriptor_size
         self.extractor = extractor_identity(self.model, self.settings)
+        self.matcher = matcher_identity(self.model, self.settings)
         self._turns = ForkSafeLock()
 
     @contextmanager
@@ -266,6 +267,11 @@ class NetworkUser:
     def extractor(self) -> str:
         """The extractor's identity, which its `Features` carry: "model:digest of its weights"."""
         return self._networks.extractor
+
+    @property
+    def digests(self) -> dict[str, str]:
+        """The identities of the loaded weights, under "extractor" and "matcher"."""
+        return {"extractor": self._networks.extractor, "matcher": self._networks.matcher}
 
     @property
     def backend(self) -> str:
