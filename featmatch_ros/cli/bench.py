@@ -14,6 +14,7 @@ from featmatch_ros.cli.options import add_input, add_settings, positive, setting
 from featmatch_ros.demo import scene
 from featmatch_ros.files import write_bytes
 from featmatch_ros.frontend.matcher import Matcher
+from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 
@@ -77,12 +78,6 @@ def run(args: Namespace) -> None:
     print(f"{keypoints:.0f} keypoints, {matches:.0f} matches and {layers:.1f} layers a frame")
     print("p50 {p50_ms:.2f} ms, p99 {p99_ms:.2f} ms, maximum {max_ms:.2f} ms".format(**times))
     if args.json:
-        setup = {
-            "model": matcher.model,
-            "backend": matcher.backend,
-            "width": width,
-            "height": height,
-            "frames": frames,
-        }
+        setup = provenance(matcher) | {"width": width, "height": height, "frames": frames}
         means = {"keypoints": keypoints, "matches": matches, "layers": layers}
         write_bytes(args.json, json.dumps(setup | times | means, indent=1).encode())

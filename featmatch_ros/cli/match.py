@@ -7,6 +7,7 @@ from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.io.output.drawing import draw_pair
+from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.output.result_files import write_matches
 from featmatch_ros.pictures import check_picture_name, read_picture, write_picture
 
@@ -29,7 +30,7 @@ def run(args: Namespace) -> None:
     with Matcher(**settings_of(args)) as matcher:
         result = matcher.match(first, second)
     if args.json:
-        write_matches(args.json, result)
+        write_matches(args.json, result, provenance(matcher))
     if args.plot:
         bit_depth = matcher.settings.bit_depth
         write_picture(args.plot, draw_pair(to_grey(first, bit_depth), to_grey(second, bit_depth), result))

@@ -29,6 +29,7 @@ from featmatch_ros.frontend.relocaliser import Relocaliser
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.output.colmap_model import colmap_lens
+from featmatch_ros.io.output.provenance import describe_camera, provenance
 from featmatch_ros.io.output.result_files import state_of
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
@@ -53,7 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="DIR",
         help="the folder for the result files; several recordings get a folder each in it",
     )
-    add("--overwrite", action="store_true", help="replace earlier results")
+    add("--overwrite", action="store_true", help="remove all earlier results from the folder")
     add("--stride", type=positive(int), default=1, metavar="N", help="take every Nth frame")
     add_rig(parser)
     add(
@@ -74,7 +75,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="also write odometry.csv and trajectory.txt; needs stereo or depth",
     )
-    add("--kitti", action="store_true", help="also write poses_kitti.txt")
+    add("--kitti", action="store_true", help="also write poses_kitti.txt and poses_kitti_frames.txt")
     add("--colmap", action="store_true", help="also write colmap, a sparse model with its images")
     add("--planar", action="store_true", default=None, help="the camera is level and moves on flat ground")
     add(
@@ -157,7 +158,7 @@ class _Mishaps:
             self._wordings[_kind(problem)] = problem
             log.warning("frame %d, the odometry sets the IMU aside: %s", index, problem)
 
-    def report(self, summary: Summary) -> None:
+    def report(self) -> None:
         counts = {
             "image(s) could not be read": self._recording.skipped,
             "frame(s) were skipped for a repeated or late stamp": self.stale,
@@ -168,8 +169,17 @@ class _Mishaps:
         for text, count in counts.items():
             if count:
                 log.warning("%d %s", count, text)
-        if summary.states["lost"] == summary.frames:
-            log.warning("no frame got a pose: %s", self._main_cause(summary.frames))
+
+    def failure(self, summary: Summary) -> str:
+        """Empty, or why the odometry measured no motion. The first pose is the origin, by definition."""
+        located = summary.states["tracking"]
+        if located >= min(2, summary.frames):
+            return ""
+        cause = self._main_cause(summary.frames)
+        if not located:
+            return f"no frame got a pose: {cause}"
+        source = " from the camera" if summary.states["coasting"] else ""
+        return f"no frame got a pose{source}, apart from the origin: {cause}"
 
     def _main_cause(self, frames: int) -> str:
         if self._unpaired == frames:
@@ -208,33 +218,40 @@ def _new_tracker(args: Namespace, recording: Recording, networks: Tracker | None
     return Tracker(*recording.cameras, **settings_of(args))
 
 
+def _setup(recording: Recording, tracker: Tracker, frame: Frame) -> dict[str, object]:
+    """What summary.json says of the networks and the rig."""
+    images = frame.image, frame.image if frame.right is None else frame.right
+    cameras = [
+        describe_camera(camera, image.shape) for camera, image in zip(recording.cameras, images, strict=False)
+    ]
+    return {**provenance(tracker), "cameras": cameras, "nominal_stamps": not recording.left.has_rate}
+
+
 def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
     """Track `args.input`, on another tracker's `networks` if given.
 
     No file is touched until the first frame has been tracked.
     """
     summary = Summary(origin=origin_of(args))
-    summary_path = args.out / "summary.json"
     with summary.collecting_warnings(), ExitStack() as stack:
         odometry = _odometry_of(args)
         recording = recording_of(args, find_range=args.odometry)
-        check_outputs(args)
+        earlier = check_outputs(args)
         _check_rig(recording, args.odometry)
         if args.colmap:
             colmap_lens(recording.cameras[0])  # refuses a lens that COLMAP lacks
         frames = stack.enter_context(closing(ReadAhead(recording.frames(args.stride, args.sync_tolerance))))
         first_frames = list(islice(frames, 3))
         tracker = stack.enter_context(_new_tracker(args, recording, networks))
+        summary.origin |= _setup(recording, tracker, first_frames[0])
         relocaliser = (
             stack.enter_context(closing(Relocaliser(tracker, MAX_PLACES))) if args.relocalise else None
         )
         total = math.ceil(recording.left.count / args.stride) or None
         mishaps = _Mishaps(recording)
         outputs = None
-        progress = stack.enter_context(tqdm(chain(first_frames, frames), total=total, unit="frame"))
-        stack.callback(summary.write, summary_path)
-        files = stack.enter_context(ExitStack())
-        for frame in progress:
+        progress = tqdm(chain(first_frames, frames), total=total, unit="frame", disable=None)  # on a terminal
+        for frame in stack.enter_context(progress):
             started = time.perf_counter()
             try:
                 tracks = _track(tracker, frame, descriptors=relocaliser is not None)
@@ -244,21 +261,20 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             pose = _locate(odometry, relocaliser, frame, tracks) if odometry else None
             seconds = time.perf_counter() - started
             if outputs is None:
-                outputs = Outputs(files, args, recording, tracker, _frame_rate(first_frames))
+                earlier.remove()
+                outputs = Outputs(stack, args, recording, tracker, summary, _frame_rate(first_frames))
             reason = odometry.reason if odometry else ""
             mishaps.note(summary.frames, frame, pose, reason)
             if odometry and recording.imu:
                 mishaps.note_imu(summary.frames, odometry.imu_problem)
-            outputs.add(summary.frames, frame, tracks, pose, reason)
-            summary.add(tracks, state_of(pose) if odometry else None, seconds)
-            if summary.frames == 1:
-                summary.write(summary_path)  # so that even a killed run is known to be incomplete
-        mishaps.report(summary)
-        if args.kitti and summary.states["lost"]:
-            log.warning("%d lost frame(s) repeat the last pose in the KITTI file", summary.states["lost"])
-        files.close()
-        summary.complete = True
+            outputs.add(frame, tracks, pose, reason, seconds)
+        mishaps.report()
+        if odometry and (failure := mishaps.failure(summary)):
+            summary.error = failure
+            summary.warnings.append(failure)
     _print_totals(summary, args)
+    if summary.error:
+        raise InputError(summary.error)
 
 
 def run(args: Namespace) -> None:

@@ -10,17 +10,20 @@ from pathlib import Path
 from featmatch_ros.cli.options import settings_of
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.io.output.earlier_run import NAMED_FLAGS
+from featmatch_ros.io.output.provenance import provenance
+from featmatch_ros.io.output.result_files import SUMMARY, TRACKS
+from featmatch_ros.io.output.summary import read_summary
 
 log = logging.getLogger(__name__)
 
-NAMED_FILES = "plot", "video", "rerun"
 NOT_OPTIONS = "input", "inputs", "out", "overwrite", "run", "ros_args"
 
 
 def origin_of(args: Namespace) -> dict[str, object]:
     """What one recording's results are made from, as summary.json keeps it."""
     options = {
-        name: value.name if name in NAMED_FILES else value
+        name: value.name if name in NAMED_FLAGS else value
         for name, value in vars(args).items()
         if name not in NOT_OPTIONS and value not in (None, [])
     }
@@ -42,7 +45,7 @@ def _job(args: Namespace, recording: Path, name: Path) -> Namespace:
     job = Namespace(**vars(args))
     job.input = recording
     job.out = args.out / name
-    for flag in NAMED_FILES:
+    for flag in NAMED_FLAGS:
         if file := getattr(args, flag):
             if len(file.parts) != 1:
                 raise InputError(f"with several recordings, --{flag} takes a file name without a folder")
@@ -58,26 +61,27 @@ def _check_companions(job: Namespace) -> None:
             raise InputError(f"with several recordings, --{flag} must be a topic or a path inside each one")
 
 
-def _earlier_summary(job: Namespace) -> dict[str, object]:
-    """Empty if there is none. Any other results are then guarded as those of a single run are."""
-    try:
-        return dict(json.loads((job.out / "summary.json").read_bytes()))
-    except (OSError, ValueError, TypeError):
-        return {}
+def _is_done(job: Namespace, networks: Tracker) -> bool:
+    """Whether the job's results are there. One that was cut short is allowed to replace what it left.
 
-
-def _is_done(job: Namespace) -> bool:
-    """A job that was cut short is allowed to replace what it left."""
-    earlier = _earlier_summary(job)
+    Results without a summary are guarded as those of a single run are.
+    """
+    earlier = read_summary(job.out / SUMMARY)
     if job.overwrite or not earlier:
         return False
+    advice = f"see its {SUMMARY}. Choose another place, or replace them with --overwrite"
     if any(earlier.get(key) != value for key, value in origin_of(job).items()):
+        raise InputError(f"{job.out} holds results of another input or other options; {advice}")
+    if not (earlier["complete"] and (job.out / TRACKS).exists()):
+        job.overwrite = True
+        return False
+    if changed := [key for key, value in provenance(networks).items() if earlier.get(key) != value]:
         raise InputError(
-            f"{job.out} holds results of another input or other options; see its summary.json. "
-            "Choose another place, or replace them with --overwrite"
+            f"{job.out} holds results that differ from this run in {', '.join(changed)}; {advice}"
         )
-    job.overwrite = not earlier.get("complete")
-    return not job.overwrite
+    if earlier.get("error"):
+        raise InputError(earlier["error"])
+    return True
 
 
 def track_many(args: Namespace, track: Callable[[Namespace, Tracker], None]) -> None:
@@ -90,7 +94,7 @@ def track_many(args: Namespace, track: Callable[[Namespace, Tracker], None]) -> 
             log.info("recording %d of %d: %s", number, len(jobs), job.input)
             try:
                 _check_companions(job)
-                if _is_done(job):
+                if _is_done(job, networks):
                     log.info("already done, in %s", job.out)
                     skipped += 1
                 else:

@@ -12,61 +12,104 @@ from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.output import result_files
+from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.io.output.colmap_model import ColmapModel
 from featmatch_ros.io.output.drawing import TrackPainter
-from featmatch_ros.io.output.rerun_log import RerunLog
+from featmatch_ros.io.output.earlier_run import NAMED_FLAGS, EarlierRun, file_digest
+from featmatch_ros.io.output.rerun_log import RerunLog, import_rerun
 from featmatch_ros.io.output.result_bag import ResultBag
+from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.output.trajectory_drawing import TrajectoryPainter
-from featmatch_ros.io.output.video_writer import VideoWriter
+from featmatch_ros.io.output.video_writer import VideoWriter, check_video_name
 from featmatch_ros.io.recordings.frames import Frame, Recording
 from featmatch_ros.pictures import check_picture_name, write_picture
 
-KITTI_POSES = "poses_kitti.txt"
-COLMAP_FOLDER = "colmap"
-BAG_FOLDER = "tracks_bag"
+
+def _named_files(args: Namespace) -> list[Path]:
+    return [path for flag in NAMED_FLAGS if (path := getattr(args, flag))]
 
 
-def _is_our_odometry(path: Path) -> bool:
-    """A robot's own wheel odometry may lie in a file of this name."""
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.readline(200) == result_files.ODOMETRY_HEADER.encode()
+def _fixed_names(args: Namespace) -> list[str]:
+    """What this run writes into the output folder under names of ours."""
+    wanted = {
+        result_files.TRACKS: True,
+        result_files.SUMMARY: True,
+        result_files.TRAJECTORY: args.odometry,
+        result_files.ODOMETRY: args.odometry,
+        result_files.KITTI_POSES: args.kitti,
+        result_files.KITTI_FRAMES: args.kitti,
+        result_files.COLMAP_FOLDER: args.colmap,
+        result_files.BAG_FOLDER: args.rosbag,
+    }
+    return [name for name, is_wanted in wanted.items() if is_wanted]
 
 
-def _result_files(args: Namespace) -> list[Path]:
-    """Those in the output folder that this run writes, or that would no longer fit its results."""
-    names = ["tracks.csv", "trajectory.txt", "summary.json"]
-    if args.odometry or _is_our_odometry(args.out / "odometry.csv"):
-        names.append("odometry.csv")
-    return [args.out / name for name in names]
+def _check_inputs_stay(args: Namespace, replaced: list[Path]) -> None:
+    """A run may read an earlier one's video, bag or pictures, which must then not be replaced."""
+    given = [Path(name) for name in (args.right, args.depth, args.imu, args.mask) if name]
+    for source in filter(Path.exists, [args.input, *given, *(args.input / path for path in given)]):
+        is_a_result = source.is_dir() and args.out.resolve() in source.resolve().parents
+        for path in filter(Path.exists, replaced):
+            if path.samefile(source):
+                raise InputError(f"{path} is the input")
+            if path.resolve() in source.resolve().parents:
+                raise InputError(f"{path} holds the input")
+            if is_a_result and source.resolve() in path.resolve().parents:
+                raise InputError(f"{path} is part of the input")
 
 
-def check_outputs(args: Namespace) -> None:
-    """Refuse to replace what the user has not given up."""
-    exports = {KITTI_POSES: args.kitti, COLMAP_FOLDER: args.colmap, BAG_FOLDER: args.rosbag}
-    exported = [args.out / name for name, is_wanted in exports.items() if is_wanted]
-    for path in (*_result_files(args), *exported, args.plot, args.video, args.rerun):
-        if path and path.exists() and not args.overwrite:
-            raise InputError(f"{path} exists. Choose another place, or replace it with --overwrite")
-        if path and path.exists() and path.samefile(args.input):
-            raise InputError(f"{path} is the input")
-        if path and path.resolve() in args.input.resolve().parents:
-            raise InputError(f"{path} holds the input")
+def check_outputs(args: Namespace) -> EarlierRun:
+    """Refuse to replace what the user has not given up. Returns the results that this run will remove."""
+    earlier = EarlierRun(args.out)
+    if name := next(filter(earlier.is_in_the_way, _fixed_names(args)), None):
+        raise InputError(
+            f"{args.out / name} exists and is not a result of featmatch track, so not even --overwrite "
+            "replaces it. Move it, or choose another place"
+        )
+    replaced = [*earlier.files, *filter(Path.exists, _named_files(args))]
+    if replaced and not args.overwrite:
+        raise InputError(f"{replaced[0]} exists. Choose another place, or replace it with --overwrite")
+    _check_inputs_stay(args, replaced)
     if args.plot:
         check_picture_name(args.plot)
+    if args.video:
+        check_video_name(args.video)
+    if args.rerun:
+        import_rerun()
+    return earlier
 
 
 class Outputs:
-    """Opens every file that `args` ask for. `stack` finishes them, however the run ends."""
+    """Opens every file that `args` ask for. `stack` finishes them, however the run ends.
+
+    The summary is written first and last, so that it always says which files are this run's.
+    """
 
     def __init__(
-        self, stack: ExitStack, args: Namespace, recording: Recording, tracker: Tracker, rate: float
+        self,
+        stack: ExitStack,
+        args: Namespace,
+        recording: Recording,
+        tracker: Tracker,
+        summary: Summary,
+        rate: float,
     ) -> None:
-        def text_file(name: str, header: str) -> result_files.GrowingFile:
+        def text_file(name: str, header: str = "") -> result_files.GrowingFile:
             return stack.enter_context(closing(result_files.GrowingFile(args.out / name, header)))
 
+        self._folder: Path = args.out.resolve()
+        self._summary = summary
+        self._summary_path: Path = args.out / result_files.SUMMARY
+        self._checkpoints = Checkpoints()
+        named = (path.resolve() for path in _named_files(args))
+        summary.named_files = {
+            str(path.relative_to(self._folder)): None for path in named if self._folder in path.parents
+        }
+        summary.write(self._summary_path)
+        stack.push(self._finish_summary)
+
         camera = recording.left.camera
+        self._has_rate = recording.left.has_rate
         self._plot: Path | None = args.plot
         self._with_odometry: bool = args.odometry
         self._to_grey = GreyConverter(args.bit_depth or 0)
@@ -75,41 +118,48 @@ class Outputs:
         self._picture: np.ndarray | None = None
         self._video = stack.enter_context(closing(VideoWriter(args.video, rate))) if args.video else None
         self._rerun = stack.enter_context(closing(RerunLog(args.rerun, camera))) if args.rerun else None
-        self._tracks = text_file("tracks.csv", result_files.TRACKS_HEADER)
-        for path in _result_files(args)[1:]:
-            path.unlink(missing_ok=True)
+        stack.callback(self._write_plot)
+        self._tracks = text_file(result_files.TRACKS, result_files.TRACKS_HEADER)
         if args.odometry:
-            self._trajectory = text_file("trajectory.txt", result_files.TRAJECTORY_HEADER)
-            self._odometry = text_file("odometry.csv", result_files.ODOMETRY_HEADER)
-        self._kitti = text_file(KITTI_POSES, "") if args.kitti else None
-        self._last_transform = np.eye(4)
+            self._trajectory = text_file(result_files.TRAJECTORY, result_files.TRAJECTORY_HEADER)
+            self._odometry = text_file(result_files.ODOMETRY, result_files.ODOMETRY_HEADER)
+        self._kitti = None
+        if args.kitti:
+            self._kitti = text_file(result_files.KITTI_POSES), text_file(result_files.KITTI_FRAMES)
         self._colmap = None
         if args.colmap and camera:
-            self._colmap = stack.enter_context(closing(ColmapModel(args.out / COLMAP_FOLDER, camera)))
+            model = ColmapModel(args.out / result_files.COLMAP_FOLDER, camera)
+            self._colmap = stack.enter_context(closing(model))
         self._bag = None
-        if args.rosbag:
+        if args.rosbag:  # closed first, which frees room on a full disk for finishing the others
             frame_id = recording.left.frame_id or "camera_optical"
-            against_keyframe = tracker.settings.reference == "keyframe"
             bag = ResultBag(
-                args.out / BAG_FOLDER, frame_id, tracker.model, tracker.descriptor_size, against_keyframe
+                args.out / result_files.BAG_FOLDER, frame_id, tracker, args.odometry, self._has_rate
             )
             self._bag = stack.enter_context(closing(bag))
-        stack.callback(self._write_plot)
 
-    def add(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
-        """One frame's results. `reason` is the odometry's."""
-        self._tracks.add(result_files.track_rows(index, frame.stamp_ns, tracks, frame.names))
+    def add(self, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str, seconds: float) -> None:
+        """One frame's results. `reason` is the odometry's, and `seconds` is the time that they took."""
+        index = self._summary.frames
+        self._add_records(index, frame, tracks, pose, reason)
+        self._add_pictures(index, frame, tracks, pose, reason)
+        self._summary.add(tracks, result_files.state_of(pose) if self._with_odometry else None, seconds)
+        if self._checkpoints.reached(self._summary.frames):
+            self._summary.write(self._summary_path)
+            self._write_plot()
+
+    def _add_records(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
+        self._tracks.add(result_files.track_rows(index, frame.stamp_ns, tracks, frame.names, self._has_rate))
         if self._with_odometry:
-            self._odometry.add(result_files.odometry_row(frame.stamp_ns, pose))
+            self._odometry.add(result_files.odometry_row(frame.stamp_ns, pose, reason, self._has_rate))
         if pose:
             self._trajectory.add(result_files.trajectory_row(frame.stamp_ns, pose.transform))
-            self._last_transform = pose.transform
-        if self._kitti:  # the format has no stamps, so a lost frame needs a row too
-            self._kitti.add(result_files.kitti_row(self._last_transform))
+            if self._kitti:
+                result_files.add_kitti_pose(*self._kitti, index, pose.transform)
         if self._bag:
-            self._bag.add(frame.stamp_ns, (frame.image.shape[1], frame.image.shape[0]), tracks)
-            if self._with_odometry:
-                self._bag.add_odometry(frame.stamp_ns, pose, reason)
+            self._bag.add(frame.stamp_ns, (frame.image.shape[1], frame.image.shape[0]), tracks, pose, reason)
+
+    def _add_pictures(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
         if not (self._plot or self._video or self._rerun or self._colmap):
             return
         grey = self._to_grey(frame.image)
@@ -134,3 +184,11 @@ class Outputs:
     def _write_plot(self) -> None:
         if self._plot and self._picture is not None:
             write_picture(self._plot, self._picture)
+
+    def _finish_summary(self, error_type: type[BaseException] | None, *_: object) -> None:
+        summary = self._summary
+        summary.complete = error_type is None
+        for name in summary.named_files:
+            if (self._folder / name).is_file():
+                summary.named_files[name] = file_digest(self._folder / name)
+        summary.write(self._summary_path)

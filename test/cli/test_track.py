@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import json
 import re
 import resource
@@ -11,16 +12,18 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from rosbags.highlevel import AnyReader
 
-from featmatch_ros import Odometry
+from featmatch_ros import Camera, Odometry, __version__
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import CAMERA_FROM_IMU, PERIOD_NS, START_NS, true_pose
-from featmatch_ros.io.output.result_files import ODOMETRY_HEADER
 from featmatch_ros.io.recordings.recording import open_recording
+from featmatch_ros.models.zoo import BUILTIN
 from support import hazards
 from support.calibrations import ROS_YAML, euroc
 from support.images import room
+from tools.release import sample
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
 
@@ -77,6 +80,9 @@ def test_a_stereo_bag_gives_tracks_a_trajectory_and_pictures(room_bag, tmp_path)
     poses = rows(tmp_path, "odometry.csv")
     assert [row["state"] for row in poses] == ["tracking"] * 6
     assert [float(row["z"]) for row in poses] == trajectory[:, 3].tolist()
+    step = np.linalg.inv(true_pose(START_NS + 8 * PERIOD_NS)) @ true_pose(START_NS + 10 * PERIOD_NS)
+    velocity = [float(poses[-1][name]) for name in ("vx", "vy", "vz")]
+    assert velocity == pytest.approx(step[:3, 3] / (2 * PERIOD_NS / 1e9), abs=0.1)
     summary = json.loads((tmp_path / "summary.json").read_text())
     assert (summary["frames"], summary["states"]["tracking"], summary["complete"]) == (6, 6, True)
     assert summary["tracks"] == len({row["id"] for row in found})
@@ -91,7 +97,7 @@ def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
     seen = []
     monkeypatch.setattr(Odometry, "update", lambda odometry, tracks: seen.append((odometry, tracks.imu)))
     options = ["--odometry", "--planar", "--max-coast", "0", "--covariance-scale", "4", "--stride", "5"]
-    assert main(["track", str(room_bag), "--out", str(tmp_path), *options, *flags, *FAST]) == 0
+    assert main(["track", str(room_bag), "--out", str(tmp_path), *options, *flags, *FAST]) == 2  # no pose
     odometry = seen[0][0]
     assert (odometry.planar, odometry.max_coast, odometry.covariance_scale) == (True, 0, 4)
     samples = [imu for _, imu in seen if imu]
@@ -139,21 +145,85 @@ def test_a_run_without_any_pose_names_the_cause(tmp_path, capsys):
     (tmp_path / "camera.yaml").write_text(ROS_YAML)
     out = tmp_path / "out"
     assert (
-        main(["track", str(tmp_path), "--depth", str(tmp_path), "--odometry", "--out", str(out), *FAST]) == 0
+        main(["track", str(tmp_path), "--depth", str(tmp_path), "--odometry", "--out", str(out), *FAST]) == 2
     )
     assert [(row["state"], row["x"]) for row in rows(out, "odometry.csv")] == [("lost", "")] * 2
+    assert all("no track has a depth, and" in row["reason"] for row in rows(out, "odometry.csv"))
     first, *_, last = json.loads((out / "summary.json").read_text())["warnings"]
     assert "30 Hz" in first
     assert re.search("no frame got a pose: .*depth", last)
     assert last in capsys.readouterr().err
 
 
-def test_only_our_own_odometry_file_goes_with_the_earlier_results(images, tmp_path):
-    words = ["track", str(images), "--out", str(tmp_path), "--stride", "300", "--overwrite", *FAST]
-    for text, stays in (("t,left_wheel,right_wheel\n", True), (ODOMETRY_HEADER, False)):
-        (tmp_path / "odometry.csv").write_text(text)
-        assert main(words) == 0
-        assert (tmp_path / "odometry.csv").exists() == stays
+def test_the_origin_alone_is_no_pose(tmp_path, capsys):
+    recording = sample.write_recording(tmp_path / "in")
+    for path in recording.glob("image_?/00000[12].png"):
+        cv2.imwrite(str(path), np.zeros((sample.HEIGHT, sample.WIDTH), np.uint8))
+    words = ["track", str(recording), "--odometry", *FAST]
+    assert main([*words, "--out", str(tmp_path / "out")]) == 2
+    assert re.search("error: no frame got a pose, apart from the origin: .*dark", capsys.readouterr().err)
+    assert [row["state"] for row in rows(tmp_path / "out", "odometry.csv")] == ["tracking", "lost", "lost"]
+    assert main([*words, "--out", str(tmp_path / "one"), "--stride", "3"]) == 0
+
+
+def test_without_times_nothing_per_second_is_written(tmp_path, capsys):
+    recording = sample.write_recording(tmp_path / "in")
+    (recording / "times.txt").unlink()
+    found = {}
+    for name, flags in (("unknown", []), ("given", ["--fps", "10"])):
+        out = tmp_path / name
+        assert (
+            main(["track", str(recording), "--out", str(out), "--odometry", "--rosbag", *flags, *FAST]) == 0
+        )
+        assert ("--fps" in capsys.readouterr().err) == (not flags)
+        assert json.loads((out / "summary.json").read_text())["nominal_stamps"] == (not flags)
+        with AnyReader([out / "tracks_bag"]) as bag:
+            *_, (topic, _, data) = bag.messages([each for each in bag.connections if each.topic == "/tracks"])
+            found[name] = rows(out), rows(out, "odometry.csv")[-1], bag.deserialize(data, topic.msgtype)
+    velocities = "vx", "vy", "undistorted_vx", "undistorted_vy"
+
+    tracks, pose, message = found["unknown"]
+    assert {row[name] for row in tracks for name in velocities} == {""}
+    assert all(row["undistorted_x"] and row["image"] for row in tracks)
+    assert {pose[name] for name in ("vx", "vy", "vz", "wx", "wy", "wz")} == {""}
+    assert float(pose["x"]) == pytest.approx(0.08, abs=0.005)
+    assert not np.any([getattr(message, side + name) for side in ("", "right_") for name in velocities])
+    assert message.x.all()
+
+    tracks, pose, message = found["given"]
+    assert np.median([float(row["vx"]) for row in tracks if row["age"] == "2"]) == pytest.approx(-40, abs=1)
+    assert np.median(message.vx) == pytest.approx(-40, abs=1)
+    assert float(pose["vx"]) == pytest.approx(0.4, abs=0.03)
+
+
+def test_results_say_what_made_them(tmp_path):
+    recording = sample.write_recording(tmp_path / "in")
+    picture = str(recording / "image_0/000000.png")
+    for words in (
+        ["track", str(recording), "--stereo", "--out", str(tmp_path)],
+        ["match", picture, picture, "--json", str(tmp_path / "match.json")],
+        ["bench", str(recording), "--frames", "1", "--json", str(tmp_path / "bench.json")],
+    ):
+        assert main([*words, "--backend", "cpu", "--preset", "fast"]) == 0
+    weights = {
+        role: "builtin:" + hashlib.sha256((BUILTIN / f"{role}.safetensors").read_bytes()).hexdigest()[:12]
+        for role in ("extractor", "matcher")
+    }
+    expected = {"version": __version__, "model": "builtin", "backend": "cpu", "weights": weights}
+    for name in ("match", "bench", "summary"):
+        content = json.loads((tmp_path / f"{name}.json").read_text())
+        assert {key: content[key] for key in expected} == expected
+    left, right = (Camera(**camera) for camera in content["cameras"])
+    assert (left.width, left.height, left.fx, left.fy, left.cx, left.cy) == (256, 192, 200, 200, 128, 96)
+    assert (np.linalg.inv(left.pose) @ right.pose)[:3, 3] == pytest.approx([0.12, 0, 0])
+
+
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_the_progress_bar_goes_only_to_a_terminal(tmp_path, monkeypatch, capsys, is_terminal):
+    cv2.imwrite(str(tmp_path / "a.png"), room(160, 120))
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: is_terminal)
+    assert main(["track", str(tmp_path), "--out", str(tmp_path), *FAST]) == 0
+    assert ("100%" in capsys.readouterr().err) == is_terminal
 
 
 def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp_path):

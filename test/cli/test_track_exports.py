@@ -50,14 +50,15 @@ def test_pycolmap_reads_a_consistent_model(out):
     assert cv2.imread(str(out / "colmap/images" / model.images[4].name)).shape == (240, 320, 3)
 
 
-def test_a_lost_frame_repeats_the_last_kitti_pose_and_is_left_out_of_colmap(room_bag, tmp_path, monkeypatch):
+def test_a_lost_frame_is_left_out_of_kitti_and_colmap(room_bag, tmp_path, monkeypatch):
     update = Odometry.update
-    answers = iter([True, True, False])
+    answers = iter([True, False, True])
     monkeypatch.setattr(Odometry, "update", lambda *given: update(*given) if next(answers) else None)
     assert main(["track", str(room_bag), "--out", str(tmp_path), "--stride", "4", *EXPORTS, *FAST]) == 0
-    first, second, lost = (tmp_path / "poses_kitti.txt").read_text().splitlines()
-    assert first != second == lost
-    assert len(list(tmp_path.glob("colmap/images/*"))) == 2
+    positions = np.loadtxt(tmp_path / "poses_kitti.txt")[:, 3::4]
+    assert positions == pytest.approx(np.loadtxt(tmp_path / "trajectory.txt")[:, 1:4], abs=1e-8)
+    assert (tmp_path / "poses_kitti_frames.txt").read_text() == "0\n2\n"
+    assert sorted(path.name for path in tmp_path.glob("colmap/images/*")) == ["000000.png", "000002.png"]
 
 
 @pytest.mark.parametrize("name", DEFINITIONS)

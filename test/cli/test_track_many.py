@@ -57,6 +57,23 @@ def test_only_what_is_complete_and_the_same_is_skipped(capsys):
     assert Path("out/a/tracks.csv").read_text() != "earlier"
 
 
+def test_results_of_other_weights_or_another_version_or_without_a_pose_are_not_done(capsys):
+    words = ["track", "a", "b", "--out", "out", *FAST]
+    assert main(words) == 0
+    path = Path("out/b/summary.json")
+    summary = json.loads(path.read_text())
+    for change, cause in (
+        ({"weights": {**summary["weights"], "matcher": "builtin:0"}}, "differ from this run in weights;"),
+        ({"version": "0.1.9"}, "differ from this run in version;"),
+        ({"error": "no frame got a pose"}, "error in b: no frame got a pose"),
+    ):
+        path.write_text(json.dumps(summary | change))
+        assert main(words) == 2
+        printed = capsys.readouterr()
+        assert "0 tracked, 1 already done, 1 failed" in printed.out
+        assert cause in printed.err
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"), [(["--video", "x/v.mp4"], "file name"), (["--right", "b"], "inside")]
 )

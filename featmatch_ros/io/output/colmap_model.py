@@ -1,22 +1,24 @@
 """A COLMAP model in its text format: the left camera, its tracked frames, and the tracks as points."""
 
 import logging
-import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import atomic_write, write_bytes
+from featmatch_ros.files import write_together, writing
 from featmatch_ros.frontend.camera import Camera, rays
 from featmatch_ros.frontend.estimation.se3 import inverse, quaternion
 from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.pictures import write_picture
 
 log = logging.getLogger(__name__)
 
 TABLES = "cameras.txt", "images.txt", "points3D.txt"
+NEXT_PICTURE = "next.png"  # written outside images/, since a save lists its folder
 PIXEL_CENTRE = 0.5  # COLMAP puts (0, 0) at the first pixel's corner
 MAX_ERROR = 4.0  # pixels of reprojection error, as in COLMAP's own filter
 RANGE_WEIGHT = 0.02**2  # a measured point is about 50 times less certain along its ray than across it
@@ -81,25 +83,30 @@ def _positions(views: list[_View], ids: np.ndarray) -> np.ndarray:
 
 
 class ColmapModel:
-    """Pictures go into images/ as they come. `close` writes the three tables."""
+    """Pictures go into images/ as they come. The three tables are rewritten at checkpoints and by `close`."""
 
     def __init__(self, folder: Path, camera: Camera) -> None:
         self._folder = folder
         self._camera = camera
         self._lens = colmap_lens(camera)
         self._views: list[_View] = []
-        pictures = [path for path in folder.glob("images/*") if re.fullmatch(r"\d{6,}\.png", path.name)]
-        for earlier in (*(folder / name for name in TABLES), *pictures):
-            earlier.unlink(missing_ok=True)
+        self._checkpoints = Checkpoints()
+        self._saved = 0  # views in the tables
 
     def add(self, frame: int, grey: np.ndarray, tracks: Tracks, transform: np.ndarray) -> None:
         """A frame, whose camera has the pose `transform` in the world."""
-        write_picture(self._folder / "images" / _image_name(frame), grey)
+        picture = self._folder / "images" / _image_name(frame)
+        write_picture(self._folder / NEXT_PICTURE, grey)
+        with writing(picture):
+            picture.parent.mkdir(exist_ok=True)
+            (self._folder / NEXT_PICTURE).replace(picture)
         height, width = grey.shape
         x, y = np.rint(tracks.points).astype(int).clip(0, (width - 1, height - 1)).T
         points = (rays(tracks.undistorted) * tracks.depths[:, None]).astype(np.float32)
         view = _View(frame, (width, height), transform, tracks.ids, tracks.points, points, grey[y, x])
         self._views.append(view)
+        if self._checkpoints.reached(len(self._views)):
+            self._write_tables()
 
     def _errors(self, view: _View, positions: np.ndarray) -> np.ndarray:
         """Pixels between each of a view's tracks and its point; infinite unless that lies ahead."""
@@ -111,30 +118,25 @@ class ColmapModel:
             errors[ahead] = np.linalg.norm(projected - view.pixels[ahead], axis=1)
         return errors
 
-    def _write_cameras(self) -> dict[tuple[int, int], int]:
-        """Returns the id for each image size: a calibration without a size fits several."""
+    def _camera_lines(self, cameras: dict[tuple[int, int], int]) -> Iterator[bytes]:
         camera = self._camera
         model, distortion = self._lens
         intrinsics = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE
-        ids = {size: n for n, size in enumerate(sorted({view.size for view in self._views}), 1)}
-        lines = [_line(n, model, *size, *intrinsics, *distortion) for size, n in ids.items()]
-        write_bytes(self._folder / "cameras.txt", b"".join(lines))
-        return ids
+        return (_line(n, model, *size, *intrinsics, *distortion) for size, n in cameras.items())
 
-    def _write_images(self, cameras: dict[tuple[int, int], int], inliers: list[np.ndarray]) -> None:
-        with atomic_write(self._folder / "images.txt") as file:
-            for view, is_inlier in zip(self._views, inliers, strict=True):
-                camera_from_world = inverse(view.transform)
-                x, y, z, w = quaternion(camera_from_world[:3, :3])
-                pose = w, x, y, z, *camera_from_world[:3, 3]
-                file.write(_line(view.frame + 1, *pose, cameras[view.size], _image_name(view.frame)))
-                point_ids = np.where(is_inlier, view.ids.astype(np.int64), -1).tolist()
-                seen = zip((view.pixels + PIXEL_CENTRE).tolist(), point_ids, strict=True)
-                file.write(_line(*(f"{u:.3f} {v:.3f} {point_id}" for (u, v), point_id in seen)))
+    def _image_lines(self, cameras: dict[tuple[int, int], int], inliers: list[np.ndarray]) -> Iterator[bytes]:
+        for view, is_inlier in zip(self._views, inliers, strict=True):
+            camera_from_world = inverse(view.transform)
+            x, y, z, w = quaternion(camera_from_world[:3, :3])
+            pose = w, x, y, z, *camera_from_world[:3, 3]
+            yield _line(view.frame + 1, *pose, cameras[view.size], _image_name(view.frame))
+            point_ids = np.where(is_inlier, view.ids.astype(np.int64), -1).tolist()
+            seen = zip((view.pixels + PIXEL_CENTRE).tolist(), point_ids, strict=True)
+            yield _line(*(f"{u:.3f} {v:.3f} {point_id}" for (u, v), point_id in seen))
 
-    def _write_points(
+    def _point_lines(
         self, ids: np.ndarray, positions: np.ndarray, errors: list[np.ndarray], inliers: list[np.ndarray]
-    ) -> None:
+    ) -> Iterator[bytes]:
         """`errors` and `inliers` have an array per view."""
         columns = [
             (view.ids[kept], np.full(len(kept), view.frame + 1), kept, view.greys[kept], error[kept])
@@ -143,19 +145,15 @@ class ColmapModel:
         point_ids, image_ids, indices, greys, residuals = map(np.concatenate, zip(*columns, strict=True))
         order = np.argsort(point_ids, kind="stable")
         starts = np.unique(point_ids[order], return_index=True)[1]
-        with atomic_write(self._folder / "points3D.txt") as file:
-            for rows in np.split(order, starts)[1:]:
-                point_id = point_ids[rows[0]]
-                position = positions[np.searchsorted(ids, point_id)]
-                colour = [greys[rows[0]]] * 3
-                track = np.column_stack([image_ids[rows], indices[rows]]).ravel().tolist()
-                file.write(_line(point_id, *position, *colour, f"{residuals[rows].mean():.4f}", *track))
+        for rows in np.split(order, starts)[1:]:
+            point_id = point_ids[rows[0]]
+            position = positions[np.searchsorted(ids, point_id)]
+            colour = [greys[rows[0]]] * 3
+            track = np.column_stack([image_ids[rows], indices[rows]]).ravel().tolist()
+            yield _line(point_id, *position, *colour, f"{residuals[rows].mean():.4f}", *track)
 
-    def close(self) -> None:
-        """Write the tables. A point needs two observations that agree with it."""
-        if not self._views:
-            log.warning("no frame was tracked, so there is no COLMAP model")
-            return
+    def _write_tables(self) -> None:
+        """A point needs two observations that agree with it."""
         ids = np.unique(np.concatenate([view.ids for view in self._views]))
         positions = _positions(self._views, ids)
         rows = [np.searchsorted(ids, view.ids) for view in self._views]
@@ -163,5 +161,19 @@ class ColmapModel:
         agreeing = [own[error < MAX_ERROR] for own, error in zip(rows, errors, strict=True)]
         counts = np.bincount(np.concatenate(agreeing), minlength=len(ids))
         inliers = [(error < MAX_ERROR) & (counts[own] > 1) for own, error in zip(rows, errors, strict=True)]
-        self._write_images(self._write_cameras(), inliers)
-        self._write_points(ids, positions, errors, inliers)
+        # A calibration without a size fits several.
+        cameras = {size: n for n, size in enumerate(sorted({view.size for view in self._views}), 1)}
+        tables = (
+            self._camera_lines(cameras),
+            self._image_lines(cameras, inliers),
+            self._point_lines(ids, positions, errors, inliers),
+        )
+        write_together({self._folder / name: lines for name, lines in zip(TABLES, tables, strict=True)})
+        self._saved = len(self._views)
+
+    def close(self) -> None:
+        """Bring the tables up to the last frame. If that fails, those of the last checkpoint stay."""
+        if not self._views:
+            log.warning("no frame was tracked, so there is no COLMAP model")
+        elif self._saved < len(self._views):
+            self._write_tables()

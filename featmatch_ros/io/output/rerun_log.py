@@ -1,6 +1,7 @@
 """A Rerun recording of images, tracks, points, the trajectory and the odometry's state."""
 
 from pathlib import Path
+from types import ModuleType
 
 import cv2
 import numpy as np
@@ -10,23 +11,32 @@ from featmatch_ros.frontend.camera import Camera, rays
 from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.io.output.drawing import OLD, colours
+from featmatch_ros.io.output.free_space import free_bytes
 from featmatch_ros.io.output.result_files import sigmas, state_of
 from featmatch_ros.io.output.trajectory_drawing import STATE_COLOURS
 
 PIECE = 100  # poses; the trajectory goes in pieces so that the file grows only linearly
+RESERVE = 1 << 22  # bytes, for what Rerun has not written yet; it raises no error on a full disk
 LOG_LEVELS = {"tracking": "INFO", "coasting": "WARN", "lost": "ERROR"}
+
+
+def import_rerun() -> ModuleType:
+    """Rerun's module, which is an extra."""
+    try:
+        import rerun
+    except ImportError as error:
+        advice = "a Rerun recording needs the extra: pip install 'rerun-sdk>=0.23'"
+        raise MissingDependencyError(advice) from error
+    module: ModuleType = rerun
+    return module
 
 
 class RerunLog:
     """Everything is logged on the timeline `frame`."""
 
     def __init__(self, path: Path, camera: Camera | None) -> None:
-        try:
-            import rerun
-        except ImportError as error:
-            advice = "a Rerun recording needs the extra: pip install 'rerun-sdk>=0.23'"
-            raise MissingDependencyError(advice) from error
-        self._rerun = rerun
+        self._rerun = rerun = import_rerun()
+        self._path = path
         self._camera = camera
         self._stream = rerun.RecordingStream("featmatch")
         self._piece: list[np.ndarray] = []  # positions that were reached in one state
@@ -42,6 +52,8 @@ class RerunLog:
 
     def add(self, frame: int, grey: np.ndarray, tracks: Tracks) -> None:
         """Start a frame with its image, its tracks and their points in space."""
+        if free_bytes(self._path) < RESERVE:
+            raise InputError(f"cannot write {self._path}: no space is left. What it holds so far is valid")
         rerun = self._rerun
         log = self._stream.log
         self._stream.set_time("frame", sequence=frame)

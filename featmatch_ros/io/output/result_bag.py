@@ -1,25 +1,34 @@
 """A rosbag2 of the messages that the nodes would publish. It is written without ROS."""
 
-import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rosbags.interfaces import Connection
-from rosbags.rosbag2 import Writer, WriterError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.estimation.se3 import quaternion
 from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.frontend.results import Matches, Observations, Tracks
+from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.io.output.growing_bag import GrowingBag
 from featmatch_ros.io.output.result_files import state_of
 
 Message = Any  # rosbags generates the classes
 
 ODOM_FRAME = "camera_odom"  # the first optical frame, which is not ROS's level `odom`
+COMMIT_INTERVAL = 0.1  # seconds of work that a killed run may lose
+TRACKER_TOPICS = {
+    "/tracks": "featmatch_ros/msg/Tracks",
+    "/features": "featmatch_ros/msg/Features",
+    "/matches": "featmatch_ros/msg/Matches",
+}
+ODOMETRY_TOPICS = {
+    "/odom/status": "featmatch_ros/msg/OdometryStatus",
+    "/camera_pose": "geometry_msgs/msg/PoseStamped",
+}
+TOPICS = TRACKER_TOPICS | ODOMETRY_TOPICS
 OBSERVED = "x y vx vy undistorted_x undistorted_y undistorted_vx undistorted_vy".split()
 # The fields of msg/*.msg, which pip does not install.
 DEFINITIONS = {
@@ -52,44 +61,27 @@ def _columns(values: np.ndarray, dtype: type = np.float32) -> np.ndarray:
     return np.ascontiguousarray(values.T, dtype)
 
 
-def _observed(seen: Observations, prefix: str = "") -> dict[str, np.ndarray]:
-    values = np.hstack([seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities])
-    return {prefix + name: column for name, column in zip(OBSERVED, _columns(values), strict=True)}
-
-
 class ResultBag:
-    """Replaces the bag in `folder`. Each message is recorded at its own stamp.
+    """A new bag in `folder`. Each message is recorded at its own stamp.
 
-    With `against_keyframe`, the tracker's matches refer to the last keyframe and not to the last frame.
+    Without `has_rate` the velocities are 0, which is how the messages give what is unknown.
     """
 
     def __init__(
-        self, folder: Path, frame_id: str, model: str, descriptor_size: int, against_keyframe: bool
+        self, folder: Path, frame_id: str, tracker: Tracker, with_odometry: bool, has_rate: bool
     ) -> None:
-        self._folder = folder
         self._frame_id = frame_id
-        self._model = model
-        self._descriptor_size = descriptor_size
-        self._against_keyframe = against_keyframe
+        self._model = tracker.model
+        self._descriptor_size = tracker.descriptor_size
+        self._against_keyframe = tracker.settings.reference == "keyframe"
+        self._with_odometry = with_odometry
+        self._has_rate = has_rate
         self._reference_ns = 0
-        self._connections: dict[str, Connection] = {}
+        self._next_commit = 0.0
         self._store = get_typestore(Stores.ROS2_HUMBLE)
         for name, fields in DEFINITIONS.items():
             self._store.register(get_types_from_msg("\n".join(fields), f"featmatch_ros/msg/{name}"))
-        with self._writing():
-            for name in ("metadata.yaml", f"{folder.name}.db3", f"{folder.name}.db3-journal"):
-                (folder / name).unlink(missing_ok=True)
-            if folder.exists():
-                folder.rmdir()
-            self._writer = Writer(folder, version=8)
-            self._writer.open()
-
-    @contextmanager
-    def _writing(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, sqlite3.Error, WriterError) as error:
-            raise InputError(f"cannot write {self._folder}: {error}") from error
+        self._bag = GrowingBag(folder, TOPICS if with_odometry else TRACKER_TOPICS, self._store)
 
     def _new(self, type_name: str, /, *values: Any, **named: Any) -> Message:
         return self._store.types[type_name.replace("/", "/msg/")](*values, **named)
@@ -102,18 +94,20 @@ class ResultBag:
     def _rotation(self, transform: np.ndarray) -> Message:
         return self._new("geometry_msgs/Quaternion", *quaternion(transform[:3, :3]))
 
-    def _write(self, topic: str, stamp_ns: int, frame_id: str, type_name: str, /, **fields: object) -> None:
+    def _write(self, topic: str, stamp_ns: int, frame_id: str, /, **fields: object) -> None:
         header = self._new("std_msgs/Header", self._time(stamp_ns), frame_id)
-        message = self._new(type_name, header=header, **fields)
-        full_name = message.__msgtype__
-        with self._writing():
-            if topic not in self._connections:
-                self._connections[topic] = self._writer.add_connection(
-                    topic, full_name, typestore=self._store
-                )
-            self._writer.write(
-                self._connections[topic], stamp_ns, self._store.serialize_cdr(message, full_name)
-            )
+        message: Message = self._store.types[TOPICS[topic]]
+        data = self._store.serialize_cdr(message(header=header, **fields), TOPICS[topic])
+        self._bag.write(topic, stamp_ns, bytes(data))
+
+    def _observed(self, seen: Observations, prefix: str = "") -> dict[str, np.ndarray]:
+        values = np.hstack([seen.points, seen.velocities, seen.undistorted, seen.undistorted_velocities])
+        return {
+            prefix + name: column
+            if self._has_rate or name[-2:] not in ("vx", "vy")
+            else np.zeros_like(column)
+            for name, column in zip(OBSERVED, _columns(values), strict=True)
+        }
 
     def _features_fields(self, matches: Matches) -> dict[str, object]:
         x, y = _columns(matches.keypoints1)
@@ -145,9 +139,9 @@ class ResultBag:
             "calibrated": tracks.calibrated,
             "id": tracks.ids,
             "age": tracks.ages,
-            **_observed(tracks),
+            **self._observed(tracks),
             "has_right": _columns(tracks.has_right, bool),
-            **_observed(tracks.right, "right_"),
+            **self._observed(tracks.right, "right_"),
             "has_depth": tracks.has_depth,
             "depth": tracks.depths,
             "focal_length": tracks.focal_length,
@@ -157,28 +151,35 @@ class ResultBag:
             ),
         }
 
-    def add(self, stamp_ns: int, size: tuple[int, int], tracks: Tracks) -> None:
-        """One frame's /tracks, /features and /matches. `size` is the image's width and height."""
-        messages = {"Tracks": self._tracks_fields(tracks)}
+    def _add_tracks(self, stamp_ns: int, size: tuple[int, int], tracks: Tracks) -> None:
+        messages = {"/tracks": self._tracks_fields(tracks)}
         if tracks.matches is not None:
-            messages["Features"] = self._features_fields(tracks.matches)
-            messages["Matches"] = self._matches_fields(tracks.matches)
-        for name, fields in messages.items():
-            fields.update(width=size[0], height=size[1])
-            self._write(f"/{name.lower()}", stamp_ns, self._frame_id, f"featmatch_ros/{name}", **fields)
+            messages["/features"] = self._features_fields(tracks.matches)
+            messages["/matches"] = self._matches_fields(tracks.matches)
+        for topic, fields in messages.items():
+            self._write(topic, stamp_ns, self._frame_id, width=size[0], height=size[1], **fields)
         if tracks.is_keyframe or not self._against_keyframe:
             self._reference_ns = stamp_ns
 
-    def add_odometry(self, stamp_ns: int, pose: Pose | None, reason: str) -> None:
-        """One frame's /odom/status, and its /camera_pose unless it is lost."""
+    def _add_odometry(self, stamp_ns: int, pose: Pose | None, reason: str) -> None:
         status = {"state": state_of(pose), "inliers": pose.inliers if pose else 0, "reason": reason}
-        self._write("/odom/status", stamp_ns, ODOM_FRAME, "featmatch_ros/OdometryStatus", **status)
+        self._write("/odom/status", stamp_ns, ODOM_FRAME, **status)
         if pose:
             position = self._new("geometry_msgs/Point", *pose.transform[:3, 3])
             placed = self._new("geometry_msgs/Pose", position, self._rotation(pose.transform))
-            self._write("/camera_pose", stamp_ns, ODOM_FRAME, "geometry_msgs/PoseStamped", pose=placed)
+            self._write("/camera_pose", stamp_ns, ODOM_FRAME, pose=placed)
+
+    def add(
+        self, stamp_ns: int, size: tuple[int, int], tracks: Tracks, pose: Pose | None, reason: str
+    ) -> None:
+        """One frame's messages. `size` is the image's width and height, and `reason` is the odometry's."""
+        self._add_tracks(stamp_ns, size, tracks)
+        if self._with_odometry:
+            self._add_odometry(stamp_ns, pose, reason)
+        if time.monotonic() >= self._next_commit:
+            self._bag.commit()
+            self._next_commit = time.monotonic() + COMMIT_INTERVAL
 
     def close(self) -> None:
-        """Only now does the bag become readable."""
-        with self._writing():
-            self._writer.close()
+        """Commit the last frames."""
+        self._bag.close()

@@ -9,24 +9,35 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.files import write_bytes
+from featmatch_ros.files import write_bytes, writing
 from featmatch_ros.frontend.estimation.se3 import quaternion
 from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.frontend.results import Matches, Observations, Tracks
+
+TRACKS = "tracks.csv"
+TRAJECTORY = "trajectory.txt"
+ODOMETRY = "odometry.csv"
+KITTI_POSES = "poses_kitti.txt"
+KITTI_FRAMES = "poses_kitti_frames.txt"
+SUMMARY = "summary.json"
+COLMAP_FOLDER = "colmap"
+BAG_FOLDER = "tracks_bag"
 
 TRACKS_HEADER = (
     "frame,stamp,camera,id,x,y,age,vx,vy,"
     "undistorted_x,undistorted_y,undistorted_vx,undistorted_vy,depth,keyframe,image\n"
 )
 TRAJECTORY_HEADER = "# stamp x y z qx qy qz qw\n"
-ODOMETRY_HEADER = "stamp,state,x,y,z,qx,qy,qz,qw,position_sigma,rotation_sigma,inliers\n"
+ODOMETRY_HEADER = (
+    "stamp,state,x,y,z,qx,qy,qz,qw,position_sigma,rotation_sigma,inliers,reason,vx,vy,vz,wx,wy,wz\n"
+)
 
 
-def write_matches(path: Path, matches: Matches) -> None:
-    """The keypoints, scores and matches of two images, as JSON."""
+def write_matches(path: Path, matches: Matches, provenance: dict[str, object]) -> None:
+    """The keypoints, scores and matches of two images, and what made them, as JSON."""
     numbers = {"keypoints0": matches.keypoints0, "keypoints1": matches.keypoints1, "scores": matches.scores}
     rounded = {name: values.astype(float).round(4).tolist() for name, values in numbers.items()}
-    write_bytes(path, json.dumps({**rounded, "matches": matches.matches.tolist()}).encode())
+    write_bytes(path, json.dumps({**rounded, "matches": matches.matches.tolist(), **provenance}).encode())
 
 
 def _seconds(stamp_ns: int) -> str:
@@ -36,33 +47,43 @@ def _seconds(stamp_ns: int) -> str:
     return f"{sign}{whole}.{fraction:09d}"
 
 
-def _name_cell(name: str) -> str:
-    """Quoted as CSV needs. A spreadsheet would run =1.png as a formula, but not the same path as ./=1.png."""
-    if name.lstrip().startswith(("=", "+", "-", "@")):
-        name = f"./{name}"
+def _text_cell(text: str, guard: str) -> str:
+    """Text, quoted as CSV needs. `guard` goes before what a spreadsheet would run as a formula."""
+    if not text:
+        return ""
+    if text.lstrip().startswith(("=", "+", "-", "@")):
+        text = guard + text
     row = io.StringIO()
-    csv.writer(row).writerow([name.encode(errors="surrogateescape").decode(errors="backslashreplace")])
+    csv.writer(row).writerow([text.encode(errors="surrogateescape").decode(errors="backslashreplace")])
     return row.getvalue().removesuffix("\r\n")
 
 
-def _camera_rows(start: str, tracks: Tracks, seen: Observations, indices: np.ndarray, name: str) -> list[str]:
+def _camera_rows(
+    start: str, tracks: Tracks, seen: Observations, indices: np.ndarray, name: str, has_rate: bool
+) -> list[str]:
     """The rows of one camera, each beginning with `start`. `name` is its image's."""
     depths = [f"{depth:.4f}" if depth else "" for depth in tracks.depths[indices].tolist()]
-    numbers = [tracks.ids[:, None], seen.points, tracks.ages[:, None], seen.velocities]
-    if tracks.calibrated:
-        numbers += [seen.undistorted, seen.undistorted_velocities]
+    columns = [  # the numbers, their format, and whether they are known
+        (tracks.ids[:, None], "%d", True),
+        (seen.points, "%.3f,%.3f", True),
+        (tracks.ages[:, None], "%d", True),
+        (seen.velocities, "%.2f,%.2f", has_rate),
+        (seen.undistorted, "%.6f,%.6f", tracks.calibrated),
+        (seen.undistorted_velocities, "%.6f,%.6f", tracks.calibrated and has_rate),
+    ]
     # One template for the whole row is twice as quick as a format for each number.
-    template = "%d,%.3f,%.3f,%d,%.2f,%.2f," + ("%.6f,%.6f,%.6f,%.6f" if tracks.calibrated else ",,,")
-    end = f"{tracks.is_keyframe:d},{_name_cell(name)}\n"
-    rows = np.hstack(numbers)[indices].tolist()
+    template = ",".join(cells if is_known else "," for _, cells, is_known in columns)
+    end = f"{tracks.is_keyframe:d},{_text_cell(name, './')}\n"  # ./=1.png is still the path of =1.png
+    rows = np.hstack([numbers for numbers, _, is_known in columns if is_known])[indices].tolist()
     return [f"{start},{template % tuple(row)},{depth},{end}" for row, depth in zip(rows, depths, strict=True)]
 
 
-def track_rows(frame: int, stamp_ns: int, tracks: Tracks, names: tuple[str, str]) -> str:
-    """One frame's lines of tracks.csv: the left camera's, and then the right one's."""
+def track_rows(frame: int, stamp_ns: int, tracks: Tracks, names: tuple[str, str], has_rate: bool) -> str:
+    """One frame's lines of tracks.csv, the left camera's first. Velocities need a known frame rate."""
     start = f"{frame},{_seconds(stamp_ns)}"
-    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)), names[0])
-    right = _camera_rows(f"{start},1", tracks, tracks.right, np.flatnonzero(tracks.has_right), names[1])
+    paired = np.flatnonzero(tracks.has_right)
+    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)), names[0], has_rate)
+    right = _camera_rows(f"{start},1", tracks, tracks.right, paired, names[1], has_rate)
     return "".join(left + right)
 
 
@@ -73,11 +94,6 @@ def _pose_cells(transform: np.ndarray) -> list[str]:
 def trajectory_row(stamp_ns: int, transform: np.ndarray) -> str:
     """One line of trajectory.txt."""
     return " ".join([_seconds(stamp_ns), *_pose_cells(transform)]) + "\n"
-
-
-def kitti_row(transform: np.ndarray) -> str:
-    """One line of poses_kitti.txt: the top three rows of the matrix."""
-    return " ".join(f"{number:.9e}" for number in transform[:3].flat) + "\n"
 
 
 def state_of(pose: Pose | None) -> str:
@@ -91,12 +107,13 @@ def sigmas(pose: Pose) -> tuple[float, float]:
     return float(np.sqrt(variances[:3].sum())), float(np.sqrt(variances[3:].sum()))
 
 
-def odometry_row(stamp_ns: int, pose: Pose | None) -> str:
-    """One line of odometry.csv. A lost frame has only its stamp and its state."""
+def odometry_row(stamp_ns: int, pose: Pose | None, reason: str, has_rate: bool) -> str:
+    """One line of odometry.csv. A lost frame has no numbers, and the twist needs a known frame rate."""
     cells = [""] * 10
     if pose:
         cells = [*_pose_cells(pose.transform), *(f"{sigma:.6g}" for sigma in sigmas(pose)), str(pose.inliers)]
-    return ",".join([_seconds(stamp_ns), state_of(pose), *cells]) + "\n"
+    twist = [f"{number:.9f}" for number in pose.twist] if pose and has_rate else [""] * 6
+    return ",".join([_seconds(stamp_ns), state_of(pose), *cells, _text_cell(reason, "'"), *twist]) + "\n"
 
 
 class GrowingFile:
@@ -104,12 +121,10 @@ class GrowingFile:
 
     def __init__(self, path: Path, header: str) -> None:
         self._path = path
-        self._size = 0
-        try:
+        self.size = 0
+        with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("wb", buffering=0)
-        except OSError as error:
-            raise InputError(f"cannot write {path}: {error.strerror}") from error
         self.add(header)
 
     def add(self, text: str) -> None:
@@ -120,13 +135,29 @@ class GrowingFile:
             while written < len(data):
                 written += self._file.write(data[written:])
         except OSError as error:
-            with suppress(OSError):
-                self._file.truncate(self._size)
+            self.truncate(self.size)
             raise InputError(
                 f"cannot write {self._path}: {error.strerror}. What it holds so far is valid"
             ) from error
-        self._size += len(data)
+        self.size += len(data)
+
+    def truncate(self, size: int) -> None:
+        """Take back all that was added since the file had this size."""
+        with suppress(OSError):
+            self.size = self._file.seek(self._file.truncate(size))
 
     def close(self) -> None:
         """Nothing is buffered, so this cannot lose anything."""
         self._file.close()
+
+
+def add_kitti_pose(poses: GrowingFile, frames: GrowingFile, frame: int, transform: np.ndarray) -> None:
+    """Add a row to both KITTI files, or to neither. A pose's row is the top three rows of its matrix."""
+    sizes = poses.size, frames.size
+    try:
+        frames.add(f"{frame}\n")
+        poses.add(" ".join(f"{number:.9e}" for number in transform[:3].flat) + "\n")
+    except BaseException:
+        poses.truncate(sizes[0])
+        frames.truncate(sizes[1])
+        raise

@@ -1,4 +1,4 @@
-"""summary.json: what one run of `featmatch track` did, and every warning that it gave."""
+"""summary.json: what one run of `featmatch track` did, what made it, and every warning that it gave."""
 
 import json
 import logging
@@ -6,13 +6,36 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from featmatch_ros.files import write_bytes
+from featmatch_ros.errors import InputError
+from featmatch_ros.files import read_bytes, write_bytes, writing
 from featmatch_ros.frontend.results import Tracks
 
 STATES = "tracking", "coasting", "lost"
+MAX_BYTES = 1 << 26
+FIRST_KEYS = {"frames", "tracks", "tracks_per_frame", "states", "time_per_frame", "warnings", "complete"}
+
+
+def read_summary(path: Path) -> dict[str, Any]:
+    """A summary's content; empty if the file is missing, or is not one that any release wrote."""
+    try:
+        content = json.loads(read_bytes(path, MAX_BYTES)) if path.is_file() else None
+    except (InputError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) and content.keys() >= FIRST_KEYS else {}
+
+
+def _rewrite_in_place(path: Path, data: bytes) -> bool:
+    """Use the blocks that the file has, which needs no free space. False if they are too few."""
+    with writing(path):
+        if not path.is_file() or len(data) > 512 * path.stat().st_blocks:
+            return False
+        with path.open("r+b", buffering=0) as file:
+            padded = data.ljust(path.stat().st_size)
+            return file.write(padded) == len(padded)
 
 
 class _Collector(logging.Handler):
@@ -35,7 +58,10 @@ class Summary:
     seconds: list[float] = field(default_factory=list)  # in the tracker and the odometry, per frame
     warnings: list[str] = field(default_factory=list)
     complete: bool = False  # the recording was read to its end, and every file was finished
-    origin: dict[str, object] = field(default_factory=dict)  # the input and the options
+    error: str = ""  # why a complete run is of no use
+    origin: dict[str, object] = field(default_factory=dict)  # the input, the options, and what made it
+    # The plot, the video and the Rerun recording if they lie in the folder, with their SHA-256 once finished.
+    named_files: dict[str, str | None] = field(default_factory=dict)
 
     @contextmanager
     def collecting_warnings(self) -> Iterator[None]:
@@ -58,18 +84,23 @@ class Summary:
             self.states[state] += 1
 
     def write(self, path: Path) -> None:
-        """Does nothing before the first frame."""
-        if not self.frames:
-            return
-        milliseconds = np.percentile(1e3 * np.array(self.seconds), (50, 99, 100)).round(3).tolist()
+        """Replace the file, on a full disk too."""
+        milliseconds = np.percentile(1e3 * np.array(self.seconds or [0]), (50, 99, 100)).round(3).tolist()
         content = {
             "frames": self.frames,
             "tracks": self.tracks,
-            "tracks_per_frame": round(self.observations / self.frames, 1),
+            "tracks_per_frame": round(self.observations / max(self.frames, 1), 1),
             "states": self.states,
             "time_per_frame": dict(zip(("p50_ms", "p99_ms", "max_ms"), milliseconds, strict=True)),
             "warnings": self.warnings,
             "complete": self.complete,
+            "error": self.error,
             **self.origin,
+            "named_files": self.named_files,
         }
-        write_bytes(path, json.dumps(content, indent=1).encode() + b"\n")
+        data = json.dumps(content, indent=1).encode() + b"\n"
+        try:
+            write_bytes(path, data)
+        except InputError:
+            if not _rewrite_in_place(path, data):
+                raise

@@ -1,14 +1,13 @@
 """Writes a video that stays readable when the disk fills up."""
 
 import logging
-import resource
-import shutil
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.output.free_space import free_bytes
 from featmatch_ros.io.video_names import opencv_name
 
 log = logging.getLogger(__name__)
@@ -21,6 +20,12 @@ DELAYS = {"vp09": 25, "VP80": 25}  # frames that an encoder may hold back
 HELD_BYTES = 0.25  # per pixel of such a frame; twice what the encoder aims at
 
 
+def check_video_name(path: Path) -> None:
+    """Refuse a name whose suffix is no format that can be written."""
+    if path.suffix.lower() not in CODECS:
+        raise InputError(f"the video {path} must end in one of {', '.join(CODECS)}")
+
+
 class VideoWriter:
     """The first picture sets the size.
 
@@ -29,8 +34,7 @@ class VideoWriter:
     """
 
     def __init__(self, path: Path, rate: float) -> None:
-        if path.suffix.lower() not in CODECS:
-            raise InputError(f"the video {path} must end in one of {', '.join(CODECS)}")
+        check_video_name(path)
         self._path = path
         self._codec = CODECS[path.suffix.lower()]
         self._rate = rate
@@ -50,11 +54,6 @@ class VideoWriter:
             log.info("%s is encoded for browsers, which is slow; an .mkv is much faster", self._path.name)
         return writer
 
-    def _free_bytes(self) -> int:
-        free = shutil.disk_usage(self._path).free
-        limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-        return free if limit == resource.RLIM_INFINITY else min(free, limit - self._path.stat().st_size)
-
     def _reserve(self) -> float:
         """The bytes that one more frame and the end of the file may need."""
         held = HELD_BYTES * min(self._frames, DELAYS.get(self._codec, 0))
@@ -64,7 +63,7 @@ class VideoWriter:
         """Add a BGR picture."""
         if self._writer is None:
             self._writer = self._open(picture.shape[1], picture.shape[0])
-        elif self._free_bytes() < self._reserve():
+        elif free_bytes(self._path) < self._reserve():
             raise InputError(
                 f"cannot write {self._path}: no space is left. Its {self._frames} frame(s) so far are valid"
             )

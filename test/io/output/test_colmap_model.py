@@ -7,6 +7,7 @@ import pytest
 
 from featmatch_ros import InputError
 from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.io.output import colmap_model
 from featmatch_ros.io.output.colmap_model import ColmapModel, colmap_lens
 from support.calibrations import LEFT, WIDE
 
@@ -65,12 +66,19 @@ def test_rays_outweigh_depths_and_what_does_not_agree_is_left_out(tmp_path):
     assert [model.points3D[n].track.length() for n in (1, 2, 19)] == [4, 3, 3]
 
 
-def test_a_second_model_replaces_the_first_and_nothing_else(tmp_path):
-    read_back(tmp_path, LEFT, [seen(LEFT, pose) for pose in POSES])
-    (tmp_path / "images/mine.png").touch()
-    model = read_back(tmp_path, LEFT, [seen(LEFT, POSES[0])])
-    assert (model.num_images(), model.num_points3D()) == (1, 0)
-    assert {path.name for path in tmp_path.glob("images/*")} == {"000000.png", "mine.png"}
+def test_the_tables_keep_up_with_the_run_at_a_linear_cost(tmp_path, monkeypatch):
+    written = []  # the images in each version of the tables
+
+    def count(tables):
+        written.append(len(list(tables[tmp_path / "images.txt"])) // 2)
+
+    monkeypatch.setattr(colmap_model, "write_together", count)
+    with closing(ColmapModel(tmp_path, LEFT)) as model:
+        for index in range(100):
+            model.add(index, GREY[:8, :8], seen(LEFT, POSES[0]), POSES[0])
+            assert written[-1] >= 0.8 * (index + 1)
+    assert written[-1] == 100
+    assert sum(written) < 6 * 100
 
 
 @pytest.mark.parametrize("name", ["double_sphere", "tilted"])
