@@ -17,7 +17,8 @@ def run(recording, tmp_path_factory):
 
 
 def test_commands_and_flags(promised):
-    assert breaks(promised["commands"], commands.describe_commands()) == []
+    deliberate = ["commands / play / flags / --wait / default was 5.0, and is inf"]
+    assert breaks(promised["commands"], commands.describe_commands()) == deliberate
 
 
 def test_pip_still_installs_the_program():
