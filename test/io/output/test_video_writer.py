@@ -1,4 +1,6 @@
 import resource
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -51,3 +53,23 @@ def test_a_failure_that_it_could_not_foresee_is_found_on_closing(tmp_path, limit
             writer.close()
         finally:
             limit_file_size(None)
+
+
+KILLED_WRITER = """
+import os, sys
+from pathlib import Path
+import numpy as np
+from featmatch_ros.io.output.video_writer import VideoWriter
+writers = [VideoWriter(Path(name), 10) for name in sys.argv[1:]]
+for writer, name in zip(writers, sys.argv[1:]):
+    random = np.random.default_rng(0)
+    while not os.path.exists(name) or os.path.getsize(name) < 100_000:
+        writer.write(random.integers(0, 256, (120, 160, 3), np.uint8))
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_these_videos_can_be_read_after_a_kill(tmp_path):
+    paths = [tmp_path / name for name in ("v.mkv", "v.webm", "v.avi")]
+    assert subprocess.run([sys.executable, "-c", KILLED_WRITER, *paths], check=False).returncode == -9
+    assert [len(list(open_recording(path).frames())) > 5 for path in paths] == [True] * 3
