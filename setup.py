@@ -36,6 +36,7 @@ setup(
         "filelock>=3.10",
         "platformdirs>=2.5",
         "pooch>=1.6",
+        "matplotlib>=3.6",
     ],
     extras_require={
         "rtx": [

@@ -1,4 +1,4 @@
-"""Imports run one way: cli -> ros -> demo -> io -> frontend -> runtime -> models."""
+"""Imports run one way: cli -> ros -> demo -> evaluation -> io -> frontend -> runtime -> models."""
 
 import ast
 import subprocess
@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
-LAYERS = ["models", "runtime", "frontend", "io", "demo", "ros", "cli"]
+LAYERS = ["models", "runtime", "frontend", "io", "evaluation", "demo", "ros", "testing", "cli"]
 OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge", "ament_index_python"], "ros")
 OWNERS |= dict.fromkeys(["tensorrt", "tensorrt_rtx", "cuda", "onnxruntime"], "runtime")
-OWNERS |= {"torch": None}
+OWNERS |= {"matplotlib": "evaluation", "torch": None}
 # These import modules by a computed name: the TensorRT flavour, and whatever the doctor reports on.
 COMPUTED_IMPORTS = {"runtime/trt/flavour.py", "cli/doctor.py"}
 
@@ -44,7 +44,8 @@ def violations(layer, source):
             if top.endswith(("_msgs", "_srvs")) or name.startswith("featmatch_ros.msg")
             else OWNERS.get(top, layer)
         )
-        if owner != layer or (top == "featmatch_ros" and inner in LAYERS[rank + 1 :]):
+        is_foreign = owner != layer and (owner, layer) != ("ros", "testing")
+        if is_foreign or (top == "featmatch_ros" and inner in LAYERS[rank + 1 :]):
             yield name
 
 
@@ -73,6 +74,7 @@ def test_no_other_file_computes_the_name_of_an_import():
     assert computing <= COMPUTED_IMPORTS
 
 
-def test_the_library_and_the_commands_load_neither_ros_nor_pytorch():
-    script = "import sys, featmatch_ros.cli.main; print(sorted({'rclpy', 'torch'} & sys.modules.keys()))"
+def test_the_library_and_the_commands_load_neither_ros_nor_pytorch_nor_matplotlib():
+    heavy = {"rclpy", "torch", "matplotlib"}
+    script = f"import sys, featmatch_ros.cli.main; print(sorted({heavy} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

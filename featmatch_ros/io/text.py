@@ -38,7 +38,10 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml
 
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """The file's text, with every kind of line end as a newline."""
-    text = UnicodeDammit(read_bytes(path, limit), user_encodings=ENCODINGS).unicode_markup
+    data = read_bytes(path, limit)
+    if not data:  # UnicodeDammit would warn that it cannot decode it
+        return ""
+    text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup
     return "\n".join(str(text).splitlines())
 
 
