@@ -1,6 +1,7 @@
 """Compares the tables of two result folders."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
@@ -38,9 +39,10 @@ def _entries(table: ResultTable, names: list[str]) -> Iterator[Entry]:
 def _with_its_frame(difference: Difference, folders: tuple[ResultFolder, ResultFolder]) -> Difference:
     """A trajectory leaves lost frames out, so its rows do not count the frames."""
     for folder in folders:
-        frames = np.flatnonzero(read_timeline(folder).stamps_ns == difference.stamp_ns)
-        if len(later := frames[frames >= difference.frame]):
-            return difference._replace(frame=int(later[0]))
+        with suppress(InputError):  # a pose that is NaN may be the very difference
+            frames = np.flatnonzero(read_timeline(folder).stamps_ns == difference.stamp_ns)
+            if len(later := frames[frames >= difference.frame]):
+                return difference._replace(frame=int(later[0]))
     return difference
 
 

@@ -118,6 +118,14 @@ def test_the_earliest_frame_of_all_tables_is_named(lost, tmp_path, compare):
     assert "frame 20, at 1700000002.000000 s, in trajectory.txt: x is" in compare(lost, other)[1]
 
 
+def test_a_pose_that_became_nan_is_a_difference(lost, tmp_path, compare):
+    other = with_cell(lost, tmp_path / "b", "odometry.csv", 20, "x", lambda _: "nan")
+    trajectory = other / "trajectory.txt"
+    trajectory.write_text(re.sub(r"(?m)^(1700000002\.0+) \S+", r"\1 nan", trajectory.read_text()))
+    status, text = compare(lost, other)
+    assert (status, "frame 20," in text) == (1, True)
+
+
 @pytest.mark.parametrize("gone", [["odometry.csv"], ["trajectory.txt"], ["odometry.csv", "trajectory.txt"]])
 def test_a_missing_table_is_a_difference(gone, lost, tmp_path, compare):
     status, text = compare(lost, copy_of(lost, tmp_path / "b", without=gone))
