@@ -12,12 +12,11 @@ import numpy as np
 from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import ImuCalibration, Odometry, Pose, Tracker, Tracks
 from featmatch_ros.demo import scene
+from featmatch_ros.evaluation.accuracy import GATE_95, PosePairs, nees
 from featmatch_ros.frontend.estimation.se3 import difference, inverse, log, rigid
 from featmatch_ros.io.recordings.recording import open_recording
 
 SEQUENCES = ("kitti_06", "kitti_raw_39", "euroc_MH_01", "tum_fr1_rpy", "euroc_V1_01_stereo_still")
-GATE_95 = 12.592  # of a chi-square with six degrees of freedom
-MIN_PATH = 0.5  # metres; a shorter path has no drift worth stating
 ROOM_IMU = ImuCalibration(rigid(np.array([1.2, -1.2, 1.2]), np.array([0.05, 0.01, -0.02])))
 ROOM_IMU_RATE = 200
 ROOM_FRAMES = 20
@@ -44,58 +43,26 @@ class Run(NamedTuple):
                 run.truth.append(true)
         return run
 
-    def distances(self) -> np.ndarray:
-        """The true path's length up to each pose."""
-        steps = np.diff([true[:3, 3] for true in self.truth], axis=0)
-        return np.append(0, np.linalg.norm(steps, axis=1).cumsum())
-
-    def ate(self) -> float:
-        """The RMS distance from the true positions after the best rigid fit."""
-        found = np.array([pose.transform[:3, 3] for pose in self.poses])
-        true = np.array([true[:3, 3] for true in self.truth])
-        found -= found.mean(0)
-        true -= true.mean(0)
-        left, _, right = np.linalg.svd(found.T @ true)
-        left[:, 2] *= np.linalg.det(left @ right)
-        return float(np.linalg.norm(found @ left @ right - true) / np.sqrt(len(true)))
-
-    def error_between(self, first: int, last: int) -> tuple[float, float]:
-        """Metres and degrees by which the motion between two poses is wrong."""
-        found = inverse(self.poses[first].transform) @ self.poses[last].transform
-        error = difference(found, inverse(self.truth[first]) @ self.truth[last])
-        return float(np.linalg.norm(error[:3])), float(np.degrees(np.linalg.norm(error[3:])))
-
-    def drift(self) -> np.ndarray:
-        """The mean error per metre, in metres and degrees, of all stretches of a quarter of the path."""
-        along = self.distances()
-        stretches = enumerate(np.searchsorted(along, along + along[-1] / 4))
-        errors = [
-            np.divide(self.error_between(first, last), along[last] - along[first])
-            for first, last in stretches
-            if last < len(along)
-        ]
-        return np.asarray(np.mean(errors, 0))
+    def pairs(self) -> PosePairs:
+        """The poses beside the true ones."""
+        return PosePairs.of([pose.transform for pose in self.poses], self.truth)
 
     def pose_nees(self) -> list[float]:
         """The normalised estimation error squared of each pose but the first."""
         pairs = zip(self.poses[1:], self.truth[1:], strict=True)
-        return [_nees(difference(pose.transform, true), pose.covariance) for pose, true in pairs]
+        return [nees(difference(pose.transform, true), pose.covariance) for pose, true in pairs]
 
     def twist_nees(self) -> list[float]:
         """The same of each twist, against the true mean since the pose before."""
         values = []
         for (before, true_before), (pose, true) in pairwise(zip(self.poses, self.truth, strict=True)):
             true_twist = log(inverse(true_before) @ true) / (pose.stamp - before.stamp)
-            values.append(_nees(pose.twist - true_twist, pose.twist_covariance))
+            values.append(nees(pose.twist - true_twist, pose.twist_covariance))
         return values
 
 
-def _nees(error: np.ndarray, covariance: np.ndarray) -> float:
-    return float(error @ np.linalg.solve(covariance, error))
-
-
-def _honesty(nees: list[float]) -> str:
-    return f"{np.median(nees):.1f}, {np.mean(np.less(nees, GATE_95)):.0%}"
+def _honesty(values: list[float]) -> str:
+    return f"{np.median(values):.1f}, {np.mean(np.less(values, GATE_95)):.0%}"
 
 
 def _recorded(base: Tracker, folder: Path, imu: bool) -> list[Tracks]:
@@ -118,15 +85,15 @@ def real_table(base: Tracker, data: Path, names: list[str]) -> None:
         truth = [sequence.motion(index, 0) for index in range(len(sequence))]
         for imu in (False, True) if sequence.camera_with_imu else (False,):
             run = Run.of(_recorded(base, sequence.folder, imu), truth)
-            path = run.distances()[-1]
-            share, degrees = run.drift()
+            pairs = run.pairs()
+            drift = pairs.drift()
             cells = (
                 f"{name}, IMU" if imu else name,
                 f"{len(run.poses)} of {len(truth)}",
-                f"{path:.2f}",
-                f"{run.ate():.4f}",
-                f"{share:.2%}, {degrees:.3f}°/m" if path > MIN_PATH else "",
-                "{:.4f} m, {:.2f}°".format(*run.error_between(0, -1)),
+                f"{pairs.distances()[-1]:.2f}",
+                f"{pairs.ate():.4f}",
+                "{:.2%}, {:.3f}°/m".format(*drift) if drift else "",
+                "{:.4f} m, {:.2f}°".format(*pairs.error_between(0, -1)),
                 _honesty(run.pose_nees()),
                 _honesty(run.twist_nees()),
                 "{:.2f}, {:.2f}".format(*1e3 * np.percentile(run.seconds, [50, 99])),

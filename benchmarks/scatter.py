@@ -38,7 +38,8 @@ def ate(base: Tracker, sequence: Sequence) -> float:
     """In metres, of the stereo odometry without an IMU."""
     frames = range(len(sequence))
     with Tracker(sequence.camera, sequence.right_camera, share=base) as tracker:
-        return Run.of(sequence.track(tracker, frames), [sequence.motion(n, 0) for n in frames]).ate()
+        run = Run.of(sequence.track(tracker, frames), [sequence.motion(n, 0) for n in frames])
+    return run.pairs().ate()
 
 
 def scatter(figure: Callable[[Sequence], float], folder: Path, runs: int) -> tuple[float, float]:
