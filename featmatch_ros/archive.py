@@ -24,7 +24,7 @@ class Archive:
         self._max_array_bytes = max_array_bytes
 
     def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._file.namelist()
+        return f"{name}.npy" in self._file.NameToInfo
 
     def array(self, name: str) -> np.ndarray:
         """The array of this name."""

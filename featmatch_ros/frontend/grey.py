@@ -1,6 +1,8 @@
 """Any image -> the 8-bit grey image that the networks see."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import cv2
 import numpy as np
@@ -79,7 +81,7 @@ class GreyConverter:
 
     def __init__(self, bit_depth: int = 0) -> None:
         self._bit_depth = bit_depth
-        self._ranges: dict[str, Range] = {}  # by the kind of sample
+        self.ranges: dict[str, Range] = {}  # by the kind of sample
 
     def __call__(self, image: ImageLike) -> np.ndarray:
         """Whatever `to_one_channel` takes -> uint8 [H, W]."""
@@ -112,9 +114,21 @@ class GreyConverter:
             return 0, (1 << self._bit_depth) - 1
         occupied = _occupied(image)
         own = _own_range(occupied, kind == "f")
-        last = self._ranges.get(kind)
-        self._ranges[kind] = _steady_range(last, occupied, own) if last else own
-        return self._ranges[kind]
+        last = self.ranges.get(kind)
+        self.ranges[kind] = _steady_range(last, occupied, own) if last else own
+        return self.ranges[kind]
+
+
+@contextmanager
+def undone_if_refused(*converters: GreyConverter) -> Iterator[None]:
+    """If the block raises an error, its images leave the streams' ranges as they were."""
+    before = [converter.ranges.copy() for converter in converters]
+    try:
+        yield
+    except InputError:
+        for converter, ranges in zip(converters, before, strict=True):
+            converter.ranges = ranges
+        raise
 
 
 def to_grey(image: ImageLike, bit_depth: int = 0) -> np.ndarray:

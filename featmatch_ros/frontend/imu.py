@@ -40,6 +40,7 @@ class ImuCalibration:
             raise InputError("the IMU's calibration holds NaN, infinity or a negative noise")
         if transform.shape != (4, 4) or not _is_rotation(transform[:3, :3]):
             raise InputError("the IMU's mounting is not a rotation and a translation")
+        transform.flags.writeable = False  # every result refers to it
         object.__setattr__(self, "camera_from_imu", transform)
 
 
@@ -58,6 +59,10 @@ class ImuSamples:
     gyro: np.ndarray  # [K, 3] rad/s
     accel: np.ndarray  # [K, 3] m/s^2, with gravity
     calibration: ImuCalibration
+
+    def copy(self) -> "ImuSamples":
+        """The same readings in memory of their own."""
+        return ImuSamples(self.stamps.copy(), self.gyro.copy(), self.accel.copy(), self.calibration)
 
 
 class ImuBuffer:

@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend import stored
-from featmatch_ros.frontend.grey import GreyConverter
+from featmatch_ros.frontend.grey import GreyConverter, undone_if_refused
 from featmatch_ros.frontend.image_like import ImageLike
 from featmatch_ros.frontend.networks import NetworkUser, View, serialised
 from featmatch_ros.frontend.results import Features, Matches
@@ -123,7 +123,8 @@ class Matcher(NetworkUser):
         """Match against the image pushed before. A change of size starts a new stream."""
         previous = self._previous
         current = self._spare()[0]
-        self._networks.extract(current, self._to_grey.pixels(image))
+        with undone_if_refused(self._to_grey):
+            self._networks.extract(current, self._to_grey.pixels(image))
         self._previous = current
         if previous is None or previous.size != current.size:
             return Matches.none(self._networks.features(current, descriptors))

@@ -137,7 +137,9 @@ class Networks:
         self._pipeline.fill(view.slot, size, features.keypoints, features.scores, features.descriptors)
         kept = slice(self._pipeline.max_keypoints)
         view.size = size
-        view.features = Features(*size, features.keypoints[kept], features.scores[kept])
+        view.features = Features(
+            *size, features.keypoints[kept], features.scores[kept], None, features.extractor
+        )
 
     def set_mask(self, view: View, mask: np.ndarray | None) -> None:
         """From its next extraction on, the view has no keypoints where the `mask` is 0."""
@@ -148,12 +150,12 @@ class Networks:
     def features(self, view: View, descriptors: bool = False) -> Features:
         """The view's features in host memory: copies, which the caller may change."""
         if view.features is None:
-            view.features = Features(*view.size, *self._pipeline.keypoints(view.slot))
+            view.features = Features(*view.size, *self._pipeline.keypoints(view.slot), None, self.extractor)
         if descriptors and view.features.descriptors is None:
             view.features = replace(view.features, descriptors=self._pipeline.descriptors(view.slot))
         held = view.features
         copied = None if held.descriptors is None else held.descriptors.copy()
-        return Features(*view.size, held.keypoints.copy(), held.scores.copy(), copied, self.extractor)
+        return Features(*view.size, held.keypoints.copy(), held.scores.copy(), copied, held.extractor)
 
     def descriptors(self, view: View) -> np.ndarray:
         """The view's descriptors [N, D] alone. They are not kept, so no result has to copy them."""

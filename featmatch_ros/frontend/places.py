@@ -119,7 +119,6 @@ class Places:
             keypoints=features.keypoints[best].copy(),
             scores=features.scores[best].copy(),
             descriptors=descriptors,
-            extractor=self._matcher.extractor,
         )
         signature = self._signature_of(descriptors.astype(np.float32))
         row = self._claim_row(name)
@@ -161,13 +160,21 @@ class Places:
 
     def save(self, path: FilePath) -> None:
         """Write an `.npz` file: all of it, or nothing."""
+        # The file claims no more than all of its places do, and one that knows more says so itself.
+        extractor = min(
+            (kept.features.extractor for kept in self._kept.values()),
+            key=len,
+            default=self._matcher.extractor,
+        )
         arrays = {
-            "extractor": np.array(self._matcher.extractor),
+            "extractor": np.array(extractor),
             "capacity": np.array(self.capacity),
             "count": np.array(len(self)),
         }
         for index, (name, kept) in enumerate(self._kept.items()):
             arrays[f"{index}/name"] = np.array(json.dumps(name))
+            if kept.features.extractor != extractor:
+                arrays[f"{index}/extractor"] = np.array(kept.features.extractor)
             for field in ("width", "height", "keypoints", "scores", "descriptors"):
                 arrays[f"{index}/{field}"] = np.asarray(getattr(kept.features, field))
         PLACES_FILE.write(path, arrays)
@@ -189,7 +196,7 @@ class Places:
                     archive.array(f"{index}/keypoints"),
                     archive.array(f"{index}/scores"),
                     archive.array(f"{index}/descriptors"),
-                    extractor,
+                    archive.text(key) if (key := f"{index}/extractor") in archive else extractor,
                 )
                 places.add(_read_name(archive, f"{index}/name"), features)
         return places

@@ -10,6 +10,7 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.clock import Clock
+from featmatch_ros.frontend.grey import undone_if_refused
 from featmatch_ros.frontend.image_like import ImageLike
 from featmatch_ros.frontend.networks import NetworkUser, serialised
 from featmatch_ros.frontend.results import Matches, Tracks
@@ -140,8 +141,9 @@ class Tracker(NetworkUser):
         All tracks end. If there were any, `reset_count` rises.
         """
         stream = self._stream
-        images = self._inputs.checked((None, None), image, mask=mask)
-        frame = self._extract(images, stamp)
+        with undone_if_refused(*self._inputs.converters):
+            images = self._inputs.checked((None, None), image, mask=mask)
+            frame = self._extract(images, stamp)
         self._watch(frame, images)
         matches = self._match(stream.previous, frame, descriptors)
         if any(held.tracks.size for held in stream.held_frames()):
@@ -164,9 +166,10 @@ class Tracker(NetworkUser):
         Where this frame's `mask` [H, W] is 0, it has no keypoints and tracks end.
         """
         stream = self._stream
-        images = self._inputs.checked((stream.camera, stream.right_camera), image, right, depth, mask)
         steady = self._graphs is not None and is_steady(stream, stereo=right is not None)
-        frame = self._extract(images, stamp, with_right=steady or isinstance(images.right, Colour))
+        with undone_if_refused(*self._inputs.converters):
+            images = self._inputs.checked((stream.camera, stream.right_camera), image, right, depth, mask)
+            frame = self._extract(images, stamp, with_right=steady or isinstance(images.right, Colour))
         stream.inertial.advance(stream.previous, frame)
         launch = self._launch(frame, images) if steady else None
         right = self._watch(frame, images)
@@ -283,7 +286,7 @@ class Tracker(NetworkUser):
             focal_length=stream.camera.focal_length if stream.camera else 0.0,
             left_from_right=None if stream.left_from_right is None else stream.left_from_right.copy(),
             matches=matches,
-            imu=stream.inertial.samples,
+            imu=stream.inertial.samples and stream.inertial.samples.copy(),
             stereo_problem=self.stereo_problem,
         )
 

@@ -156,3 +156,15 @@ def test_verification_needs_both_geometry_and_confidence():
     kept = verified(matches_of(points, np.vstack([moved[:70], scattered[70:]]), 0.9)).matches[:, 0]
     assert (kept < 70).sum() >= 68
     assert (kept >= 70).sum() <= 3
+
+
+@pytest.mark.parametrize("unknown", ["", "builtin"])
+def test_features_of_unknown_weights_stay_marked_as_unknown(matcher, walls, tmp_path, unknown):
+    places = Places(matcher)
+    places.add("known", walls[0])
+    places.add("unknown", replace(walls[90], extractor=unknown))
+    places.save(tmp_path / "places.npz")
+    assert np.load(tmp_path / "places.npz")["extractor"] == unknown
+    loaded = Places.load(tmp_path / "places.npz", matcher)
+    found = [loaded.find(walls[yaw])[0].matches.features0.extractor for yaw in (0, 90)]
+    assert found == [matcher.extractor, unknown]

@@ -248,3 +248,16 @@ def test_the_callers_job_runs_once_inside_each_frame_that_is_not_refused(base):
         with pytest.raises(StaleFrameError):
             tracker.update(image(2), 1.1)
     assert calls == [0, 1]
+
+
+@pytest.mark.parametrize("refused", [{"stamp": 1}, {"stamp": 1.05, "depth": np.ones((3, 3))}])
+def test_a_refused_frame_leaves_the_range_of_a_16_bit_stream_alone(base, refused):
+    def points(with_bright_frame):
+        tracker = Tracker(share=base)
+        tracker.update(image(0).astype(np.uint16) * 4, 1)
+        if with_bright_frame:
+            with pytest.raises(InputError):
+                tracker.update(image(0).astype(np.uint16) * 257, **refused)
+        return tracker.update(image(1).astype(np.uint16) * 4, 1.1).points
+
+    assert np.array_equal(points(True), points(False))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.estimation.matrices import inverted
+from featmatch_ros.frontend.estimation.matrices import inverted, product
 from featmatch_ros.frontend.estimation.se3 import rotation_by
 from featmatch_ros.frontend.estimation.two_view import median
 
@@ -74,7 +74,7 @@ def _inverse_squares(cosines: np.ndarray) -> np.ndarray:
 def _best_of_grid(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The small rotation [3, 3] and the direction of the grid [3] that together fit rays [3, N] best."""
     products = _products(a, b)
-    moments = _inverse_squares(_TRANSLATIONS.dot(a)).dot(_products(products, products).T)
+    moments = product(_inverse_squares(product(_TRANSLATIONS, a)), _products(products, products).T)
     normal = _GRID_FORMS @ moments.reshape(DIRECTIONS, 9, 9) @ _GRID_FORMS.transpose(0, 2, 1)
     steps = -np.linalg.solve(normal[:, :3, :3] + _GRID_DAMPING, normal[:, :3, 3:])[:, :, 0]
     best = (normal[:, 3, 3] + (steps * normal[:, 3, :3]).dot(_SUM)).argmin()

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from featmatch_ros.frontend.estimation.matrices import product
+
 CELLS = 128
 NUMBERS_PER_CELL = 32
 ZERO = 128  # of a signature's bytes
@@ -36,11 +38,11 @@ class Signatures:
 
     def __call__(self, descriptors: np.ndarray) -> np.ndarray:
         """float32 [N, D] -> uint8 [size]."""
-        cells, alignments = _largest(descriptors @ self._centres.T)
+        cells, alignments = _largest(product(descriptors, self._centres.T))
         along_centres = np.bincount(cells, alignments, CELLS).astype(np.float32)
         membership = np.zeros((CELLS, len(cells)), np.float32)
         membership[cells, np.arange(len(cells))] = 1
-        sums = membership @ (descriptors @ self._projection)
+        sums = product(membership, product(descriptors, self._projection))
         residuals = sums - along_centres[:, None] * self._projected_centres
         return np.asarray(np.rint(_unit(residuals) * (ZERO - 1) + ZERO).astype(np.uint8).ravel())
 

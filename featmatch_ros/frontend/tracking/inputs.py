@@ -43,8 +43,7 @@ class Inputs:
 
     def __init__(self, bit_depth: int, fixed_mask: np.ndarray | None, on_gpu: bool) -> None:
         self._on_gpu = on_gpu
-        self._to_grey = GreyConverter(bit_depth)
-        self._right_to_grey = GreyConverter(bit_depth)
+        self.converters = GreyConverter(bit_depth), GreyConverter(bit_depth)  # left, right
         self._fixed_mask = fixed_mask
 
     def _pixels(self, converter: GreyConverter, image: ImageLike, camera: Camera | None) -> Pixels:
@@ -62,8 +61,8 @@ class Inputs:
         mask: np.ndarray | None = None,
     ) -> Images:
         """The caller's arrays in the tracker's own form, or an error that says what does not fit."""
-        left = self._pixels(self._to_grey, image, cameras[0])
-        right = None if right is None else self._pixels(self._right_to_grey, right, cameras[1])
+        left = self._pixels(self.converters[0], image, cameras[0])
+        right = None if right is None else self._pixels(self.converters[1], right, cameras[1])
         if depth is not None:
             check_depth(depth, left)
         if mask is None:

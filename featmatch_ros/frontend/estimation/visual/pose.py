@@ -24,7 +24,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.estimation.matrices import inverted
+from featmatch_ros.frontend.estimation.matrices import inverted, product
 from featmatch_ros.frontend.estimation.se3 import inverse, perturbed, rigid
 
 
@@ -156,7 +156,7 @@ def linearise(pairs: Correspondences, pose: np.ndarray) -> Fit:
     depth_gain = by_depth / depth_information
     predicted += direction * _SUM.dot(errors * pairs.weights * depth_gain)
 
-    system = _JACOBIAN.dot((predicted[:, None] * predicted).reshape(16, -1)).reshape(_STATE + 1, 4, -1)
+    system = product(_JACOBIAN, (predicted[:, None] * predicted).reshape(16, -1)).reshape(_STATE + 1, 4, -1)
     system[6:9, :2] = system[3:6, :2] * pairs.observed[1]
     system[_STATE] = errors
     system *= pairs.weights
@@ -173,7 +173,7 @@ def _stepped(pairs: Correspondences, fit: Fit, weights: np.ndarray) -> Fit:
     """One step of reweighted least squares, with a weight [N] for each landmark."""
     system = fit.near.system
     columns = system.reshape(_STATE + 1, -1)
-    normal = (system[:_STATE] * weights).reshape(_STATE, -1).dot(columns.T)
+    normal = product((system[:_STATE] * weights).reshape(_STATE, -1), columns.T)
     covariance = inverted(normal[:, :_STATE] + pairs.prior)
     change = _NO_CHANGE.copy()
     change[:_STATE] -= covariance.dot(normal[:, _STATE])
