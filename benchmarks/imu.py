@@ -39,7 +39,7 @@ def latencies_of_round(probe: Probe, images: list[np.ndarray]) -> list[float]:
     """Milliseconds from each image's publication to its matches."""
     latencies = []
     for image in images:
-        probe.pause(-time.monotonic() % (1 / FRAME_RATE))
+        probe.spin(-time.monotonic() % (1 / FRAME_RATE))
         answer = probe.ask(image, time.monotonic())
         latencies.append(1e3 * (time.monotonic() - seconds_of(answer.header.stamp)))
     return latencies
@@ -64,13 +64,13 @@ def main() -> None:
         )
         driver.start()
         probe.until(lambda: probe.node.count_publishers("imu"))
-        probe.pause(1)
+        probe.spin(1)
         for _ in range(args.rounds):
             for found, switch in zip(latencies.values(), (is_on.clear, is_on.set), strict=True):
                 switch()
                 found += latencies_of_round(probe, images + images[::-1])
         is_on.clear()
-        probe.pause(1)
+        probe.spin(1)
         received = probe.diagnosis()["imu_received"]
         driver.terminate()
     print("| Input | p50 ms | p90 ms |\n|---|---|---|")

@@ -94,7 +94,7 @@
     max_places: 0
     # Seconds before a place can be revisited. Allowed: 0 to 86400. (live)
     revisit_age: 10.0
-    # The file of save_places and load_places. {camera} stands for a camera's name. (live)
+    # The places' file: loaded at configure, and saved at cleanup. {camera} stands for a camera's name. (live)
     places_file: ""
 /**/odometry:
   ros__parameters:

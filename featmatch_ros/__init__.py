@@ -5,7 +5,14 @@ import pkgutil
 # Run from a checkout, the generated `featmatch_ros.msg` lies in another folder of the same name.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
-from featmatch_ros.errors import BackendError, ContextLostError, FeatmatchError, InputError, StaleFrameError
+from featmatch_ros.errors import (
+    BackendError,
+    ContextLostError,
+    FeatmatchError,
+    InputError,
+    ReplayError,
+    StaleFrameError,
+)
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.imu import ImuCalibration, ImuSamples
 from featmatch_ros.frontend.matcher import Matcher
@@ -36,6 +43,7 @@ __all__ = [
     "Places",
     "Pose",
     "Relocaliser",
+    "ReplayError",
     "Settings",
     "StaleFrameError",
     "Tracker",

@@ -29,6 +29,10 @@ class StaleFrameError(InputError):
     """The frame's stamp repeats or precedes the last one. Skip it and carry on."""
 
 
+class ReplayError(FeatmatchError):
+    """A replayed frame got no answer, or the nodes did not start."""
+
+
 class BackendError(FeatmatchError, RuntimeError):
     """CUDA, TensorRT or ONNX Runtime failed. Close the matcher and open a new one."""
 

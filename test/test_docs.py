@@ -64,7 +64,7 @@ def test_every_module_that_the_docs_run_exists():
 
 @pytest.mark.parametrize(  # test/ros runs those that are nodes
     "code",
-    [code for code in blocks("python") if "rclpy" not in code],
+    [code for code in blocks("python") if "rclpy" not in code and "featmatch_ros.testing" not in code],
     ids=lambda code: code.split("\n")[0][:50],
 )
 def test_the_python_examples_run(code, tmp_path, monkeypatch, capsys):

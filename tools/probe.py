@@ -2,18 +2,15 @@
 
 import itertools
 import os
-import signal
 import subprocess
 import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import rclpy
 import yaml
 from ament_index_python import get_package_prefix
 from builtin_interfaces.msg import Time
@@ -21,16 +18,16 @@ from diagnostic_msgs.msg import DiagnosticArray
 from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState, GetState
 from rcl_interfaces.srv import SetParameters
-from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import Parameter
-from rclpy.signals import SignalHandlerOptions
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from featmatch_ros import Camera, msg
 from featmatch_ros.io.calibration.camera_info import info_fields
-from featmatch_ros.ros.base.process import prepare_for_images
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.messages import image_message
+from featmatch_ros.ros.replay.session import Session
+from featmatch_ros.testing.launched import stop
 
 PATIENCE = 120.0  # seconds; a first configure builds engines
 _numbers = itertools.count()
@@ -41,20 +38,12 @@ def header(seconds: float, frame_id: str = "camera") -> Any:
     return Header(stamp=Time(sec=whole, nanosec=fraction), frame_id=frame_id)
 
 
-class Probe(ExitStack):
+class Probe(Session):
     """Everything lives in a namespace of its own, and ends with the probe."""
 
     def __init__(self) -> None:
-        super().__init__()
-        prepare_for_images()
-        self.namespace, context = f"/probe_{os.getpid()}_{next(_numbers)}", rclpy.Context()
-        rclpy.init(args=[], context=context, signal_handler_options=SignalHandlerOptions.NO)
-        self.callback(context.try_shutdown)
-        self.node = rclpy.create_node("probe", namespace=self.namespace, context=context)
-        self.callback(self.node.destroy_node)
-        self.executor = SingleThreadedExecutor(context=context)
-        self.executor.add_node(self.node)
-        self.callback(self.executor.shutdown)
+        self.namespace = f"/probe_{os.getpid()}_{next(_numbers)}"
+        super().__init__("probe", self.namespace, timeout=PATIENCE)
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
         (self.folder / "log").touch()
         self.received: defaultdict[str, list[Any]] = defaultdict(list)
@@ -63,10 +52,13 @@ class Probe(ExitStack):
         self.process: subprocess.Popen[bytes] | None = None
         self._started = "matcher"
         self.clock = 100.0
+        self._diagnoses_after = 0  # nanoseconds
         self.node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
     def _on_diagnostics(self, message: Any) -> None:
-        self.received["diagnostics"] += [s for s in message.status if s.name.startswith(f"{self.namespace}/")]
+        if stamp_ns(message.header.stamp) > self._diagnoses_after:
+            own = [status for status in message.status if status.name.startswith(f"{self.namespace}/")]
+            self.received["diagnostics"] += own
 
     def spawn(self, *command: str | Path) -> "subprocess.Popen[bytes]":
         with (self.folder / "log").open("ab") as log:
@@ -76,14 +68,7 @@ class Probe(ExitStack):
         self.callback(self.stop, process)
         return process
 
-    def stop(self, process: "subprocess.Popen[bytes]") -> int:
-        """Ctrl-C, and the exit status."""
-        process.send_signal(signal.SIGINT)
-        try:
-            return process.wait(30)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            return process.wait()
+    stop = staticmethod(stop)
 
     @property
     def log(self) -> str:
@@ -113,26 +98,21 @@ class Probe(ExitStack):
         words = (f"{name}:={value}" for name, value in {"namespace": self.namespace, **arguments}.items())
         self.process = self.spawn("ros2", "launch", "featmatch_ros", file, *words)
 
-    def until(self, condition: Callable[[], Any], seconds: float = PATIENCE) -> Any:
-        deadline = time.monotonic() + seconds
-        while not (result := condition()):
-            if self.process and self.process.poll() is not None:
-                raise RuntimeError(f"the node exited with {self.process.returncode}:\n{self.log[-3000:]}")
-            if time.monotonic() > deadline:
-                raise TimeoutError(f"waited {seconds} s in vain. The log:\n{self.log[-3000:]}")
-            self.executor.spin_once(0.02)
-        return result
+    def check(self) -> None:
+        if self.process and self.process.poll() is not None:
+            raise RuntimeError(f"the node exited with {self.process.returncode}:\n{self.log[-3000:]}")
 
-    def pause(self, seconds: float) -> None:
-        deadline = time.monotonic() + seconds
-        while (left := deadline - time.monotonic()) > 0:
-            self.executor.spin_once(left)
+    def settle(self) -> None:
+        """Wait until the nodes have discovered every publisher, subscription and client of the probe."""
+        for service in self.services(GetState):
+            if service.startswith(f"{self.namespace}/"):
+                self.request(GetState, service)
 
     def call(self, kind: Any, service: str, **fields: Any) -> Any:
         if service not in self._clients:
             self._clients[service] = client = self.node.create_client(kind, service)
             self.until(client.service_is_ready)
-            self.pause(0.1)
+            self.settle()
         future = self._clients[service].call_async(kind.Request(**fields))
         self.until(future.done)
         return future.result()
@@ -157,7 +137,7 @@ class Probe(ExitStack):
     ) -> list[Any]:
         self.node.create_subscription(kind, topic, callback or self.received[topic].append, qos)
         self.until(lambda: self.node.count_publishers(topic))
-        self.pause(0.3)  # discovery has to reach the publisher's side too
+        self.settle()
         return self.received[topic]
 
     def publisher(self, kind: Any, topic: str, qos: Any = 200, wait: bool = True) -> Any:
@@ -165,7 +145,7 @@ class Probe(ExitStack):
             self._publishers[topic] = publisher = self.node.create_publisher(kind, topic, qos)
             if wait:
                 self.until(publisher.get_subscription_count)
-                self.pause(0.3)
+                self.settle()
         return self._publishers[topic]
 
     def send(self, image: Any, seconds: float | None = None, topic: str = "image") -> None:
@@ -182,7 +162,7 @@ class Probe(ExitStack):
         for side, fields in zip(sides, info_fields(cameras), strict=False):
             message = CameraInfo(**fields | {"d": fields["d"].tolist()} | changes)
             self.publisher(CameraInfo, f"{side}camera_info").publish(message)
-        self.pause(0.1)
+        self.settle()
 
     def ask(
         self, image: Any, seconds: float | None = None, topic: str = "image", answer: str = "matches"
@@ -197,12 +177,16 @@ class Probe(ExitStack):
         return self.until(lambda: [m for m in answers[count:] if m.header.stamp == stamp])[0]
 
     def diagnosis(self, node: str = "matcher") -> dict[str, str]:
-        """The next status's values, and its text as `message`."""
-        self.pause(0.05)
+        """The next status's values, and its `message` and `level`."""
+        self.settle()
+        self._diagnoses_after = time.time_ns()
         statuses = self.received["diagnostics"]
         statuses.clear()
         status = self.until(lambda: [s for s in statuses if s.name.startswith(f"{self.namespace}/{node}")])[0]
-        return {"message": status.message} | {value.key: value.value for value in status.values}
+        level = ("OK", "WARN", "ERROR")[ord(status.level)]
+        return {"message": status.message, "level": level} | {
+            value.key: value.value for value in status.values
+        }
 
 
 def raw_image(fields: Any) -> Any:

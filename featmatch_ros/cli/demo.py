@@ -1,12 +1,11 @@
 """Launch the node, replay a recording into it, print how it did, and save a picture."""
 
-import os
 import tempfile
+import time
 from argparse import ArgumentParser, Namespace
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,8 @@ from featmatch_ros.demo.scene_bag import true_pose, write_scene_bag
 from featmatch_ros.frontend.camera import Camera
 from featmatch_ros.frontend.estimation.consensus import moves_with_scene
 from featmatch_ros.frontend.grey import GreyConverter
-from featmatch_ros.frontend.results import Matches
+from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.output.drawing import TrackPainter
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.models.zoo import choose_model, model_files
@@ -60,12 +60,12 @@ def _count_rigid(matches: Matches) -> int:
     return int(moves_with_scene(matches.points0, matches.points1, CORRECT_PX, np.ones(len(matches))).sum())
 
 
-def _print_scores(scores: list[_Score], rendered: bool) -> None:
+def _print_scores(scores: list[_Score], sent: int, rendered: bool) -> None:
     matches, correct, tracks, latency = np.array(scores[1:] or scores).T  # the first frame has no matches
     share = correct.sum() / max(1, matches.sum())
     median, high = np.percentile(1e3 * latency, (50, 99))
     judge = "of the true position" if rendered else "of one rigid motion (this recording has no ground truth)"
-    print(f"\nframes    {len(scores)} sent, {len(scores)} answered")
+    print(f"\nframes    {sent} sent, {len(scores)} answered")
     print(f"matches   {matches.mean():.0f} a frame, and {tracks.mean():.0f} tracks")
     print(f"accuracy  {share:.1%} of matches within {CORRECT_PX:.0f} px {judge}")
     print(f"latency   p50 {median:.1f} ms, p99 {high:.1f} ms, from image published to results received")
@@ -81,28 +81,52 @@ def _print_path(positions: dict[int, np.ndarray], rendered: bool) -> None:
     print(line)
 
 
-def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
-    from featmatch_ros.ros.replay.demo_run import DemoRun
+def _matches_of(message: Any) -> Matches:
+    """A `Matches` message has only the matched keypoints, so match i pairs keypoint i with keypoint i."""
+    scores = np.array(message.score)
+    first = Features(message.width, message.height, np.column_stack([message.x0, message.y0]), scores)
+    second = Features(message.width, message.height, np.column_stack([message.x1, message.y1]), scores)
+    indices = np.arange(len(scores))
+    return Matches(first, second, np.column_stack([indices, indices]), scores, 0)
 
-    demo = DemoRun(recording, settings_of(args))
+
+def _positions(poses: list[Any]) -> dict[int, np.ndarray]:
+    """Those of `Odometry` messages by their stamps, along the first camera's optical axes."""
+    in_body = {stamp_ns(pose.header.stamp): pose.pose.pose.position for pose in poses}
+    return {stamp: np.array([-body.y, -body.z, body.x]) for stamp, body in in_body.items()}
+
+
+def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
+    from featmatch_ros.ros.messages import tracks_of
+    from featmatch_ros.testing.replaying import connected
+
+    with_odometry = len(recording.cameras) == 2 or bool(recording.cameras and recording.depth)
+    file = "odometry.launch.py" if with_odometry else "matcher.launch.py"
+    topics = ["matches", "tracks", *(["odom", "odom/status"] if with_odometry else [])]
+    arguments = {"stereo": bool(recording.right), **settings_of(args)}
     painter = TrackPainter()
     to_grey = GreyConverter(args.bit_depth or 0)
     scores = []
-    with closing(demo.replies()) as replies:
-        for reply in replies:
+    with connected(recording, file, topics, arguments) as (player, listener):
+        for frame in player.play(recording.frames(), 1):
+            latency = time.monotonic() - player.sent_at
+            listener.await_frame(frame.stamp_ns)
+            message = listener.messages["matches"].pop()
+            tracks = replace(tracks_of(listener.messages["tracks"].pop()), matches=_matches_of(message))
+            assert tracks.matches is not None
             if rendered:
-                stamps = reply.reference_stamp_ns, reply.frame.stamp_ns
-                correct = _count_true(reply.matches, recording.cameras[0], *stamps)
+                stamps = stamp_ns(message.reference_stamp), frame.stamp_ns
+                correct = _count_true(tracks.matches, recording.cameras[0], *stamps)
             else:
-                correct = _count_rigid(reply.matches)
-            scores.append(_Score(len(reply.matches), correct, len(reply.tracks), reply.latency))
-            picture = painter.draw_with_matches(
-                to_grey(reply.frame.image), replace(reply.tracks, matches=reply.matches)
-            )
+                correct = _count_rigid(tracks.matches)
+            scores.append(_Score(len(tracks.matches), correct, len(tracks), latency))
+            picture = painter.draw_with_matches(to_grey(frame.image), tracks)
+        if not scores:
+            player.finish()
     write_picture(args.plot, picture)
-    _print_scores(scores, rendered)
-    if demo.with_odometry:
-        _print_path(demo.positions, rendered)
+    _print_scores(scores, player.lockstep.sent, rendered)
+    if with_odometry:
+        _print_path(_positions(listener.messages["odom"]), rendered)
     print(f"picture   {args.plot}")
 
 
@@ -112,7 +136,6 @@ def run(args: Namespace) -> None:
     check_picture_name(args.plot)
     settings = Settings().updated(settings_of(args))
     model_files(choose_model(settings)[0], settings)  # missing weights are refused before anything starts
-    os.environ.setdefault("ROS_AUTOMATIC_DISCOVERY_RANGE", "LOCALHOST")
     rendered = args.input is None
     with tempfile.TemporaryDirectory() as folder:
         if rendered:

@@ -1,15 +1,13 @@
 """Publish a recording as camera topics: image and camera_info, and right/..., depth or imu if it has them."""
 
 import importlib.util
-import logging
+import math
 import time
 from argparse import ArgumentParser, Namespace
 
-from featmatch_ros.cli.options import add_input, add_rig, positive, recording_of, settings_of
+from featmatch_ros.cli.options import add_input, add_rig, not_negative, positive, recording_of, settings_of
 from featmatch_ros.errors import MissingDependencyError
 from featmatch_ros.settings import Settings
-
-log = logging.getLogger(__name__)
 
 LAP_PAUSE = 0.05  # seconds of recorded time
 
@@ -20,7 +18,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--rate", type=positive(float), default=1.0, metavar="X", help="times the recorded speed")
     add("--loop", action="store_true", help="start again at the end")
-    add("--wait", type=float, default=5.0, metavar="S", help="seconds to wait for a subscriber first")
+    add(
+        "--wait",
+        type=not_negative,
+        default=math.inf,
+        metavar="S",
+        help="the most seconds to wait for a subscriber first. Default: until one comes",
+    )
+    add("--lossless", action="store_true", help="wait for a lossless node, whoever else subscribes")
     add("--clock", action="store_true", help="publish the recorded time on /clock, for use_sim_time")
     add("--bit-depth", type=int, metavar="N", help="the bits that 16-bit images use. Default: automatic")
     add_rig(parser)
@@ -39,15 +44,16 @@ def run(args: Namespace) -> None:
     bit_depth = Settings().updated(settings_of(args)).bit_depth
     recording = recording_of(args, find_range=True)
     require_ros("play")
-    from featmatch_ros.ros.replay.player import Player, temporary_node
+    from featmatch_ros.ros.replay.player import Player
+    from featmatch_ros.ros.replay.session import Session
 
-    with temporary_node("featmatch_play", "", args.ros_args) as node:
-        player = Player(node, recording, args.clock, bit_depth)
-        if not player.wait_until_heard(args.wait):
-            log.warning("nobody subscribes to %s yet", node.resolve_topic_name("image"))
-        count = player.play(recording.frames(), args.rate)
+    with Session("featmatch_play", ros_args=args.ros_args) as session:
+        player = Player(session, recording, with_clock=args.clock, bit_depth=bit_depth)
+        player.await_listener(args.wait, args.lossless)
+        count = sum(1 for _ in player.play(recording.frames(), args.rate))
         while args.loop:
             time.sleep(LAP_PAUSE / args.rate)
-            player.play(recording.frames(), args.rate)
+            count += sum(1 for _ in player.play(recording.frames(), args.rate))
         player.finish()
-    print(f"published {count} frames")
+    nodes = " and ".join(sorted(player.lockstep.nodes))
+    print(f"published {count} frames" + (f", and {nodes} answered them all" if nodes else ""))

@@ -93,7 +93,9 @@ class MatcherSettings(NodeSettings, Settings):
         10.0, "Seconds before a place can be revisited.", between=(0.0, 86400.0), live=True
     )
     places_file: str = option(
-        "", "The file of save_places and load_places. {camera} stands for a camera's name.", live=True
+        "",
+        "The places' file: loaded at configure, and saved at cleanup. {camera} stands for a camera's name.",
+        live=True,
     )
 
     def __post_init__(self) -> None:

@@ -37,7 +37,7 @@ def test_a_parameter_file_as_people_save_it_and_respawn(probe):
     os.kill(int(re.search(r"process started with pid \[(\d+)", probe.log)[1]), signal.SIGKILL)
     probe.until(lambda: probe.log.count("active on") == 2)
     assert probe.log.count("64 keypoints") == 2
-    probe.until(lambda: probe.send(image(0)) or probe.pause(0.1) or probe.received["tracks"][-1] != before)
+    probe.until(lambda: probe.send(image(0)) or probe.spin(0.1) or probe.received["tracks"][-1] != before)
     assert probe.received["tracks"][-1].reset_count > before.reset_count
 
 
@@ -45,7 +45,7 @@ def test_the_shipped_config_file_loads_and_launch_arguments_override_it(probe):
     shipped = Path(get_package_share_directory("featmatch_ros"), "config/matcher.yaml").read_text()
     (probe.folder / "p.yaml").write_text(shipped.replace("max_keypoints: 0", "max_keypoints: 99"))
     probe.launch("matcher.launch.py", params_file=probe.folder / "p.yaml", cameras="a,b", **FAST)
-    probe.until(lambda: "active on" in probe.log, 30)
+    probe.until(lambda: "active on" in probe.log)
     assert f"/a/image, {probe.namespace}/b/image, with preset fast and 99 keypoints" in probe.log
     assert "WARN" not in probe.log.partition("active on")[0]
 

@@ -38,4 +38,4 @@ def send_static(probe, *joints):
 def play(probe, bag, names, *flags):
     """Start `featmatch play`. `names` gives its topics new ones in the probe's namespace."""
     remaps = [word for old, new in names.items() for word in ("-r", f"{old}:={probe.namespace}/{new}")]
-    probe.spawn(sys.executable, "-m", "featmatch_ros.cli", "play", bag, *flags, "--ros-args", *remaps)
+    return probe.spawn(sys.executable, "-m", "featmatch_ros.cli", "play", bag, *flags, "--ros-args", *remaps)

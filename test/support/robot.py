@@ -107,7 +107,7 @@ class Robot:
         assert probe.change("configure")
         assert probe.change("activate")
         probe.until(lambda: all(each.get_subscription_count() for each in self._inputs.values()))
-        probe.pause(0.1)
+        probe.settle()
         for received in probe.received.values():
             received.clear()
 

@@ -33,7 +33,7 @@ def record(scratch: Path, folder: Path) -> None:
     with Probe() as probe:
         nodes.start_nodes(probe, folder / "parameters.yaml")
         nodes.record_bag(probe, recording, folder / "bag")
-        probe.pause(5)  # nothing tells when discovery is complete
+        probe.spin(5)  # nothing tells when discovery is complete
         promises["graph"] = nodes.describe_graph(probe)
         promises["declared"] = nodes.describe_declared_parameters(probe)
     for name, description in promises.items():

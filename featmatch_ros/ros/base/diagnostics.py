@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
@@ -14,13 +14,14 @@ PROBLEM_SECONDS = 3.0  # for which a problem shows after it was last reported
 
 
 def status_message(
-    name: str, hardware: str, problems: list[str], values: Mapping[str, object]
+    name: str, hardware: str, problems: list[str], values: Mapping[str, object], errors: Sequence[str] = ()
 ) -> DiagnosticStatus:
-    """A warning if there are problems, else OK."""
+    """An error if there are errors, a warning if there are only problems, and else OK."""
+    level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
     return DiagnosticStatus(
-        level=DiagnosticStatus.WARN if problems else DiagnosticStatus.OK,
+        level=DiagnosticStatus.ERROR if errors else level,
         name=name,
-        message=" | ".join(problems) or "OK",
+        message=" | ".join([*errors, *problems]) or "OK",
         hardware_id=hardware,
         values=[
             KeyValue(key=key, value=f"{value:.2f}" if isinstance(value, float) else str(value))

@@ -1,5 +1,6 @@
 """The `imu` topic."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,6 +9,7 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.base.lifecycle import ManagedNode
@@ -23,7 +25,7 @@ NOT_MEASURED = -1  # in a covariance's first entry
 class ImuInput:
     """Hands every sample to every sink. Lasts from activate to deactivate.
 
-    One thread calls `read`; any may look at the rest.
+    One thread calls `read` and `await_stamp`, and the executor's `prefer_reliable`. Any may look at the rest.
     """
 
     def __init__(self, node: ManagedNode[Any], sinks: Sequence[Sink]) -> None:
@@ -35,14 +37,54 @@ class ImuInput:
         self._heard_at = time.monotonic()
         self._bad_sample = ""
         self._bad_until = 0.0
+        self._node = node
+        self._newest = -math.inf
+        self._awaited = Awaited()
         qos = QoSProfile(depth=HISTORY, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._inbox = Inbox[Imu](
             node.subscribe(Imu, "imu", lambda _: None, qos, callback_group=Unscheduled())
         )
+        self._reliable: Inbox[Imu] | None = None
+
+    def prefer_reliable(self) -> None:
+        """For a replay: subscribe reliably, if the publishers offer that. Most drivers' do not."""
+        node = self._node
+        offered = {end.qos_profile.reliability for end in node.get_publishers_info_by_topic(self.topic)}
+        if self._reliable is None and offered == {ReliabilityPolicy.RELIABLE}:
+            group = Unscheduled()
+            subscription = node.create_subscription(Imu, "imu", lambda _: None, HISTORY, callback_group=group)
+            node.active.callback(node.destroy_subscription, subscription)
+            self._reliable = Inbox(subscription)
+
+    def await_stamp(self, stamp: float, seconds: float) -> None:
+        """For a replay: read until the samples reach a stamp of the IMU's clock, if any are to come."""
+
+        def has_come() -> bool:
+            self.read()
+            return self._newest >= stamp or not self._node.count_publishers(self.topic)
+
+        self._awaited.wait(has_come, seconds)
+
+    def _arrived(self) -> list[Imu]:
+        """The reliable subscription takes over with its first sample."""
+        reliable = self._reliable
+        earlier = list(self._inbox.take_all())
+        if reliable is None or reliable is self._inbox:
+            return earlier
+        later = list(reliable.take_all())
+        if not later:
+            return earlier
+        self._inbox = reliable
+        first = seconds_of(later[0].header.stamp)
+        return [
+            *(each for each in earlier if seconds_of(each.header.stamp) < first),
+            *(each for each in later if seconds_of(each.header.stamp) > self._newest),
+        ]
 
     def read(self) -> None:
         """Pass on the samples that have arrived."""
-        for message in self._inbox.take_all():
+        for message in self._arrived():
+            self._newest = seconds_of(message.header.stamp)
             self.frame_id = message.header.frame_id
             self.received += 1
             self._heard_at = time.monotonic()
@@ -55,11 +97,10 @@ class ImuInput:
     def _pass_on(self, message: Imu) -> None:
         if message.angular_velocity_covariance[0] == NOT_MEASURED:
             raise InputError("it has no angular velocity. Use a topic that unites gyro and accelerometer")
-        stamp = seconds_of(message.header.stamp)
         gyro = message.angular_velocity
         accel = message.linear_acceleration
         for sink in self._sinks:
-            sink(stamp, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
+            sink(self._newest, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
 
     @property
     def is_silent(self) -> bool:

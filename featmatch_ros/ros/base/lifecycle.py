@@ -66,6 +66,9 @@ class ManagedNode(LifecycleNode, Generic[S]):
         """The work of activate."""
         raise NotImplementedError
 
+    def save(self) -> None:
+        """Keep what must outlast the configuration. It runs before cleanup, and before the process ends."""
+
     def diagnose(self) -> list[DiagnosticStatus]:
         """The statuses for /diagnostics, asked for once a second while active."""
         raise NotImplementedError
@@ -132,6 +135,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def _report(self, what: str, error: BaseException) -> None:
         log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
         if isinstance(error, ContextLostError):
+            self.save()
             exit_now(1)
 
     def _attempt(self, name: str, action: Callable[[], None], undo: ExitStack) -> TransitionCallbackReturn:
@@ -180,6 +184,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
     def on_cleanup(self, _: LifecycleState | None) -> TransitionCallbackReturn:
         """Undo activate and configure."""
         self.active.close()
+        self.save()
         self.configured.close()
         release_memory()
         return TransitionCallbackReturn.SUCCESS

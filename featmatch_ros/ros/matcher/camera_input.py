@@ -10,6 +10,7 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.recordings.frames import DEPTH_TOLERANCE
+from featmatch_ros.ros.base.awaited import REPLAY_PATIENCE
 from featmatch_ros.ros.base.inbox import Message
 from featmatch_ros.ros.base.internals import on_qos_mismatch
 from featmatch_ros.ros.base.lifecycle import ManagedNode
@@ -19,8 +20,8 @@ from featmatch_ros.ros.matcher.pairing import Bundle, Pairing, Partner
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.messages import ImageMessage
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.settings import MAX_QUEUE
 
-REPLAY_PATIENCE = 1.0  # the least seconds that an image waits for its partners, with lossless
 WAIT_CHECK = 0.05  # seconds between two looks at an image that waits
 GRAPH_CHECK = 0.25  # the least seconds between two searches of the ROS graph
 HEAD_START = 0.001  # the most seconds for which the reader leaves the interpreter to the worker
@@ -41,7 +42,8 @@ class CameraInput:
         self._topics = topics = work.topics
         settings = node.parameters.current
         if settings.lossless:
-            self._qos = QoSProfile(depth=settings.queue_size, reliability=ReliabilityPolicy.RELIABLE)
+            # The middleware drops without a word, so a burst must overflow our own queue first.
+            self._qos = QoSProfile(depth=MAX_QUEUE, reliability=ReliabilityPolicy.RELIABLE)
         else:
             self._qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._added_topics: set[str] = set()  # that `search_graph` has subscribed to
@@ -65,6 +67,8 @@ class CameraInput:
         self.search_graph()
         self._subscribe(image_type, topics.images[0], self._on_image)
         self._reader.start()
+        if work.progress:
+            work.progress.announce(is_active=True)
 
     def _subscribe(self, kind: type[Message], topic: str, callback: Callable[[Message], None]) -> None:
         events = on_qos_mismatch(partial(self._on_mismatch, topic))
@@ -166,14 +170,7 @@ class CameraInput:
         capacity = self._capacity(bundle.size)
         frame = partial(self._work.process, bundle)
         dropped = 0 if self._worker.run_here(frame) else self._worker.post(self, frame, capacity)
-        if dropped:
-            self._health.count("busy", dropped)
-            if self._node.parameters.current.lossless:
-                problems.report(
-                    "busy",
-                    f"the queue is full at {capacity} frames, so frames are dropped. "
-                    "Replay more slowly, or raise queue_size and queue_megabytes",
-                )
+        self._health.count("busy", dropped)
         partners = self._pairing.partners
         has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive
         if has_no_depth and self._work.wants_tracks():
@@ -195,3 +192,6 @@ class CameraInput:
         self._reader.close()
         self._node.destroy_guard_condition(self._search_guard)
         self._health.count("deactivated", len(self._pairing.waiting) + self._worker.discard(self))
+        self._health.check_drops()
+        if self._work.progress:
+            self._work.progress.announce(is_active=False)

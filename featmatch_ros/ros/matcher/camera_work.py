@@ -13,7 +13,10 @@ from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.frontend.tracking.depth import check_depth
 from featmatch_ros.io.depth import depth_problem
 from featmatch_ros.ros import messages
+from featmatch_ros.ros.base.awaited import Awaited
+from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.ros.base.progress import ProgressOutput
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_output import Answer, CameraOutput
 from featmatch_ros.ros.matcher.frame_images import FrameImages, decode_frame
@@ -40,6 +43,7 @@ class CameraWork:
     """
 
     tracker: Tracker  # given by the node, once the networks have loaded
+    imu: ImuInput  # given by the node, at activate
 
     def __init__(
         self, node: ManagedNode[MatcherSettings], name: str, transforms: Transforms, worker: Worker
@@ -51,13 +55,15 @@ class CameraWork:
         self.topics = topics_of(node, name, settings)
         self.calibration = LiveCalibration(name, self.topics, settings, transforms)
         self.health = Health(self.topics.images[0], settings.lossless)
-        self.imu_frame: str | None = None  # given by the node, once the IMU has sent a sample
+        self.progress = ProgressOutput(node, self.topics.by_name()) if settings.lossless else None
+        self._count_publishers = node.count_publishers
+        self._awaited_infos = Awaited()
         self._depth = LiveDepth(self.topics, transforms)
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
         self.revisits = Revisits(node, name, prefix) if settings.max_places else None
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
-        self._resets = ResetCounter(self._output.tracks_topic)
+        self._resets = ResetCounter(self._output.tracks_topic, outlives_process=not settings.lossless)
         self._reset_count = 0
         self._has_tracked = False
         self._live_tracks = 0  # of the previous frame
@@ -79,14 +85,18 @@ class CameraWork:
         try:
             self._process(bundle)
         except StaleFrameError as error:
-            self.health.count("stale_stamp")
-            self.health.problems.report("stale", f"skipped a frame: {error}")
+            self._drop(bundle, "stale_stamp", f"skipped a frame: {error}")
         except InputError as error:
-            self.health.count("bad_image")
-            self.health.problems.report("bad", f"dropped a bad frame: {error}")
+            self._drop(bundle, "bad_image", f"dropped a bad frame: {error}")
         except Exception:
             self.health.count("fault")
             raise
+
+    def _drop(self, bundle: Bundle, cause: str, text: str) -> None:
+        self.health.count(cause)
+        self.health.problems.report(cause, text)
+        if self.progress:
+            self.progress.finished(bundle.image.header, text)
 
     def _process(self, bundle: Bundle) -> None:
         settings = self._settings
@@ -126,6 +136,9 @@ class CameraWork:
         self._live_tracks = len(tracks or ())
         if self.revisits and tracks is not None:
             self.revisits.add_frame(header, tracks, images.right, images.depth)
+        if self.progress:
+            self._worker.run_deferred()
+            self.progress.finished(header)
 
     def _publish(self, answer: Answer, arrived: float) -> None:
         self._output.publish(answer)
@@ -140,16 +153,27 @@ class CameraWork:
         return needs_keyframes or self._output.wants_tracks()
 
     def _track(self, bundle: Bundle, images: FrameImages, descriptors: bool) -> Tracks:
+        stamp = messages.seconds_of(bundle.image.header.stamp)
+        if self._settings.lossless:
+            self._await_inputs(stamp)
         self._calibrate(bundle, images)
         depth = None
         if bundle.depth and images.depth is not None:
             with images.optional("depth image"):
                 depth = self._usable_depth(bundle, images.depth, images.left)
         images.depth = depth
-        stamp = messages.seconds_of(bundle.image.header.stamp)
         tracks = self.tracker.update(images.left, stamp, images.right, depth, descriptors, images.mask)
         self._has_tracked = True
         return tracks
+
+    def _await_inputs(self, stamp: float) -> None:
+        """The calibration and the IMU's samples, which may arrive after their image."""
+        seconds = self._settings.sync_wait
+        calibration = self.calibration
+        self._awaited_infos.wait(
+            lambda: not any(map(self._count_publishers, calibration.silent_topics)), seconds
+        )
+        self.imu.await_stamp(stamp + calibration.imu_time_offset, seconds)
 
     def _calibrate(self, bundle: Bundle, images: FrameImages) -> None:
         left = Seen((images.left.shape[1], images.left.shape[0]), bundle.image.header.frame_id)
@@ -157,7 +181,9 @@ class CameraWork:
         if images.right is not None:
             frame_id = (bundle.right or bundle.image).header.frame_id
             right = Seen((images.right.shape[1], images.right.shape[0]), frame_id)
-        missing = self.calibration.apply(self.tracker, left, right, self.imu_frame)
+        missing = self.calibration.apply(
+            self.tracker, left, right, self.imu.frame_id if self.imu.received else None
+        )
         if self._stamps:  # the first image often overtakes its camera_info, and TF
             for kind, text in (("calibration", missing), ("mounting", self.calibration.imu_problem)):
                 if text:

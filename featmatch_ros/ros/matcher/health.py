@@ -22,6 +22,7 @@ class Health:
     """Any thread may use `problems`, `count` and `published`. `received` is the reader's."""
 
     def __init__(self, topic: str, is_reliable: bool) -> None:
+        self._topic = topic
         self._is_reliable = is_reliable
         self.problems = Problems(log, f"{topic}: ")
         self._lock = threading.Lock()
@@ -29,11 +30,12 @@ class Health:
         self._counts_at_report = Counter[str]()
         self._latencies_ms: deque[float] = deque(maxlen=1000)
         self._last_frame = {"keypoints": 0, "matches": 0, "tracks": 0}
+        self._logged_drops = 0
         self.begin()
 
     def begin(self) -> None:
         """The subscriptions start now."""
-        self._reported_at = self._received_at = time.monotonic()
+        self._reported_at = self._worked_at = time.monotonic()
         self._cadence = Cadence()
         self._size: int | None = None
 
@@ -44,7 +46,7 @@ class Health:
 
     def received(self, stamp: int, size: int) -> None:
         """An image of `size` bytes has arrived. Its stamp is nanoseconds."""
-        self._received_at = time.monotonic()
+        self._worked_at = time.monotonic()
         self._size = size
         gap = self._cadence.add(stamp)
         with self._lock:
@@ -64,14 +66,36 @@ class Health:
 
     def published(self, arrived: float, keypoints: int, matches: int, tracks: int) -> None:
         """The frame that came at `arrived`, on the monotonic clock, has been answered."""
+        self._worked_at = time.monotonic()
         with self._lock:
             self._counts["published"] += 1
             self._latencies_ms.append(1e3 * (time.monotonic() - arrived))
             self._last_frame = {"keypoints": keypoints, "matches": matches, "tracks": tracks}
 
+    @property
+    def is_working(self) -> bool:
+        """Whether frames wait for their answer, or one has just got it."""
+        with self._lock:
+            waiting = self._counts["received"] - sum(self._counts[key] for key in ("published", *DROP_CAUSES))
+        return waiting > 0 or time.monotonic() - self._worked_at <= SILENT_SECONDS
+
+    def check_drops(self) -> list[str]:
+        """The error of a lossless node whose queue has overflowed. It is logged whenever its count rises."""
+        dropped = self._counts["busy"]
+        if not (self._is_reliable and dropped):
+            return []
+        text = (
+            f"the queue was full, so {dropped} of {self._counts['received']} frames were dropped. "
+            "Replay with featmatch play or more slowly, or raise queue_size and queue_megabytes"
+        )
+        if dropped != self._logged_drops:
+            self._logged_drops = dropped
+            log.error("%s: %s", self._topic, text)
+        return [text]
+
     def check_silence(self, publishers: int) -> None:
         """Report it if no images arrive. `publishers` is their topic's number of them."""
-        if time.monotonic() - self._received_at <= SILENT_SECONDS:
+        if self.is_working:
             return
         if publishers:
             remedy = f"It has a publisher; is the camera running? {self._transport_remedy()}".strip()
@@ -105,4 +129,4 @@ class Health:
             **self._last_frame,
             **about,
         }
-        return status_message(name, str(about["backend"]), self.problems.texts(), values)
+        return status_message(name, str(about["backend"]), self.problems.texts(), values, self.check_drops())

@@ -83,6 +83,12 @@ class LiveCalibration:
         """The camera_info beside the depth topic, if that is not the image's."""
         return self._infos.get(self._depth_topic)
 
+    @property
+    def imu_time_offset(self) -> float:
+        """Seconds by which the IMU's clock is ahead of the camera's. Only a file can give that."""
+        imu = self._stored[0].imu if self._stored else None
+        return imu.time_offset if imu else 0.0
+
     def offer(self, topic: str, info: CameraInfo) -> None:
         """Keep a topic's newest camera_info."""
         self._infos[topic] = info

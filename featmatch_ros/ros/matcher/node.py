@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 IMU_POLL = 0.005  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
 SILENT_IMU_POLL = 0.5
+IMU_SEARCH = 0.1  # seconds between two looks for a reliable publisher
 
 
 class MatcherNode(ManagedNode[MatcherSettings]):
@@ -42,12 +43,12 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.create_service(Trigger, "~/save_places", partial(self._on_places, save_places))
         self.create_service(Trigger, "~/load_places", partial(self._on_places, load_places))
 
-    def _on_worker(self, function: Callable[[], None]) -> None:
+    def _on_worker(self, function: Callable[[], None], may_abandon: bool = False) -> None:
         """Run it there, and wait. Building engines can take minutes, which Ctrl-C and get_state must not."""
         future = self._worker.call(function)
         started = time.monotonic()
         while wait([future], 0.1).not_done:
-            if self.stopping and time.monotonic() - started > 1:
+            if may_abandon and self.stopping and time.monotonic() - started > 1:
                 exit_now(0)
             answer_state_requests(self)
         future.result()
@@ -59,7 +60,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.configured.callback(self._worker.close)
         names = self.parameters.current.cameras or ("",)
         self._cameras += [CameraWork(self, name, self._transforms, self._worker) for name in names]
-        self._on_worker(self._load_networks)
+        self._on_worker(self._load_networks, may_abandon=True)
 
     def _load_networks(self) -> None:
         """The first camera's tracker owns the networks, and the others share them."""
@@ -81,6 +82,11 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.active.callback(self._on_worker, self._reset)  # also waits for the frame in hand
         self._transforms.forget_mountings()
         self._imu = ImuInput(self, [camera.tracker.add_imu for camera in self._cameras])
+        for camera in self._cameras:
+            camera.imu = self._imu
+        if self.parameters.current.lossless:
+            self._imu.prefer_reliable()
+            self.every(IMU_SEARCH, self._imu.prefer_reliable)
         self._worker.poll(self._read_imu)
         self.active.callback(self._worker.poll, None)
         self.active.callback(self._inputs.clear)
@@ -91,11 +97,13 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
     def _read_imu(self) -> float:
         self._imu.read()
-        if not self._imu.received or self._imu.is_silent:
-            return SILENT_IMU_POLL
+        return SILENT_IMU_POLL if not self._imu.received or self._imu.is_silent else IMU_POLL
+
+    def save(self) -> None:
+        """Write the places that have been added. The worker is idle."""
         for camera in self._cameras:
-            camera.imu_frame = self._imu.frame_id
-        return IMU_POLL
+            if camera.revisits:
+                camera.revisits.save_changes()
 
     def _reset(self) -> None:
         for camera in self._cameras:
@@ -129,11 +137,12 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         for camera_input in self._inputs:
             camera_input.search_graph()
         statuses = []
+        is_replay = self.parameters.current.lossless
         for camera in self._cameras:
             topic = camera.topics.images[0]
             tracker = camera.tracker
             camera.health.check_silence(self.count_publishers(topic))
-            if self._imu.problem:
+            if self._imu.problem and not (is_replay and camera.health.is_working):
                 camera.health.problems.report("imu topic", self._imu.problem, lasts=0.5, log_interval=30)
             about = {
                 "backend": tracker.backend,

@@ -1,6 +1,8 @@
 """One camera's places: keyframes are stored as they come, and a return to one is published."""
 
+import logging
 import math
+from pathlib import Path
 
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
@@ -19,6 +21,8 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import packed, time_message, transform_message
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.runtime.colour import Pixels
+
+log = logging.getLogger(__name__)
 
 STAMP_LIMIT = 2**31 * 10**9  # nanoseconds
 
@@ -47,6 +51,8 @@ class Revisits:
         self._fixes = node.advertise(PoseWithCovarianceStamped, prefix + fixes.TOPIC, 100)
         self._recent: set[int] = set()  # the places that are too new to be revisited
         self._since = -math.inf
+        self._has_changed = False  # since the places were last loaded or saved
+        self._own_file: tuple[int, ...] | None = None  # as it was then
         subscription = node.create_subscription(Float64, prefix + fixes.SINCE_TOPIC, self._on_since, 1)
         node.configured.callback(node.destroy_subscription, subscription)
 
@@ -55,17 +61,17 @@ class Revisits:
         self._since = message.data
 
     def start(self, tracker: Tracker) -> None:
-        """Begin with no places, on this camera's engines."""
-        self._relocaliser = Relocaliser(tracker, self._parameters.current.max_places)
+        """Begin on this camera's engines, with the places of `places_file` if that exists."""
+        settings = self._parameters.current
+        self._relocaliser = Relocaliser(tracker, settings.max_places)
+        if settings.places_file and self.path.exists():
+            load_places([self])
+            log.info("loaded %d places from %s", len(self.places), self.path)
 
     @property
     def places(self) -> Places:
         """The store that is in use."""
         return self._relocaliser.places
-
-    @places.setter
-    def places(self, places: Places) -> None:
-        self._relocaliser.places = places
 
     def reset(self) -> None:
         """The stream has broken, so even the newest place is worth finding again."""
@@ -77,6 +83,7 @@ class Revisits:
         """Publish what the frame shows of earlier places, and store it if it is a keyframe."""
         assert tracks.matches is not None
         if tracks.is_keyframe:
+            self._has_changed = True
             self._publish_revisit(header, tracks.matches.features1, right, depth)
         since = self._since if self._fixes.get_subscription_count() else None
         for fix in self._relocaliser.update(tracks, right, depth, since, name=stamp_ns(header.stamp)):
@@ -97,28 +104,65 @@ class Revisits:
         self._recent.add(now)
 
     @property
-    def path(self) -> str:
+    def path(self) -> Path:
         """The file that is saved and loaded."""
         settings = self._parameters.current
         if not settings.places_file:
             raise InputError("set the parameter places_file first")
         if len(settings.cameras) > 1 and "{camera}" not in settings.places_file:
             raise InputError("with several cameras, places_file must contain {camera}")
-        return settings.places_file.replace("{camera}", self._name)
+        return Path(settings.places_file.replace("{camera}", self._name)).expanduser()
 
-    def read(self) -> Places:
-        """The file's places, which are not yet in use."""
-        return Places.load(self.path, self._relocaliser.matcher, self.places.capacity)
+    def read(self) -> tuple[Places, tuple[int, ...] | None]:
+        """The file's places, which are not yet in use, and its version."""
+        version = _version(self.path)
+        return Places.load(self.path, self._relocaliser.matcher, self.places.capacity), version
+
+    def use(self, places: Places, version: tuple[int, ...] | None) -> None:
+        """Replace the places by what `read` gave."""
+        self._relocaliser.places = places
+        self._own_file = version
+        self._has_changed = False
+
+    def save(self) -> None:
+        """Write the file, unless it holds what this store has never seen."""
+        path = self.path
+        if _version(path) not in (None, self._own_file):
+            raise InputError(
+                f"{path} was not loaded, or has changed since, so it is not replaced. "
+                "Call load_places, or set places_file to another name"
+            )
+        self.places.save(path)
+        self._own_file = _version(path)
+        self._has_changed = False
+
+    def save_changes(self) -> None:
+        """`save`, if there is a file to write and anything new for it. A failure is logged."""
+        if self._has_changed and self._parameters.current.places_file:
+            try:
+                self.save()
+                log.info("saved %d places to %s", len(self.places), self.path)
+            except InputError as error:
+                log.error("the new places are not saved: %s", error)
+
+
+def _version(path: Path) -> tuple[int, ...] | None:
+    """What changes whenever a file is written or replaced; None if there is no such file."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def save_places(cameras: list[Revisits]) -> None:
     """Write each camera's file."""
     for camera in cameras:
-        camera.places.save(camera.path)
+        camera.save()
 
 
 def load_places(cameras: list[Revisits]) -> None:
     """Replace each camera's places by those of its file; none, unless all files can be read."""
     loaded = [camera.read() for camera in cameras]
-    for camera, places in zip(cameras, loaded, strict=True):
-        camera.places = places
+    for camera, (places, version) in zip(cameras, loaded, strict=True):
+        camera.use(places, version)

@@ -17,6 +17,13 @@ class Topics(NamedTuple):
     compressed_depth: str  # the same as `depth` if that is remapped to one
     depth_info: str  # empty where the one beside the depth is the left image's
     mask: str
+    imu: str
+
+    def by_name(self) -> dict[str, str]:
+        """Those that a player publishes, by their usual names."""
+        images = zip(("image", "right/image"), self.images, strict=False)
+        infos = zip(("camera_info", "right/camera_info"), self.infos, strict=False)
+        return {**dict(images), **dict(infos), "depth": self.depth, "imu": self.imu}
 
 
 def _info_beside(image_topic: str) -> str:
@@ -43,4 +50,6 @@ def topics_of(node: Node, camera: str, settings: MatcherSettings) -> Topics:
     raw_depth = depth.removesuffix("/compressedDepth")
     depth_info = "" if _info_beside(raw_depth) in infos else _info_beside(raw_depth)
     mask = resolve(f"{prefix}mask")
-    return Topics(prefix, images, infos, depth, f"{raw_depth}/compressedDepth", depth_info, mask)
+    return Topics(
+        prefix, images, infos, depth, f"{raw_depth}/compressedDepth", depth_info, mask, resolve("imu")
+    )

@@ -66,6 +66,9 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         assert self._outputs is not None
         self._heard_at = time.monotonic()
         self._imu = ImuInput(self, [self._add_imu])
+        if self.parameters.current.lossless:
+            self._imu.prefer_reliable()
+            self.every(COAST_CHECK, self._imu.prefer_reliable)
         self.subscribe(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
         self.subscribe(msg.Tracks, f"{self._prefix}tracks", self._on_tracks, 100)
         self.active.callback(self._ask_for_fixes, None)

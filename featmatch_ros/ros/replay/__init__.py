@@ -1,1 +1,1 @@
-"""Publishing recordings: `featmatch play` and the demo."""
+"""Publishing recordings: `featmatch play`, and the part of replay tests that publishes."""

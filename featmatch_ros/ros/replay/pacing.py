@@ -26,26 +26,21 @@ def _sleep_until(moment: float) -> None:
 def paced(frames: Iterator[Frame], rate: float, imu_offset_ns: int = 0) -> Iterator[Frame | ImuSample]:
     """Each frame and sample at its time, `rate` times as fast as recorded.
 
-    A frame's delay is not made up for in a burst. The IMU's clock is the camera's plus `imu_offset_ns`.
+    A frame follows all of its samples, of which the last is the first at or after its stamp, as the image of
+    a real camera does. Its delay is not made up for in a burst. The IMU's clock is the camera's plus
+    `imu_offset_ns`.
     """
     due = 0.0
     last_stamp_ns = None
-    waiting: list[ImuSample] = []  # later than the frame that they came with
     for frame in _read_ahead(frames):
         interval = (
             0 if last_stamp_ns is None else min(max(0, frame.stamp_ns - last_stamp_ns) / 1e9, MAX_PAUSE)
         )
         due = max(due + interval / rate, time.monotonic())
         last_stamp_ns = frame.stamp_ns
-        samples = [*waiting, *frame.imu]
-        waiting = []
-        for sample in samples:
+        for sample in frame.imu:
             lead = (frame.stamp_ns + imu_offset_ns - sample.stamp_ns) / 1e9
-            if -MAX_PAUSE < lead < 0 and sample is samples[-1]:
-                waiting.append(sample)
-            else:
-                _sleep_until(due - max(0, lead) / rate)
-                yield sample
+            _sleep_until(due - max(0, lead) / rate)
+            yield sample
         _sleep_until(due)
         yield frame
-    yield from waiting

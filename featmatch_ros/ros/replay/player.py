@@ -1,19 +1,20 @@
 """Publishes a recording as camera and IMU topics."""
 
 import logging
+import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-import rclpy
-from builtin_interfaces.msg import Time
+import cv2
+import numpy as np
 from geometry_msgs.msg import TransformStamped, Vector3
+from rclpy.duration import Duration
 from rclpy.node import Node
+from rclpy.publisher import Publisher
 from rclpy.qos import DurabilityPolicy, QoSProfile
-from rclpy.signals import SignalHandlerOptions
 from rosgraph_msgs.msg import Clock
-from sensor_msgs.msg import CameraInfo, Image, Imu
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, Imu
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
@@ -24,38 +25,20 @@ from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.topic_names import namespace as namespace_of
 from featmatch_ros.io.recordings.frames import Frame, Recording
 from featmatch_ros.io.recordings.streams import ImuSample, Vector
-from featmatch_ros.ros.base.process import prepare_for_images
-from featmatch_ros.ros.messages import image_message, transform_message
+from featmatch_ros.ros.messages import image_message, time_message, transform_message
+from featmatch_ros.ros.replay.lockstep import Lockstep
 from featmatch_ros.ros.replay.pacing import paced
+from featmatch_ros.ros.replay.session import Session
 
 log = logging.getLogger(__name__)
 
 HISTORY = 50
 IMU_HISTORY = 1000
-DISCOVERY_SECONDS = 0.5  # for a match to reach the subscriber's side too
+DISCOVERY_SECONDS = 0.5  # for a subscriber that cannot say when it has discovered the player
+ACKNOWLEDGED = Duration(seconds=5)  # Fast DDS asks for an acknowledgement every 3 s
 CAMERA_FRAMES = "camera_optical", "right_camera_optical"
 IMU_FRAME = "camera_imu"
-
-
-@contextmanager
-def temporary_node(name: str, namespace: str, ros_args: list[str]) -> Iterator[Node]:
-    """A node in a ROS context that lasts as long as the block. Signals stay Python's."""
-    prepare_for_images()
-    try:
-        rclpy.init(args=[name, *ros_args], signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise InputError(f"ROS refuses its arguments: {error}") from error
-    try:
-        node = rclpy.create_node(name, namespace=namespace)
-        yield node
-        node.destroy_node()
-    finally:
-        rclpy.try_shutdown()
-
-
-def _time(stamp_ns: int) -> Time:
-    seconds, nanoseconds = divmod(stamp_ns, 10**9)
-    return Time(sec=seconds, nanosec=nanoseconds)
+SIDES = "", "right/"
 
 
 def _vector(values: Vector) -> Vector3:
@@ -63,87 +46,130 @@ def _vector(values: Vector) -> Vector3:
     return Vector3(x=x, y=y, z=z)
 
 
-def _info_topic(node: Node, side: str) -> str:
-    """camera_info lies beside a remapped image, unless it is remapped itself."""
-    name = f"{side}camera_info"
-    if node.resolve_topic_name(name) != node.resolve_topic_name(name, only_expand=True):
-        return name
-    return f"{namespace_of(node.resolve_topic_name(f'{side}image'))}/camera_info"
+def remapped_topics(node: Node) -> dict[str, str]:
+    """The player's topics by their usual names. camera_info lies beside its image, unless it is remapped."""
+    topics = {name: node.resolve_topic_name(name) for name in ("image", "right/image", "depth", "imu")}
+    for side in SIDES:
+        name = f"{side}camera_info"
+        beside = f"{namespace_of(topics[f'{side}image'].removesuffix('/compressed'))}/camera_info"
+        is_remapped = node.resolve_topic_name(name) != node.resolve_topic_name(name, only_expand=True)
+        is_taken = beside in topics.values()  # both images were remapped into one namespace
+        topics[name] = node.resolve_topic_name(name) if is_remapped or is_taken else beside
+    return topics
+
+
+def _publish_image(publisher: Publisher, header: Header, grey: np.ndarray) -> None:
+    if publisher.msg_type is CompressedImage:
+        message = CompressedImage(header=header, format="mono8; png compressed")
+        message.data.frombytes(cv2.imencode(".png", grey)[1].tobytes())
+        publisher.publish(message)
+    else:
+        publisher.publish(image_message(header, grey))
 
 
 class Player:
-    """Its publishers are reliable, which suits reliable and best-effort subscribers alike."""
+    """Its publishers are reliable, which suits reliable and best-effort subscribers alike.
+
+    `topics` replaces some of the `remapped_topics`, and `frame_id` the left camera's frame.
+    """
 
     def __init__(
-        self, node: Node, recording: Recording, with_clock: bool = False, bit_depth: int = 0
+        self,
+        session: Session,
+        recording: Recording,
+        topics: Mapping[str, str] | None = None,
+        with_clock: bool = False,
+        bit_depth: int = 0,
+        frame_id: str = "",
     ) -> None:
-        sides = ["", "right/"] if recording.right else [""]
+        self.session = session
+        self.sent_at = 0.0  # when the last frame went out, on the monotonic clock
+        self._topics = topics = {**remapped_topics(session.node), **(topics or {})}
+        self._frames = frame_id or CAMERA_FRAMES[0], CAMERA_FRAMES[1]
         self._cameras = recording.cameras
         self._infos: list[CameraInfo] = []
-        info_topics = [_info_topic(node, side) for side in sides[: len(self._cameras)]]
-        if len(set(info_topics)) < len(info_topics):  # both images were remapped into one namespace
-            info_topics[1] = "right/camera_info"
-        self._image_publishers = [node.create_publisher(Image, f"{side}image", HISTORY) for side in sides]
-        self._info_publishers = [node.create_publisher(CameraInfo, topic, HISTORY) for topic in info_topics]
-        self._depth = node.create_publisher(Image, "depth", HISTORY) if recording.depth else None
-        self._clock = node.create_publisher(Clock, "/clock", 10) if with_clock else None
+        sides = SIDES[: 2 if recording.right else 1]
+        self._image_publishers = [self._advertise(Image, f"{side}image") for side in sides]
+        self._info_publishers = [
+            self._advertise(CameraInfo, f"{side}camera_info") for side in sides[: len(self._cameras)]
+        ]
+        if recording.depth and topics["depth"].endswith("/compressedDepth"):
+            raise InputError(f"depth is played as raw images, so its topic cannot be {topics['depth']}")
+        self._depth = self._advertise(Image, "depth") if recording.depth else None
+        self._clock = session.node.create_publisher(Clock, "/clock", 10) if with_clock else None
         self._to_grey = GreyConverter(bit_depth), GreyConverter(bit_depth)  # left, right
         self._imu_offset_ns = 0
+        self._mounting: Publisher | None = None
         if recording.imu and self._cameras[0].imu:
-            self._start_imu(node, self._cameras[0].imu)
+            self._start_imu(self._cameras[0].imu)
+        self.lockstep = Lockstep(session, topics["image"], topics["imu"] if self._mounting else "")
 
-    def _start_imu(self, node: Node, mounting: ImuCalibration) -> None:
-        self._imu = node.create_publisher(Imu, "imu", IMU_HISTORY)
+    def _advertise(self, kind: type, name: str, history: int = HISTORY) -> Publisher:
+        topic = self._topics[name]
+        kind = CompressedImage if topic.endswith("/compressed") else kind
+        return self.session.node.create_publisher(kind, topic, history)
+
+    def _start_imu(self, mounting: ImuCalibration) -> None:
+        self._imu = self._advertise(Imu, "imu", IMU_HISTORY)
         self._imu_offset_ns = round(mounting.time_offset * 1e9)
         if mounting.time_offset:
             log.warning("TF cannot carry the IMU's time offset: give the node the calibration file too")
         link = TransformStamped(
-            header=Header(frame_id=CAMERA_FRAMES[0]),
+            header=Header(frame_id=self._frames[0]),
             child_frame_id=IMU_FRAME,
             transform=transform_message(mounting.camera_from_imu),
         )
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        node.create_publisher(TFMessage, "/tf_static", latched).publish(TFMessage(transforms=[link]))
+        self._mounting = self.session.node.create_publisher(TFMessage, "/tf_static", latched)
+        self._mounting.publish(TFMessage(transforms=[link]))
 
-    def is_heard(self) -> bool:
-        """Whether anyone subscribes to the left image."""
-        return bool(self._image_publishers[0].get_subscription_count())
+    def await_listener(self, seconds: float = math.inf, lossless: bool = False) -> None:
+        """Wait for a subscriber of the image, for at most so long. With `lossless`, only our node counts."""
+        lockstep = self.lockstep
+        topic = self._topics["image"]
 
-    def wait_until_heard(self, seconds: float) -> bool:
-        """False if no subscriber came in that time."""
-        deadline = time.monotonic() + seconds
-        while not self.is_heard():
-            if time.monotonic() >= deadline:
-                return False
-            time.sleep(0.02)
-        time.sleep(DISCOVERY_SECONDS)
-        return True
+        def is_heard() -> bool:
+            lockstep.admit()
+            return bool(lockstep.nodes if lossless else self._image_publishers[0].get_subscription_count())
 
-    def play(self, frames: Iterator[Frame], rate: float) -> int:
-        """Publish everything at its own time, `rate` times as fast as recorded. Counts the frames."""
-        count = 0
+        who = "a lossless node on" if lossless else "a subscriber of"
+        if seconds and not is_heard():
+            log.info("waiting for %s %s", who, topic)
+        if not self.session.spin(seconds, is_heard):
+            log.warning("playing without %s %s", who, topic)
+            return
+        self.session.spin(DISCOVERY_SECONDS, lambda: lockstep.count)
+        lockstep.admit()
+        if lockstep.nodes and self._mounting:
+            self._mounting.wait_for_all_acked(ACKNOWLEDGED)
+
+    def play(self, frames: Iterator[Frame], rate: float) -> Iterator[Frame]:
+        """Publish `rate` times as fast as recorded, or as fast as the lossless nodes answer if that is less.
+
+        It gives each frame that they have answered, before the next goes out.
+        """
         clock_ns = None
         for item in paced(frames, rate, self._imu_offset_ns):
             if isinstance(item, Frame):
+                self.lockstep.admit()
                 clock_ns = item.stamp_ns
                 self._tick(clock_ns)
-                self.publish(item)
-                count += 1
+                self._publish(item)
+                if self.lockstep.await_answer(item.stamp_ns):
+                    yield item
             else:
                 sample_ns = item.stamp_ns - self._imu_offset_ns
                 if clock_ns is not None and 0 < sample_ns - clock_ns < 10**9:  # not if on another clock
                     clock_ns = sample_ns
                     self._tick(clock_ns)
-                self.publish_imu(item)
-        return count
+                self._publish_imu(item)
 
     def _tick(self, stamp_ns: int) -> None:
         if self._clock:
-            self._clock.publish(Clock(clock=_time(stamp_ns)))
+            self._clock.publish(Clock(clock=time_message(stamp_ns)))
 
-    def publish_imu(self, sample: ImuSample) -> None:
-        """One sample, now."""
-        message = Imu(header=Header(stamp=_time(sample.stamp_ns), frame_id=IMU_FRAME))
+    def _publish_imu(self, sample: ImuSample) -> None:
+        message = Imu(header=Header(stamp=time_message(sample.stamp_ns), frame_id=IMU_FRAME))
         message.angular_velocity = _vector(sample.gyro)
         message.linear_acceleration = _vector(sample.accel)
         message.orientation_covariance[0] = -1.0  # the message's mark for "no orientation"
@@ -157,9 +183,10 @@ class Player:
         ]
         return [CameraInfo(**fields | {"d": fields["d"].tolist()}) for fields in info_fields(sized)]
 
-    def publish(self, frame: Frame) -> None:
+    def _publish(self, frame: Frame) -> None:
         """A frame's images, now. The left one goes last, so that its partners are there when it arrives."""
-        headers = [Header(stamp=_time(frame.stamp_ns), frame_id=name) for name in CAMERA_FRAMES]
+        self.sent_at = time.monotonic()
+        headers = [Header(stamp=time_message(frame.stamp_ns), frame_id=name) for name in self._frames]
         if self._cameras and not self._infos:
             self._infos = self._camera_infos(frame.image.shape[1], frame.image.shape[0])
         for publisher, info, header in zip(self._info_publishers, self._infos, headers, strict=False):
@@ -168,10 +195,13 @@ class Player:
         if self._depth and frame.depth is not None:
             self._depth.publish(image_message(headers[0], frame.depth))
         if frame.right is not None:
-            self._image_publishers[1].publish(image_message(headers[1], self._to_grey[1](frame.right)))
-        self._image_publishers[0].publish(image_message(headers[0], self._to_grey[0](frame.image)))
+            _publish_image(self._image_publishers[1], headers[1], self._to_grey[1](frame.right))
+        _publish_image(self._image_publishers[0], headers[0], self._to_grey[0](frame.image))
 
     def finish(self) -> None:
-        """Give the last frame time to arrive."""
-        self._image_publishers[0].wait_for_all_acked(rclpy.duration.Duration(seconds=2))
-        time.sleep(0.2)
+        """Give the last frame time to arrive. Raises an error if a lossless node has left one unanswered."""
+        if not self.lockstep.nodes:
+            self._image_publishers[0].wait_for_all_acked(ACKNOWLEDGED)
+            self.session.spin(DISCOVERY_SECONDS, lambda: self.lockstep.count)
+            self.lockstep.admit()
+        self.lockstep.require_all_answered()

@@ -31,7 +31,6 @@ def test_every_transition_and_a_wrong_one_at_each_state(probe, backend):
         assert probe.state() == state
         probe.until(lambda state=state: probe.node.count_subscribers("image") == (state == "active"))
         if state == "active":
-            probe.pause(0.3)
             assert [probe.ask(image(n)).has_reference for n in range(2)] == [False, True]
     assert probe.stop(probe.process) == 0
 
@@ -83,7 +82,7 @@ def test_after_a_fault_it_is_unconfigured_and_can_start_again(probe, backend):
     probe.until(lambda: not probe.node.count_publishers("matches"))
     assert probe.change("configure")
     assert probe.change("activate")
-    probe.pause(0.5)
+    probe.until(probe.publisher(Image, "image").get_subscription_count)
     probe.ask(image(0))
     assert len(probe.ask(image(1)).score) > 100
 
@@ -126,7 +125,7 @@ def test_ctrl_c_ends_it_cleanly(probe, moment):
         probe.start(**FAST)
         client = probe.node.create_client(ChangeState, "matcher/change_state")
         probe.until(client.service_is_ready)
-        probe.pause(0.2)
+        probe.settle()
         client.call_async(ChangeState.Request(transition=Transition(label="configure")))
         probe.until(lambda: "model builtin" in probe.log)
     else:

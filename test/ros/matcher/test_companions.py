@@ -58,7 +58,7 @@ def test_masks_latched_calibration_and_compressed_depth_at_half_rate(probe):
         probe.send(image(n), 10 + n / 10)
         probe.send(left_half, 10 + n / 10, "mask")
         if n != 1:  # the depth's rhythm is not known yet; from then on no frame waits for the next depth
-            probe.until(lambda n=n: len(tracks) == n + 1, 8)
+            probe.until(lambda n=n: len(tracks) == n + 1)
     assert [sum(each.has_depth) > 30 for each in tracks] == [True, False] * 4
     assert all(each.calibrated and max(each.x) < 161 for each in tracks)
 

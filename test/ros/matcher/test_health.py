@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from featmatch_ros.ros.base.middleware import large_image_remedy
@@ -41,3 +43,20 @@ def test_the_advice_fits_the_middleware():
     assert "fastdds_big_images.xml" in large_image_remedy(LARGE, "rmw_fastrtps_cpp")
     assert "rmem_max" in large_image_remedy(LARGE, "rmw_cyclonedds_cpp")
     assert large_image_remedy(LARGE, "rmw_zenoh_cpp") == ""
+
+
+def test_a_node_that_works_off_its_queue_does_not_call_its_input_silent(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr("featmatch_ros.ros.matcher.health.time", SimpleNamespace(monotonic=lambda: now[0]))
+    health = Health("/image", is_reliable=True)
+    health.received(0, SMALL)
+
+    def message_after(seconds):
+        now[0] += seconds
+        health.check_silence(publishers=1)
+        return health.status("matcher", {"backend": "cpu"}).message
+
+    assert message_after(60) == "OK"
+    health.published(0, 1, 1, 1)
+    assert message_after(1) == "OK"
+    assert "silent" in message_after(60)

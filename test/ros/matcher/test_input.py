@@ -99,7 +99,7 @@ def test_silence_and_a_forced_qos_mismatch_are_reported_with_their_remedies(prob
     probe.activate(**FAST, **{f"qos_overrides.{probe.namespace}/image.subscription.reliability": "reliable"})
     probe.until(lambda: "Nothing publishes it" in probe.diagnosis()["message"])
     probe.publisher(Image, "image", BEST_EFFORT, wait=False)
-    probe.until(lambda: "QoS mismatch" in probe.diagnosis()["message"], 20)
+    probe.until(lambda: "QoS mismatch" in probe.diagnosis()["message"])
     assert "subscription.reliability" in probe.log
 
 
@@ -145,4 +145,5 @@ def test_the_newest_frames_win_and_the_others_are_counted(probe, queue):
     diagnosis = probe.diagnosis()
     assert int(diagnosis["received"]) == int(diagnosis["published"]) + int(diagnosis["dropped_busy"]) == 22
     assert int(diagnosis["dropped_busy"]) > 0
-    assert ("the queue is full at 2 frames" in probe.log) == bool(queue)
+    assert (f"the queue was full, so {diagnosis['dropped_busy']} of 22" in probe.log) == bool(queue)
+    assert (diagnosis["level"] == "ERROR") == bool(queue)

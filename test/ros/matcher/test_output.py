@@ -67,7 +67,7 @@ def test_reset_count_rises_whenever_all_tracks_end(probe):
 
     def subscribe():
         subscription = probe.node.create_subscription(msg.Tracks, "tracks", tracks.append, 10)
-        probe.pause(0.3)
+        probe.settle()
         return subscription
 
     def note_count():
@@ -82,10 +82,10 @@ def test_reset_count_rises_whenever_all_tracks_end(probe):
     subscribe()
     note_count()
     assert all(probe.change(step) for step in ("deactivate", "cleanup", "configure", "activate"))
-    probe.pause(0.5)
+    probe.until(probe.publisher(Image, "image").get_subscription_count)
     note_count()
     assert counts == [(0, 1), (1, 1), (3, 1)]  # deactivate and configure each count
-    probe.until(lambda: len(restarts) >= 3, 20)
+    probe.until(lambda: len(restarts) >= 3)
 
 
 def test_matches_against_the_keyframe_carry_its_stamp(probe):

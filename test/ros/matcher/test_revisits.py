@@ -1,9 +1,10 @@
 """The node's places, and the revisits that it publishes."""
 
 import numpy as np
+from sensor_msgs.msg import Image
 from std_srvs.srv import Trigger
 
-from featmatch_ros import msg
+from featmatch_ros import Matcher, Places, msg
 from featmatch_ros.ros.messages import seconds_of, transform_of
 from support.calibrations import KITTI
 from support.nodes import FAST
@@ -58,3 +59,35 @@ def test_a_recent_place_is_no_revisit_and_one_camera_gives_no_pose(probe):
     (revisit,) = probe.until(lambda: revisits)
     assert (seconds_of(revisit.header.stamp), seconds_of(revisit.place_stamp)) == (16, 10)
     assert revisit.pose_inliers == 0
+
+
+def test_the_places_outlast_a_cleanup_and_a_shutdown_and_no_other_file_is_replaced(probe, base):
+    def save():
+        return probe.call(Trigger, "matcher/save_places")
+
+    def add_place(seconds):
+        probe.until(probe.publisher(Image, "image").get_subscription_count)
+        probe.call(Trigger, "matcher/reset")
+        probe.ask(image(0), seconds)
+
+    file, other = probe.folder / "places.npz", probe.folder / "other.npz"
+    other.write_bytes(b"another robot's map")
+    probe.activate(**FAST, max_places=5, lossless=True, places_file=str(file))
+    add_place(10)
+    assert all(probe.change(step) for step in ("deactivate", "cleanup", "configure"))
+    assert save().message == "1 places"
+
+    probe.set("places_file", str(other))
+    refused = save()
+    assert not refused.success
+    assert "was not loaded" in refused.message
+    assert probe.change("cleanup")
+    assert not probe.change("configure")
+    assert f"cannot load places from {other}" in probe.log
+    assert other.read_bytes() == b"another robot's map"
+
+    probe.set("places_file", str(file))
+    probe.bring_up()
+    add_place(20)
+    assert probe.stop(probe.process) == 0
+    assert Places.load(file, Matcher(share=base)).names == [10 * 10**9, 20 * 10**9]

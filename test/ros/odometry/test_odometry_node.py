@@ -144,7 +144,7 @@ def test_odom_and_tf_go_on_when_tracks_stop_arriving_until_max_coast(robot, sens
         if frame or sensor == "imu":  # the wheels start late
             send(frame)
         if frame < 15:
-            probe.pause(0.005)
+            probe.spin(0.005)
             robot.ask(frame)
     probe.until(
         lambda: robot.statuses[-1].state == "lost" and len(robot.poses) == len(robot.transforms()) == 22,
@@ -167,4 +167,4 @@ def test_odom_and_tf_go_on_when_tracks_stop_arriving_until_max_coast(robot, sens
     else:
         assert last.child_frame_id == "base_link"
         in_order = [STATE_COLOURS[state] for state in ["tracking"] * 15 + ["coasting"] * 6 + ["lost"]]
-        probe.until(lambda: states and np.frombuffer(states[-1].data, "<u4")[3::4].tolist() == in_order, 20)
+        probe.until(lambda: states and np.frombuffer(states[-1].data, "<u4")[3::4].tolist() == in_order)

@@ -7,7 +7,7 @@ from featmatch_ros.io.recordings.streams import ImuSample
 from featmatch_ros.ros.replay import pacing
 
 
-def test_frames_and_samples_are_released_at_their_own_times(monkeypatch):
+def test_frames_and_samples_are_released_at_their_own_times_and_a_frame_follows_its_samples(monkeypatch):
     slept = [100.0]
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     frames = [
@@ -16,5 +16,5 @@ def test_frames_and_samples_are_released_at_their_own_times(monkeypatch):
     ]
     released = [(type(item), sum(slept) - 100) for item in pacing.paced(iter(frames), 0.5, 7 * 10**6)]
     kinds, seconds = zip(*released, strict=True)
-    assert seconds == pytest.approx([0, 0.02, 0.06, 0.1, 0.12, 0.16, 0.2, 0.2])
-    assert [index for index, kind in enumerate(kinds) if kind is Frame] == [0, 3, 7]
+    assert seconds == pytest.approx([0, 0, 0.06, 0.1, 0.1, 0.16, 0.2, 0.2])
+    assert [index for index, kind in enumerate(kinds) if kind is Frame] == [1, 4, 7]

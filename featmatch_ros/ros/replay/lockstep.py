@@ -1,0 +1,101 @@
+"""Keeps a player in step with the lossless nodes that read its images."""
+
+import logging
+from collections import Counter
+
+from rclpy.qos import ReliabilityPolicy
+
+from featmatch_ros import msg
+from featmatch_ros.errors import ReplayError
+from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.ros.base.progress import PROGRESS_QOS, progress_topic
+from featmatch_ros.ros.replay.session import Session
+
+log = logging.getLogger(__name__)
+
+
+class Lockstep:
+    """A frame goes out only once the one before is finished, so that no queue can overflow.
+
+    `imu_topic` is empty if the player has no IMU. Both topics' names are absolute.
+    """
+
+    def __init__(self, session: Session, image_topic: str, imu_topic: str) -> None:
+        self.nodes: set[str] = set()  # that are followed
+        self.sent = 0  # frames
+        self._unanswered = Counter[str]()  # frames, by cause
+        self._session = session
+        self._image_topic = image_topic
+        self._imu_topic = imu_topic
+        self._topic = progress_topic(image_topic)
+        self._active: set[str] = set()
+        self._stopped: set[str] = set()  # of the followed nodes
+        self._finished: dict[tuple[str, int], str] = {}  # a node and a stamp -> the frame's problem
+        session.node.create_subscription(msg.Progress, self._topic, self._on_progress, PROGRESS_QOS)
+
+    def _on_progress(self, progress: msg.Progress) -> None:
+        if progress.is_active:
+            self._active.add(progress.node)
+            self._finished[progress.node, stamp_ns(progress.header.stamp)] = progress.problem
+        else:
+            self._active.discard(progress.node)
+            self._stopped |= self.nodes & {progress.node}
+
+    @property
+    def count(self) -> int:
+        """The number of lossless nodes, with those that are still loading their networks."""
+        return int(self._session.node.count_publishers(self._topic))
+
+    def _subscribers(self, topic: str, reliable: bool = False) -> set[str]:
+        return {
+            f"{end.node_namespace.rstrip('/')}/{end.node_name}"
+            for end in self._session.node.get_subscriptions_info_by_topic(topic)
+            if not reliable or end.qos_profile.reliability == ReliabilityPolicy.RELIABLE
+        }
+
+    def _all_listen(self) -> bool:
+        """A node subscribes to its image last, but to the IMU reliably only once it has seen ours."""
+        listening = self._active & self._subscribers(self._image_topic)
+        if self._imu_topic:
+            listening -= self._subscribers(self._imu_topic) - self._subscribers(self._imu_topic, True)
+        return len(listening) >= self.count
+
+    def admit(self) -> None:
+        """Follow the nodes that have appeared, once they and the player have discovered each other."""
+        if self.count <= len(self.nodes):
+            return
+        if not self._all_listen():
+            log.info("waiting for the lossless node on %s to become active", self._image_topic)
+            self._session.until(self._all_listen, "the lossless node to become active")
+        for node in sorted(self._active - self.nodes):
+            if self._session.state_of(node) == "active":
+                log.info("following the pace of %s", node)
+                self.nodes.add(node)
+                if self.sent:
+                    self._unanswered[f"{node} started too late for them"] = self.sent
+
+    def await_answer(self, stamp: int) -> bool:
+        """Whether every node answers the frame that has just gone out. Its stamp is nanoseconds."""
+
+        def is_finished() -> bool:
+            if all((node, stamp) in self._finished for node in self.nodes):
+                return True
+            if self._stopped or self.count < len(self.nodes):
+                who = " or ".join(sorted(self._stopped or self.nodes))
+                raise ReplayError(f"{who} stopped after {self.sent} frames; its log gives the cause")
+            return False
+
+        self._finished.clear()
+        self._session.until(is_finished, f"the answer to frame {self.sent}")
+        if problems := [f"{node} {text}" for node in self.nodes if (text := self._finished[node, stamp])]:
+            self._unanswered[f"frame {self.sent}: {problems[0]}"] += 1
+        self.sent += 1
+        return not problems
+
+    def require_all_answered(self) -> None:
+        """Raise an error that gives the first cause, if any frame went unanswered."""
+        if self._unanswered:
+            raise ReplayError(
+                f"{self._unanswered.total()} of {self.sent} frames were not answered "
+                f"({next(iter(self._unanswered))})"
+            )
