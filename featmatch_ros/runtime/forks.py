@@ -31,9 +31,14 @@ def never_free_in_child(owner: object) -> None:
     _owners.add(owner)
 
 
+def never_free(held: object) -> None:
+    """Keep an object, and all that it refers to, from being destroyed, even at exit."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(held))
+
+
 def _in_child() -> None:
     for owner in _owners:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(vars(owner).copy()))
+        never_free(vars(owner).copy())
     for lock in _locks:
         lock._recover()
 

@@ -1,10 +1,17 @@
 """What the tests of the GPU runtime share."""
 
+from contextlib import closing
+
+import numpy as np
 import pytest
 
 from featmatch_ros import Matcher
 from featmatch_ros.errors import MissingDependencyError
 from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.compiler import Program
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.driver.kernel import load_kernels
+from featmatch_ros.runtime.driver.memory import DeviceArray
 from support.images import shift_errors, shifted
 
 SMALL = {"model": "builtin", "backend": "tensorrt", "preset": "fast", "layers": 1}
@@ -21,9 +28,18 @@ def contexts_of_matchers(count):
     for _ in range(count):
         with Matcher(**SMALL, private_context=True) as matcher:
             assert works(matcher)
-            while_open.append(int(matcher._networks._pipeline._device._context))
+            while_open.append(int(matcher._networks._pipeline._device.context.handle))
         after_close.append(int(cuda.call("cuCtxGetCurrent")))
     return while_open, after_close
+
+
+def lose_context():
+    """Have a kernel write to address 8, and wait for it."""
+    source = 'extern "C" __global__ void fault(int* target) { *target = 1; }'
+    with closing(Device(0)) as device:
+        fault = load_kernels(device, Program({"fault.cu": source}, {}, {}))["fault"]
+        fault((1, 1), 1, target=DeviceArray(8, (1,), np.dtype(np.int32)))
+        device.wait()
 
 
 def skip_without(load):

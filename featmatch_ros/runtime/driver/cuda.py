@@ -14,8 +14,13 @@ from featmatch_ros.errors import (
     NoGpuError,
 )
 
-# What `cuCtxSynchronize` may give while the context is still sound.
-HARMLESS = ("CUDA_SUCCESS", "CUDA_ERROR_INVALID_CONTEXT", "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED")
+# What making a stream and waiting for it may give while the context is still sound.
+HARMLESS = (
+    "CUDA_SUCCESS",
+    "CUDA_ERROR_INVALID_CONTEXT",
+    "CUDA_ERROR_OUT_OF_MEMORY",
+    "CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED",
+)
 
 
 class Gpu(NamedTuple):
@@ -61,8 +66,15 @@ def call(name: str, *arguments: object) -> Any:
 
 
 def sticky_error() -> str:
-    """The error, such as a bad address, after which every call in this context fails; "" if none."""
-    (status,) = driver().cuCtxSynchronize()
+    """The error, such as a bad address, after which every call in this context fails; "" if none.
+
+    It asks an empty stream, since waiting for the whole context would break other threads' captures.
+    """
+    api = driver()
+    status, stream = api.cuStreamCreate(int(api.CUstream_flags.CU_STREAM_NON_BLOCKING))
+    if not status:
+        (status,) = api.cuStreamSynchronize(stream)
+        api.cuStreamDestroy(stream)
     return "" if status.name in HARMLESS else str(status.name)
 
 
@@ -73,20 +85,30 @@ def failure(message: str) -> BackendError:
     return BackendError(message)
 
 
-class KeptContext:
-    """A `with` block that leaves the thread the context that it had. Other libraries tell their GPU by it."""
+class CudaBlock:
+    """A `with` block for our calls, which leaves the program's other users of CUDA alone.
+
+    The thread gets back the context that it had: other libraries tell their GPU by it. Meanwhile it ignores
+    other threads' captures. Else any wait or allocation would break one in "global" mode, PyTorch's default.
+    """
 
     def __enter__(self) -> None:
-        self._failed, self._context = driver().cuCtxGetCurrent()  # it fails in a forked child
+        api = driver()
+        self._failed, self._context = api.cuCtxGetCurrent()  # it fails in a forked child
+        if not self._failed:
+            own_only = api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_THREAD_LOCAL
+            _, self._mode = api.cuThreadExchangeStreamCaptureMode(own_only)
 
     def __exit__(self, *_: object) -> None:
         if not self._failed:
+            if self._mode is not None:
+                driver().cuThreadExchangeStreamCaptureMode(self._mode)
             driver().cuCtxSetCurrent(self._context)
 
 
 def context_restored(uses_cuda: bool) -> AbstractContextManager[None]:
-    """A `KeptContext`, unless the block has no use for CUDA."""
-    return KeptContext() if uses_cuda else nullcontext()
+    """A `CudaBlock`, unless the block has no use for CUDA."""
+    return CudaBlock() if uses_cuda else nullcontext()
 
 
 def describe_gpu(index: int) -> Gpu:

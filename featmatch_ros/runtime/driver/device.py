@@ -1,18 +1,16 @@
 """A CUDA context and one stream on it."""
 
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import numpy as np
 
-from featmatch_ros.errors import InputError
 from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver.context import CudaContext
 from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
 from featmatch_ros.runtime.forks import never_free_in_child
 
-_abandoned: list[ExitStack] = []  # freeing engines whose context is lost corrupts the heap
 _context_keeper = ThreadPoolExecutor(1, "featmatch-contexts")  # it starts with the first private context
 
 
@@ -75,21 +73,21 @@ class Device:
     def __init__(self, index: int, private: bool = False) -> None:
         self.name, self.capability = cuda.describe_gpu(index)
         gpu = cuda.call("cuDeviceGet", index)
-        self._process = os.getpid()
+        self.is_private = private
+        self._is_closed = False
         never_free_in_child(self)
         with Arena() as arena:
-            self._context = _private_context(arena, gpu) if private else _primary_context(arena, gpu)
+            handle = _private_context(arena, gpu) if private else _primary_context(arena, gpu)
+            self.context = CudaContext(handle)
             self.enter()
-            self.multiprocessors = _multiprocessors(self._context, gpu)
+            self.multiprocessors = _multiprocessors(handle, gpu)
             flags = int(cuda.driver().CUstream_flags.CU_STREAM_NON_BLOCKING)
             self.stream = arena.own(cuda.call("cuStreamCreate", flags), "cuStreamDestroy")
             self.arena = arena.pop_all()
 
     def enter(self) -> None:
         """Make this context the calling thread's."""
-        if os.getpid() != self._process:
-            raise InputError("CUDA does not survive a fork: start the process with multiprocessing's spawn")
-        cuda.call("cuCtxSetCurrent", self._context)
+        self.context.enter()
 
     def wait(self) -> None:
         """Block until the stream is idle."""
@@ -147,20 +145,10 @@ class Device:
 
     def release(self, arena: Arena) -> None:
         """Close an arena of this device once the stream is idle. A lost context is no error here."""
-        if os.getpid() != self._process:  # it is the parent's
-            _abandoned.append(arena)
-            return
-        cuda.driver().cuCtxSetCurrent(self._context)
-        cuda.driver().cuStreamSynchronize(self.stream)
-        if cuda.sticky_error():
-            _abandoned.append(arena)
-        else:
-            arena.close()
+        self.context.release(arena, after=self.stream)
 
     def close(self) -> None:
         """Free everything that `arena` owns, and give up the context."""
-        if self._context is not None:
-            try:
-                self.release(self.arena)
-            finally:
-                self._context = None
+        if not self._is_closed:
+            self._is_closed = True
+            self.release(self.arena)
