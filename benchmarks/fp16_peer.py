@@ -71,7 +71,7 @@ class Fp16Peer:
 def rows(kind: str, inputs: Inputs) -> Iterator[Row]:
     """Its engine is built as ours are."""
     path = exported(kind, inputs)
-    store = EngineStore(Device(0), "peer")
+    store = EngineStore(Device(0))
     peer = Fp16Peer(store.engine(Part("peer", path.stem, lambda _: onnx.load(path), {})))
     row = judged_row(inputs, NAMES[kind], peer.push)
     store.approve(f"{row.correct:.0f} correct matches")

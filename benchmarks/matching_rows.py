@@ -134,7 +134,7 @@ def sift(inputs: Inputs) -> Iterator[Row]:
 def imported_route(inputs: Inputs) -> Iterator[Row]:
     """SuperPoint as other projects' ONNX files run: FP32, free shapes, and every tensor through the host."""
     settings = superpoint_settings(inputs.weights)
-    store = EngineStore(Device(0), "imported")
+    store = EngineStore(Device(0))
     pipeline = host_pipeline("tensorrt", Model(settings), settings, partial(TrtSession, store), ExitStack())
 
     def extract(image: np.ndarray) -> HostSlot:

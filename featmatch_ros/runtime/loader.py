@@ -132,7 +132,7 @@ def open_unchecked(model: Model, settings: Settings) -> Pipeline:
     """The TensorRT pipeline without its self-check, to find out why that fails."""
     with ExitStack() as on_failure, locked(engine_folder()):
         device = on_failure.enter_context(closing(Device(settings.device)))
-        pipeline = _on_tensorrt(model, settings, EngineStore(device, model.name))
+        pipeline = _on_tensorrt(model, settings, EngineStore(device))
         on_failure.pop_all()
     return pipeline
 
@@ -166,7 +166,7 @@ def _open_tensorrt(
     """If what the cache holds fails, it is built anew, once."""
     with ExitStack() as on_failure, locked(engine_folder()):
         device = Device(settings.device, private=private_context and is_rtx())
-        store = EngineStore(on_failure.enter_context(closing(device)), model.name, rebuild)
+        store = EngineStore(on_failure.enter_context(closing(device)), rebuild)
         try:
             pipeline = _open_checked(model, settings, store, thorough)
         except (SelfCheckError, BackendError) as error:
@@ -185,9 +185,8 @@ def _open_tensorrt(
 def open_pipeline(settings: Settings, build: bool = False, private_context: bool = False) -> Opened:
     """Load the networks, building whatever is missing. `build` forces the comparison with FP32.
 
-    `private_context` is for a program in which nothing else uses CUDA. TensorRT-RTX never lets go of the
-    primary context, and leaves 0.6 MiB of modules in it per execution context. A private one takes them
-    with it when it closes.
+    `private_context` is for a program in which nothing else uses CUDA. On TensorRT-RTX, closing the
+    pipeline then frees the CUDA context too, and keeps no spare engines.
     """
     model = Model(settings)
     backend, reason = choose_backend(settings)

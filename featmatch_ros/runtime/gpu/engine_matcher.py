@@ -76,22 +76,17 @@ class EngineMatcher(GpuMatcher):
         self._buckets = {size: self._capture(size) for size in self.bucket_sizes}
 
     def _bind_engines(self) -> None:
-        """Give each engine a context, and all of them one set of buffers for the largest bucket."""
+        """Give all engines one set of buffers for the largest bucket."""
         device = self._device
-        self._contexts: dict[Engine, Context] = {}
-        for stage in self._stages:
-            for engine in (stage.engine, stage.largest_engine):
-                if engine not in self._contexts:
-                    self._contexts[engine] = Context(
-                        engine, device.arena, _input_shapes(engine, self._capacity)
-                    )
+        engines = dict.fromkeys(e for stage in self._stages for e in (stage.engine, stage.largest_engine))
+        contexts = [Context(e, device.arena, _input_shapes(e, self._capacity)) for e in engines]
         self._weights = [
             {name: device.constant(array) for name, array in stage.weights.items()} for stage in self._stages
         ]
         # The count of unconfident points. One number is quicker written straight to the host than copied.
         self._unconfident = device.arena.pinned((1,), np.float32)
         given = {"unconfident": DeviceArray.of_pinned(self._unconfident), **self._weights[-1]}
-        self._bindings = Bindings(list(self._contexts.values()), device.arena, given, any_shape=True)
+        self._bindings = Bindings(contexts, device.arena, given, any_shape=True)
 
     def _capture(self, size: int) -> _Bucket:
         device = self._device
@@ -103,7 +98,7 @@ class EngineMatcher(GpuMatcher):
                 replaced["state"] = tensors["next_state"]
                 replaced["next_state"] = tensors["state"]
             engine = stage.largest_engine if size == self._capacity else stage.engine
-            context = self._contexts[engine].for_capture(_input_shapes(engine, size))
+            context = Context(engine, device.arena, _input_shapes(engine, size))
             self._bindings.bind(context, replaced)
             graphs[stage.depth] = device.capture(device.arena, context.enqueue)
         heads = tensors["projected"], tensors["matchability"], size

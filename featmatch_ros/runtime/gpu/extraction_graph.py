@@ -46,9 +46,9 @@ class _Kind(NamedTuple):
 
 
 class ExtractionGraph:
-    """`arena` owns all that it holds. Two of them write no common memory, so they may run at once."""
+    """`arena` owns all that it holds. Two of different `lane`s share no memory, so they may run at once."""
 
-    def __init__(self, network: Network, fit: Fit) -> None:
+    def __init__(self, network: Network, fit: Fit, lane: int) -> None:
         self._network = network
         self._kernels = network.kernels
         self.fit = fit
@@ -61,18 +61,20 @@ class ExtractionGraph:
             network.device.clear(self._histogram)
             # The engines' addresses are fixed, so features are made here and then copied to the slot.
             self._features = arena.empty((), network.spare_slot.features.dtype)
-            self._bind_engines(arena)
+            self._bind_engines(arena, lane)
             self._detector = self._plan_detector(arena)
             self._tensors |= self._detector.tensors
             self._capture(arena, _Kind((fit.source_height, fit.source_width), Layout.GREY, 0))
             self.arena = arena.pop_all()
 
     def _capture(self, arena: Arena, kind: _Kind) -> None:
+        for context in self._contexts:  # another size may have used them since
+            self._bindings.bind(context, {})
         upload = Upload(arena, kind.shape, kind.layout)
         upload.write(self._network.spare_slot, np.zeros(kind.shape, np.uint8), threshold=np.inf)
         self._captured[kind] = upload, self._network.device.capture(arena, partial(self._enqueue, upload))
 
-    def _bind_engines(self, arena: Arena) -> None:
+    def _bind_engines(self, arena: Arena, lane: int) -> None:
         network = self._network
         fit = self.fit
         given = {
@@ -85,13 +87,14 @@ class ExtractionGraph:
             self._stem = network.convolutions.plan_stem(arena, self._image)
         given |= self._stem.tensors
         shapes = {name: array.shape for name, array in given.items()}
-        self._dense = Context(network.dense, arena, shapes)
+        self._dense = Context(network.dense, arena, shapes, lane)
         shapes |= {name: self._dense.shape(name) for name in network.dense.outputs}
         self._describe = None
         if network.describe:
-            self._describe = Context(network.describe, arena, {**shapes, "region": (4,)})
-        contexts = [context for context in (self._dense, self._describe) if context]
-        self._tensors = Bindings(contexts, arena, given).tensors
+            self._describe = Context(network.describe, arena, {**shapes, "region": (4,)}, lane)
+        self._contexts = [context for context in (self._dense, self._describe) if context]
+        self._bindings = Bindings(self._contexts, arena, given)
+        self._tensors = self._bindings.tensors
         if "region" in self._tensors:
             network.device.write(self._tensors["region"], np.array(fit.region, np.float32))
 

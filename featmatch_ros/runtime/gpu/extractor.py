@@ -75,7 +75,7 @@ class GpuExtractor:
             return None
         started = time.perf_counter()
         self._evict(keep=MAX_GRAPHS - 1)
-        self._graphs[key] = ExtractionGraph(self._network, fit)
+        self._graphs[key] = ExtractionGraph(self._network, fit, lane)
         self._on_warmed()
         log.info("warmed up for %dx%d images in %.2f s", width, height, time.perf_counter() - started)
         return self._graphs[key]
@@ -92,7 +92,7 @@ class GpuExtractor:
         """Queue one extraction, or two side by side. None may be in flight: pinned memory is written here."""
         lanes = (0, 0) if self._network.describe else (0, 1)
         graphs = [self.graph(pixels.shape, lane) for pixels, lane in zip(images, lanes, strict=False)]
-        side_by_side = len(set(graphs) - {None}) == 2
+        side_by_side = len(set(lanes)) == len(set(graphs) - {None}) == 2
         jobs = zip(graphs, slots, images, thresholds, strict=True)
         for index, (graph, slot, pixels, threshold) in enumerate(jobs):
             if graph is None:

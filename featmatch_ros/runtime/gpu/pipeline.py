@@ -99,7 +99,7 @@ class GpuPipeline(Pipeline):
 
     def _keep_compiled(self) -> None:
         """Save the kernels that TensorRT has compiled for a new size, and free what that left on the heap."""
-        self._store.runtime_cache.save()
+        self._store.save_kernels()
         trim_heap()
 
     def warm(self, width: int, height: int) -> None:

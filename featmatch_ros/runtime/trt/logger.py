@@ -5,6 +5,7 @@ import logging
 from collections import deque
 from typing import SupportsInt
 
+from featmatch_ros.runtime.driver.cuda import failure
 from featmatch_ros.runtime.trt.flavour import tensorrt
 
 log = logging.getLogger(__name__)
@@ -32,3 +33,9 @@ def recent_errors() -> str:
     text = "; ".join(_errors) or "it gave no reason"
     _errors.clear()
     return text
+
+
+def require(succeeded: object, what: str) -> None:
+    """Raise with TensorRT's reason, unless a call has `succeeded`."""
+    if not succeeded:
+        raise failure(f"TensorRT could not {what}: {recent_errors()}")

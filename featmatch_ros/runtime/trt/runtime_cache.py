@@ -11,7 +11,7 @@ log = logging.getLogger(__name__)
 
 
 class RuntimeCache:
-    """TensorRT-RTX's runtime cache, and its file, which is read if `trusted`. Classic TensorRT has none."""
+    """One engine's runtime cache, and its file, which is read if `trusted`. Classic TensorRT has none."""
 
     def __init__(self, path: Path, trusted: bool = True) -> None:
         self.path = path
@@ -22,14 +22,13 @@ class RuntimeCache:
 
     def for_config(self, config: Any) -> object:
         """TensorRT's own cache object, which only an `IRuntimeConfig` can make."""
-        if self._cache is None:
-            self._cache = config.create_runtime_cache()
-            kernels = read_checked(self.path) if self._trusted else b""
-            if kernels and self._cache.deserialize(kernels):
-                self.was_read = True
-                self._saved_bytes = len(kernels)
-            else:
-                self._cache.reset()
+        self._cache = config.create_runtime_cache()
+        kernels = read_checked(self.path) if self._trusted else b""
+        if kernels and self._cache.deserialize(kernels):
+            self.was_read = True
+            self._saved_bytes = len(kernels)
+        else:
+            self._cache.reset()
         return self._cache
 
     def save(self) -> None:

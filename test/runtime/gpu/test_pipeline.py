@@ -57,6 +57,20 @@ def test_many_sizes_and_uneven_shrinking_agree_with_the_cpu():
             assert agreement(gpu.extract(image).keypoints, cpu.extract(image).keypoints) > 0.95
 
 
+@pytest.mark.parametrize("model", ["builtin", "aliked"])
+def test_a_size_gives_the_same_features_after_others_have_used_its_engines(request, model):
+    own = {} if model == "builtin" else request.getfixturevalue("models")[model]
+    image = room(448, 320)
+    with Matcher(**SMALL | own) as matcher:
+        first = matcher.extract(image)
+        assert len(first) > 50
+        for n in range(1, 11):
+            matcher.extract(image[8 * n :, 32 * n :])
+            again = matcher.extract(np.dstack([image] * 3) if n % 2 else image)  # colour is captured late
+            assert np.array_equal(again.keypoints, first.keypoints)
+            assert np.array_equal(again.descriptors, first.descriptors)
+
+
 def test_the_same_input_gives_the_same_output_from_any_thread():
     results = []
     with Matcher(**SMALL) as matcher:

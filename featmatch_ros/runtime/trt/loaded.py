@@ -1,0 +1,73 @@
+"""TensorRT's own objects for one engine. They belong to a CUDA context, and may outlast a `Device` on it."""
+
+from typing import Any
+
+from featmatch_ros.runtime.driver.memory import Shape
+from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt
+from featmatch_ros.runtime.trt.logger import require, tensorrt_logger
+from featmatch_ros.runtime.trt.runtime_cache import RuntimeCache
+
+MAX_SHAPES = 8  # TensorRT-RTX holds some 20 MiB of host memory for each at which an engine has run
+
+
+class LoadedEngine:
+    """A deserialised engine. A `resident` one runs inside CUDA graphs, on scratch memory that it is given.
+
+    It `is_small` if it is resident and has run at no more than `MAX_SHAPES`.
+    """
+
+    def __init__(self, name: str, plan: bytes, cache: RuntimeCache, resident: bool) -> None:
+        self.name = name
+        self.cache = cache
+        self.contexts: dict[int, Any] = {}  # TensorRT-RTX's, by lane
+        self.is_small = resident
+        self._shapes: set[tuple[Shape, ...]] = set()
+        try:
+            self._load(plan, resident)
+        except BaseException:
+            self.close()  # now, since the traceback may outlast the CUDA context
+            raise
+
+    def _load(self, plan: bytes, resident: bool) -> None:
+        api = tensorrt()
+        self._runtime = api.Runtime(tensorrt_logger())
+        self.handle = self._runtime.deserialize_cuda_engine(plan)
+        require(self.handle is not None, f"load engine {self.name}")
+        strategies = api.ExecutionContextAllocationStrategy
+        allocation = strategies.USER_MANAGED if resident else strategies.STATIC
+        self._config = self.handle.create_runtime_config() if is_rtx() else allocation
+        if is_rtx():
+            self._config.set_execution_context_allocation_strategy(allocation)
+            if resident:  # else a CUDA graph would freeze in the slow kernels that run meanwhile
+                eager = api.DynamicShapesKernelSpecializationStrategy.EAGER
+                self._config.dynamic_shapes_kernel_specialization_strategy = eager
+            kernels = self.cache.for_config(self._config)
+            require(self._config.set_runtime_cache(kernels), "take its runtime cache")
+
+    def context(self, lane: int) -> Any:
+        """An `IExecutionContext` for one more CUDA graph. Graphs of one `lane` must not run at once.
+
+        TensorRT asks for a context per graph. But each of TensorRT-RTX's takes 70 MiB, and its graphs stay
+        valid when it moves on to other shapes and addresses, so there a lane has only one.
+        """
+        if lane in self.contexts:
+            return self.contexts[lane]
+        context = self.handle.create_execution_context(self._config)
+        require(context, f"make a context for engine {self.name}")
+        if is_rtx():
+            self.contexts[lane] = context
+        return context
+
+    def note_run(self, shapes: tuple[Shape, ...]) -> None:
+        """Count the shapes of a run's inputs against `is_small`."""
+        if self.is_small:
+            self._shapes.add(shapes)
+            self.is_small = len(self._shapes) <= MAX_SHAPES
+
+    def close(self) -> None:
+        """Destroy TensorRT's objects, each before the one that it was made from."""
+        self.contexts.clear()
+        self._config = None
+        self.cache.close()
+        self.handle = None
+        self._runtime = None
