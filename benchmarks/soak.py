@@ -19,6 +19,7 @@ from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from benchmarks.device_memory import mib_by_process
+from benchmarks.growth import median_slope
 from benchmarks.tables import print_table
 from featmatch_ros import Settings, msg
 from featmatch_ros.cli.bench import back_and_forth
@@ -34,7 +35,6 @@ IN_FLIGHT = 8  # frames
 READING_FRAMES = 2000  # the most between two readings of the memory
 UNTRACKED_SHARE = 0.1  # of those frames, for which only `matches` is subscribed
 MIN_STEREO_SHARE = 0.5  # of the tracked frames, which must have stereo tracks
-DISCOVERY = 0.05  # seconds for the node to learn of a subscription
 TOLERANCE = 0.02
 
 Pair = tuple[Image, Image]
@@ -74,6 +74,7 @@ class Soak:
         self._counts = Counter[str]()
         self.frames_sent = 0
         self.cycles = 0
+        self.after_cleanup: list[Memory] = []
         self._idle_mib = self._whole_gpu_mib()
         probe.start(model="builtin", preset=preset, lossless=True, stereo=True)
         self._frames = Frames()
@@ -144,7 +145,7 @@ class Soak:
         untracked = round(UNTRACKED_SHARE * count)
         self._feed(untracked)
         tracks = self._probe.node.create_subscription(msg.Tracks, "tracks", self._on_tracks, 100)
-        self._probe.pause(DISCOVERY)
+        self._probe.settle()
         self._feed_odd()
         self._feed(count - untracked)
         memory = self.memory()
@@ -163,7 +164,8 @@ class Soak:
             sys.exit(f"too few frames had stereo tracks: {dict(counts)}. The node says {status}")
         if not (probe.change("deactivate") and probe.change("cleanup")):
             sys.exit(f"the node did not stop:\n{probe.log[-2000:]}")
-        return self.memory()
+        self.after_cleanup.append(self.memory())
+        return self.after_cleanup[-1]
 
 
 def _show(label: str, memory: Memory) -> None:
@@ -185,6 +187,17 @@ def readings_of(soak: Soak, frames: int, cycles: int, deadline: float) -> Iterat
         _show("  after cleanup", soak.end_cycle())
         if time.monotonic() > deadline:
             break
+
+
+def _print_cycles(active: list[Memory], cleaned_up: list[Memory]) -> None:
+    """Print each state's median host memory, its growth, and its peak device memory."""
+    rows = []
+    for state, readings in (("active", active), ("after cleanup", cleaned_up)):
+        host, device = np.array(readings).T
+        slope = median_slope(np.linspace(0, len(cleaned_up) - 1, len(host)), host)
+        rows.append([state, f"{np.median(host):.0f}", f"{slope:.3f}", f"{device.max():.0f}"])
+    print()
+    print_table(["State", "Host MiB", "Growth per cycle", "Device MiB"], rows)
 
 
 def main() -> None:
@@ -212,6 +225,8 @@ def main() -> None:
         cells += [f"{level:.0f}", f"{share:.2%}"]
     print("\nEvery frame is accounted for.\n")
     print_table(["Frames", "Cycles", "Host MiB", "Peak above that", "Device MiB", "Peak above that"], [cells])
+    if soak.cycles > args.warm_up:
+        _print_cycles(readings[args.warm_up - 1 :], soak.after_cleanup[args.warm_up - 1 :])
     sys.exit(int(growth.max() > TOLERANCE))
 
 
