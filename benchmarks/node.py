@@ -58,7 +58,7 @@ class Remote:
         """Milliseconds for each frame that is answered."""
         self._sent = {}
         self._latencies = []
-        for started in paced(frames, rate, self._probe.pause):
+        for started in paced(frames, rate, self._probe.spin):
             message = next(self._messages)
             self._probe.send(message)
             self._sent[stamp_ns(message.header.stamp)] = started

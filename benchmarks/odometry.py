@@ -13,7 +13,7 @@ from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import ImuCalibration, Odometry, Pose, Tracker, Tracks
 from featmatch_ros.demo import scene
 from featmatch_ros.evaluation.accuracy import GATE_95, PosePairs, nees
-from featmatch_ros.frontend.estimation.se3 import difference, inverse, log, rigid
+from featmatch_ros.geometry.se3 import difference, inverse, log, rigid
 from featmatch_ros.io.recordings.recording import open_recording
 
 SEQUENCES = ("kitti_06", "kitti_raw_39", "euroc_MH_01", "tum_fr1_rpy", "euroc_V1_01_stereo_still")

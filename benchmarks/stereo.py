@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import Tracker, Tracks
-from featmatch_ros.frontend.estimation.two_view import epipolar_distance
+from featmatch_ros.geometry.two_view import epipolar_distance
 
 CALIBRATED = (
     "sequences/euroc_V1_01_stereo_still",

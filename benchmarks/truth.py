@@ -12,11 +12,11 @@ import cv2
 import numpy as np
 
 from featmatch_ros import Tracker, Tracks
-from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.estimation.two_view import epipolar_distance
-from featmatch_ros.frontend.grey import to_grey
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import Camera, rays
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.two_view import epipolar_distance
 from featmatch_ros.pictures import read_picture
+from featmatch_ros.sensors.grey import to_grey
 
 GOOD_PX = 3.0
 TUM_DEPTH_SCALE = 5000

@@ -13,16 +13,20 @@ from featmatch_ros.errors import (
     ReplayError,
     StaleFrameError,
 )
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.imu import ImuCalibration, ImuSamples
-from featmatch_ros.frontend.matcher import Matcher
-from featmatch_ros.frontend.odometry import Odometry, Pose
-from featmatch_ros.frontend.places import Place, Places
-from featmatch_ros.frontend.relocaliser import Relocaliser
-from featmatch_ros.frontend.results import Features, Fix, Matches, Observations, Tracks
-from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.matching.features import Features
+from featmatch_ros.matching.matcher import Matcher
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.odometry.anchors import Fix
+from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.places.store import Place, Places
+from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 __version__ = "0.2.0"
 __all__ = [

@@ -104,12 +104,20 @@ def data():
 
 
 @pytest.fixture(scope="session")
-def base():
-    """Loaded networks for trackers to share."""
+def base(backend):
+    """Loaded networks for trackers to share. On a GPU, their steps are the CUDA ones."""
     from featmatch_ros import Tracker
 
-    with Tracker(model="builtin", backend="cpu", preset="fast", max_tracks=120) as tracker:
+    with Tracker(model="builtin", backend=backend, preset="fast", max_tracks=120) as tracker:
         yield tracker
+
+
+@pytest.fixture(scope="module")
+def matcher(base):
+    from featmatch_ros import Matcher
+
+    with Matcher(share=base) as shared:
+        yield shared
 
 
 @pytest.fixture(scope="session")

@@ -1,4 +1,4 @@
-"""Imports run one way: cli -> ros -> demo -> evaluation -> io -> frontend -> runtime -> models."""
+"""Imports run one way, from the last of `LAYERS` to the first."""
 
 import ast
 import subprocess
@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
-LAYERS = ["models", "runtime", "frontend", "io", "evaluation", "demo", "ros", "testing", "cli"]
+LAYERS = "geometry sensors models runtime matching tracking odometry places io evaluation demo ros testing cli".split()
 OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge", "ament_index_python"], "ros")
 OWNERS |= dict.fromkeys(["tensorrt", "tensorrt_rtx", "cuda", "onnxruntime"], "runtime")
 OWNERS |= {"matplotlib": "evaluation", "torch": None}
@@ -61,7 +61,7 @@ def violations(layer, source):
     ],
 )
 def test_the_check_sees_a_wrong_import(line, wrong):
-    assert list(violations("frontend", line)) == wrong
+    assert list(violations("tracking", line)) == wrong
 
 
 def test_imports_run_one_way():

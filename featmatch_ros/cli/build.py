@@ -5,12 +5,12 @@ from argparse import ArgumentParser, Namespace
 from contextlib import closing
 
 from featmatch_ros.cli.options import add_settings, settings_of
-from featmatch_ros.frontend.tracking.cuda_structs import kernel_tuning
 from featmatch_ros.models.zoo import download_model
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.cache_folder import engine_folder
 from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.cuda.graphs import tracking_graphs
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +27,7 @@ def run(args: Namespace) -> None:
     pipeline, model, _ = open_pipeline(settings, build=True)
     with closing(pipeline):
         if isinstance(pipeline, GpuPipeline):
-            pipeline.tracking_graphs(kernel_tuning())
+            pipeline.attached(tracking_graphs)
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
         log.warning(

@@ -13,15 +13,16 @@ from featmatch_ros.cli.options import add_input, add_rig, add_settings, recordin
 from featmatch_ros.cli.play import require_ros
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import true_pose, write_scene_bag
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.consensus import moves_with_scene
-from featmatch_ros.frontend.grey import GreyConverter
-from featmatch_ros.frontend.results import Features, Matches
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.consensus import moves_with_scene
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.output.drawing import TrackPainter
 from featmatch_ros.io.recordings.frames import Recording
+from featmatch_ros.matching.features import Features
+from featmatch_ros.matching.matches import Matches
 from featmatch_ros.models.zoo import choose_model, model_files
 from featmatch_ros.pictures import check_picture_name, write_picture
+from featmatch_ros.sensors.grey import GreyConverter
 from featmatch_ros.settings import Settings
 
 FRAMES = 50

@@ -4,12 +4,12 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from featmatch_ros.cli.options import add_settings, settings_of
-from featmatch_ros.frontend.grey import to_grey
-from featmatch_ros.frontend.matcher import Matcher
 from featmatch_ros.io.output.drawing import draw_pair
 from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.output.result_files import write_matches
+from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.pictures import check_picture_name, read_picture, write_picture
+from featmatch_ros.sensors.grey import to_grey
 
 
 def add_arguments(parser: ArgumentParser) -> None:

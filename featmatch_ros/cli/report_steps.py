@@ -14,14 +14,14 @@ import numpy as np
 
 from featmatch_ros.cli.bench import time_frames
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.results import Tracks
-from featmatch_ros.frontend.tracker import Tracker
-from featmatch_ros.frontend.tracking.compared_steps import ComparedSteps
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.gpu.step_checks import check_steps
 from featmatch_ros.runtime.loader import choose_backend, open_pipeline, open_unchecked
 from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.cuda.compared_steps import ComparedSteps
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
 
 SIZE = 752, 480
 FRAMES = 4

@@ -24,10 +24,6 @@ from featmatch_ros.cli.options import (
 from featmatch_ros.cli.track_many import origin_of, track_many
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
-from featmatch_ros.frontend.odometry import Odometry, Pose
-from featmatch_ros.frontend.relocaliser import Relocaliser
-from featmatch_ros.frontend.results import Tracks
-from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.output.colmap_model import colmap_lens
 from featmatch_ros.io.output.provenance import describe_camera, provenance
 from featmatch_ros.io.output.result_files import state_of
@@ -35,6 +31,10 @@ from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
 from featmatch_ros.io.recordings.read_ahead import ReadAhead
 from featmatch_ros.io.recordings.streams import NOMINAL_RATE
+from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 

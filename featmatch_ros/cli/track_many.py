@@ -9,11 +9,11 @@ from pathlib import Path
 
 from featmatch_ros.cli.options import settings_of
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.output.earlier_run import NAMED_FLAGS
 from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.output.result_files import SUMMARY, TRACKS
 from featmatch_ros.io.output.summary import read_summary
+from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 

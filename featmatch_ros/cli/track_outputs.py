@@ -7,10 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.grey import GreyConverter
-from featmatch_ros.frontend.odometry import Pose
-from featmatch_ros.frontend.results import Tracks
-from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.io.output.colmap_model import ColmapModel
@@ -22,7 +18,11 @@ from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.output.trajectory_drawing import TrajectoryPainter
 from featmatch_ros.io.output.video_writer import VideoWriter, check_video_name
 from featmatch_ros.io.recordings.frames import Frame, Recording
+from featmatch_ros.odometry.odometry import Pose
 from featmatch_ros.pictures import check_picture_name, write_picture
+from featmatch_ros.sensors.grey import GreyConverter
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
 
 
 def _named_files(args: Namespace) -> list[Path]:

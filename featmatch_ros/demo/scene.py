@@ -7,8 +7,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.camera import Camera, rays
+from featmatch_ros.geometry.se3 import rigid
 
 GRAVITY = np.array([0, 9.81, 0])  # m/s^2; the room has y down
 TEXELS_PER_METRE = 110

@@ -8,8 +8,8 @@ import numpy as np
 from rosbags.rosbag2 import Writer
 
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.se3 import quaternion, rigid
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.se3 import quaternion, rigid
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.reader import typestore
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.frontend.estimation.se3 import difference, inverse, rigid
+from featmatch_ros.geometry.se3 import difference, inverse, rigid
 
 GATE_95 = 12.592  # of a chi-square with six degrees of freedom
 MIN_PATH = 0.5  # metres; a shorter path has no drift worth stating

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from featmatch_ros.evaluation.accuracy import PosePairs, best_rotation
-from featmatch_ros.frontend.estimation.se3 import angle_of, difference
+from featmatch_ros.geometry.se3 import angle_of, difference
 
 MIN_POSES = 8  # fewer show nothing
 MAX_MOTIONS = 500

@@ -10,7 +10,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.timeline import NO_POSE, Timeline
 from featmatch_ros.evaluation.truth_file import Truth
-from featmatch_ros.frontend.estimation.se3 import difference, perturbed
+from featmatch_ros.geometry.se3 import difference, perturbed
 
 SAME_TIME_NS = 1_000_000  # stamps are often rounded
 GAP_PERIODS = 2.5  # a longer step of the truth is a gap, so one missing sample is none

@@ -14,7 +14,7 @@ from featmatch_ros.evaluation.association import Association, associate
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.timeline import Timeline
 from featmatch_ros.evaluation.truth_file import Truth
-from featmatch_ros.frontend.estimation.se3 import inverse
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.io.calibration import read_calibration
 
 MOTION_SECONDS = 1.0

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from featmatch_ros.evaluation.accuracy import SIGMA_BOUND
 from featmatch_ros.evaluation.figures import Evaluation
 from featmatch_ros.evaluation.sample_frames import Sample
-from featmatch_ros.frontend.estimation.se3 import inverse
+from featmatch_ros.geometry.se3 import inverse
 
 RUN_COLOURS = "#0072b2", "#cc79a7", "#56b4e9", "#8c564b", "#6a3d9a", "#999933", "#17a398", "#332288"
 STATE_COLOURS = {"tracking": "#30a030", "coasting": "#ff9900", "lost": "#e02020"}

@@ -14,7 +14,7 @@ from featmatch_ros.evaluation.result_tables import (
     TRACKS_COLUMNS,
     ResultTable,
 )
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.output.result_files import ODOMETRY, SUMMARY, TRACKS, TRAJECTORY
 from featmatch_ros.io.text import read_text
 

@@ -14,10 +14,10 @@ from featmatch_ros.evaluation.association import SAME_TIME_NS
 from featmatch_ros.evaluation.figures import Evaluation
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.result_tables import FrameRows
-from featmatch_ros.frontend.grey import GreyConverter, to_one_channel
 from featmatch_ros.io.encodings import split_side_by_side
 from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.io.recordings.streams import Stream
+from featmatch_ros.sensors.grey import GreyConverter, to_one_channel
 
 
 class Sample(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.result_tables import POSE_COLUMNS, FrameRows, ResultTable
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
+from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io.output.summary import STATES
 
 NO_POSE = np.full((4, 4), np.nan)

@@ -9,9 +9,9 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.result_tables import FrameRows
 from featmatch_ros.evaluation.timeline import Timeline
-from featmatch_ros.frontend.camera import left_from_right, rays
-from featmatch_ros.frontend.estimation.se3 import inverse
-from featmatch_ros.frontend.estimation.two_view import epipolar_distance
+from featmatch_ros.geometry.camera import left_from_right, rays
+from featmatch_ros.geometry.se3 import inverse
+from featmatch_ros.geometry.two_view import epipolar_distance
 
 # Frames for which a point is kept. One frame's pose absorbs most of a calibration's error; ten cannot.
 HORIZON = 10

@@ -11,7 +11,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.evaluation.result_tables import MAX_STAMP_NS
-from featmatch_ros.frontend.estimation.se3 import checked_rigid, rigid, rotation_of
+from featmatch_ros.geometry.se3 import checked_rigid, rigid, rotation_of
 from featmatch_ros.io.recordings.tables import TIME_NAME, Table, read_table
 from featmatch_ros.io.recordings.time_units import NANOSECONDS, SECONDS, in_nanoseconds
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera, rays
+from featmatch_ros.geometry.camera import Camera, rays
 
 PLAUSIBLE_DEPTH = 0.05, 100.0  # metres, for the median of an image
 SAME_PIXEL = 0.5  # pixels by which two cameras may disagree and still count as one

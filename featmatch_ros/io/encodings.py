@@ -8,10 +8,10 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.grey import to_grey
 from featmatch_ros.io.compressed_depth import decode_compressed_depth
 from featmatch_ros.pictures import decode_picture
-from featmatch_ros.runtime.colour import TO_GREY, Colour, Layout
+from featmatch_ros.sensors.colour import TO_GREY, Colour, Layout
+from featmatch_ros.sensors.grey import to_grey
 from featmatch_ros.settings import check_image_size
 
 BAYER = {

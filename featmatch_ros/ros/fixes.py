@@ -12,7 +12,7 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.results import Fix
+from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.ros.messages import pose_message, pose_of, seconds_of
 
 TOPIC = "revisits/fixes"

@@ -12,10 +12,11 @@ from std_msgs.msg import Header
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.estimation.se3 import quaternion, rigid, rotation_of
-from featmatch_ros.frontend.grey import to_one_channel
-from featmatch_ros.frontend.results import Features, Observations, Tracks
+from featmatch_ros.geometry.se3 import quaternion, rigid, rotation_of
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_image, stamp_ns
+from featmatch_ros.matching.features import Features
+from featmatch_ros.sensors.grey import to_one_channel
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 ImageMessage: TypeAlias = Image | CompressedImage
 

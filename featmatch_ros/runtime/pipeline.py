@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.runtime.colour import Pixels
+from featmatch_ros.sensors.colour import Pixels
 
 MIN_SIDE = 16  # a smaller image has no keypoints
 FOREIGN_SLOT = "this slot has been freed, or belongs to other networks"

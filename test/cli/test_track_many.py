@@ -6,7 +6,7 @@ import pytest
 
 from featmatch_ros.cli.main import main
 from featmatch_ros.cli.track_many import folder_names
-from featmatch_ros.frontend import networks
+from featmatch_ros.matching import networks
 from support.images import shifted
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast", "--fps", "10"]

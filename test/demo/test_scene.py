@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros.demo import scene, scene_bag
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.recordings.recording import open_recording
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros.evaluation.accuracy import PosePairs
-from featmatch_ros.frontend.estimation.se3 import exp, rigid
+from featmatch_ros.geometry.se3 import exp, rigid
 from support.results import copy_of, edit_table, write_kitti, write_tum
 from support.synthetic import drive, walk
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.estimation import reasons
-from featmatch_ros.frontend.estimation.se3 import inverse, rotation_matrix
-from featmatch_ros.frontend.estimation.two_view import inverse_depth
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.se3 import inverse, rotation_matrix
+from featmatch_ros.geometry.two_view import inverse_depth
+from featmatch_ros.odometry import reasons
 from support.results import copy_of, edit_table, write_run, write_tum
 from support.synthetic import FOCAL, drive, walk, without_right
 

@@ -5,7 +5,7 @@ import pytest
 
 from featmatch_ros.evaluation.accuracy import PosePairs
 from featmatch_ros.evaluation.agreement import Agreement
-from featmatch_ros.frontend.estimation.se3 import exp, inverse, rigid
+from featmatch_ros.geometry.se3 import exp, inverse, rigid
 from support.results import as_text, copy_of, edit_table, pose_rows, write_kitti, write_run, write_tum
 from support.synthetic import drive, parked, stream, walk
 

@@ -3,7 +3,7 @@ import pytest
 
 from featmatch_ros import Camera
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.depth import DepthRegistration, depth_problem
 
 

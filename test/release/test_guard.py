@@ -77,7 +77,7 @@ def test_breaks_of_the_real_library_are_named(promised, monkeypatch):
     monkeypatch.setattr(Camera, "__module__", "featmatch_ros.camera")
     monkeypatch.delattr(Tracker, "match_only")
     assert breaks(promised["library"], library.describe_library()) == [
-        "names / Camera / module was featmatch_ros.frontend.camera, and is featmatch_ros.camera",
+        "names / Camera / module was featmatch_ros.geometry.camera, and is featmatch_ros.camera",
         "names / Pose is gone",
         "names / Tracker / members / match_only is gone",
     ]

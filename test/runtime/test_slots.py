@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Settings
-from featmatch_ros.runtime.colour import TO_GREY, Colour, Layout
 from featmatch_ros.runtime.loader import open_pipeline
+from featmatch_ros.sensors.colour import TO_GREY, Colour, Layout
 from support.images import room, shifted
 
 

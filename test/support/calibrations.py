@@ -5,7 +5,7 @@ from dataclasses import astuple
 import numpy as np
 
 from featmatch_ros import Camera
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 
 LEFT = Camera(320, 240, 200.0, 201.0, 160.0, 120.0, "plumb_bob", (-0.1, 0.01, 1e-05, 0.0))
 RIGHT = Camera(

@@ -9,7 +9,7 @@ import numpy as np
 
 from featmatch_ros import ImuCalibration
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 
 HAZARDS = ("clean", "lorry", "body", "crossing", "blackout", "frozen", "frozen-right")
 NEED_AN_IMU = ("blackout", "frozen")  # without one, they leave frames without a pose

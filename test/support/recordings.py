@@ -7,7 +7,7 @@ import numpy as np
 from rosbags import rosbag1, rosbag2
 
 from featmatch_ros.demo.scene_bag import START_NS, message
-from featmatch_ros.frontend.estimation.se3 import quaternion
+from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.reader import typestore
 

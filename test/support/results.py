@@ -8,7 +8,7 @@ from collections import Counter
 import numpy as np
 
 from featmatch_ros import Camera, Odometry
-from featmatch_ros.frontend.estimation.se3 import quaternion
+from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.provenance import describe_camera
 from support.synthetic import FOCAL, RATE

@@ -6,7 +6,7 @@ import numpy as np
 
 from featmatch_ros import Camera
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 
 PINHOLE, PINHOLE_RIGHT = scene.stereo_rig(320, 240)
 ASKEW = rigid(np.array([0.02, -0.03, 0.02]), np.array([0.15, 0.01, 0]))

@@ -8,7 +8,7 @@ from tf2_msgs.msg import TFMessage
 
 from featmatch_ros import Observations, Tracks, msg
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
+from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import seconds_of, tracks_message
 from support.nodes import imu_message, send_static, stamped

@@ -8,9 +8,9 @@ import numpy as np
 
 from featmatch_ros import ImuCalibration, Observations, Odometry, Tracks
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.estimation.se3 import difference, exp, inverse, rigid
-from featmatch_ros.frontend.imu import ImuBuffer
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.se3 import difference, exp, inverse, rigid
+from featmatch_ros.sensors.imu import ImuBuffer
 
 FOCAL = 500.0
 HALF_VIEW = np.array([0.7, 0.5])

@@ -5,8 +5,8 @@ import numpy as np
 
 from featmatch_ros import Features, Matches
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.networks import View
-from featmatch_ros.frontend.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.matching.networks import View
+from featmatch_ros.tracking.state import TrackedFrame, TrackState
 from support.rigs import PINHOLE, image, pose
 
 

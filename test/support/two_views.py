@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.estimation.se3 import rotation_matrix
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.se3 import rotation_matrix
 
 FOCAL = 450
 MOTIONS = {  # the rotation vector, the translation, and whether the depths differ

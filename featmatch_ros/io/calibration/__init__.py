@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration import basalt, euroc, kalibr, kitti, opencv, orb_slam, ros, vins
 from featmatch_ros.io.calibration.fields import Fields
 from featmatch_ros.io.calibration.rig import checked_pair, warn_of_baseline, warn_of_principal_point

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera, left_from_right
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.camera import Camera, left_from_right
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.rig import warn_of_principal_point
 
 log = logging.getLogger(__name__)

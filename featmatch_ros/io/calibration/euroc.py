@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import kalibr
 from featmatch_ros.io.calibration.fields import Fields
 from featmatch_ros.io.calibration.rig import noise_figures, with_imu

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import model_named
+from featmatch_ros.geometry.camera import model_named
 from featmatch_ros.io.text import parse_yaml, read_text
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ from functools import partial
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera, model_named
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import Camera, model_named
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, distortion_of
 from featmatch_ros.io.calibration.rig import noise_figures, with_imu
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.camera_info import from_matrices
 from featmatch_ros.io.calibration.fields import Fields
 

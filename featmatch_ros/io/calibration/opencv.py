@@ -8,8 +8,8 @@ from xml.etree import ElementTree
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.camera_info import from_matrices, intrinsics
 from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, distortion_of
 from featmatch_ros.io.text import parse_yaml, read_text

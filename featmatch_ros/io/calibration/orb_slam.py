@@ -9,9 +9,9 @@ from functools import partial
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.estimation.se3 import rigid
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.camera_info import from_matrices
 from featmatch_ros.io.calibration.fields import Fields
 from featmatch_ros.io.calibration.rig import noise_figures, with_imu, with_right_sign

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import MIN_BASELINE, Camera
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.fields import Fields
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration.camera_info import as_delivered, from_matrices, sensor_camera
 from featmatch_ros.io.calibration.fields import Fields, distortion_of
 from featmatch_ros.io.text import parse_yaml

@@ -9,11 +9,11 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import write_together, writing
-from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.estimation.se3 import inverse, quaternion
-from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.geometry.camera import Camera, rays
+from featmatch_ros.geometry.se3 import inverse, quaternion
 from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.pictures import write_picture
+from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,8 @@ from collections import deque
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.results import Matches, Tracks
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.tracking.tracks import Tracks
 
 TRAIL = 12  # frames
 OLD = 30  # the age at which a track's colour stops changing

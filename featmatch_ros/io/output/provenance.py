@@ -1,8 +1,8 @@
 """What made a result, as the commands' JSON files state it."""
 
 from featmatch_ros import __version__
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.networks import NetworkUser
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.matching.networks import NetworkUser
 
 
 def provenance(networks: NetworkUser) -> dict[str, object]:

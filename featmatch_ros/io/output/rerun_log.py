@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError, MissingDependencyError
-from featmatch_ros.frontend.camera import Camera, rays
-from featmatch_ros.frontend.odometry import Pose
-from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.geometry.camera import Camera, rays
 from featmatch_ros.io.output.drawing import OLD, colours
 from featmatch_ros.io.output.free_space import free_bytes
 from featmatch_ros.io.output.result_files import sigmas, state_of
 from featmatch_ros.io.output.trajectory_drawing import STATE_COLOURS
+from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.tracking.tracks import Tracks
 
 PIECE = 100  # poses; the trajectory goes in pieces so that the file grows only linearly
 RESERVE = 1 << 22  # bytes, for what Rerun has not written yet; it raises no error on a full disk

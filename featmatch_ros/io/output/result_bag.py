@@ -8,12 +8,13 @@ import numpy as np
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.estimation.se3 import quaternion
-from featmatch_ros.frontend.odometry import Pose
-from featmatch_ros.frontend.results import Matches, Observations, Tracks
-from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.io.output.growing_bag import GrowingBag
 from featmatch_ros.io.output.result_files import state_of
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 Message = Any  # rosbags generates the classes
 

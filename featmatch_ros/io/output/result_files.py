@@ -10,9 +10,10 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import write_bytes, writing
-from featmatch_ros.frontend.estimation.se3 import quaternion
-from featmatch_ros.frontend.odometry import Pose
-from featmatch_ros.frontend.results import Matches, Observations, Tracks
+from featmatch_ros.geometry.se3 import quaternion
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 TRACKS = "tracks.csv"
 TRAJECTORY = "trajectory.txt"

@@ -12,7 +12,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes, write_bytes, writing
-from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.tracking.tracks import Tracks
 
 STATES = "tracking", "coasting", "lost"
 MAX_BYTES = 1 << 26

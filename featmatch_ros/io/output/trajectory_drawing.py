@@ -6,9 +6,9 @@ import textwrap
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.io.output.drawing import BAR_HEIGHT, SHIFT, WHITE, fixed_point, text_width, write_text
 from featmatch_ros.io.output.result_files import sigmas, state_of
+from featmatch_ros.odometry.odometry import Pose
 
 STATE_COLOURS = {"tracking": (90, 220, 90), "coasting": (0, 180, 255), "lost": (70, 70, 255)}  # BGR
 MAX_POINTS = 2000  # a longer path is thinned

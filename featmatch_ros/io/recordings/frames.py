@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
-from featmatch_ros.frontend.grey import to_one_channel
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration.rig import warn_of_principal_point
 from featmatch_ros.io.depth import DepthRegistration, depth_problem
 from featmatch_ros.io.encodings import depth_in_metres, split_side_by_side
 from featmatch_ros.io.recordings.pairing import ImuFollower, ShotFollower
 from featmatch_ros.io.recordings.streams import ImuSample, ImuStream, Shot, Stream
+from featmatch_ros.sensors.grey import to_one_channel
 
 log = logging.getLogger(__name__)
 

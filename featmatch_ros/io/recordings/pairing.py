@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
 
-from featmatch_ros.frontend.imu import MAX_LATENESS
 from featmatch_ros.io.recordings.streams import ImuSample, Shot
+from featmatch_ros.sensors.imu import MAX_LATENESS
 
 SHOTS_AHEAD = 16
 SAMPLES_AHEAD = 1000  # in which the IMU's clock must follow a jump back of the camera's

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.io.recordings.decode_ahead import DecodeAhead
 from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream, natural_order

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import MIN_BASELINE, Camera
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.depth import DepthRegistration, coincide, is_registered
 from featmatch_ros.io.recordings.bags import topic_names
 from featmatch_ros.io.recordings.streams import ImuStream, Stream

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 
 NOMINAL_RATE = 30  # Hz, for images that come without times
 NOMINAL_PERIOD_NS = 10**9 / NOMINAL_RATE

@@ -8,7 +8,7 @@ from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformException
 
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.messages import seconds_of, transform_of
 

@@ -10,15 +10,16 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from featmatch_ros import msg
-from featmatch_ros.frontend.grey import GreyConverter
-from featmatch_ros.frontend.results import Matches, Tracks
 from featmatch_ros.io.output import drawing
+from featmatch_ros.matching.matches import Matches
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.matcher.cdr import serialised_matches, serialised_tracks
 from featmatch_ros.ros.matcher.vins import VinsOutput
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime.colour import Pixels
+from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.sensors.grey import GreyConverter
+from featmatch_ros.tracking.tracks import Tracks
 
 
 class Answer(NamedTuple):

@@ -7,11 +7,9 @@ import numpy as np
 from builtin_interfaces.msg import Time
 
 from featmatch_ros.errors import InputError, StaleFrameError
-from featmatch_ros.frontend.estimation.two_view import MIN_POINTS
-from featmatch_ros.frontend.results import Matches, Tracks
-from featmatch_ros.frontend.tracker import Tracker
-from featmatch_ros.frontend.tracking.depth import check_depth
+from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.io.depth import depth_problem
+from featmatch_ros.matching.matches import Matches
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.imu_input import ImuInput
@@ -29,7 +27,10 @@ from featmatch_ros.ros.matcher.revisits import Revisits
 from featmatch_ros.ros.matcher.topics import topics_of
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime.colour import Pixels
+from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.sensors.depth import check_depth
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 

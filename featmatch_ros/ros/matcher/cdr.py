@@ -13,8 +13,9 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from std_msgs.msg import Header
 
-from featmatch_ros.frontend.estimation.se3 import quaternion
-from featmatch_ros.frontend.results import Matches, Observations, Tracks
+from featmatch_ros.geometry.se3 import quaternion
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 IDENTITY = 0, 0, 0, 0, 0, 0, 1  # as a translation and a quaternion

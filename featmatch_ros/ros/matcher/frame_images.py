@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.grey import to_one_channel
 from featmatch_ros.io.encodings import decode_depth, depth_in_metres, split_side_by_side, unconverted_colour
 from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.messages import ImageMessage, pixels_of
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime.colour import Colour, Pixels, grey_on_host
+from featmatch_ros.sensors.colour import Colour, Pixels, grey_on_host
+from featmatch_ros.sensors.grey import to_one_channel
 
 MAX_ASPECT_ERROR = 0.03  # between a mask and its image
 

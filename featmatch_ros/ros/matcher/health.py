@@ -10,7 +10,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, Problems, status_message
 from featmatch_ros.ros.base.middleware import large_image_remedy
-from featmatch_ros.ros.matcher.cadence import Cadence
+from featmatch_ros.sensors.cadence import Cadence
 
 log = logging.getLogger(__name__)
 

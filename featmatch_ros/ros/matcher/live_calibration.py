@@ -8,9 +8,8 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import MIN_BASELINE, Camera
-from featmatch_ros.frontend.imu import ImuCalibration
-from featmatch_ros.frontend.tracker import Tracker
+from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
 from featmatch_ros.io.calibration.rig import checked_pair, warn_of_principal_point
@@ -19,6 +18,7 @@ from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL, Transforms
 from featmatch_ros.ros.matcher.topics import Topics
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 

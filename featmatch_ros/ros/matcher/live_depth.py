@@ -7,7 +7,7 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
 from featmatch_ros.io.depth import SAME_PLACE, DepthRegistration, is_registered
 from featmatch_ros.io.recordings.bags.topic_names import is_registered_depth

@@ -10,7 +10,6 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.internals import answer_state_requests
 from featmatch_ros.ros.base.lifecycle import ManagedNode, exit_now, spin
@@ -20,6 +19,7 @@ from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.revisits import Revisits, load_places, save_places
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.ros.matcher.cadence import Cadence
 from featmatch_ros.ros.messages import ImageMessage
+from featmatch_ros.sensors.cadence import Cadence
 
 JUMP_NS = 10**9  # a partner this far ahead is from before a jump in time
 FRESH_SECONDS = 0.1  # for which a topic that had no publisher is taken to have none

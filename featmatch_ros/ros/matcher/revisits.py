@@ -10,17 +10,18 @@ from std_msgs.msg import Float64, Header
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.places import Place, Places
-from featmatch_ros.frontend.recognition.relative_pose import RelativePose
-from featmatch_ros.frontend.relocaliser import Relocaliser
-from featmatch_ros.frontend.results import Features, Tracks
-from featmatch_ros.frontend.tracker import Tracker
 from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.matching.features import Features
+from featmatch_ros.places.relative_pose import RelativePose
+from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.places.store import Place, Places
 from featmatch_ros.ros import fixes
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import packed, time_message, transform_message
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime.colour import Pixels
+from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from geometry_msgs.msg import Point32
 from sensor_msgs.msg import ChannelFloat32, PointCloud
 from std_msgs.msg import Bool, Header
 
-from featmatch_ros.frontend.results import Tracks
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.matcher.vins_selection import VinsCloud, VinsSelector
 from featmatch_ros.ros.messages import packed
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.tracking.tracks import Tracks
 
 FEATURE_TOPIC = "/feature_tracker/feature"
 RESTART_TOPICS = {"mono": "/feature_tracker/restart", "fusion": "/vins_restart"}

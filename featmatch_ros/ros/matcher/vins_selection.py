@@ -6,8 +6,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.frontend.camera import rays
-from featmatch_ros.frontend.results import Tracks
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.tracking.tracks import Tracks
 
 # Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
 ID_RANGE = 1 << 23

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from featmatch_ros.frontend.estimation.se3 import adjoint
+from featmatch_ros.geometry.se3 import adjoint
 from featmatch_ros.ros.base.logs import Throttle
 from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL, Transforms
 from featmatch_ros.ros.node_settings import OdometrySettings

@@ -11,7 +11,7 @@ from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.ros import fixes
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message

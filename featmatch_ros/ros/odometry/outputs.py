@@ -11,8 +11,8 @@ from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from featmatch_ros import msg
-from featmatch_ros.frontend.odometry import Pose
 from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.odometry.odometry import Pose
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import pose_message, time_message, transform_message
 from featmatch_ros.ros.node_settings import OdometrySettings

@@ -13,9 +13,9 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.imu import ImuBuffer, ImuCalibration, ImuSamples
-from featmatch_ros.frontend.odometry import Odometry, Pose
-from featmatch_ros.frontend.results import Fix
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.odometry.anchors import Fix
+from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.ros.base.diagnostics import Problems
 from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.base.logs import Throttle
@@ -27,6 +27,7 @@ from featmatch_ros.ros.odometry.gaps import Gaps
 from featmatch_ros.ros.odometry.mounting import Mounting, MountingFinder
 from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.wheels import Wheels
+from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
 
 log = logging.getLogger(__name__)
 

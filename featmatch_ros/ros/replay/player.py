@@ -19,8 +19,7 @@ from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.grey import GreyConverter
-from featmatch_ros.frontend.imu import ImuCalibration
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.topic_names import namespace as namespace_of
 from featmatch_ros.io.recordings.frames import Frame, Recording
@@ -29,6 +28,7 @@ from featmatch_ros.ros.messages import image_message, time_message, transform_me
 from featmatch_ros.ros.replay.lockstep import Lockstep
 from featmatch_ros.ros.replay.pacing import paced
 from featmatch_ros.ros.replay.session import Session
+from featmatch_ros.sensors.grey import GreyConverter
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.runtime.colour import Colour, Layout, Pixels
 from featmatch_ros.runtime.driver.device import CudaGraph, Device
 from featmatch_ros.runtime.driver.kernel import Kernels, blocks
 from featmatch_ros.runtime.driver.memory import Arena, DeviceArray, Shape
@@ -16,6 +15,7 @@ from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.gpu.upload import Upload
 from featmatch_ros.runtime.pipeline import Fit
 from featmatch_ros.runtime.trt.engine import Bindings, Context, Engine
+from featmatch_ros.sensors.colour import Colour, Layout, Pixels
 
 THREADS = 256  # per block, in the kernels that take any number
 NMS_THREADS = 512

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from featmatch_ros.models.extractors.base import Extractor
-from featmatch_ros.runtime.colour import Pixels, grey_on_host
 from featmatch_ros.runtime.driver.kernel import Kernels
 from featmatch_ros.runtime.driver.memory import Shape
 from featmatch_ros.runtime.driver.side_stream import SideStream
@@ -18,6 +17,7 @@ from featmatch_ros.runtime.gpu.kernels.program import nms_tile
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.pipeline import Fit
 from featmatch_ros.runtime.trt.engine import Engine
+from featmatch_ros.sensors.colour import Pixels, grey_on_host
 
 log = logging.getLogger(__name__)
 

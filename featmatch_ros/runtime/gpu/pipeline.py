@@ -1,13 +1,14 @@
 """The TensorRT pipeline for our own graphs. Descriptors never leave the GPU unless asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.colour import Pixels
+from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import load_kernels
 from featmatch_ros.runtime.gpu.engine_matcher import EngineMatcher
 from featmatch_ros.runtime.gpu.extractor import GpuExtractor
@@ -15,12 +16,14 @@ from featmatch_ros.runtime.gpu.kernel_matcher import KernelMatcher, kernels_can_
 from featmatch_ros.runtime.gpu.kernels.program import kernel_program
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, PendingMatch, SlotPair
 from featmatch_ros.runtime.gpu.slot import GpuSlot
-from featmatch_ros.runtime.gpu.tracking.graphs import TrackingGraphs
 from featmatch_ros.runtime.heap import trim_heap
 from featmatch_ros.runtime.parts import extractor_parts
 from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot
 from featmatch_ros.runtime.trt.store import EngineStore
+from featmatch_ros.sensors.colour import Pixels
 from featmatch_ros.settings import Settings
+
+T = TypeVar("T")
 
 
 class GpuPipeline(Pipeline):
@@ -39,7 +42,7 @@ class GpuPipeline(Pipeline):
         self._in_flight: list[GpuSlot] = []
         self._extractions = 0  # started so far
         self._slots: set[GpuSlot] = set()
-        self._tracking: TrackingGraphs | None = None
+        self._attached: dict[object, Any] = {}
         self._device.arena.callback(self._free_all_slots)
 
         program = kernel_program(model.extractor, settings.max_keypoints)
@@ -177,13 +180,14 @@ class GpuPipeline(Pipeline):
             self._in_flight.clear()
         return found
 
-    def tracking_graphs(self, tuning: Mapping[str, float]) -> TrackingGraphs:
-        """The tracker's kernels on this device. The first call compiles them, with its `tuning`."""
-        if self._tracking is None:
+    def attached(self, make: Callable[[Device], T]) -> T:
+        """What `make` puts on this device, such as the tracker's kernels. Only the first call makes it."""
+        if make not in self._attached:
             self._settle()
-            self._tracking = TrackingGraphs(self._device, tuning)
+            self._attached[make] = make(self._device)
             trim_heap()
-        return self._tracking
+        made: T = self._attached[make]
+        return made
 
     def match_at(self, first: GpuSlot, second: GpuSlot, size: int, depth: int) -> Assignment:
         """For checks: `match` in one of `bucket_sizes`, which must hold both slots, with no early exit."""

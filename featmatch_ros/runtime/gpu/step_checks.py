@@ -13,7 +13,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from featmatch_ros.models.extractors.base import Extractor, Stem
 from featmatch_ros.models.zoo import Model
-from featmatch_ros.runtime.colour import Colour, Layout, grey_on_host
 from featmatch_ros.runtime.gpu.matcher import SlotPair
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.gpu.slot import GpuSlot
@@ -23,6 +22,7 @@ from featmatch_ros.runtime.host.session import Arrays, CpuSession
 from featmatch_ros.runtime.parts import Part, extractor_parts, matcher_parts
 from featmatch_ros.runtime.pipeline import Assignment, Fit
 from featmatch_ros.runtime.self_check import agreement, fill_with_best, shifted_pair
+from featmatch_ros.sensors.colour import Colour, Layout, grey_on_host
 from featmatch_ros.settings import Settings
 
 # Limits on the relative error.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from featmatch_ros.runtime.colour import Layout
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import Kernels, blocks
 from featmatch_ros.runtime.driver.memory import Arena, Shape
 from featmatch_ros.runtime.gpu.kernels.structs import REQUEST
 from featmatch_ros.runtime.gpu.slot import GpuSlot
+from featmatch_ros.sensors.colour import Layout
 
 THREADS = 256
 

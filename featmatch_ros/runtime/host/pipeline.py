@@ -9,9 +9,9 @@ from weakref import WeakSet
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.runtime.colour import Pixels, grey_on_host
 from featmatch_ros.runtime.host.networks import HostExtractor, HostFeatures, HostMatcher
 from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Fit, Pipeline, Slot
+from featmatch_ros.sensors.colour import Pixels, grey_on_host
 
 
 @dataclass(eq=False)

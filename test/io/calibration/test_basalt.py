@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Camera, InputError
-from featmatch_ros.frontend.estimation.se3 import quaternion
+from featmatch_ros.geometry.se3 import quaternion
 from support.calibrations import LEFT, LEFT_FROM_IMU, RIGHT, WIDE, assert_rig
 
 IMU = {

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration import read_rig
 from support.calibrations import LEFT, LEFT_FROM_IMU, RIGHT, assert_rig, euroc
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, read_calibration
-from featmatch_ros.frontend.camera import left_from_right
+from featmatch_ros.geometry.camera import left_from_right
 from featmatch_ros.io.calibration.camera_info import is_rectified_topic
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_INI, ROS_YAML, euroc, kalibr
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError
-from featmatch_ros.frontend.camera import left_from_right
+from featmatch_ros.geometry.camera import left_from_right
 from featmatch_ros.io.calibration.camera_info import info_fields
 from support.calibrations import LEFT, LEFT_FROM_IMU, RIGHT, WIDE, assert_rig, opencv_matrix
 

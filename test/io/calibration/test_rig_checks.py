@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros import ImuCalibration
-from featmatch_ros.frontend.camera import left_from_right
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.camera import left_from_right
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.io.calibration.rig import checked_pair
 from support.calibrations import KITTI, LEFT, RIGHT, ROS_INI, ROS_YAML, kalibr

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.output import colmap_model
 from featmatch_ros.io.output.colmap_model import ColmapModel, colmap_lens
 from support.calibrations import LEFT, WIDE

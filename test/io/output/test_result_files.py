@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Pose
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.output.result_files import ODOMETRY_HEADER, GrowingFile, add_kitti_pose, odometry_row
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
 from featmatch_ros import Pose
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.output import trajectory_drawing
 from featmatch_ros.io.output.trajectory_drawing import STATE_COLOURS, TrajectoryPainter
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Camera, InputError
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import LEFT, euroc
 from support.recordings import camera_info, flat, image, imu, tf, write_bag

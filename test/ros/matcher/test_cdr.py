@@ -3,10 +3,10 @@ import pytest
 from rclpy.serialization import deserialize_message
 
 from featmatch_ros import Features, Matches, Tracks, msg
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
-from featmatch_ros.frontend.results import Observations
+from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.ros.matcher.cdr import serialised_matches, serialised_tracks
 from featmatch_ros.ros.messages import tracks_message
+from featmatch_ros.tracking.tracks import Observations
 from tools.probe import header
 
 

@@ -11,7 +11,7 @@ from std_msgs.msg import Header
 
 from featmatch_ros import Camera, msg
 from featmatch_ros.demo import scene
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.ros.messages import image_message, tracks_of
 from support import hazards

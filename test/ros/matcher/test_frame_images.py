@@ -6,7 +6,7 @@ from featmatch_ros.ros.matcher.frame_images import decode_frame
 from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.messages import image_message
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.runtime.colour import grey_on_host
+from featmatch_ros.sensors.colour import grey_on_host
 from support.encoded import encode
 from tools.probe import header
 

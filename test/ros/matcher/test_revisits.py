@@ -61,7 +61,7 @@ def test_a_recent_place_is_no_revisit_and_one_camera_gives_no_pose(probe):
     assert revisit.pose_inliers == 0
 
 
-def test_the_places_outlast_a_cleanup_and_a_shutdown_and_no_other_file_is_replaced(probe, base):
+def test_the_places_outlast_a_cleanup_and_a_shutdown_and_no_other_file_is_replaced(probe):
     def save():
         return probe.call(Trigger, "matcher/save_places")
 
@@ -90,4 +90,5 @@ def test_the_places_outlast_a_cleanup_and_a_shutdown_and_no_other_file_is_replac
     probe.bring_up()
     add_place(20)
     assert probe.stop(probe.process) == 0
-    assert Places.load(file, Matcher(share=base)).names == [10 * 10**9, 20 * 10**9]
+    with Matcher(**FAST) as matcher:
+        assert Places.load(file, matcher).names == [10 * 10**9, 20 * 10**9]

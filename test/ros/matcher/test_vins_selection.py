@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Tracks
-from featmatch_ros.frontend.results import Observations
 from featmatch_ros.ros.matcher.vins_selection import VinsSelector
+from featmatch_ros.tracking.tracks import Observations
 
 
 def tracks_of(ids, stamp, **changes):

@@ -8,7 +8,7 @@ from nav_msgs.msg import Path
 from sensor_msgs.msg import PointCloud2
 from tf2_msgs.msg import TFMessage
 
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.ros.messages import pose_message, seconds_of, transform_of
 from featmatch_ros.ros.odometry.outputs import STATE_COLOURS
 from support.robot import (

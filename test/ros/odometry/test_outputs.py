@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Pose
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.outputs import odometry_message
 from featmatch_ros.ros.odometry.trail import MAX_POSES, Trail, Waypoint

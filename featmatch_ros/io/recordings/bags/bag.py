@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.frontend.camera import Camera
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
 from featmatch_ros.io.depth import coincide
 from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from featmatch_ros.frontend.estimation.se3 import rigid, rotation_of
+from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io.recordings.bags import realsense
 from featmatch_ros.io.recordings.bags.reader import TF_TYPES, BagReader
 

@@ -1,7 +1,7 @@
 // The camera's image to the network's input. `grey_on_host` and `network_input` do the same on the host.
 #include "types.cuh"
 
-enum Layout { GREY, BGR, RGB, RGGB, GRBG, GBRG, BGGR };  // as in runtime/colour.py
+enum Layout { GREY, BGR, RGB, RGGB, GRBG, GBRG, BGGR };  // as in sensors/colour.py
 
 // ITU-R BT.601 luma, rounded, of colours that are each given four times over. The weights are OpenCV's.
 __device__ u8 luma(int red, int green, int blue) {

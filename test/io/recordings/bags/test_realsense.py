@@ -5,7 +5,7 @@ import pytest
 
 from featmatch_ros import Camera
 from featmatch_ros.demo.scene_bag import message
-from featmatch_ros.frontend.estimation.se3 import rigid
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.recordings.recording import open_recording
 from support.recordings import camera_info, flat, image, imu, transform, write_bag
 

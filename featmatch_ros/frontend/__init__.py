@@ -1,1 +1,0 @@
-"""Matching, tracking and odometry: NumPy in, NumPy out."""

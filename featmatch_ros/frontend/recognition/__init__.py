@@ -1,1 +1,0 @@
-"""Place recognition: a shortlist, its verification, and the pose at a place."""

@@ -1,1 +1,0 @@
-"""The tracker's steps, a file each."""

@@ -1,0 +1,1 @@
+"""Transforms, cameras, rigs, and the geometry of two views."""

@@ -1,0 +1,1 @@
+"""Images in; features and matches out."""

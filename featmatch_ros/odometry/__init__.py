@@ -1,0 +1,1 @@
+"""Tracks in; poses out."""

@@ -1,0 +1,339 @@
+"""`Odometry`: tracks with depth in; the camera's pose out. No map and no loop closure."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, difference, inverse
+from featmatch_ros.odometry import reasons
+from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix
+from featmatch_ros.odometry.fusion.drift import Doubt, Drift, Sight
+from featmatch_ros.odometry.fusion.estimate import CONFINED, UNKNOWN, Estimate, after_step
+from featmatch_ros.odometry.fusion.imu_monitor import GYRO_PROBLEM
+from featmatch_ros.odometry.fusion.kalman import KEYFRAME, PREVIOUS, TWIST, WORLD, Belief
+from featmatch_ros.odometry.fusion.motion import with_unknown_twist
+from featmatch_ros.odometry.fusion.reckoning import Prior, Reckoning, contradicts
+from featmatch_ros.odometry.visual.keyframes import Keyframes, Measurement
+from featmatch_ros.odometry.visual.landmarks import Sightings
+from featmatch_ros.odometry.visual.repeats import RepeatWatch, View
+from featmatch_ros.odometry.visual.rig import Rig
+from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.tracking.tracks import Tracks
+
+
+@dataclass(frozen=True)
+class OdometryTuning:
+    """What becomes of the pose while the view fails."""
+
+    restart_sigma: float = 1.0  # metres, at least, that a motion which nothing measured may be off by
+    max_without_depth: float = 3.0  # seconds for which one camera carries the scale on
+
+
+TUNING = OdometryTuning()
+_ORIGIN = np.eye(4)
+
+
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """The left optical frame (x right, y down, z forward) in the first one.
+
+    Covariances are [6, 6]: translation and then rotation, along the current optical axes.
+    The twist is the mean since the frame before.
+    """
+
+    stamp: float
+    transform: np.ndarray  # [4, 4]
+    covariance: np.ndarray  # of all the motion so far
+    step_covariance: np.ndarray  # of the motion since the frame before
+    inliers: int
+    restarted: bool  # the motion since the pose before was not measured, and is a guess
+    state: str = "tracking"  # or "coasting", on the IMU or the wheels alone
+    twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, on the optical axes
+    twist_covariance: np.ndarray = field(default_factory=lambda: UNKNOWN * np.eye(6))
+    relocalised: bool = False  # it has jumped, by a place from before a loss; the twist has not
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle from before the twist was added gets the defaults."""
+        vars(self).update({"twist": np.zeros(6), "twist_covariance": UNKNOWN * np.eye(6), **state})
+
+
+class Odometry:
+    """Stereo or RGB-D odometry, with an IMU if the tracks carry its samples. One thread at a time may use it.
+
+    odometry = Odometry()
+    pose = odometry.update(tracker.update(left, stamp, right=right))
+
+    `planar` confines the poses to the plane whose normal is `up`. `max_coast` is the seconds for which the
+    IMU or the wheels may stand in for the view, and `covariance_scale` multiplies every covariance.
+    All four may be changed between frames. It keeps the poses of the last `max_places` keyframes, for the
+    fixes of a `Relocaliser`.
+
+    `state` is "tracking", "coasting" or "lost", and `reason` is empty or says what is amiss.
+    """
+
+    def __init__(
+        self, planar: bool = False, max_coast: float = 2.0, covariance_scale: float = 1.0, max_places: int = 0
+    ) -> None:
+        if not (max_coast >= 0 and 0 < covariance_scale < math.inf):
+            raise InputError("max_coast must be 0 or more, and covariance_scale above 0")
+        if max_places < 0:
+            raise InputError("max_places must be 0 or more")
+        self.planar = planar
+        self.max_coast = max_coast
+        self.covariance_scale = covariance_scale
+        self.up = np.array([0.0, -1.0, 0.0])  # the ground's normal, on the camera's axes
+        self.state = "lost"
+        self.reason = reasons.NO_TRACKS
+
+        self._reckoning = Reckoning()
+        self._drift = Drift()
+        self._anchors = Anchors(max_places)
+        self._last_frame = -math.inf, False  # its stamp, and whether it was the tracker's keyframe
+        self._keyframes: Keyframes | None = None
+        self._repeats = RepeatWatch()
+        self._rig = Rig()
+        self._sight = Sight()
+        self._height = 0.0  # of the plane
+        self._reset_count = -1
+        self._without_depth = 0.0  # seconds since the tracks last had depths
+        self._started = False
+        self._interrupted = True  # some of the motion since the last pose was not measured
+
+    @property
+    def imu_problem(self) -> str:
+        """Empty, or why the IMU is set aside."""
+        return self._reckoning.imu.problem
+
+    @property
+    def wants_places_since(self) -> float | None:
+        """While the pose is lost or was guessed: the stamp of the oldest keyframe that a fix could use."""
+        is_adrift = self._anchors.is_adrift or (self.state != "tracking" and len(self._anchors) > 0)
+        return self._anchors.oldest_stamp if is_adrift else None
+
+    @property
+    def landmarks(self) -> np.ndarray:
+        """The points [N, 3] that the camera is located among, in the poses' frame."""
+        if self._keyframes is None:
+            return np.zeros((0, 3))
+        poses = self._reckoning.belief.poses
+        keyframe = poses[WORLD] @ inverse(poses[KEYFRAME])
+        return np.asarray(self._keyframes.landmarks.positions() @ keyframe[:3, :3].T + keyframe[:3, 3])
+
+    def set_pose(self, transform: np.ndarray, covariance: np.ndarray | None = None) -> None:
+        """Declare the current pose and its covariance, both as in `Pose`. Later poses go on from there.
+
+        No place from before it can move them.
+        """
+        transform = checked_rigid(transform, "the pose")
+        covariance = np.zeros((6, 6)) if covariance is None else checked_covariance(covariance)
+        reckoning = self._reckoning
+        reckoning.belief = reckoning.belief.with_pose(WORLD, transform, covariance / self.covariance_scale)
+        self._drift = Drift(doubt=self._drift.doubt)
+        self._anchors = Anchors(self._anchors.capacity)
+        self._height = float(self.up @ transform[:3, 3])
+
+    def predict(
+        self, stamp: float, imu: ImuSamples | None = None, guess: np.ndarray | None = None
+    ) -> Pose | None:
+        """The coasting pose at `stamp`, with the twist of that instant, for when no tracks arrive.
+
+        It changes nothing. `imu` holds the samples since the last `update`. None past `max_coast`, or with
+        nothing to coast on.
+        """
+        reckoning = self._reckoning
+        if self._interrupted or not 0 < stamp - reckoning.stamp <= self.max_coast - reckoning.unseen:
+            return None
+        prior = reckoning.preview(stamp, imu, None if guess is None else checked_rigid(guess, "the guess"))
+        if not prior.aided:
+            return None
+        estimate, drift = after_step(prior.belief, self._drift, self._sight, prior.interval, reckoning.jitter)
+        return self._pose(stamp, estimate.instantaneous(prior.belief, drift))
+
+    def update(
+        self, tracks: Tracks, guess: np.ndarray | None = None, fixes: Iterable[Fix] = ()
+    ) -> Pose | None:
+        """The pose at the tracks' stamp, or None while it is lost.
+
+        `guess` [4, 4] is wheel odometry's pose of the camera at that stamp, in any fixed frame. `fixes` are
+        those of this frame or of recent ones.
+        """
+        guess = None if guess is None else checked_rigid(guess, "the guess")
+        fixes = [checked_fix(fix) for fix in fixes]
+        if fixes and not self._anchors.capacity:
+            raise InputError("fixes need the keyframes' poses: give the odometry max_places")
+        if self._anchors.capacity:
+            return self._locate_and_anchor(tracks, guess, fixes)
+        return self._locate(tracks, guess)
+
+    def _locate_and_anchor(self, tracks: Tracks, guess: np.ndarray | None, fixes: list[Fix]) -> Pose | None:
+        """Also remember the pose, and move it where the fixes say."""
+        keyframes_before = self._keyframes
+        pose = self._locate(tracks, guess)
+        last_stamp, last_was_keyframe = self._last_frame
+        self._last_frame = tracks.stamp, tracks.is_keyframe
+        if tracks.stamp < last_stamp:  # stamps no longer name one image each
+            self._anchors = Anchors(self._anchors.capacity)
+        self._anchors.add(fixes)
+        if pose is None or pose.state != "tracking":
+            return pose
+        belief = self._reckoning.belief
+        covariance = belief.covariance_of(WORLD) + self._drift.doubts
+        present = UncertainPose(pose.transform.copy(), covariance, self._drift.sensitivity)
+        if pose.restarted:
+            self._anchors.start_stretch()
+            if self._keyframes is keyframes_before:  # then it was located from the frame before
+                back = UncertainPose(inverse(belief.poses[PREVIOUS]), np.zeros((6, 6)))
+                self._anchors.remember(last_stamp, present.then(back), last_was_keyframe)
+        self._anchors.remember(tracks.stamp, present, tracks.is_keyframe)
+        true, reason = self._anchors.resolve(present)
+        self.reason = reason or self.reason
+        if true is None:
+            return pose
+        self._reckoning.belief = belief = belief.with_pose(WORLD, true.transform, true.covariance)
+        self._drift = Drift(true.sensitivity, doubt=self._drift.doubt)
+        moved = self._pose(tracks.stamp, Estimate.first(belief, self._drift, 0.0))
+        return replace(pose, transform=moved.transform, covariance=moved.covariance, relocalised=True)
+
+    def _locate(self, tracks: Tracks, guess: np.ndarray | None) -> Pose | None:
+        if not tracks.calibrated:
+            self._keyframes = None
+            return self._lost(reasons.UNCALIBRATED)
+        if tracks.reset_count != self._reset_count:
+            self._reset_count = tracks.reset_count
+            self._keyframes = None
+            self._repeats = RepeatWatch()
+        sightings = Sightings.of(tracks, self._rig.offset)
+        self._rig.measure(tracks)
+        if not self._started:
+            self._reckoning.begin(tracks.stamp, guess)
+            self._repeats.remember(tracks)
+            return self._start(tracks, sightings, None)
+
+        prior = self._reckoning.advance(tracks.stamp, tracks.imu, guess, self.max_coast)
+        self._interrupted |= prior.overdue
+        self._note_sight(sightings, prior.interval)
+        view = self._repeats.judge(tracks, prior.interval, prior.says_still)
+        if view is View.FROZEN:
+            return self._go_unseen(prior, None, reasons.FROZEN)
+        if view is View.UNSURE:
+            last_twist = self._reckoning.belief.kinematics[TWIST]
+            self._drift = self._drift.doubting(Doubt(reasons.UNSURE, last_twist))
+        if self._keyframes is None:
+            coasting = self._go_unseen(prior, None, reasons.why_not_located(tracks))
+            return self._start(tracks, sightings, coasting)
+        if self._without_depth <= TUNING.max_without_depth:
+            measurement = self._keyframes.measure(sightings, prior.belief, self._rig)
+            if measurement:
+                return self._follow(self._keyframes, measurement, prior, tracks)
+        return self._go_unseen(prior, sightings, reasons.why_not_located(tracks))
+
+    def _note_sight(self, sightings: Sightings, interval: float) -> None:
+        """One frame without depths loses nothing, for the keyframe has them."""
+        has_depth = sightings.has_depths or not self._without_depth
+        self._without_depth = 0.0 if sightings.has_depths else self._without_depth + interval
+        inverse_depth = self._keyframes.inverse_depth if self._keyframes else 0.0
+        self._sight = Sight(inverse_depth, self._rig.error, has_depth)
+
+    def _start(self, tracks: Tracks, sightings: Sightings, coasting: Pose | None) -> Pose | None:
+        """Make this frame the first keyframe of a stream, if it has depths."""
+        if not sightings.has_depths:
+            return coasting or self._lost(reasons.why_not_located(tracks))
+        self._keyframes = Keyframes(sightings)
+        reckoning = self._reckoning
+        reckoning.belief = reckoning.belief.with_pose(KEYFRAME, _ORIGIN)
+        if coasting:
+            return coasting
+        restarted = self._started
+        if restarted:
+            reckoning.belief = with_unknown_twist(reckoning.belief.displaced(TUNING.restart_sigma))
+        self._started = True
+        self._tracking(reasons.RESTARTED if restarted else "")
+        step_variance = TUNING.restart_sigma**2 if restarted else CONFINED
+        estimate = Estimate.first(reckoning.belief, self._drift, step_variance)
+        return self._pose(tracks.stamp, estimate, sightings.with_depth, restarted)
+
+    def _follow(
+        self, keyframes: Keyframes, measurement: Measurement, prior: Prior, tracks: Tracks
+    ) -> Pose | None:
+        """Go on with the scene's motion, unless only newcomers hold it against the IMU or the wheels."""
+        innovation = prior.belief.innovation(measurement.reference, measurement.pose, measurement.covariance)
+        if contradicts(innovation) and not measurement.consensus.proven and self._can_coast(prior):
+            return self._go_unseen(prior, measurement.sightings, reasons.OVERRULED)
+        belief, doubt = self._reckoning.fuse(prior, innovation)
+        if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:  # just now
+            self._drift = self._drift.acquitted()
+            doubt = None
+        if (rival := measurement.consensus.rival) is not None:
+            doubt = Doubt(reasons.SPLIT, difference(measurement.pose, rival) / self._reckoning.unseen)
+        if doubt:
+            self._drift = self._drift.doubting(doubt)
+        if keyframes.accept(measurement):
+            self._rig.learn(measurement.consensus.fit, measurement.skew_sigma)
+            belief = belief.with_pose(KEYFRAME, _ORIGIN)
+        restarted = self._interrupted and measurement.reference == PREVIOUS
+        if restarted:
+            belief = belief.displaced(TUNING.restart_sigma)
+
+        pose = self._commit(belief, prior.interval, measurement.inliers, restarted)
+        if restarted:
+            self._tracking(reasons.RESTARTED)
+        elif self._drift.doubt:
+            self._tracking(self._drift.doubt.reason)
+        elif not self._sight.has_depth or tracks.stereo_problem:
+            self._tracking(reasons.why_no_depth(tracks))
+        else:
+            self._tracking("")
+        return pose
+
+    def _can_coast(self, prior: Prior) -> bool:
+        return prior.aided and not self._interrupted and self._reckoning.unseen <= self.max_coast + 1e-6
+
+    def _go_unseen(self, prior: Prior, sightings: Sightings | None, reason: str) -> Pose | None:
+        """Go on with the prediction alone: coasting if it is aided, and else in silence."""
+        if self._keyframes:
+            self._keyframes.stand_by(sightings, self._can_coast(prior) or not self._reckoning.past_horizon)
+        pose = self._commit(prior.belief, prior.interval)
+        if not self._can_coast(prior):
+            return self._lost(reason)
+        self.state = "coasting"
+        self.reason = reason
+        return pose
+
+    def _tracking(self, reason: str) -> None:
+        self.state = "tracking"
+        self.reason = reason
+        self._reckoning.unseen = 0.0
+        self._interrupted = False
+
+    def _lost(self, reason: str) -> Pose | None:
+        self.state = "lost"
+        self.reason = reason
+        self._interrupted = True
+        return None
+
+    def _commit(self, belief: Belief, interval: float, inliers: int = 0, restarted: bool = False) -> Pose:
+        """Make `belief` the one that the next frame starts from."""
+        reckoning = self._reckoning
+        estimate, self._drift = after_step(belief, self._drift, self._sight, interval, reckoning.jitter)
+        pose = self._pose(reckoning.stamp, estimate, inliers, restarted)
+        belief.poses[WORLD] = pose.transform  # on the plane, so that no tilt builds up
+        reckoning.belief = belief
+        return pose
+
+    def _pose(self, stamp: float, estimate: Estimate, inliers: int = 0, restarted: bool = False) -> Pose:
+        if self.planar:
+            estimate = estimate.confined(self.up, self._height)
+        return Pose(
+            stamp=stamp,
+            transform=estimate.transform.copy(),
+            covariance=estimate.covariance * self.covariance_scale,
+            step_covariance=estimate.step_covariance * self.covariance_scale,
+            inliers=inliers,
+            restarted=restarted,
+            state="tracking" if inliers else "coasting",
+            twist=estimate.twist.copy(),
+            twist_covariance=estimate.twist_covariance * self.covariance_scale,
+        )

@@ -1,0 +1,1 @@
+"""Keyframes that are kept, and recognised later."""

@@ -1,0 +1,145 @@
+"""Where the camera is now, seen from a stored place: PnP on the verified matches that have a depth."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from featmatch_ros.geometry.camera import Camera, left_from_right, rays
+from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse, rigid
+from featmatch_ros.geometry.two_view import MIN_POINTS, epipolar_distance, inverse_depth
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.odometry.visual.landmarks import TUNING as LANDMARKS
+from featmatch_ros.odometry.visual.pose import Correspondences, linearise, project, refine, state_prior
+
+
+@dataclass(frozen=True)
+class RelativePoseTuning:
+    """Keypoints are not refined as tracks are, so limits in pixels are shares of the image's longer side."""
+
+    threshold: float = 0.004
+    min_share: float = 0.5  # of the matches that have a depth, which must agree on the pose
+    iterations: int = 200
+    sigma: float = 0.25  # of the threshold: a keypoint's, at least
+    inflation: float = 4.0  # of the covariance, since neighbouring keypoints err alike
+    gain: float = 0.02  # of the motion, for the calibration and a bias of the disparities
+    skew_sigma: float = 0.01  # radians: a rolling shutter may have turned otherwise in the two images
+    cells: int = 5  # along each side of the view, in which the coverage is counted
+    min_cell_keypoints: int = 3
+
+
+class Depths(NamedTuple):
+    """Those of an image's keypoints."""
+
+    metres: np.ndarray  # 0 where unknown
+    baseline: float = LANDMARKS.depth_baseline  # of a stereo pair that measures as well
+
+
+class RelativePose(NamedTuple):
+    """A pose [4, 4] between optical frames, and the number of matches that agree with it."""
+
+    place_from_current: np.ndarray
+    inliers: int
+    covariance: np.ndarray  # [6, 6], along the current optical axes
+    coverage: float  # the share of the view that both images should show, in which matches agree
+
+
+def _threshold(matches: Matches, camera: Camera, tuning: RelativePoseTuning) -> float:
+    """In normalised coordinates."""
+    return tuning.threshold * max(matches.features1.width, matches.features1.height) / camera.focal_length
+
+
+def stereo_depths(
+    pair: Matches, left: Camera, right: Camera, tuning: RelativePoseTuning = RelativePoseTuning()
+) -> Depths:
+    """Those of the left image, which is image 0 of the `pair`."""
+    right_from_left = np.linalg.inv(left_from_right(left, right))
+    views = left.undistort(pair.points0), right.undistort(pair.points1), right_from_left
+    threshold = _threshold(pair, right, tuning)
+    inverse_depths = inverse_depth(*views)
+    disparities = inverse_depths * distance_of(right_from_left)
+    usable = (np.abs(epipolar_distance(*views)) < threshold) & (disparities > threshold)
+    depths = np.zeros(len(pair.keypoints0))
+    depths[pair.matches[usable, 0]] = 1 / inverse_depths[usable]
+    return Depths(depths, distance_of(right_from_left))
+
+
+def relative_pose(
+    matches: Matches, depths: Depths, camera: Camera, tuning: RelativePoseTuning = RelativePoseTuning()
+) -> RelativePose | None:
+    """The pose that explains the stored image 0; None without a consensus.
+
+    `depths` are those of the current image 1. One `camera` must have taken both.
+    """
+    stored = matches.features0
+    if stored is None or (stored.width, stored.height) != (matches.features1.width, matches.features1.height):
+        return None
+    landmarks = _landmarks(camera.undistort(matches.keypoints1), depths.metres)
+    observed = camera.undistort(matches.points0)
+    usable = np.isfinite(landmarks[:, matches.matches[:, 1]]).all(0) & np.isfinite(observed).all(1)
+    indices = matches.matches[usable, 1]
+    observed = observed[usable]
+    if len(indices) < MIN_POINTS:
+        return None
+    threshold = _threshold(matches, camera, tuning)
+    found, rotation, translation, inliers = cv2.solvePnPRansac(
+        np.ascontiguousarray((landmarks[:3, indices] / landmarks[3, indices]).T),
+        observed,
+        np.eye(3),
+        None,
+        iterationsCount=tuning.iterations,
+        reprojectionError=threshold,
+        flags=cv2.SOLVEPNP_AP3P,
+    )
+    if not found or len(inliers) < max(MIN_POINTS, tuning.min_share * len(indices)):
+        return None
+    pairs = _correspondences(landmarks[:, indices], observed, threshold, depths.baseline, tuning)
+    pose, covariance = _refined(pairs, rigid(rotation, translation), tuning)
+    coverage = _coverage(matches, landmarks, pose, indices[inliers.ravel()], camera, tuning)
+    return RelativePose(pose, len(inliers), covariance, coverage)
+
+
+def _landmarks(normalised: np.ndarray, depths: np.ndarray) -> np.ndarray:
+    """x, y, 1 and the inverse depth [4, N], which is NaN where it is unknown."""
+    return np.vstack([rays(normalised).T, 1 / np.where(depths > 0, depths, np.nan)])
+
+
+def _correspondences(
+    points: np.ndarray, seen: np.ndarray, threshold: float, baseline: float, tuning: RelativePoseTuning
+) -> Correspondences:
+    """For the odometry's solver, which allows for the depths' noise. The stored image has no depths."""
+    observed = np.vstack([rays(seen).T, np.zeros(len(seen))])
+    weights = np.outer([1, 1, baseline, 0], np.full(len(seen), 1 / (tuning.sigma * threshold)))
+    return Correspondences(points, observed, weights, state_prior(tuning.skew_sigma, offset_sigma=1e-9))
+
+
+def _refined(
+    pairs: Correspondences, place_from_current: np.ndarray, tuning: RelativePoseTuning
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pose and its covariance. To the solver, the current image is the keyframe."""
+    fit, _ = refine(pairs, linearise(pairs, inverse(place_from_current)), np.ones(pairs.points.shape[1]))
+    current_from_place = fit.pose
+    to_current = adjoint(current_from_place)
+    motion = np.repeat([distance_of(current_from_place), angle_of(current_from_place)], 3)
+    covariance = tuning.inflation * to_current @ fit.covariance @ to_current.T
+    return inverse(current_from_place), covariance + np.diag((tuning.gain * motion) ** 2)
+
+
+def _coverage(
+    matches: Matches,
+    landmarks: np.ndarray,
+    place_from_current: np.ndarray,
+    agreeing: np.ndarray,
+    camera: Camera,
+    tuning: RelativePoseTuning,
+) -> float:
+    """Of the cells whose keypoints the stored image should show, the share that has an `agreeing` one."""
+    stored = camera.undistort(matches.keypoints0)
+    expected = project(place_from_current, landmarks)[0][:2].T
+    in_view = ((expected > np.nanmin(stored, 0)) & (expected < np.nanmax(stored, 0))).all(1)
+    size = matches.features1.width, matches.features1.height
+    columns, rows = (matches.keypoints1 / size * tuning.cells).astype(int).clip(0, tuning.cells - 1).T
+    cells = rows * tuning.cells + columns
+    shared = np.flatnonzero(np.bincount(cells[in_view]) >= tuning.min_cell_keypoints)
+    return float(np.isin(shared, cells[agreeing]).mean()) if len(shared) else 0.0

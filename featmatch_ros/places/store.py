@@ -1,0 +1,202 @@
+"""`Places`: keyframes that are kept, and recognised when the camera sees them again."""
+
+import json
+import numbers
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.archive import Archive, ArchiveFormat, FilePath
+from featmatch_ros.errors import InputError
+from featmatch_ros.matching.features import Features, require_extractor
+from featmatch_ros.matching.matcher import Matcher
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.places.signature import Signatures, similarities, square_length
+from featmatch_ros.places.verify import verified
+from featmatch_ros.sensors.image_like import ImageLike
+
+PLACES_FILE = ArchiveFormat("places", version=1, max_array_bytes=64 << 20)
+MAX_CAPACITY = 100_000
+MAX_NAME_LENGTH = 4096
+
+Name = str | int
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A place that was found. Its verified `matches` have the stored image as 0, and the query as 1."""
+
+    name: Name
+    matches: Matches
+
+
+class _Kept(NamedTuple):
+    features: Features  # with float16 descriptors
+    row: int  # of its signature
+
+
+def _count(name: str, value: int) -> int:
+    if not isinstance(value, numbers.Integral) or not 1 <= int(value) <= MAX_CAPACITY:
+        raise InputError(f"{name} must be a whole number between 1 and {MAX_CAPACITY}, not {value!r}")
+    return int(value)
+
+
+def _checked_name(name: object) -> Name:
+    if isinstance(name, numbers.Integral):
+        return int(name)
+    if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
+        raise InputError(
+            f"a place's name is a whole number, or text of at most {MAX_NAME_LENGTH} characters, "
+            f"not {name!r:.80}"
+        )
+    return name
+
+
+def _read_name(archive: Archive, key: str) -> Name:
+    try:
+        return _checked_name(json.loads(archive.text(key)))
+    except json.JSONDecodeError as error:
+        raise InputError(f"its '{key}' is not JSON") from error
+
+
+class Places:
+    """At most `capacity` named keyframes; the oldest makes way. For one thread at a time.
+
+    places = Places(matcher)
+    places.add("dock", image)
+    found = places.find(later_image)
+    """
+
+    def __init__(self, matcher: Matcher, capacity: int = 2000) -> None:
+        self._matcher = matcher
+        self._signature_of = Signatures(matcher.descriptor_size)
+        # Rows are used from the top, and the system gives memory only to those that were written.
+        self._signatures = np.zeros((_count("capacity", capacity), self._signature_of.size), np.uint8)
+        self._square_lengths = np.zeros(capacity)
+        self._names_by_row: list[Name] = []
+        self._kept: dict[Name, _Kept] = {}  # oldest first
+
+    def __len__(self) -> int:
+        return len(self._kept)
+
+    @property
+    def capacity(self) -> int:
+        """The most places that it holds."""
+        return len(self._signatures)
+
+    @property
+    def names(self) -> list[Name]:
+        """Those of all places, oldest first."""
+        return list(self._kept)
+
+    def _features(self, source: ImageLike | Features) -> Features:
+        if isinstance(source, Features):
+            return self._matcher.accept(source)
+        return self._matcher.extract(source)
+
+    def _claim_row(self, name: Name) -> int:
+        """The row of the place that it replaces, else a new one, else the oldest place's."""
+        if name in self._kept:
+            return self._kept.pop(name).row
+        if len(self) < self.capacity:
+            self._names_by_row.append(name)
+            return len(self)
+        row = self._kept.pop(next(iter(self._kept))).row
+        self._names_by_row[row] = name
+        return row
+
+    def add(self, name: Name, x: ImageLike | Features) -> None:
+        """Keep an image's features, or `Features`, in place of any that have this name."""
+        name = _checked_name(name)
+        features = self._features(x)
+        assert features.descriptors is not None
+        best = slice(self._matcher.settings.max_keypoints)
+        descriptors = features.descriptors[best].astype(np.float16)
+        features = replace(
+            features,
+            keypoints=features.keypoints[best].copy(),
+            scores=features.scores[best].copy(),
+            descriptors=descriptors,
+        )
+        signature = self._signature_of(descriptors.astype(np.float32))
+        row = self._claim_row(name)
+        self._signatures[row] = signature
+        self._square_lengths[row] = square_length(signature)
+        self._kept[name] = _Kept(features, row)
+
+    def _shortlist(
+        self, descriptors: np.ndarray, count: int, skip: Callable[[Name], bool] | None
+    ) -> list[Name]:
+        signature = self._signature_of(descriptors[: self._matcher.settings.max_keypoints])
+        cosines = similarities(self._signatures[: len(self)], self._square_lengths[: len(self)], signature)
+        names: list[Name] = []
+        for row in np.argsort(-cosines):
+            name = self._names_by_row[row]
+            if skip is None or not skip(name):
+                names.append(name)
+            if len(names) == count:
+                break
+        return names
+
+    def find(
+        self, x: ImageLike | Features, shortlist: int = 3, skip: Callable[[Name], bool] | None = None
+    ) -> list[Place]:
+        """The places that an image or `Features` shows, by their number of verified matches, best first.
+
+        Only the `shortlist` most similar places are matched, among those for whose name `skip` is false.
+        """
+        count = _count("shortlist", shortlist)
+        names: list[Name] = []
+
+        def choose(descriptors: np.ndarray) -> list[Features]:
+            names.extend(self._shortlist(descriptors, count, skip))
+            return [self._kept[name].features for name in names]
+
+        candidates = self._matcher.match_chosen(x, choose, verified)
+        found = [Place(name, matches) for name, matches in zip(names, candidates, strict=True) if matches]
+        return sorted(found, key=lambda place: len(place.matches), reverse=True)
+
+    def save(self, path: FilePath) -> None:
+        """Write an `.npz` file: all of it, or nothing."""
+        # The file claims no more than all of its places do, and one that knows more says so itself.
+        extractor = min(
+            (kept.features.extractor for kept in self._kept.values()),
+            key=len,
+            default=self._matcher.extractor,
+        )
+        arrays = {
+            "extractor": np.array(extractor),
+            "capacity": np.array(self.capacity),
+            "count": np.array(len(self)),
+        }
+        for index, (name, kept) in enumerate(self._kept.items()):
+            arrays[f"{index}/name"] = np.array(json.dumps(name))
+            if kept.features.extractor != extractor:
+                arrays[f"{index}/extractor"] = np.array(kept.features.extractor)
+            for field in ("width", "height", "keypoints", "scores", "descriptors"):
+                arrays[f"{index}/{field}"] = np.asarray(getattr(kept.features, field))
+        PLACES_FILE.write(path, arrays)
+
+    @classmethod
+    def load(cls, path: FilePath, matcher: Matcher, capacity: int | None = None) -> "Places":
+        """Read what `save` wrote, with its capacity unless one is given. Another extractor's is refused."""
+        with PLACES_FILE.read(path) as archive:
+            extractor = archive.text("extractor")
+            require_extractor(extractor, matcher.extractor)
+            places = cls(matcher, archive.integer("capacity") if capacity is None else capacity)
+            count = archive.integer("count")
+            if count > places.capacity:
+                raise InputError(f"it has {count} places, but the capacity is {places.capacity}")
+            for index in range(count):
+                features = Features(
+                    archive.integer(f"{index}/width"),
+                    archive.integer(f"{index}/height"),
+                    archive.array(f"{index}/keypoints"),
+                    archive.array(f"{index}/scores"),
+                    archive.array(f"{index}/descriptors"),
+                    archive.text(key) if (key := f"{index}/extractor") in archive else extractor,
+                )
+                places.add(_read_name(archive, f"{index}/name"), features)
+        return places

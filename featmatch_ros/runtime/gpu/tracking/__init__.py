@@ -1,1 +1,0 @@
-"""The tracker's steps as CUDA kernels. frontend/tracking holds their NumPy versions, and explains them."""

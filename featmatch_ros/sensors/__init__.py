@@ -1,0 +1,1 @@
+"""What the sensors deliver: stamps, images and IMU samples."""

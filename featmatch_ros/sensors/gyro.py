@@ -1,0 +1,87 @@
+"""Integrates a gyro between frames, and learns its bias from the rotation that the images show."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.geometry.matrices import inverted
+from featmatch_ros.geometry.se3 import angle_of, angles_of, rotation_by
+from featmatch_ros.geometry.two_view_rotation import RelativeRotation
+from featmatch_ros.sensors.imu import ImuSamples
+
+_EYE = np.eye(3)
+
+
+class Attitude(NamedTuple):
+    """A camera's orientation by the gyro, since the frame at which an unbroken run of samples began."""
+
+    origin_from_camera: np.ndarray  # [3, 3]
+    origin: object  # the same for all frames of that run
+
+
+def rotation_between(source: Attitude | None, target: Attitude | None) -> np.ndarray | None:
+    """The target frame from the source frame [3, 3]; None unless the gyro has covered all the way."""
+    if source is None or target is None or source.origin is not target.origin:
+        return None
+    return np.asarray(target.origin_from_camera.T.dot(source.origin_from_camera))
+
+
+def angle_steps(samples: ImuSamples, bias: np.ndarray | float = 0.0) -> np.ndarray:
+    """The rotation vector [K - 1, 3] between samples, by the trapezoid rule and in the camera's axes."""
+    rates = (samples.gyro - bias).dot(samples.calibration.camera_from_imu[:3, :3].T)
+    halves = 0.5 * (samples.stamps[1:] - samples.stamps[:-1])
+    return np.asarray((rates[1:] + rates[:-1]) * halves[:, None])
+
+
+def integrate(samples: ImuSamples, bias: np.ndarray) -> np.ndarray:
+    """The earlier camera from the later one [3, 3], for the steps s of `angle_steps`.
+
+    Its rotation vector is their sum with the coning correction: sum s_k + sum (s_1 + ... + s_k) x s_k / 2.
+    """
+    steps = angle_steps(samples, bias)
+    swept = steps.cumsum(0)
+    x, y, z = swept[-1].tolist()
+    (_, xy, xz), (yx, _, yz), (zx, zy, _) = swept.T.dot(steps).tolist()
+    return rotation_by(x + (yz - zy) / 2, y + (zx - xz) / 2, z + (xy - yx) / 2)
+
+
+@dataclass(frozen=True)
+class BiasTuning:
+    """What is expected of a gyro and its mounting."""
+
+    initial_sigma: float = 0.1  # rad/s, of the bias at power-on
+    walk: float = 1e-3  # rad/s^2/sqrt(Hz); more than a data sheet's, to follow a sensor that warms up
+    relative_error: float = 0.02  # of a frame's rotation, for the errors of scale, mounting and clock
+    gate: float = 7.8  # chi-squared of 3 degrees at 95%; a larger innovation counts ever less
+
+
+class BiasFilter:
+    """A Kalman filter on the bias b [3], in the IMU's axes.
+
+    With G the integrated gyro, V the later camera from the earlier one as the images show it, and C the
+    camera from the IMU, the innovation is log(V G) = C (b_true - b) dt + noise.
+    """
+
+    def __init__(self, tuning: BiasTuning) -> None:
+        self._tuning = tuning
+        self.bias = np.zeros(3)
+        self._covariance = tuning.initial_sigma**2 * np.eye(3)
+
+    def update(self, samples: ImuSamples, seen: RelativeRotation) -> None:
+        """Take in one frame's samples, and the rotation that the images show for it."""
+        tuning = self._tuning
+        interval = float(samples.stamps[-1] - samples.stamps[0])
+        covariance = self._covariance + tuning.walk**2 * interval * _EYE
+        integrated = integrate(samples, self.bias)
+        innovation = np.array(angles_of(seen.matrix.dot(integrated)))
+        jacobian = samples.calibration.camera_from_imu[:3, :3] * interval
+
+        systematic = tuning.relative_error * angle_of(integrated)
+        noise = seen.covariance + (samples.calibration.gyro_noise**2 * interval + systematic**2) * _EYE
+        shared = jacobian.dot(covariance)
+        information = inverted(shared.dot(jacobian.T) + noise)
+        surprise = float(innovation.dot(information).dot(innovation))
+        gain = shared.T.dot(information) / max(1.0, surprise / tuning.gate)
+        self.bias = self.bias + gain.dot(innovation)
+        self._covariance = covariance - gain.dot(shared)

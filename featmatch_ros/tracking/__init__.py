@@ -1,0 +1,1 @@
+"""A stream of images in; tracks with stable ids out."""

@@ -1,0 +1,171 @@
+// What the host does between the steps, in tracking/cpu/follow.py, movers.py, keyframe.py and stream.py.
+// Each kernel reads one step's result, and writes the next one's request. All but the first and the last are
+// one block. The macros MOVERS_* and KEYFRAME_* are their tuning.
+#include "frame.cuh"
+
+extern "C" __global__ void load_frame(const FrameRequest* on_host, FrameRequest* frame) {
+  const int tracks = on_host->setup.track_count, movers = on_host->setup.mover_count;
+  copy_items(&frame->setup, &on_host->setup, 1);
+  copy_items(frame->tracks, on_host->tracks, tracks);
+  copy_items(frame->sightings, on_host->sightings, tracks);
+  copy_items(frame->movers, on_host->movers, movers);
+}
+
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    begin_frame(const FrameRequest* frame, LocateRequest* locate, SeedRequest* seed) {
+  const FrameSetup& setup = frame->setup;
+  const int keypoints = setup.after.count();
+  FOR_EACH(i, keypoints) seed->keypoints[i] = setup.after.keypoint(i);
+  FOR_EACH(i, setup.mover_count) seed->movers[i] = frame->movers[i];
+  ask_to_locate(locate, frame->tracks, setup.track_count, setup.before, setup.after, setup.in_time,
+                setup.match_threshold, false, [&](int k, int keypoint, float score) {
+                  seed->starts[k] = locate->starts[k];
+                  seed->matched[k] = keypoint;
+                  seed->scores[k] = score;
+                });
+  if (threadIdx.x != 0) return;
+  seed->image = setup.after.picture;
+  seed->mask = setup.mask;
+  seed->half_size = setup.half_size;
+  seed->keypoint_count = keypoints;
+  seed->match_count = locate->match_count;
+  seed->budget = setup.budget;
+  seed->cell = setup.cell;
+  seed->spacing = setup.spacing;
+}
+
+// The located tracks that lie outside the mask and have a ray go to the rejection.
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    describe_motion(const FrameRequest* frame, const LocateRequest* locate, const Located* located,
+                    Following* following, Motion* motion, FrameResult* result) {
+  const FrameSetup& setup = frame->setup;
+  const int found = count_if(locate->count, [&](int i) { return located->found[i]; });
+  const int in_view = count_if(locate->count, [&](int i) { return located->in_view[i]; });
+  int count = list_if(locate->count, following->judged, [&](int i) {
+    if (!located->found[i]) return false;
+    const float2 point = located->points[i];
+    if (setup.mask && !setup.mask[int(rintf(point.y)) * setup.after.picture.width + int(rintf(point.x))])
+      return false;
+    return is_known(following->normalised[i] = setup.lens.normalise(point));
+  });
+  if (count < fminf(MIN_POINTS, CHANCE * in_view)) count = 0;
+  FOR_EACH(k, count) {
+    const int i = following->judged[k];
+    const Track& track = frame->tracks[i];
+    motion->now[k] = setup.lens.ideal_pixel(located->points[i], following->normalised[i]);
+    motion->before[k] = track.history[0];
+    motion->earlier[k] = track.history[1];
+    motion->oldest[k] = track.history[HISTORY - 1];
+    motion->depths[k] = track.depth;
+    motion->magnifications[k] = setup.lens.magnification(following->normalised[i]);
+    motion->ages[k] = track.age;
+  }
+  if (threadIdx.x != 0) return;
+  motion->count = count;
+  motion->has_rotation = setup.has_rotation;
+  motion->threshold = setup.outlier_threshold;
+  motion->focal = setup.lens.focal_length;
+  motion->turn = setup.turn;
+  motion->rotation = setup.rotation;
+  result->counts.located = found;
+  result->counts.in_view = in_view;
+}
+
+// Row i of the previous frame's tracks, in this frame.
+__device__ Track moved_track(const FrameRequest& frame, const Located& located, const Following& following,
+                             int i) {
+  const Track& old = frame.tracks[i];
+  const float rate = 1 / frame.setup.interval;
+  Track track = new_track(old.id, located.points[i], following.normalised[i], frame.setup.lens);
+  track.age = old.age + 1;
+  track.velocity = (track.point - old.point) * rate;
+  track.normalised_velocity = (track.normalised - old.normalised) * rate;
+  for (int back = 1; back < HISTORY; ++back) track.history[back] = old.history[back - 1];
+  return track;
+}
+
+// The tracks that passed go to the seeding, and so do the rejected ones that move together, as movers.
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    apply_verdicts(const FrameRequest* frame, const Located* located, const Motion* motion,
+                   const u8* verdicts, Following* following, SeedRequest* seed, FrameResult* result) {
+  __shared__ unsigned short list[CAPACITY], moving[CAPACITY];
+  const FrameSetup& setup = frame->setup;
+  const int passed = list_if(motion->count, list, [&](int k) { return verdicts[k]; });
+  FOR_EACH(k, passed) {
+    const int i = following->passed[k] = following->judged[list[k]];
+    seed->tracks[k] = located->points[i];
+  }
+  __syncthreads();
+
+  const bool scene_is_known = passed >= MIN_POINTS;
+  const int rejected = list_if(motion->count, list, [&](int k) { return scene_is_known && !verdicts[k]; });
+  FOR_EACH(k, rejected) list[k] = following->judged[list[k]];
+  __syncthreads();
+  const float reach = MOVERS_REACH * setup.after.picture.diagonal();
+  const auto flow = [&](int i) { return located->points[i] - frame->tracks[i].point; };
+  const int movers = list_if(rejected, moving, [&](int own) {
+    int alike = 0;  // with itself
+#pragma unroll 4
+    for (int k = 0; k < rejected; ++k)
+      alike += within(located->points[list[k]], located->points[list[own]], reach) &
+               within(flow(list[k]), flow(list[own]), MOVERS_ALIKE);
+    return alike > MOVERS_COMPANIONS;
+  });
+  FOR_EACH(k, movers) {
+    result->movers[k] = moved_track(*frame, *located, *following, list[moving[k]]);
+    seed->movers[(setup.mover_count + k) % CAPACITY] = result->movers[k].point;  // the oldest give way
+  }
+  if (threadIdx.x != 0) return;
+  seed->track_count = result->counts.passed = passed;
+  seed->mover_count = min(setup.mover_count + movers, CAPACITY);
+  result->counts.movers = movers;
+}
+
+// The frame's tracks: those that the seeding keeps, and then its seeds.
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    assemble_tracks(const FrameRequest* frame, const Located* located, const Seeds* seeds,
+                    Following* following, FrameResult* result) {
+  __shared__ unsigned short list[CAPACITY];
+  const FrameSetup& setup = frame->setup;
+  const int kept =
+      min(list_if(result->counts.passed, list, [&](int k) { return seeds->kept[k]; }), setup.budget);
+  FOR_EACH(k, kept) {
+    following->kept[k] = following->passed[list[k]];
+    result->tracks[k] = moved_track(*frame, *located, *following, following->kept[k]);
+  }
+
+  const float far = KEYFRAME_MAX_TRAVEL * setup.after.picture.diagonal();
+  const auto travel = [&](int k) {
+    return result->tracks[k].point - frame->sightings[following->kept[k]].in_keyframe;
+  };
+  const int shared = count_if(kept, [&](int k) { return is_known(travel(k)); });
+  const int travelled = count_if(kept, [&](int k) { return length(travel(k)) > far; });
+  __syncthreads();
+
+  float2* normalised = following->normalised;  // now by seed
+  const int added = list_if(seeds->count, list, [&](int k) {
+    return is_known(normalised[k] = setup.lens.normalise(seeds->points[k]));
+  });
+  FOR_EACH(k, added) {
+    const int seed = list[k];
+    result->tracks[kept + k] =
+        new_track(setup.first_id + seed, seeds->points[seed], normalised[seed], setup.lens);
+  }
+  if (threadIdx.x != 0) return;
+  FrameCounts& counts = result->counts;
+  counts.kept = kept;
+  counts.seeds = seeds->count;
+  counts.tracks = kept + added;
+  counts.right = 0;
+  counts.shared = shared;
+  counts.travelled = travelled;
+}
+
+extern "C" __global__ void store_frame(const FrameResult* result, FrameResult* on_host) {
+  const FrameCounts& counts = result->counts;
+  copy_items(&on_host->counts, &counts, 1);
+  copy_items(on_host->tracks, result->tracks, counts.tracks);
+  copy_items(on_host->movers, result->movers, counts.movers);
+  copy_items(on_host->right, result->right, counts.right);
+  copy_items((u64*)on_host->has_right, (const u64*)result->has_right, (counts.tracks + 7) / 8);
+}

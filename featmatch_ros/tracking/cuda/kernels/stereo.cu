@@ -1,0 +1,56 @@
+// tracking/cpu/stereo.py, before and after the tracks are located in the right image. Each is one block.
+#include "frame.cuh"
+
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    begin_stereo(const FrameRequest* frame, const FrameResult* result, LocateRequest* locate) {
+  const FrameSetup& setup = frame->setup;
+  ask_to_locate(locate, result->tracks, result->counts.tracks, setup.after, setup.right, setup.in_stereo,
+                setup.match_threshold, true, [](int, int, float) {});
+}
+
+// The depth of a pair of normalised coordinates: 0 if it is too far for one, and negative if it is no match.
+// The equations are those of geometry/two_view.py.
+__device__ float stereo_depth(const FrameSetup& setup, float2 left, float2 right) {
+  const float3 translation = setup.rig_translation, rotated = setup.rig_rotation * ray(left);
+  const float focal = setup.right_lens.focal_length, baseline = sqrtf(dot(translation, translation));
+  if (!baseline) return 0;
+  const float3 line = cross(translation, rotated);
+  const float off_line = fabsf(dot(line, ray(right))) / length({line.x, line.y}) * focal;
+  const float2 direction = float2{translation.x, translation.y} - right * translation.z;
+  const float2 parallax = right * rotated.z - float2{rotated.x, rotated.y};
+  const float inverse_depth = dot(direction, parallax) / dot(direction, direction);
+  const float disparity = inverse_depth * baseline * focal, threshold = setup.epipolar_threshold;
+  if (!(off_line <= threshold * setup.right_lens.magnification(right) && disparity > -threshold)) return -1;
+  return disparity > MIN_DISPARITY ? 1 / inverse_depth : 0;
+}
+
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    triangulate(const FrameRequest* frame, const LocateRequest* locate, const Located* located,
+                Following* following, FrameResult* result) {
+  __shared__ unsigned short list[CAPACITY];
+  const FrameSetup& setup = frame->setup;
+  float2* normalised = following->normalised;  // now in the right camera, by track
+  const auto is_seen = [&](int i) {
+    if (!locate->count || !located->found[i]) return false;
+    if (!is_known(normalised[i] = setup.right_lens.normalise(located->points[i]))) return false;
+    const float depth = stereo_depth(setup, result->tracks[i].normalised, normalised[i]);
+    result->tracks[i].depth = fmaxf(depth, 0);
+    return depth >= 0;
+  };
+  const int seen =
+      list_if(result->counts.tracks, list, [&](int i) { return result->has_right[i] = is_seen(i); });
+  FOR_EACH(k, seen) {
+    const int i = list[k];
+    Track track = new_track(result->tracks[i].id, located->points[i], normalised[i], setup.right_lens);
+    track.age = result->tracks[i].age;
+    if (i < result->counts.kept) {
+      const Sightings& earlier = frame->sightings[following->kept[i]];
+      if (is_known(earlier.in_right)) {
+        track.velocity = (track.point - earlier.in_right) * (1 / setup.interval);
+        track.normalised_velocity = (track.normalised - earlier.in_right_normalised) * (1 / setup.interval);
+      }
+    }
+    result->right[k] = track;
+  }
+  if (threadIdx.x == 0) result->counts.right = seen;
+}

@@ -1,0 +1,83 @@
+"""The files of `kernels/` as one program, and the launches that make up each step."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from featmatch_ros.runtime.driver.compiler import Program
+from featmatch_ros.runtime.driver.device import Device
+from featmatch_ros.runtime.driver.kernel import load_kernels
+from featmatch_ros.runtime.driver.memory import DeviceArray
+from featmatch_ros.runtime.gpu import kernels
+from featmatch_ros.tracking.cuda import structs
+from featmatch_ros.tracking.state import HISTORY
+
+LOCATE_THREADS = 128
+BLOCK_THREADS = 256  # in the other steps
+WIDE_THREADS = 1024  # between the steps
+BLOCKS_PER_SM = 4  # of BLOCK_THREADS, in a grid whose blocks take items in turn
+
+
+def tracking_program(tuning: Mapping[str, float]) -> Program:
+    """Every kernel of the tracker. The `tuning` reaches them as macros."""
+    paths = [
+        *sorted(Path(__file__).parent.glob("kernels/*.cu*")),
+        Path(kernels.__file__).with_name("types.cuh"),
+    ]
+    sizes = {
+        "CAPACITY": structs.CAPACITY,
+        "MAX_CORNERS": structs.MAX_CORNERS,
+        "HISTORY": HISTORY,
+        "LENS_COEFFICIENTS": structs.LENS_COEFFICIENTS,
+        "LOCATE_THREADS": LOCATE_THREADS,
+        "BLOCK_THREADS": BLOCK_THREADS,
+        "WIDE_THREADS": WIDE_THREADS,
+    }
+    files = {path.name: path.read_text(encoding="utf-8") for path in paths}
+    return Program(files, {**tuning, **sizes}, structs.BY_NAME, approximates=True)
+
+
+class TrackingKernels:
+    """Queues kernels on the device's stream. Each step has one request, in device memory."""
+
+    def __init__(self, device: Device, tuning: Mapping[str, float]) -> None:
+        self._kernels = load_kernels(device, tracking_program(tuning))
+        self._blocks = BLOCKS_PER_SM * device.multiprocessors
+        self._first_try = device.arena.empty((), structs.FIRST_TRY)
+        self._spans = device.arena.empty((), structs.SPANS)
+        self._seeding = device.arena.empty((), structs.SEEDING)
+        self.locate_request = device.arena.empty((), structs.LOCATE_REQUEST)
+        self.motion = device.arena.empty((), structs.MOTION)
+        self.seed_request = device.arena.empty((), structs.SEED_REQUEST)
+
+    def launch_wide(self, name: str, blocks: int = 1, /, **arguments: DeviceArray) -> None:
+        """One of the kernels that run between the steps."""
+        self._kernels[name]((blocks, 1), WIDE_THREADS, **arguments)
+
+    def _launch(self, name: str, blocks: int = 1, /, **arguments: DeviceArray | int) -> None:
+        self._kernels[name]((blocks, 1), BLOCK_THREADS, **arguments)
+
+    def locate(self, result: DeviceArray) -> None:
+        """From `locate_request` to a `Located`."""
+        grid = self._blocks * BLOCK_THREADS // LOCATE_THREADS, 1
+        given = {"request": self.locate_request, "first": self._first_try}
+        self._kernels["predict_points"](grid, LOCATE_THREADS, **given)
+        self._kernels["align_points"](grid, LOCATE_THREADS, **given)
+        self._kernels["finish_points"](grid, LOCATE_THREADS, **given, result=result)
+
+    def reject(self, result: DeviceArray) -> None:
+        """From `motion` to `VERDICTS`."""
+        given = {"motion": self.motion, "spans": self._spans, "passed": result.field("passed")}
+        self._launch("reject_tracks", 2, **given, joins=False)
+        self._launch("reject_tracks", **given, joins=True)
+
+    def seed(self, result: DeviceArray) -> None:
+        """From `seed_request` to `Seeds`."""
+        given = {"request": self.seed_request, "seeding": self._seeding}
+        self._launch("thin_tracks", self._blocks, **given)
+        self._launch("plan_seeds", **given)
+        self._launch("halve_image", self._blocks, **given)
+        self._launch("find_corners", self._blocks, **given)
+        self._launch("list_candidates", self._blocks, **given)
+        self._launch("count_neighbours", self._blocks, **given)
+        self._launch("rank_candidates", self._blocks, seeding=self._seeding)
+        self._launch("choose_seeds", **given, result=result)

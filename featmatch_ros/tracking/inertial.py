@@ -1,0 +1,139 @@
+"""The tracker's use of an IMU: its samples in, each frame's attitude out, for as long as it is sound."""
+
+import logging
+
+import numpy as np
+
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.two_view import MIN_POINTS
+from featmatch_ros.geometry.two_view_rotation import relative_rotation
+from featmatch_ros.sensors.gyro import Attitude, BiasFilter, BiasTuning, integrate
+from featmatch_ros.sensors.gyro_check import CheckTuning, GyroCheck
+from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
+from featmatch_ros.tracking.state import TrackedFrame, TrackState
+
+log = logging.getLogger(__name__)
+
+PATIENCE = 0.5  # seconds without usable samples before that is a problem
+MIN_SIGMA = 0.1  # pixels, of a track
+SETTLING = 1.5  # seconds until a problem is logged for the second time
+LOG_PERIOD = 30.0  # and between later times
+
+
+class Inertial:
+    """One thread may add to `buffer` while another uses the rest."""
+
+    def __init__(self) -> None:
+        self.buffer = ImuBuffer()
+        self._camera: Camera | None = None
+        self._calibration: ImuCalibration | None = None
+        self._bias = BiasFilter(BiasTuning())
+        self._check = GyroCheck(CheckTuning())
+        self._samples: ImuSamples | None = None  # since the previous frame, sound or not
+        self._noted: tuple[ImuSamples | None, TrackState, float] | None = None
+        self._absence = ""
+        self._absent_for = 0.0
+        self._latest_seen: float | None = None  # the buffer's newest stamp at the previous frame
+        self._logged_at = -np.inf
+        self._times_logged = 0
+
+    @property
+    def problem(self) -> str:
+        """Why the IMU is set aside; empty if it is not, or if there is none."""
+        cause = self._absence or self._check.problem
+        return f"the IMU is set aside: {cause}" if cause else ""
+
+    @property
+    def bias(self) -> np.ndarray:
+        """The gyro's, in rad/s along its own axes."""
+        return self._bias.bias.copy()
+
+    @property
+    def samples(self) -> ImuSamples | None:
+        """Those since the previous frame, unless the IMU is set aside."""
+        return None if self._check.problem else self._samples
+
+    def calibrate(self, camera: Camera | None) -> None:
+        """Without a known mounting, the IMU is taken to define the frame of the camera's `pose`."""
+        self._camera = camera
+        self._noted = None  # its tracks are in another camera's coordinates
+        calibration = camera.imu or ImuCalibration(np.linalg.inv(camera.pose)) if camera else None
+        if calibration and not (self._calibration and _same_place(calibration, self._calibration)):
+            self.start_anew()
+        self._calibration = calibration
+
+    def start_anew(self) -> None:
+        """Forget the comparison with the images, whose stamps or mounting no longer hold."""
+        self._check = GyroCheck(CheckTuning())
+        self._noted = None
+
+    def advance(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
+        """Give the frame its attitude, from the samples since the previous one."""
+        self._samples = None
+        if self.buffer.latest is None or previous is None:
+            return
+        if self._calibration:
+            self._samples = self.buffer.between(previous.stamp, frame.stamp, self._calibration)
+        self._note_absence(frame.stamp - previous.stamp, frame.stamp)
+        if samples := self.samples:
+            previous.attitude = previous.attitude or Attitude(np.eye(3), object())
+            turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)
+            frame.attitude = Attitude(turned, previous.attitude.origin)
+
+    def note(self, tracks: TrackState, stamp: float) -> None:
+        """Keep the tracks that came from the previous frame, for `compare`."""
+        self._noted = self._samples, tracks, stamp
+
+    def compare(self) -> None:
+        """Check the samples of the frame noted last against its tracks, and learn the bias.
+
+        The tracker does this a frame late, while it waits for the networks.
+        """
+        if self._noted is None:
+            return
+        (samples, tracks, stamp), self._noted = self._noted, None
+        frozen = not tracks.velocities.any()  # a repeated image says nothing about the gyro
+        if samples and self._camera and tracks.size >= 2 * MIN_POINTS and not frozen:
+            focal = self._camera.focal_length
+            before, now = tracks.history[:, 1] / focal, tracks.normalised
+            seen = relative_rotation(before.astype(float), now.astype(float), MIN_SIGMA / focal)
+            self._check.add(samples, seen)
+            if self._check.problem:
+                self._bias = BiasFilter(BiasTuning())
+            else:
+                self._bias.update(samples, seen)
+        self._log_problem(stamp)
+
+    def _log_problem(self, stamp: float) -> None:
+        """At once, again when more frames have made its cause clear, and then rarely."""
+        waited = abs(stamp - self._logged_at)
+        if self.problem and waited > (SETTLING if self._times_logged == 1 else LOG_PERIOD):
+            self._logged_at = stamp
+            self._times_logged += 1
+            log.warning("%s", self.problem)
+
+    def _note_absence(self, interval: float, stamp: float) -> None:
+        latest = self.buffer.latest
+        advancing = latest != self._latest_seen
+        self._latest_seen = latest
+        if self._samples:
+            self._absence, self._absent_for = "", 0.0
+            return
+        self._absent_for += interval
+        if self._absent_for < PATIENCE or latest is None:
+            return
+        if self._calibration is None:
+            self._absence = "the camera has no calibration"
+        elif advancing:
+            lead = latest - self._calibration.time_offset - stamp
+            self._absence = (
+                f"its newest stamp is {abs(lead):.2f} s {'ahead of' if lead > 0 else 'behind'} the "
+                "image's, and no samples cover the frames. Is it stamped by another clock, or are some lost?"
+            )
+        else:
+            self._absence = "it has fallen silent. Check its driver and its cable"
+
+
+def _same_place(a: ImuCalibration, b: ImuCalibration) -> bool:
+    return np.allclose(a.camera_from_imu, b.camera_from_imu) and a.time_offset == b.time_offset

@@ -1,0 +1,44 @@
+"""Decides which frames are keyframes."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.geometry.two_view import MIN_POINTS
+from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
+
+
+@dataclass(frozen=True)
+class KeyframeTuning:
+    """Either limit makes the next keyframe."""
+
+    min_shared: float = 0.7  # of the last keyframe's tracks
+    max_travel: float = 0.05  # their median motion since then, as a share of the image's diagonal
+
+
+class Overlap(NamedTuple):
+    """How many tracks a frame shares with the keyframe, and how many of those have moved far since."""
+
+    shared: int
+    travelled: int
+
+
+def overlap_between(frame: TrackedFrame, keyframe: TrackedFrame | None, tuning: KeyframeTuning) -> Overlap:
+    """Nothing is shared where there is no keyframe yet."""
+    now, then = frame.tracks, keyframe.tracks if keyframe else NO_TRACKS
+    _, before, after = np.intersect1d(then.ids, now.ids, assume_unique=True, return_indices=True)
+    travel = np.hypot(*(now.points[after] - then.points[before]).T)
+    is_far = travel > tuning.max_travel * np.hypot(*frame.grey.shape)
+    return Overlap(len(before), int(is_far.sum()))
+
+
+def is_keyframe(
+    frame: TrackedFrame, last: TrackedFrame | None, overlap: Overlap, budget: int, tuning: KeyframeTuning
+) -> bool:
+    """Whether the frame takes over from the `last` keyframe. One with hardly any tracks never does."""
+    if frame.tracks.size < min(MIN_POINTS, budget):
+        return False
+    if last is None or overlap.shared < tuning.min_shared * max(last.tracks.size, frame.tracks.size):
+        return True
+    return bool(overlap.travelled > overlap.shared / 2)

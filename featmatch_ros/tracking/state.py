@@ -1,0 +1,119 @@
+"""What the tracker remembers: the state of its tracks, and the frames that hold them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.matching.networks import View
+from featmatch_ros.runtime.pipeline import Slot
+from featmatch_ros.sensors.gyro import Attitude
+from featmatch_ros.tracking.tracks import Observations
+
+HISTORY = 4  # frames for which a track's positions are kept
+
+
+def normalise(camera: Camera | None, points: np.ndarray) -> np.ndarray:
+    """Pixels [N, 2] -> normalised coordinates; zeros without a calibration."""
+    return camera.undistort(points) if camera else np.zeros(points.shape)
+
+
+def ideal_pixels(camera: Camera | None, points: np.ndarray, normalised: np.ndarray) -> np.ndarray:
+    """Pixels of a camera without distortion, as far as the lens is known."""
+    return normalised * camera.focal_length if camera else points.astype(float)
+
+
+class TrackState(NamedTuple):
+    """Tracks as one camera sees them, a row each. No method changes one in place."""
+
+    ids: np.ndarray
+    ages: np.ndarray
+    points: np.ndarray  # [N, 2] pixels
+    velocities: np.ndarray
+    normalised: np.ndarray  # [N, 2] on the plane z = 1
+    normalised_velocities: np.ndarray
+    history: np.ndarray  # [N, HISTORY, 2]: ideal pixels, from this frame backwards; NaN where unknown
+    depths: np.ndarray  # metres; 0 where unknown
+
+    @classmethod
+    def new(cls, first_id: int, points: np.ndarray, camera: Camera | None) -> "TrackState":
+        """Tracks that start at `points`, with consecutive ids."""
+        count = len(points)
+        at_rest = np.zeros(points.shape, np.float32)
+        normalised = normalise(camera, points)
+        history = np.full((count, HISTORY, 2), np.nan)
+        history[:, 0] = ideal_pixels(camera, points, normalised)
+        ids = first_id + np.arange(count)
+        return cls(ids, np.zeros(count, int), points, at_rest, normalised, at_rest, history, np.zeros(count))
+
+    @property
+    def size(self) -> int:
+        """The number of tracks."""
+        return len(self.ids)
+
+    def select(self, which: np.ndarray) -> "TrackState":
+        """The rows that a mask or an array of indices names."""
+        index = which.nonzero()[0] if which.dtype == bool else which
+        if which.dtype == bool and len(index) == self.size:
+            return self
+        return TrackState(*(column.take(index, 0) for column in self))
+
+    def joined(self, other: "TrackState") -> "TrackState":
+        """These tracks, and then the other's."""
+        return TrackState(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def with_rays(self) -> "TrackState":
+        """Without those that have no ray under the camera's model."""
+        return self.select(np.isfinite(self.normalised[:, 0]))
+
+    def seen_at(self, points: np.ndarray, camera: Camera | None) -> "TrackState":
+        """The same tracks in another camera, where they have no history."""
+        return TrackState.new(0, points, camera)._replace(ids=self.ids, ages=self.ages)
+
+    def observations(self, rows: np.ndarray | None = None) -> Observations:
+        """Copies, which the caller may change. A mask of `rows` spreads them out among zeros."""
+        columns = self.points, self.velocities, self.normalised, self.normalised_velocities
+        if rows is None:
+            return Observations(*(column.astype(np.float32) for column in columns))
+        spread = np.zeros((len(columns), len(rows), 2), np.float32)
+        if self.size:
+            spread[:, rows.nonzero()[0]] = columns
+        return Observations(*spread)
+
+
+NO_TRACKS = TrackState.new(0, np.zeros((0, 2), np.float32), None)
+
+
+class Motion(NamedTuple):
+    """How N tracks have moved from a source frame into this one, in ideal pixels."""
+
+    now: np.ndarray  # [N, 2]
+    history: np.ndarray  # [N, HISTORY, 2], from the source frame backwards; NaN where unknown
+    ages: np.ndarray  # in the source frame
+    depths: np.ndarray  # in the source frame; 0 where unknown
+    rotation: np.ndarray | None = None  # this frame from the source, by the gyro
+
+
+class Picture(NamedTuple):
+    """A grey image, and the slot that it was extracted into, if that still holds it."""
+
+    grey: np.ndarray
+    slot: Slot | None = None
+
+
+@dataclass(eq=False)
+class TrackedFrame:
+    """An image, its features and its tracks."""
+
+    view: View
+    grey: np.ndarray
+    stamp: float
+    tracks: TrackState = NO_TRACKS
+    right: TrackState = NO_TRACKS  # those that the right camera also sees
+    attitude: Attitude | None = None  # by the gyro
+
+    @property
+    def picture(self) -> Picture:
+        """Its image, for the steps."""
+        return Picture(self.grey, self.view.slot)

@@ -1,0 +1,46 @@
+"""What the tracker gives for a frame. Positions are source pixels, (0, 0) being the first one's centre."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.sensors.imu import ImuSamples
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Where one camera sees each track. All are [N, 2], and 0 where they are not known."""
+
+    points: np.ndarray
+    velocities: np.ndarray  # per second
+    undistorted: np.ndarray  # normalised coordinates, on the plane z = 1
+    undistorted_velocities: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks(Observations):
+    """The live tracks of one frame, oldest first. The inherited fields are the (left) camera's."""
+
+    ids: np.ndarray
+    ages: np.ndarray  # frames in which each was seen before this one
+    has_right: np.ndarray
+    right: Observations
+    has_depth: np.ndarray
+    depths: np.ndarray  # metres along the optical axis
+    stamp: float
+    is_keyframe: bool
+    reset_count: int
+    focal_length: float  # 0 without a calibration
+    left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
+    matches: Matches | None  # None only in tracks that were read from a message
+    imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
+    stereo_problem: str = ""  # why the right camera was not used, if it is frozen or swapped
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    @property
+    def calibrated(self) -> bool:
+        """Whether the undistorted coordinates are known."""
+        return self.focal_length > 0

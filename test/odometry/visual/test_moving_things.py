@@ -1,0 +1,98 @@
+"""The odometry among things that move, on exact tracks. Each thing has more tracks than the scene."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.odometry import reasons
+from support.synthetic import STREET, Thing, drive, parked, run, stream, walk
+
+BONNET = (-0.7, 0.25, 0.7, 0.5)
+WALL = (-1.5, -0.6, 0.8, 0.6)
+
+
+def shifted(x=0.0, z=0.0):
+    return rigid(np.eye(3), np.array([x, 0, z]))
+
+
+def leaving_train(seconds):
+    return shifted(x=0.5 * max(0, seconds - 1))
+
+
+def test_the_robots_own_body_is_not_the_scene_even_in_the_first_frame():
+    result = run(stream(drive, 10, **STREET, things=[Thing(drive, BONNET, 3, 150)]), drive)
+    assert result.errors.max() < 0.03
+    assert not any(result.reasons)
+
+
+def test_a_body_without_depths_does_not_pass_for_the_horizon():
+    def straight(seconds):
+        return rigid(np.array([0, 0.004 * seconds, 0]), np.array([0, 0, 10 * seconds]))
+
+    made = stream(straight, 10, **STREET, things=[Thing(straight, BONNET, 3, 150)])
+    made = [replace(t, has_depth=t.has_depth & (t.ids >= 150), has_right=t.ids >= 150) for t in made]
+    assert run(made, straight).poses[-1].transform[0, 2] == pytest.approx(0.0036, rel=0.1)
+
+
+def test_a_body_that_has_proved_still_does_not_hold_back_a_gentle_start():
+    def gentle(seconds):
+        return walk(0.1 * max(0, seconds - 0.5) ** 2)
+
+    result = run(stream(gentle, 25, things=[Thing(gentle, BONNET, 0.7, 100)]), gentle)
+    assert result.errors.max() < 0.01
+    assert result.honest
+
+
+def test_landmarks_that_have_proved_still_outvote_a_lorry_that_fills_most_of_the_view():
+    lorry = Thing(lambda t: drive(t) @ shifted(x=max(0, 10 - 8 * t)), (-0.5, -0.45, 0.5, 0.45), 7, 200)
+    result = run(stream(drive, 25, **STREET, things=[lorry]), drive)
+    assert result.errors.max() < 0.05
+    assert set(result.states) == {"tracking"}
+
+
+@pytest.mark.parametrize("acceleration", [0.1, 2])
+def test_a_lorry_that_pulls_away_from_a_queue_does_not_push_the_robot_back(acceleration):
+    lorry = Thing(
+        lambda t: shifted(z=acceleration / 2 * max(0, t - 0.5) ** 2), (-0.25, -0.45, 0.25, 0.45), 6, 100
+    )
+    assert run(stream(parked, 30, **STREET, things=[lorry]), parked).errors.max() < 0.02
+
+
+@pytest.mark.parametrize("imu", [False, True])
+def test_a_wall_that_passes_and_hides_everything_is_never_followed(imu):
+    wall = Thing(lambda t: shifted(x=1.6 * t - 3), (-1, -0.52, 1, 0.52), 1.5, 200)
+    result = run(stream(parked, 32, things=[wall], imu=imu), parked)
+    assert set(result.states) == {"tracking", "coasting" if imu else "lost"}
+    assert result.errors[-1] < 0.03
+    assert result.honest
+
+
+@pytest.mark.parametrize(
+    ("imu", "wheels", "source"), [(True, None, "the IMU"), (False, parked, "the wheels")]
+)
+def test_when_the_whole_scene_moves_against_the_prior_it_says_so_and_widens(imu, wheels, source):
+    result = run(stream(parked, 25, things=[Thing(leaving_train, WALL, 3, 150)], imu=imu), parked, wheels)
+    assert result.reasons[10:12] == ["", reasons.DISAGREES.format(source)]
+    assert result.errors[-1] > 0.5
+    assert result.honest
+
+
+def test_when_the_view_splits_in_two_alike_it_says_so_and_widens():
+    halves = [
+        Thing(parked, (-0.7, -0.5, -0.05, 0.5), 3, 80),
+        Thing(leaving_train, (0, -0.5, 0.6, 0.5), 3, 80),
+    ]
+    result = run(stream(parked, 14, things=halves, count=0), parked)
+    assert result.reasons[10:12] == ["", reasons.SPLIT]
+    assert result.sigmas[-1] > 0.1
+
+
+def test_a_wrong_first_choice_is_undone_when_the_supposed_movers_turn_out_to_lie_behind():
+    made = stream(walk, 20, things=[Thing(walk, BONNET, 0.7, 60)])
+    only_body = [replace(t, has_depth=t.ids < 60, has_right=t.ids < 60) for t in made[:4]]
+    result = run(only_body + made[4:], walk)
+    assert np.linalg.norm(result.poses[3].twist) < 0.02
+    assert np.linalg.norm(result.poses[-1].twist) > 0.3
+    assert reasons.SPLIT in result.reasons
