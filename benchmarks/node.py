@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from featmatch_ros import Tracker, msg
 from featmatch_ros.cli.bench import back_and_forth
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.messages import image_message
+from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.sensors.frame import HeadImages
 from tools.probe import Probe
 
 MESSAGES = {"tracks": msg.Tracks, "matches": msg.Matches}
@@ -67,11 +70,16 @@ class Remote:
         return self._latencies
 
 
+def _match_only(tracker: Tracker, image: np.ndarray, stamp: float) -> None:
+    tracker.submit(HeadImages(image), nanoseconds(stamp), tracks=False)
+    tracker.collect()
+
+
 class Library:
     """The call that the node makes for this topic, in this process."""
 
     def __init__(self, tracker: Tracker, topic: str, images: list[np.ndarray]) -> None:
-        self._call = tracker.update if topic == "tracks" else tracker.match_only
+        self._call = tracker.update if topic == "tracks" else partial(_match_only, tracker)
         self._images = back_and_forth(images)
         self._stamps = count(1.0, 0.05)
 

@@ -13,16 +13,20 @@ from featmatch_ros.errors import (
     ReplayError,
     StaleFrameError,
 )
+from featmatch_ros.front_end import FrontEnd, Result
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.status import Reason, State, Status
 from featmatch_ros.places.relocaliser import Relocaliser
 from featmatch_ros.places.store import Place, Places
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.tracker import Tracker
@@ -36,6 +40,8 @@ __all__ = [
     "FeatmatchError",
     "Features",
     "Fix",
+    "Frame",
+    "FrontEnd",
     "ImuCalibration",
     "ImuSamples",
     "InputError",
@@ -46,10 +52,15 @@ __all__ = [
     "Place",
     "Places",
     "Pose",
+    "Reason",
     "Relocaliser",
     "ReplayError",
+    "Result",
+    "Rig",
     "Settings",
     "StaleFrameError",
+    "State",
+    "Status",
     "Tracker",
     "Tracks",
     "read_calibration",

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
-LAYERS = "geometry sensors models runtime matching tracking odometry places io evaluation demo ros testing cli".split()
+LAYERS = "geometry sensors models runtime matching tracking odometry places front_end.py io evaluation demo ros testing cli".split()
 OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge", "ament_index_python"], "ros")
 OWNERS |= dict.fromkeys(["tensorrt", "tensorrt_rtx", "cuda", "onnxruntime"], "runtime")
 OWNERS |= {"matplotlib": "evaluation", "torch": None}

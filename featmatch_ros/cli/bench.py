@@ -15,8 +15,8 @@ from featmatch_ros.demo import scene
 from featmatch_ros.files import write_bytes
 from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.recordings.recording import open_recording
-from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 from featmatch_ros.matching.matcher import Matcher
+from featmatch_ros.sensors.clock import NOMINAL_RATE
 
 T = TypeVar("T")
 MAX_IMAGES = 100  # held in memory

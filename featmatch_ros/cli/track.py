@@ -24,17 +24,18 @@ from featmatch_ros.cli.options import (
 from featmatch_ros.cli.track_many import origin_of, track_many
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
+from featmatch_ros.front_end import FrontEnd
+from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.io.output.colmap_model import colmap_lens
 from featmatch_ros.io.output.provenance import describe_camera, provenance
 from featmatch_ros.io.output.result_files import state_of
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
 from featmatch_ros.io.recordings.read_ahead import ReadAhead
-from featmatch_ros.io.recordings.streams import NOMINAL_RATE
 from featmatch_ros.odometry.odometry import Odometry, Pose
-from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.sensors import frame as frames_of_rig
+from featmatch_ros.sensors.clock import NOMINAL_RATE
 from featmatch_ros.tracking.tracker import Tracker
-from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
@@ -187,19 +188,6 @@ class _Mishaps:
         return max(self._reasons, key=self._reasons.__getitem__, default="too few tracks have a depth")
 
 
-def _track(tracker: Tracker, frame: Frame, descriptors: bool) -> Tracks:
-    for sample in frame.imu:
-        tracker.add_imu(sample.stamp_ns / 1e9, sample.gyro, sample.accel)
-    return tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right, frame.depth, descriptors)
-
-
-def _locate(odometry: Odometry, relocaliser: Relocaliser | None, frame: Frame, tracks: Tracks) -> Pose | None:
-    if relocaliser is None:
-        return odometry.update(tracks)
-    fixes = relocaliser.update(tracks, frame.right, frame.depth, since=odometry.wants_places_since)
-    return odometry.update(tracks, fixes=fixes)
-
-
 def _print_totals(summary: Summary, args: Namespace) -> None:
     print(
         f"{summary.frames} frames with {summary.observations / summary.frames:.0f} tracks each, in {args.out}"
@@ -212,10 +200,17 @@ def _print_totals(summary: Summary, args: Namespace) -> None:
         print(line)
 
 
-def _new_tracker(args: Namespace, recording: Recording, networks: Tracker | None) -> Tracker:
-    if networks:
-        return Tracker(*recording.cameras, share=networks)
-    return Tracker(*recording.cameras, **settings_of(args))
+def _front_end(
+    args: Namespace, recording: Recording, odometry: Odometry | None, networks: Tracker | None
+) -> FrontEnd:
+    cameras = [stream.camera for stream in (recording.left, recording.right) if stream]
+    return FrontEnd(
+        Rig.of_heads([cameras]),
+        odometry=odometry or False,
+        max_places=MAX_PLACES if args.relocalise else 0,
+        share=networks,
+        **({} if networks else settings_of(args)),
+    )
 
 
 def _setup(recording: Recording, tracker: Tracker, frame: Frame) -> dict[str, object]:
@@ -242,11 +237,9 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             colmap_lens(recording.cameras[0])  # refuses a lens that COLMAP lacks
         frames = stack.enter_context(closing(ReadAhead(recording.frames(args.stride, args.sync_tolerance))))
         first_frames = list(islice(frames, 3))
-        tracker = stack.enter_context(_new_tracker(args, recording, networks))
+        front_end = stack.enter_context(_front_end(args, recording, odometry, networks))
+        tracker = front_end.trackers[0]
         summary.origin |= _setup(recording, tracker, first_frames[0])
-        relocaliser = (
-            stack.enter_context(closing(Relocaliser(tracker, MAX_PLACES))) if args.relocalise else None
-        )
         total = math.ceil(recording.left.count / args.stride) or None
         mishaps = _Mishaps(recording)
         outputs = None
@@ -254,11 +247,15 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         for frame in stack.enter_context(progress):
             started = time.perf_counter()
             try:
-                tracks = _track(tracker, frame, descriptors=relocaliser is not None)
+                images = [frame.image, frame.right][: len(front_end.rig.cameras)]
+                result = front_end.update(
+                    frames_of_rig.Frame(frame.stamp_ns, images, [frame.depth], imu=frame.imu)
+                )
             except StaleFrameError:
                 mishaps.stale += 1
                 continue
-            pose = _locate(odometry, relocaliser, frame, tracks) if odometry else None
+            tracks, pose = result.tracks[0], result.pose
+            assert tracks is not None
             seconds = time.perf_counter() - started
             if outputs is None:
                 earlier.remove()

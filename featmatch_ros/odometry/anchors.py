@@ -9,7 +9,6 @@ stretch moves there, unless it is better known where it is:
 Errors are perturbed on the right. Those of the three factors add up, each carried along by an adjoint.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from itertools import combinations
@@ -19,7 +18,8 @@ import numpy as np
 
 from featmatch_ros.geometry.matrices import inverted
 from featmatch_ros.geometry.se3 import adjoint, checked_covariance, checked_rigid, difference, inverse
-from featmatch_ros.odometry import reasons
+from featmatch_ros.odometry.status import Reason
+from featmatch_ros.sensors.clock import SECOND
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,8 @@ TUNING = AnchorTuning()
 class Fix:
     """A frame's pose as it was measured from an earlier keyframe, which it has recognised."""
 
-    stamp: float
-    place_stamp: float  # the keyframe's
+    stamp_ns: int
+    place_stamp_ns: int  # the keyframe's
     place_from_current: np.ndarray  # [4, 4], between their optical frames
     covariance: np.ndarray  # [6, 6]: translation and then rotation, along the current optical axes
     place_name: str | int = ""  # in `Places`
@@ -97,7 +97,7 @@ class _Anchor(NamedTuple):
 class _Link(NamedTuple):
     """A fix whose two ends have poses."""
 
-    stamp: float  # the frame's
+    stamp_ns: int  # the frame's
     place: _Anchor
     measured: UncertainPose
     frame: UncertainPose
@@ -121,8 +121,8 @@ class Anchors:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self._keyframes: dict[float, _Anchor] = {}  # by stamp, oldest first
-        self._recent: dict[float, UncertainPose] = {}
+        self._keyframes: dict[int, _Anchor] = {}  # by stamp, oldest first
+        self._recent: dict[int, UncertainPose] = {}
         self._fixes: list[Fix] = []  # that have not been looked at
         self._links: list[_Link] = []
         self._stretch = 0
@@ -137,9 +137,9 @@ class Anchors:
         return bool(self._keyframes) and next(iter(self._keyframes.values())).stretch < self._stretch
 
     @property
-    def oldest_stamp(self) -> float:
-        """Of the keyframes; infinity without any."""
-        return next(iter(self._keyframes), math.inf)
+    def oldest_stamp_ns(self) -> int | None:
+        """Of the keyframes; None without any."""
+        return next(iter(self._keyframes), None)
 
     def start_stretch(self) -> None:
         """The motion to the next pose was not measured."""
@@ -148,15 +148,15 @@ class Anchors:
         self._recent = {}
         self._links = []
 
-    def remember(self, stamp: float, pose: UncertainPose, is_keyframe: bool) -> None:
+    def remember(self, stamp_ns: int, pose: UncertainPose, is_keyframe: bool) -> None:
         """A frame that was located."""
-        if self._recent and stamp - next(reversed(self._recent)) > TUNING.long_loss:
+        if self._recent and stamp_ns - next(reversed(self._recent)) > TUNING.long_loss * SECOND:
             self.start_stretch()
-        self._recent[stamp] = pose
+        self._recent[stamp_ns] = pose
         if len(self._recent) > TUNING.recent_frames:
             del self._recent[next(iter(self._recent))]
         if is_keyframe:
-            self._keyframes[stamp] = _Anchor(pose, self._stretch)
+            self._keyframes[stamp_ns] = _Anchor(pose, self._stretch)
             if len(self._keyframes) > self.capacity:
                 del self._keyframes[next(iter(self._keyframes))]
 
@@ -164,45 +164,44 @@ class Anchors:
         """They wait for the next frame that is located."""
         self._fixes = [*self._fixes, *fixes][-TUNING.recent_frames :]
 
-    def resolve(self, present: UncertainPose) -> tuple[UncertainPose | None, str]:
+    def resolve(self, present: UncertainPose) -> tuple[UncertainPose | None, Reason | None]:
         """The true `present` pose if the new fixes settle it, and what there is to say about them."""
         if not self._fixes:
-            return None, ""
+            return None, None
         links = [link for link in map(self._link, self._fixes) if link]
         self._fixes = []
         reachable = [link for link in links if link.is_within_reach()]
         if not reachable:
-            return None, reasons.OUT_OF_REACH if links else ""
+            return None, Reason.OUT_OF_REACH if links else None
         links = self._links + reachable
-        stamps = sorted({link.stamp for link in links})[-TUNING.confirmations :]
-        self._links = links = [link for link in links if link.stamp in stamps]
+        stamps = sorted({link.stamp_ns for link in links})[-TUNING.confirmations :]
+        self._links = links = [link for link in links if link.stamp_ns in stamps]
         if not all(first.agrees_with(second) for first, second in combinations(links, 2)):
-            return None, reasons.LOOK_ALIKE
+            return None, Reason.LOOK_ALIKE
         earliest = min(link.place.stretch for link in links)
         links = [link for link in links if link.place.stretch == earliest]
-        if len({link.stamp for link in links}) < TUNING.confirmations:
-            return None, ""
+        if len({link.stamp_ns for link in links}) < TUNING.confirmations:
+            return None, None
         best = min(links, key=lambda link: link.measured.position_variance)
         corrected = best.corrected(present)
         if corrected.position_variance >= present.position_variance:
             self._join(earliest, lambda pose: pose)
-            return None, ""
+            return None, None
         self._join(earliest, best.corrected)
-        jump = np.linalg.norm(corrected.transform[:3, 3] - present.transform[:3, 3])
-        return corrected, reasons.RELOCALISED.format(jump)
+        return corrected, Reason.RELOCALISED
 
     def _link(self, fix: Fix) -> _Link | None:
-        place = self._keyframes.get(fix.place_stamp)
-        frame = self._recent.get(fix.stamp)
+        place = self._keyframes.get(fix.place_stamp_ns)
+        frame = self._recent.get(fix.stamp_ns)
         if place is None or frame is None or place.stretch >= self._stretch:
             return None
-        return _Link(fix.stamp, place, UncertainPose(fix.place_from_current, fix.covariance), frame)
+        return _Link(fix.stamp_ns, place, UncertainPose(fix.place_from_current, fix.covariance), frame)
 
     def _join(self, stretch: int, moved: Callable[[UncertainPose], UncertainPose]) -> None:
         """Make the present stretch a part of an earlier one."""
-        for stamp, anchor in self._keyframes.items():
+        for stamp_ns, anchor in self._keyframes.items():
             if anchor.stretch == self._stretch:
-                self._keyframes[stamp] = _Anchor(moved(anchor.pose), stretch)
+                self._keyframes[stamp_ns] = _Anchor(moved(anchor.pose), stretch)
         self._stretch = stretch
         self._recent = {}
         self._links = []

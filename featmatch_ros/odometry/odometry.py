@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,17 +11,19 @@ from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, differ
 from featmatch_ros.odometry import reasons
 from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix
 from featmatch_ros.odometry.fusion.drift import Doubt, Drift, Sight
-from featmatch_ros.odometry.fusion.estimate import CONFINED, UNKNOWN, Estimate, after_step
+from featmatch_ros.odometry.fusion.estimate import Estimate, after_step
 from featmatch_ros.odometry.fusion.imu_monitor import GYRO_PROBLEM
 from featmatch_ros.odometry.fusion.kalman import KEYFRAME, PREVIOUS, TWIST, WORLD, Belief
 from featmatch_ros.odometry.fusion.motion import with_unknown_twist
 from featmatch_ros.odometry.fusion.reckoning import Prior, Reckoning, contradicts
+from featmatch_ros.odometry.status import Reason, State, Status
 from featmatch_ros.odometry.visual.keyframes import Keyframes, Measurement
 from featmatch_ros.odometry.visual.landmarks import Sightings
 from featmatch_ros.odometry.visual.repeats import RepeatWatch, View
 from featmatch_ros.odometry.visual.rig import Rig
+from featmatch_ros.sensors.clock import SECOND, nanoseconds
 from featmatch_ros.sensors.imu import ImuSamples
-from featmatch_ros.tracking.tracks import Tracks
+from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 
 @dataclass(frozen=True)
@@ -44,20 +46,20 @@ class Pose:
     The twist is the mean since the frame before.
     """
 
-    stamp: float
+    stamp_ns: int
     transform: np.ndarray  # [4, 4]
     covariance: np.ndarray  # of all the motion so far
-    step_covariance: np.ndarray  # of the motion since the frame before
+    twist: np.ndarray  # [6]: m/s, then rad/s, on the optical axes
+    twist_covariance: np.ndarray
+    state: State  # tracking, or coasting on the IMU or the wheels alone
     inliers: int
     restarted: bool  # the motion since the pose before was not measured, and is a guess
-    state: str = "tracking"  # or "coasting", on the IMU or the wheels alone
-    twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, on the optical axes
-    twist_covariance: np.ndarray = field(default_factory=lambda: UNKNOWN * np.eye(6))
     relocalised: bool = False  # it has jumped, by a place from before a loss; the twist has not
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        """A pickle from before the twist was added gets the defaults."""
-        vars(self).update({"twist": np.zeros(6), "twist_covariance": UNKNOWN * np.eye(6), **state})
+    @property
+    def stamp(self) -> float:
+        """The frame's, in seconds."""
+        return self.stamp_ns / SECOND
 
 
 class Odometry:
@@ -70,8 +72,6 @@ class Odometry:
     IMU or the wheels may stand in for the view, and `covariance_scale` multiplies every covariance.
     All four may be changed between frames. It keeps the poses of the last `max_places` keyframes, for the
     fixes of a `Relocaliser`.
-
-    `state` is "tracking", "coasting" or "lost", and `reason` is empty or says what is amiss.
     """
 
     def __init__(
@@ -85,13 +85,12 @@ class Odometry:
         self.max_coast = max_coast
         self.covariance_scale = covariance_scale
         self.up = np.array([0.0, -1.0, 0.0])  # the ground's normal, on the camera's axes
-        self.state = "lost"
-        self.reason = reasons.NO_TRACKS
+        self.status = Status(State.LOST, Reason.NO_TRACKS)
 
         self._reckoning = Reckoning()
         self._drift = Drift()
         self._anchors = Anchors(max_places)
-        self._last_frame = -math.inf, False  # its stamp, and whether it was the tracker's keyframe
+        self._last_frame = 0, False  # its stamp, and whether it was the tracker's keyframe
         self._keyframes: Keyframes | None = None
         self._repeats = RepeatWatch()
         self._rig = Rig()
@@ -103,15 +102,25 @@ class Odometry:
         self._interrupted = True  # some of the motion since the last pose was not measured
 
     @property
+    def state(self) -> State:
+        """That of `status`. It equals "tracking", "coasting" or "lost"."""
+        return self.status.state
+
+    @property
+    def reason(self) -> str:
+        """Empty, or the sentence of `status`."""
+        return self.status.text
+
+    @property
     def imu_problem(self) -> str:
         """Empty, or why the IMU is set aside."""
         return self._reckoning.imu.problem
 
     @property
-    def wants_places_since(self) -> float | None:
+    def wants_places_since(self) -> int | None:
         """While the pose is lost or was guessed: the stamp of the oldest keyframe that a fix could use."""
-        is_adrift = self._anchors.is_adrift or (self.state != "tracking" and len(self._anchors) > 0)
-        return self._anchors.oldest_stamp if is_adrift else None
+        is_adrift = self._anchors.is_adrift or (self.state is not State.TRACKING and len(self._anchors) > 0)
+        return self._anchors.oldest_stamp_ns if is_adrift else None
 
     @property
     def landmarks(self) -> np.ndarray:
@@ -143,14 +152,30 @@ class Odometry:
         It changes nothing. `imu` holds the samples since the last `update`. None past `max_coast`, or with
         nothing to coast on.
         """
-        reckoning = self._reckoning
-        if self._interrupted or not 0 < stamp - reckoning.stamp <= self.max_coast - reckoning.unseen:
+        return self.predict_at(nanoseconds(stamp), imu, guess)
+
+    def motion_to(self, stamp_ns: int, guess: np.ndarray | None = None) -> np.ndarray | None:
+        """The camera at a coming stamp from the one at the last frame [4, 4], to guide the tracker.
+
+        It is the wheels' motion, or else the last twist's. None while the pose is lost.
+        """
+        if self._interrupted or stamp_ns <= self._reckoning.stamp_ns:
             return None
-        prior = reckoning.preview(stamp, imu, None if guess is None else checked_rigid(guess, "the guess"))
+        return inverse(self._reckoning.preview(stamp_ns, None, guess).belief.poses[PREVIOUS])
+
+    def predict_at(self, stamp_ns: int, imu: ImuSamples | None, guess: np.ndarray | None) -> Pose | None:
+        """`predict` with an exact stamp."""
+        reckoning = self._reckoning
+        if (
+            self._interrupted
+            or not 0 < (stamp_ns - reckoning.stamp_ns) / SECOND <= self.max_coast - reckoning.unseen
+        ):
+            return None
+        prior = reckoning.preview(stamp_ns, imu, None if guess is None else checked_rigid(guess, "the guess"))
         if not prior.aided:
             return None
         estimate, drift = after_step(prior.belief, self._drift, self._sight, prior.interval, reckoning.jitter)
-        return self._pose(stamp, estimate.instantaneous(prior.belief, drift))
+        return self._pose(stamp_ns, estimate.instantaneous(prior.belief, drift))
 
     def update(
         self, tracks: Tracks, guess: np.ndarray | None = None, fixes: Iterable[Fix] = ()
@@ -173,11 +198,11 @@ class Odometry:
         keyframes_before = self._keyframes
         pose = self._locate(tracks, guess)
         last_stamp, last_was_keyframe = self._last_frame
-        self._last_frame = tracks.stamp, tracks.is_keyframe
-        if tracks.stamp < last_stamp:  # stamps no longer name one image each
+        self._last_frame = tracks.stamp_ns, tracks.is_keyframe
+        if tracks.stamp_ns < last_stamp:  # stamps no longer name one image each
             self._anchors = Anchors(self._anchors.capacity)
         self._anchors.add(fixes)
-        if pose is None or pose.state != "tracking":
+        if pose is None or pose.state is not State.TRACKING:
             return pose
         belief = self._reckoning.belief
         covariance = belief.covariance_of(WORLD) + self._drift.doubts
@@ -187,20 +212,22 @@ class Odometry:
             if self._keyframes is keyframes_before:  # then it was located from the frame before
                 back = UncertainPose(inverse(belief.poses[PREVIOUS]), np.zeros((6, 6)))
                 self._anchors.remember(last_stamp, present.then(back), last_was_keyframe)
-        self._anchors.remember(tracks.stamp, present, tracks.is_keyframe)
+        self._anchors.remember(tracks.stamp_ns, present, tracks.is_keyframe)
         true, reason = self._anchors.resolve(present)
-        self.reason = reason or self.reason
+        if reason:
+            jump = np.linalg.norm(true.transform[:3, 3] - present.transform[:3, 3]) if true else 0.0
+            self.status = Status(State.TRACKING, reason, float(jump))
         if true is None:
             return pose
         self._reckoning.belief = belief = belief.with_pose(WORLD, true.transform, true.covariance)
         self._drift = Drift(true.sensitivity, doubt=self._drift.doubt)
-        moved = self._pose(tracks.stamp, Estimate.first(belief, self._drift, 0.0))
+        moved = self._pose(tracks.stamp_ns, Estimate.first(belief, self._drift))
         return replace(pose, transform=moved.transform, covariance=moved.covariance, relocalised=True)
 
     def _locate(self, tracks: Tracks, guess: np.ndarray | None) -> Pose | None:
         if not tracks.calibrated:
             self._keyframes = None
-            return self._lost(reasons.UNCALIBRATED)
+            return self._lost(Reason.UNCALIBRATED)
         if tracks.reset_count != self._reset_count:
             self._reset_count = tracks.reset_count
             self._keyframes = None
@@ -208,19 +235,19 @@ class Odometry:
         sightings = Sightings.of(tracks, self._rig.offset)
         self._rig.measure(tracks)
         if not self._started:
-            self._reckoning.begin(tracks.stamp, guess)
+            self._reckoning.begin(tracks.stamp_ns, guess)
             self._repeats.remember(tracks)
             return self._start(tracks, sightings, None)
 
-        prior = self._reckoning.advance(tracks.stamp, tracks.imu, guess, self.max_coast)
+        prior = self._reckoning.advance(tracks.stamp_ns, tracks.imu, guess, self.max_coast)
         self._interrupted |= prior.overdue
         self._note_sight(sightings, prior.interval)
         view = self._repeats.judge(tracks, prior.interval, prior.says_still)
         if view is View.FROZEN:
-            return self._go_unseen(prior, None, reasons.FROZEN)
+            return self._go_unseen(prior, None, Reason.FROZEN)
         if view is View.UNSURE:
             last_twist = self._reckoning.belief.kinematics[TWIST]
-            self._drift = self._drift.doubting(Doubt(reasons.UNSURE, last_twist))
+            self._drift = self._drift.doubting(Doubt(Reason.UNSURE, last_twist))
         if self._keyframes is None:
             coasting = self._go_unseen(prior, None, reasons.why_not_located(tracks))
             return self._start(tracks, sightings, coasting)
@@ -250,10 +277,9 @@ class Odometry:
         if restarted:
             reckoning.belief = with_unknown_twist(reckoning.belief.displaced(TUNING.restart_sigma))
         self._started = True
-        self._tracking(reasons.RESTARTED if restarted else "")
-        step_variance = TUNING.restart_sigma**2 if restarted else CONFINED
-        estimate = Estimate.first(reckoning.belief, self._drift, step_variance)
-        return self._pose(tracks.stamp, estimate, sightings.with_depth, restarted)
+        self._tracking(Reason.RESTARTED if restarted else None)
+        estimate = Estimate.first(reckoning.belief, self._drift)
+        return self._pose(tracks.stamp_ns, estimate, sightings.with_depth, restarted)
 
     def _follow(
         self, keyframes: Keyframes, measurement: Measurement, prior: Prior, tracks: Tracks
@@ -261,13 +287,13 @@ class Odometry:
         """Go on with the scene's motion, unless only newcomers hold it against the IMU or the wheels."""
         innovation = prior.belief.innovation(measurement.reference, measurement.pose, measurement.covariance)
         if contradicts(innovation) and not measurement.consensus.proven and self._can_coast(prior):
-            return self._go_unseen(prior, measurement.sightings, reasons.OVERRULED)
+            return self._go_unseen(prior, measurement.sightings, Reason.OVERRULED)
         belief, doubt = self._reckoning.fuse(prior, innovation)
         if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:  # just now
             self._drift = self._drift.acquitted()
             doubt = None
         if (rival := measurement.consensus.rival) is not None:
-            doubt = Doubt(reasons.SPLIT, difference(measurement.pose, rival) / self._reckoning.unseen)
+            doubt = Doubt(Reason.SPLIT, difference(measurement.pose, rival) / self._reckoning.unseen)
         if doubt:
             self._drift = self._drift.doubting(doubt)
         if keyframes.accept(measurement):
@@ -279,38 +305,37 @@ class Odometry:
 
         pose = self._commit(belief, prior.interval, measurement.inliers, restarted)
         if restarted:
-            self._tracking(reasons.RESTARTED)
+            self._tracking(Reason.RESTARTED)
         elif self._drift.doubt:
             self._tracking(self._drift.doubt.reason)
-        elif not self._sight.has_depth or tracks.stereo_problem:
+        elif not self._sight.has_depth or tracks.stereo_fault:
             self._tracking(reasons.why_no_depth(tracks))
         else:
-            self._tracking("")
+            self._tracking(None)
         return pose
 
     def _can_coast(self, prior: Prior) -> bool:
         return prior.aided and not self._interrupted and self._reckoning.unseen <= self.max_coast + 1e-6
 
-    def _go_unseen(self, prior: Prior, sightings: Sightings | None, reason: str) -> Pose | None:
+    def _go_unseen(
+        self, prior: Prior, sightings: Sightings | None, reason: Reason | StereoFault
+    ) -> Pose | None:
         """Go on with the prediction alone: coasting if it is aided, and else in silence."""
         if self._keyframes:
             self._keyframes.stand_by(sightings, self._can_coast(prior) or not self._reckoning.past_horizon)
         pose = self._commit(prior.belief, prior.interval)
         if not self._can_coast(prior):
             return self._lost(reason)
-        self.state = "coasting"
-        self.reason = reason
+        self.status = Status(State.COASTING, reason)
         return pose
 
-    def _tracking(self, reason: str) -> None:
-        self.state = "tracking"
-        self.reason = reason
+    def _tracking(self, reason: Reason | StereoFault | None) -> None:
+        self.status = Status(State.TRACKING, reason)
         self._reckoning.unseen = 0.0
         self._interrupted = False
 
-    def _lost(self, reason: str) -> Pose | None:
-        self.state = "lost"
-        self.reason = reason
+    def _lost(self, reason: Reason | StereoFault) -> Pose | None:
+        self.status = Status(State.LOST, reason)
         self._interrupted = True
         return None
 
@@ -318,22 +343,21 @@ class Odometry:
         """Make `belief` the one that the next frame starts from."""
         reckoning = self._reckoning
         estimate, self._drift = after_step(belief, self._drift, self._sight, interval, reckoning.jitter)
-        pose = self._pose(reckoning.stamp, estimate, inliers, restarted)
+        pose = self._pose(reckoning.stamp_ns, estimate, inliers, restarted)
         belief.poses[WORLD] = pose.transform  # on the plane, so that no tilt builds up
         reckoning.belief = belief
         return pose
 
-    def _pose(self, stamp: float, estimate: Estimate, inliers: int = 0, restarted: bool = False) -> Pose:
+    def _pose(self, stamp_ns: int, estimate: Estimate, inliers: int = 0, restarted: bool = False) -> Pose:
         if self.planar:
             estimate = estimate.confined(self.up, self._height)
         return Pose(
-            stamp=stamp,
+            stamp_ns=stamp_ns,
             transform=estimate.transform.copy(),
             covariance=estimate.covariance * self.covariance_scale,
-            step_covariance=estimate.step_covariance * self.covariance_scale,
             inliers=inliers,
             restarted=restarted,
-            state="tracking" if inliers else "coasting",
+            state=State.TRACKING if inliers else State.COASTING,
             twist=estimate.twist.copy(),
             twist_covariance=estimate.twist_covariance * self.covariance_scale,
         )

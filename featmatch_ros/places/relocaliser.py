@@ -34,9 +34,9 @@ class Relocaliser:
         self._tracker = tracker
         self._matcher = Matcher(share=tracker, mask="")
         self._places = Places(self._matcher, capacity)
-        self._stamps: dict[Name, float] = {}  # of the places that it has added itself, oldest first
-        self._stamp = -math.inf
-        self._lost_at = -math.inf  # places from then on are no help
+        self._stamps: dict[Name, int] = {}  # of the places that it has added itself, oldest first
+        self._stamp = 0
+        self._lost_at = 0  # places from then on are no help
         self._frames = 0  # with depths, since then
 
     @property
@@ -59,22 +59,21 @@ class Relocaliser:
         tracks: Tracks,
         right: ImageLike | None = None,
         depth: np.ndarray | None = None,
-        since: float | None = None,
-        name: Name | None = None,
+        since: int | None = None,
     ) -> list[Fix]:
         """Take each frame, with the images that the tracker had.
 
         It looks for the places from the stamp `since` up to the last loss, and without one for none.
-        A keyframe is stored under its `name`, by default its stamp in nanoseconds.
+        A keyframe is stored under its stamp in nanoseconds.
         """
         if tracks.matches is None or tracks.matches.features1.descriptors is None:
             raise InputError("the tracks have no descriptors: call the tracker with descriptors=True")
         features = tracks.matches.features1
-        if tracks.stamp <= self._stamp:
+        if tracks.stamp_ns <= self._stamp:
             self._stamps = {}
-        self._stamp = tracks.stamp
+        self._stamp = tracks.stamp_ns
         if since is None or np.count_nonzero(tracks.ages) < MIN_POINTS:
-            self._lost_at = tracks.stamp
+            self._lost_at = tracks.stamp_ns
             self._frames = 0
         fixes = []
         if since is not None and np.count_nonzero(tracks.has_depth) >= MIN_POINTS:
@@ -82,7 +81,7 @@ class Relocaliser:
                 fixes = self._fixes(features, right, depth, since)
             self._frames += 1
         if tracks.is_keyframe:
-            self._add(round(tracks.stamp * 1e9) if name is None else name, features)
+            self._add(tracks.stamp_ns, features)
         return fixes
 
     def _add(self, name: Name, features: Features) -> None:
@@ -92,7 +91,7 @@ class Relocaliser:
             del self._stamps[next(iter(self._stamps))]
 
     def _fixes(
-        self, features: Features, right: ImageLike | None, depth: np.ndarray | None, since: float
+        self, features: Features, right: ImageLike | None, depth: np.ndarray | None, since: int
     ) -> list[Fix]:
         def is_no_help(name: Name) -> bool:
             return not since <= self._stamps.get(name, math.inf) < self._lost_at
@@ -119,7 +118,7 @@ class Relocaliser:
         right_camera = self._tracker.right_camera
         if depth is not None:
             return Depths(sample_depth(depth, features.keypoints))
-        if right is not None and camera and right_camera and not self._tracker.stereo_problem:
+        if right is not None and camera and right_camera and not self._tracker.stereo_fault:
             return stereo_depths(self._matcher.match(features, right), camera, right_camera)
         return None
 

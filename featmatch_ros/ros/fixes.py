@@ -12,8 +12,9 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.odometry.anchors import Fix
-from featmatch_ros.ros.messages import pose_message, pose_of, seconds_of
+from featmatch_ros.ros.messages import pose_message, pose_of
 
 TOPIC = "revisits/fixes"
 SINCE_TOPIC = "revisits/since"  # from the odometry: the stamp of the oldest place whose pose it knows
@@ -35,6 +36,4 @@ def fix_of(message: PoseWithCovarianceStamped) -> Fix:
         raise InputError(f"its frame, '{name}', is no stamp in nanoseconds")
     pose, covariance = pose_of(message.pose)
     to_place = np.kron(np.eye(2), pose[:3, :3])
-    return Fix(
-        seconds_of(message.header.stamp), int(name) / 1e9, pose, to_place.T @ covariance @ to_place, int(name)
-    )
+    return Fix(stamp_ns(message.header.stamp), int(name), pose, to_place.T @ covariance @ to_place, int(name))

@@ -145,14 +145,15 @@ def tracks_of(message: msg.Tracks) -> Tracks:
         right=Observations(**seen(RIGHT_FIELDS)),
         has_depth=column("has_depth", bool),
         depths=column("depth"),
-        stamp=seconds_of(message.header.stamp),
+        stamp_ns=stamp_ns(message.header.stamp),
         is_keyframe=message.is_keyframe,
         reset_count=message.reset_count,
         focal_length=message.focal_length,
         left_from_right=transform_of(message.left_from_right) if message.stereo else None,
         matches=None,
         imu=None,
-        stereo_problem="",
+        stereo_fault=None,
+        is_repeat=False,
     )
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from typing import NamedTuple
 
-from featmatch_ros.sensors.clock import MAX_LATENESS
+from featmatch_ros.sensors.clock import SECOND, has_jumped_back
 
 MIN_INTERVALS = 4  # that it takes to trust the period
 JITTER = 0.7  # periods by which a frame may be late before one counts as missing
@@ -28,7 +28,7 @@ class Cadence:
 
     def add(self, stamp: int) -> Gap:
         """Take the next stamp."""
-        if self.newest is None or stamp < self.newest - MAX_LATENESS * 1e9:  # a start, or a jump back
+        if self.newest is None or has_jumped_back(self.newest, stamp):
             self.newest = stamp
             return Gap()
         if stamp <= self.newest:  # a repeated or late frame
@@ -42,4 +42,4 @@ class Cadence:
         # The first intervals are judged together, as soon as the period can be trusted.
         judged = self._intervals if len(self._intervals) == MIN_INTERVALS else [interval]
         missing = sum(max(0, int(each / period - JITTER)) for each in judged if each < PAUSE * period)
-        return Gap(missing, sum(each for each in judged if each >= PAUSE * period) / 1e9)
+        return Gap(missing, sum(each for each in judged if each >= PAUSE * period) / SECOND)

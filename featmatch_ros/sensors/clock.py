@@ -1,44 +1,59 @@
-"""Tells a late frame from a clock that has jumped back."""
+"""Time. A stamp is integer nanoseconds, and a duration in a formula is seconds.
+
+Every stream tells a late message from a clock that has jumped back by the one rule of `has_jumped_back`.
+"""
 
 import math
 import numbers
 
 from featmatch_ros.errors import InputError, StaleFrameError
 
-NOMINAL_PERIOD = 1 / 30
-MAX_LATENESS = 0.25  # seconds; a frame that is older still means that time has jumped back
+SECOND = 10**9
+NOMINAL_RATE = 30  # Hz, of images that come without times
+MAX_LATENESS = SECOND // 4
 MAX_LATE_RUN = 2  # more late frames in a row, each after the one before, are a short jump
 
 
+def nanoseconds(seconds: float) -> int:
+    """A caller's stamp as ours. The whole seconds stay apart, or their product would lose digits."""
+    if not (isinstance(seconds, numbers.Real) and math.isfinite(seconds)):
+        raise InputError(f"a stamp is a finite number of seconds, not {seconds!r}")
+    whole, fraction = divmod(float(seconds), 1)
+    return int(whole) * SECOND + round(fraction * SECOND)
+
+
+def has_jumped_back(newest_ns: float, stamp_ns: float) -> bool:
+    """Whether a stamp is too old to be merely late, beside the newest of its stream."""
+    return stamp_ns < newest_ns - MAX_LATENESS
+
+
 class Clock:
-    """Turns a stream's stamps into times that only rise, until it reports a jump."""
+    """Turns a stream's stamps into stamps that only rise, until it reports a jump."""
 
     def __init__(self) -> None:
-        self._last_stamp = -math.inf  # the last one that was accepted
-        self._now = -math.inf  # runs ahead of that while frames come without stamps
-        self._late_run: list[float] = []  # the rising stamps of the late frames since then
+        self._last_ns: int | None = None  # the last stamp that was accepted
+        self._now_ns: int | None = None  # runs ahead of that while frames come without stamps
+        self._late_run: list[int] = []  # the rising stamps of the late frames since then
 
-    def advance(self, stamp: float | None) -> tuple[float, bool]:
-        """The frame's time, and whether time has jumped back. A stream of None or 0 runs at 30 Hz."""
-        if stamp is not None and not (isinstance(stamp, numbers.Real) and math.isfinite(stamp)):
-            raise InputError(f"a stamp is a finite number of seconds, not {stamp!r}")
-        if stamp is None or stamp == self._last_stamp == 0:
-            self._now = max(0, self._now + NOMINAL_PERIOD)
-            return self._now, False
-        if 0 <= self._last_stamp - stamp <= MAX_LATENESS:
-            self._refuse_unless_jump(stamp)
-        jumped = stamp <= self._now
-        self._last_stamp = self._now = float(stamp)
+    def advance(self, stamp_ns: int | None) -> tuple[int, bool]:
+        """The frame's stamp, and whether time has jumped back. A stream of None or 0 runs at 30 Hz."""
+        last, now = self._last_ns, self._now_ns
+        if stamp_ns is None or stamp_ns == last == 0:
+            self._now_ns = 0 if now is None else max(0, now + SECOND // NOMINAL_RATE)
+            return self._now_ns, False
+        if last is not None and stamp_ns <= last and not has_jumped_back(last, stamp_ns):
+            self._refuse_unless_jump(stamp_ns, last)
+        self._last_ns = self._now_ns = stamp_ns
         self._late_run = []
-        return self._now, jumped
+        return stamp_ns, now is not None and stamp_ns <= now
 
-    def _refuse_unless_jump(self, stamp: float) -> None:
+    def _refuse_unless_jump(self, stamp_ns: int, last_ns: int) -> None:
         """A late frame is skipped, but a run of them shows that the camera's clock was set back."""
-        continues_run = bool(self._late_run) and self._late_run[-1] < stamp < self._last_stamp
+        continues_run = bool(self._late_run) and self._late_run[-1] < stamp_ns < last_ns
         if not continues_run:
             self._late_run = []
-        self._late_run.append(stamp)
+        self._late_run.append(stamp_ns)
         if len(self._late_run) <= MAX_LATE_RUN:
             raise StaleFrameError(
-                f"the stamp {stamp:.6f} is not after the last frame's, {self._last_stamp:.6f}"
+                f"the stamp {stamp_ns / SECOND:.6f} is not after the last frame's, {last_ns / SECOND:.6f}"
             )

@@ -30,7 +30,7 @@ def rotation_between(source: Attitude | None, target: Attitude | None) -> np.nda
 def angle_steps(samples: ImuSamples, bias: np.ndarray | float = 0.0) -> np.ndarray:
     """The rotation vector [K - 1, 3] between samples, by the trapezoid rule and in the camera's axes."""
     rates = (samples.gyro - bias).dot(samples.calibration.camera_from_imu[:3, :3].T)
-    halves = 0.5 * (samples.stamps[1:] - samples.stamps[:-1])
+    halves = 0.5 * (samples.times[1:] - samples.times[:-1])
     return np.asarray((rates[1:] + rates[:-1]) * halves[:, None])
 
 
@@ -71,7 +71,7 @@ class BiasFilter:
     def update(self, samples: ImuSamples, seen: RelativeRotation) -> None:
         """Take in one frame's samples, and the rotation that the images show for it."""
         tuning = self._tuning
-        interval = float(samples.stamps[-1] - samples.stamps[0])
+        interval = samples.duration
         covariance = self._covariance + tuning.walk**2 * interval * _EYE
         integrated = integrate(samples, self.bias)
         innovation = np.array(angles_of(seen.matrix.dot(integrated)))

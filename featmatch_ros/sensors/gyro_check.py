@@ -10,6 +10,7 @@ import numpy as np
 from featmatch_ros.geometry.se3 import angles_of
 from featmatch_ros.geometry.two_view import median
 from featmatch_ros.geometry.two_view_rotation import RelativeRotation, best_orthogonal
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import angle_steps
 from featmatch_ros.sensors.imu import ImuSamples
 
@@ -56,12 +57,12 @@ class GyroCheck:
 
     def add(self, samples: ImuSamples, seen: RelativeRotation) -> None:
         """Take in one frame's samples, and the rotation that the images show for it."""
-        start = float(samples.stamps[0])
-        end = float(samples.stamps[-1])
+        start = samples.start_ns / SECOND
+        end = start + samples.duration
         steps = angle_steps(samples)
         sigma = math.sqrt(seen.covariance.trace())
-        row = np.array([[*angles_of(seen.matrix.T), *steps.sum(0).tolist(), sigma]]) / (end - start)
-        self._frames.append(_Frame(start, end, samples.stamps[1:], steps))
+        row = np.array([[*angles_of(seen.matrix.T), *steps.sum(0).tolist(), sigma]]) / samples.duration
+        self._frames.append(_Frame(start, end, start + samples.times[1:], steps))
         self._rates = np.concatenate([self._rates, row])[-self._tuning.window :]
         if len(self._frames) >= self._tuning.min_frames:
             self._judge()

@@ -8,6 +8,7 @@ from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.geometry.two_view_rotation import relative_rotation
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude, BiasFilter, BiasTuning, integrate
 from featmatch_ros.sensors.gyro_check import CheckTuning, GyroCheck
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
@@ -31,10 +32,10 @@ class Inertial:
         self._bias = BiasFilter(BiasTuning())
         self._check = GyroCheck(CheckTuning())
         self._samples: ImuSamples | None = None  # since the previous frame, sound or not
-        self._noted: tuple[ImuSamples | None, TrackState, float] | None = None
+        self._noted: tuple[ImuSamples | None, TrackState, int] | None = None
         self._absence = ""
         self._absent_for = 0.0
-        self._latest_seen: float | None = None  # the buffer's newest stamp at the previous frame
+        self._latest_seen: int | None = None  # the buffer's newest stamp at the previous frame
         self._logged_at = -np.inf
         self._times_logged = 0
 
@@ -71,19 +72,19 @@ class Inertial:
     def advance(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
         """Give the frame its attitude, from the samples since the previous one."""
         self._samples = None
-        if self.buffer.latest is None or previous is None:
+        if self.buffer.latest_ns is None or previous is None:
             return
         if self._calibration:
-            self._samples = self.buffer.between(previous.stamp, frame.stamp, self._calibration)
-        self._note_absence(frame.stamp - previous.stamp, frame.stamp)
+            self._samples = self.buffer.between(previous.stamp_ns, frame.stamp_ns, self._calibration)
+        self._note_absence(frame.seconds_since(previous), frame.stamp_ns)
         if samples := self.samples:
             previous.attitude = previous.attitude or Attitude(np.eye(3), object())
             turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)
             frame.attitude = Attitude(turned, previous.attitude.origin)
 
-    def note(self, tracks: TrackState, stamp: float) -> None:
+    def note(self, tracks: TrackState, stamp_ns: int) -> None:
         """Keep the tracks that came from the previous frame, for `compare`."""
-        self._noted = self._samples, tracks, stamp
+        self._noted = self._samples, tracks, stamp_ns
 
     def compare(self) -> None:
         """Check the samples of the frame noted last against its tracks, and learn the bias.
@@ -92,7 +93,7 @@ class Inertial:
         """
         if self._noted is None:
             return
-        (samples, tracks, stamp), self._noted = self._noted, None
+        (samples, tracks, stamp_ns), self._noted = self._noted, None
         frozen = not tracks.velocities.any()  # a repeated image says nothing about the gyro
         if samples and self._camera and tracks.size >= 2 * MIN_POINTS and not frozen:
             focal = self._camera.focal_length
@@ -103,18 +104,18 @@ class Inertial:
                 self._bias = BiasFilter(BiasTuning())
             else:
                 self._bias.update(samples, seen)
-        self._log_problem(stamp)
+        self._log_problem(stamp_ns)
 
-    def _log_problem(self, stamp: float) -> None:
+    def _log_problem(self, stamp_ns: int) -> None:
         """At once, again when more frames have made its cause clear, and then rarely."""
-        waited = abs(stamp - self._logged_at)
+        waited = abs(stamp_ns - self._logged_at) / SECOND
         if self.problem and waited > (SETTLING if self._times_logged == 1 else LOG_PERIOD):
-            self._logged_at = stamp
+            self._logged_at = stamp_ns
             self._times_logged += 1
             log.warning("%s", self.problem)
 
-    def _note_absence(self, interval: float, stamp: float) -> None:
-        latest = self.buffer.latest
+    def _note_absence(self, interval: float, stamp_ns: int) -> None:
+        latest = self.buffer.latest_ns
         advancing = latest != self._latest_seen
         self._latest_seen = latest
         if self._samples:
@@ -126,7 +127,7 @@ class Inertial:
         if self._calibration is None:
             self._absence = "the camera has no calibration"
         elif advancing:
-            lead = latest - self._calibration.time_offset - stamp
+            lead = (latest - stamp_ns) / SECOND - self._calibration.time_offset
             self._absence = (
                 f"its newest stamp is {abs(lead):.2f} s {'ahead of' if lead > 0 else 'behind'} the "
                 "image's, and no samples cover the frames. Is it stamped by another clock, or are some lost?"

@@ -8,6 +8,7 @@ import numpy as np
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.matching.networks import View
 from featmatch_ros.runtime.pipeline import Slot
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude
 from featmatch_ros.tracking.tracks import Observations
 
@@ -108,10 +109,14 @@ class TrackedFrame:
 
     view: View
     grey: np.ndarray
-    stamp: float
+    stamp_ns: int
     tracks: TrackState = NO_TRACKS
     right: TrackState = NO_TRACKS  # those that the right camera also sees
     attitude: Attitude | None = None  # by the gyro
+
+    def seconds_since(self, earlier: "TrackedFrame") -> float:
+        """The time from another frame to this one."""
+        return (self.stamp_ns - earlier.stamp_ns) / SECOND
 
     @property
     def picture(self) -> Picture:

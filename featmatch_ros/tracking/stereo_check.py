@@ -6,10 +6,7 @@ from featmatch_ros.geometry.camera import Camera, left_from_right
 from featmatch_ros.geometry.two_view import epipolar_distance, inverse_depth
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.sensors.grey import is_same
-
-FROZEN = "the right camera is frozen: it repeats its image while the left one changes, so it is not used"
-SWAPPED = "left and right are swapped, or the calibration's baseline has the wrong sign"
-SAME = "the left and the right image are one and the same"
+from featmatch_ros.tracking.tracks import StereoFault
 
 HEALTHY_SHARE = 0.3  # of the tracks; when more have a depth, the cameras are the right way round
 MIN_MATCHES = 12
@@ -31,22 +28,22 @@ class StereoCheck:
         self._left = left
         self._right = right
 
-    def problem(
+    def fault(
         self, matches: Matches, depths: np.ndarray, cameras: tuple[Camera | None, Camera | None]
-    ) -> str:
-        """Empty, or why nothing that the right camera sees in that pair may be used.
+    ) -> StereoFault | None:
+        """None, or why nothing that the right camera sees in that pair may be used.
 
         `matches` go from its left image to the right, and `depths` [N] are the tracks', 0 where unknown.
         """
         if self._frozen:
-            return FROZEN
+            return StereoFault.FROZEN
         if np.count_nonzero(depths) > HEALTHY_SHARE * len(depths) or len(matches) < MIN_MATCHES:
-            return ""
+            return None
         if is_same(self._left, self._right):
-            return SAME
+            return StereoFault.SAME
         if cameras[0] and cameras[1] and _swapped(matches, cameras[0], cameras[1]):
-            return SWAPPED
-        return ""
+            return StereoFault.SWAPPED
+        return None
 
 
 def _in_front(left: np.ndarray, right: np.ndarray, right_from_left: np.ndarray, focal: float) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,11 +13,13 @@ from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, serialised
-from featmatch_ros.sensors.clock import Clock
+from featmatch_ros.sensors.clock import Clock, nanoseconds
 from featmatch_ros.sensors.colour import Colour
 from featmatch_ros.sensors.depth import sample_depth
-from featmatch_ros.sensors.grey import undone_if_refused
+from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.sensors.grey import is_same, undone_if_refused
 from featmatch_ros.sensors.image_like import ImageLike
+from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.tracking.cpu.steps import NumpySteps, Steps
 from featmatch_ros.tracking.cpu.stepwise import Stepwise
 from featmatch_ros.tracking.cuda.graphs import tracking_graphs
@@ -27,11 +30,14 @@ from featmatch_ros.tracking.projector import ProjectorCheck, ProjectorTuning
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
 from featmatch_ros.tracking.stream import Outcome, Stream
-from featmatch_ros.tracking.tracks import Tracks
+from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 log = logging.getLogger(__name__)
 
 ID_LIMIT = 1 << 32
+
+# The camera at a stamp from the one at the last frame [4, 4], if anything can predict that.
+Predictor = Callable[[int], np.ndarray | None]
 
 
 class Tracker(NetworkUser):
@@ -60,32 +66,23 @@ class Tracker(NetworkUser):
         self._stereo_check = StereoCheck()
         self._projector_check = ProjectorCheck(ProjectorTuning())
         self.reset_count = 0
-        self.stereo_problem = ""  # why the last right image was not used
+        self.stereo_fault: StereoFault | None = None  # why the last right image was not used
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
         self._graphs = self._networks.attached(tracking_graphs)
         self._steps: Steps = CudaSteps(self._graphs) if self._graphs else NumpySteps()
         self._inputs = Inputs(self.settings.bit_depth, self._mask, on_gpu=self._graphs is not None)
-        # Called for each frame once its work is queued on the GPU. It must not use the networks.
-        self.meanwhile: Callable[[], None] | None = None
+        self._finish: Callable[[], tuple[Matches, Tracks | None]] | None = None
 
     @property
     def camera(self) -> Camera | None:
         """The (left) camera's calibration."""
         return self._stream.camera
 
-    @camera.setter
-    def camera(self, camera: Camera | None) -> None:
-        self.calibrate(camera, self.right_camera)
-
     @property
     def right_camera(self) -> Camera | None:
         """The right camera's."""
         return self._stream.right_camera
-
-    @right_camera.setter
-    def right_camera(self, right_camera: Camera | None) -> None:
-        self.calibrate(self.camera, right_camera)
 
     @property
     def imu_problem(self) -> str:
@@ -121,36 +118,17 @@ class Tracker(NetworkUser):
 
         Add the samples up to a frame's stamp before that frame. The mounting is the camera's `imu`.
         """
-        self._stream.inertial.buffer.add(stamp, gyro, accel)
+        self.add_sample(ImuSample.of(stamp, gyro, accel))
+
+    def add_sample(self, sample: ImuSample) -> None:
+        """`add_imu` with an exact stamp."""
+        self._stream.inertial.buffer.add(sample)
 
     @serialised
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
         self._clock = Clock()
         self._restart()
-
-    @serialised
-    def match_only(
-        self,
-        image: ImageLike,
-        stamp: float | None = None,
-        descriptors: bool = False,
-        mask: np.ndarray | None = None,
-    ) -> Matches:
-        """Match against the previous frame and save the work of tracking.
-
-        All tracks end. If there were any, `reset_count` rises.
-        """
-        stream = self._stream
-        with undone_if_refused(*self._inputs.converters):
-            images = self._inputs.checked((None, None), image, mask=mask)
-            frame = self._extract(images, stamp)
-        self._watch(frame, images)
-        matches = self._match(stream.previous, frame, descriptors)
-        if any(held.tracks.size for held in stream.held_frames()):
-            self._restart()
-        stream.previous = frame
-        return matches
 
     @serialised
     def update(
@@ -166,27 +144,74 @@ class Tracker(NetworkUser):
 
         Where this frame's `mask` [H, W] is 0, it has no keypoints and tracks end.
         """
+        stamp_ns = None if stamp is None else nanoseconds(stamp)
+        self.submit(HeadImages(image, right, depth, mask), stamp_ns, descriptors)
+        _, tracks = self.collect()
+        assert tracks is not None
+        return tracks
+
+    @serialised
+    def submit(
+        self,
+        given: HeadImages,
+        stamp_ns: int | None,
+        descriptors: bool = False,
+        tracks: bool = True,
+        predict: Predictor | None = None,
+    ) -> None:
+        """Start on a frame. Without `tracks` it is only matched: all tracks end, and `reset_count` rises."""
         stream = self._stream
-        steady = self._graphs is not None and is_steady(stream, stereo=right is not None)
+        steady = tracks and self._graphs is not None and is_steady(stream, stereo=given.right is not None)
         with undone_if_refused(*self._inputs.converters):
-            images = self._inputs.checked((stream.camera, stream.right_camera), image, right, depth, mask)
-            frame = self._extract(images, stamp, with_right=steady or isinstance(images.right, Colour))
+            if tracks:
+                images = self._inputs.checked((stream.camera, stream.right_camera), *given)
+            else:
+                images = self._inputs.checked((None, None), given.left, mask=given.mask)
+            frame = self._extract(images, stamp_ns, with_right=steady or isinstance(images.right, Colour))
+        if not tracks:
+            self._finish = partial(self._finish_matching, frame, images, descriptors)
+            return
         stream.inertial.advance(stream.previous, frame)
         launch = self._launch(frame, images) if steady else None
+        self._finish = partial(self._finish_tracking, frame, images, launch, descriptors)
+
+    @serialised
+    def collect(self) -> tuple[Matches, Tracks | None]:
+        """Finish the frame that was submitted."""
+        finish, self._finish = self._finish, None
+        assert finish is not None
+        return finish()
+
+    def _finish_matching(
+        self, frame: TrackedFrame, images: Images, descriptors: bool
+    ) -> tuple[Matches, None]:
+        stream = self._stream
+        self._watch(frame, images)
+        matches = self._match(stream.previous, frame, descriptors)
+        if any(held.tracks.size for held in stream.held_frames()):
+            self._restart()
+        stream.previous = frame
+        return matches, None
+
+    def _finish_tracking(
+        self, frame: TrackedFrame, images: Images, launch: OneLaunch | None, descriptors: bool
+    ) -> tuple[Matches, Tracks]:
+        stream = self._stream
         right = self._watch(frame, images)
+        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
         matches = launch.matches(descriptors) if launch else self._match(stream.previous, frame, descriptors)
         outcome = (launch and launch.finish()) or self._track_stepwise(frame, right, matches)
         matches = self._reference_matches(frame, matches, descriptors)
         has_right = self._check_stereo(frame, outcome)
         self._measure_depth(frame, images.depth)
         stream.remember(frame, outcome.overlap, self.settings.max_tracks)
-        return self._result(frame, has_right, matches)
+        return matches, self._result(frame, has_right, matches, is_repeat)
 
     def _view_masks(self) -> list[np.ndarray | None]:
         # A right or unrolled image; then this frame, the previous one, the keyframe, and two for recovery.
         return [None, *[self._mask] * 5]
 
-    def _extract(self, images: Images, stamp: float | None, with_right: bool = False) -> TrackedFrame:
+    def _extract(self, images: Images, stamp_ns: int | None, with_right: bool = False) -> TrackedFrame:
         """Starts the extractor on a new frame, and the stream anew if it must."""
         stream = self._stream
         held = [frame.view for frame in stream.held_frames()]
@@ -197,7 +222,7 @@ class Tracker(NetworkUser):
             self._networks.extract_pair([view, spare], [images.left, images.right])
         else:
             self._networks.extract(view, images.left)
-        now, jumped = self._clock.advance(stamp)
+        now, jumped = self._clock.advance(stamp_ns)
         if stream.previous and (jumped or stream.previous.grey.shape != images.left.shape):
             log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
             self._restart()
@@ -227,8 +252,6 @@ class Tracker(NetworkUser):
             right = self._networks.own_grey(self._claim_views()[0], images.right)
             self._stereo_check.watch(frame.grey, right)
         self._stream.inertial.compare()
-        if self.meanwhile:
-            self.meanwhile()
         return right
 
     def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool = False) -> Matches:
@@ -249,16 +272,14 @@ class Tracker(NetworkUser):
 
     def _check_stereo(self, frame: TrackedFrame, outcome: Outcome) -> np.ndarray:
         """Which tracks the right camera sees. If it cannot be trusted, the frame loses all that it gave."""
-        reported, self.stereo_problem = self.stereo_problem, ""
+        reported, self.stereo_fault = self.stereo_fault, None
         if outcome.right_matches is not None:
             cameras = self.camera, self.right_camera
-            self.stereo_problem = self._stereo_check.problem(
-                outcome.right_matches, frame.tracks.depths, cameras
-            )
-        if not self.stereo_problem:
+            self.stereo_fault = self._stereo_check.fault(outcome.right_matches, frame.tracks.depths, cameras)
+        if not self.stereo_fault:
             return outcome.has_right
-        if self.stereo_problem != reported:
-            log.warning("%s", self.stereo_problem)
+        if self.stereo_fault != reported:
+            log.warning("%s", self.stereo_fault.value)
         frame.right = NO_TRACKS
         frame.tracks = frame.tracks._replace(depths=np.zeros(frame.tracks.size))
         return np.zeros(frame.tracks.size, bool)
@@ -270,7 +291,9 @@ class Tracker(NetworkUser):
             sampled = sample_depth(depth, tracks.points)
             frame.tracks = tracks._replace(depths=np.where(tracks.depths > 0, tracks.depths, sampled))
 
-    def _result(self, frame: TrackedFrame, has_right: np.ndarray, matches: Matches) -> Tracks:
+    def _result(
+        self, frame: TrackedFrame, has_right: np.ndarray, matches: Matches, is_repeat: bool
+    ) -> Tracks:
         """Nothing in it is shared with the tracker's state."""
         stream, tracks = self._stream, frame.tracks
         return Tracks(
@@ -281,14 +304,15 @@ class Tracker(NetworkUser):
             right=frame.right.observations(has_right),
             has_depth=tracks.depths > 0,
             depths=tracks.depths.astype(np.float32),
-            stamp=frame.stamp,
+            stamp_ns=frame.stamp_ns,
             is_keyframe=frame is stream.keyframe,
             reset_count=self.reset_count,
             focal_length=stream.camera.focal_length if stream.camera else 0.0,
             left_from_right=None if stream.left_from_right is None else stream.left_from_right.copy(),
             matches=matches,
             imu=stream.inertial.samples and stream.inertial.samples.copy(),
-            stereo_problem=self.stereo_problem,
+            stereo_fault=self.stereo_fault,
+            is_repeat=is_repeat,
         )
 
     def _restart(self) -> None:

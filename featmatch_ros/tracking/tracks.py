@@ -1,11 +1,21 @@
 """What the tracker gives for a frame. Positions are source pixels, (0, 0) being the first one's centre."""
 
 from dataclasses import dataclass
+from enum import Enum
 
 import numpy as np
 
 from featmatch_ros.matching.matches import Matches
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
+
+
+class StereoFault(Enum):
+    """Why nothing that the right camera sees may be used, with the sentence that says so."""
+
+    FROZEN = "the right camera is frozen: it repeats its image while the left one changes, so it is not used"
+    SWAPPED = "left and right are swapped, or the calibration's baseline has the wrong sign"
+    SAME = "the left and the right image are one and the same"
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,17 +38,23 @@ class Tracks(Observations):
     right: Observations
     has_depth: np.ndarray
     depths: np.ndarray  # metres along the optical axis
-    stamp: float
+    stamp_ns: int
     is_keyframe: bool
     reset_count: int
     focal_length: float  # 0 without a calibration
     left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
     matches: Matches | None  # None only in tracks that were read from a message
     imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
-    stereo_problem: str = ""  # why the right camera was not used, if it is frozen or swapped
+    stereo_fault: StereoFault | None = None  # why the right camera was not used
+    is_repeat: bool = False  # the left image is the last one again, bit for bit
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def stamp(self) -> float:
+        """The frame's, in seconds."""
+        return self.stamp_ns / SECOND
 
     @property
     def calibrated(self) -> bool:

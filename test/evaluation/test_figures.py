@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from featmatch_ros import Reason
 from featmatch_ros.geometry.camera import rays
 from featmatch_ros.geometry.se3 import inverse, rotation_matrix
 from featmatch_ros.geometry.two_view import inverse_depth
-from featmatch_ros.odometry import reasons
 from support.results import copy_of, edit_table, write_run, write_tum
 from support.synthetic import FOCAL, drive, walk, without_right
 
@@ -64,11 +64,11 @@ def test_states_and_reasons_have_their_times(lost, figures, capsys):
     found = figures(lost)
     assert found["states"]["lost"] == {"frames": 5, "seconds": 0.5}
     assert found["states"]["tracking"] == {"frames": 25, "seconds": 2.5}
-    assert found["reasons"][0]["reason"] == reasons.FEW_TRACKS
+    assert found["reasons"][0]["reason"] == Reason.FEW_TRACKS.value
     assert found["reasons"][0]["intervals"] == [
         {"first_frame": 12, "last_frame": 15, "start_s": 1.2, "end_s": 1.6}
     ]
-    assert f"{reasons.FEW_TRACKS}: 1.20 to 1.60 s (frames 12 to 15)" in capsys.readouterr().out
+    assert f"{Reason.FEW_TRACKS.value}: 1.20 to 1.60 s (frames 12 to 15)" in capsys.readouterr().out
 
 
 def test_reasons_that_differ_in_a_number_are_one(lost, tmp_path, figures):

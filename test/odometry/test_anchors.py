@@ -5,9 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from featmatch_ros import Fix, InputError, Odometry
+from featmatch_ros import Fix, InputError, Odometry, Reason
 from featmatch_ros.geometry.se3 import difference, inverse, rigid
-from featmatch_ros.odometry import reasons
 from support.synthetic import RATE, stream, walk
 
 DARK = *range(4, 7), *range(14, 17)
@@ -81,8 +80,8 @@ def test_a_stretch_that_is_itself_adrift_lends_no_confidence_until_it_is_found()
     ("fixes", "reason"),
     [
         ([fix(9, 1), fix(9, 2)], ""),
-        ([fix(9, 1), fix(10, 1), fix(10, 3, wrong_by=1)], reasons.LOOK_ALIKE),
-        ([fix(9, 1, wrong_by=30), fix(10, 1, wrong_by=30)], reasons.OUT_OF_REACH),
+        ([fix(9, 1), fix(10, 1), fix(10, 3, wrong_by=1)], Reason.LOOK_ALIKE.value),
+        ([fix(9, 1, wrong_by=30), fix(10, 1, wrong_by=30)], Reason.OUT_OF_REACH.value),
         ([fix(9, 77), fix(10, 77)], ""),
         ([fix(9, 8, wrong_by=0.2), fix(10, 8, wrong_by=0.2)], ""),
     ],

@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 
 from benchmarks.odometry import GATE_95, Run
-from featmatch_ros import InputError, Odometry, Tracker
+from featmatch_ros import InputError, Odometry, Reason, Tracker
 from featmatch_ros.geometry.se3 import inverse, log, rigid, rotation_vector
-from featmatch_ros.odometry import reasons
 from support.rigs import PINHOLE, RIGS, image, pose, shot
 from support.synthetic import STREET, drive, parked, run, stream, walk
 
@@ -61,7 +60,7 @@ def test_in_an_unknown_place_it_resumes_from_the_last_pose_and_says_so(base):
 def test_one_camera_gives_no_pose(base):
     tracker, odometry = Tracker(PINHOLE, share=base), Odometry()
     assert [odometry.update(tracker.update(image(n))) for n in range(2)] == [None, None]
-    assert (odometry.state, odometry.reason) == ("lost", reasons.NO_DEPTH)
+    assert (odometry.state, odometry.reason) == ("lost", Reason.NO_DEPTH.value)
 
 
 def test_swapped_cameras_are_named(base):

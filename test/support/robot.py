@@ -11,6 +11,7 @@ from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import seconds_of, tracks_message
+from featmatch_ros.sensors.clock import nanoseconds
 from support.nodes import imu_message, send_static, stamped
 from tools.probe import header
 
@@ -62,7 +63,7 @@ def ideal_tracks(frame, blind=False):
         right=seen_from(BASELINE),
         has_depth=everywhere,
         depths=points[:, 2],
-        stamp=START + frame / RATE,
+        stamp_ns=nanoseconds(START + frame / RATE),
         is_keyframe=frame == 0,
         reset_count=0,
         focal_length=FOCAL_LENGTH,

@@ -10,7 +10,8 @@ from featmatch_ros import ImuCalibration, Observations, Odometry, Tracks
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.camera import rays
 from featmatch_ros.geometry.se3 import difference, exp, inverse, rigid
-from featmatch_ros.sensors.imu import ImuBuffer
+from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.sensors.imu import ImuBuffer, ImuSample
 
 FOCAL = 500.0
 HALF_VIEW = np.array([0.7, 0.5])
@@ -58,7 +59,7 @@ def _imu_buffer(path, frames, random):
     for seconds in np.arange(frames * 100 // RATE) / 100:
         gyro, accel = scene.imu_reading(path, seconds, IMU.camera_from_imu)
         noise = random.normal(0, 10, (2, 3)) * [[IMU.gyro_noise], [IMU.accel_noise]]
-        buffer.add(seconds, gyro + GYRO_BIAS + noise[0], accel + ACCEL_BIAS + noise[1])
+        buffer.add(ImuSample.of(seconds, gyro + GYRO_BIAS + noise[0], accel + ACCEL_BIAS + noise[1]))
     return buffer
 
 
@@ -113,13 +114,14 @@ def stream(
             right=_observations(plane - disparity[:, None] * (1, 0), 0 * plane),
             has_depth=has_depth,
             depths=np.float32(has_depth * baseline / disparity),
-            stamp=seconds,
+            stamp_ns=nanoseconds(seconds),
             is_keyframe=False,
             reset_count=0,
             focal_length=FOCAL,
             left_from_right=rigid(np.eye(3), [baseline, 0, 0]),
             matches=None,
-            imu=buffer.between((frame - 1) / RATE, seconds, IMU) if buffer and frame else None,
+            imu=buffer.between(made[-1].stamp_ns, nanoseconds(seconds), IMU) if buffer and frame else None,
+            is_repeat=bool(frame and len(velocities) and not velocities.any() and ages.any()),
         )
         made.append(tracks)
     return made
@@ -128,8 +130,8 @@ def stream(
 def frozen(made, frames):
     """Both cameras repeat the image before `frames`."""
     held = made[frames[0] - 1]
-    still = replace(held, velocities=0 * held.velocities, ages=held.ages + 1)
-    return [replace(still, stamp=t.stamp, imu=t.imu) if k in frames else t for k, t in enumerate(made)]
+    still = replace(held, velocities=0 * held.velocities, ages=held.ages + 1, is_repeat=True)
+    return [replace(still, stamp_ns=t.stamp_ns, imu=t.imu) if k in frames else t for k, t in enumerate(made)]
 
 
 def without_right(tracks):

@@ -6,6 +6,7 @@ import numpy as np
 from featmatch_ros import Features, Matches
 from featmatch_ros.demo import scene
 from featmatch_ros.matching.networks import View
+from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.tracking.state import TrackedFrame, TrackState
 from support.rigs import PINHOLE, image, pose
 
@@ -34,7 +35,7 @@ def true_matches(first, second):
 def tracked_frame(grey, stamp=0.0, points=(), camera=PINHOLE):
     tracks = TrackState.new(0, np.float32(points).reshape(-1, 2), camera)
     view = View(None, None, grey.shape[::-1])
-    return TrackedFrame(view, grey, stamp, tracks)
+    return TrackedFrame(view, grey, nanoseconds(stamp), tracks)
 
 
 def distances(a, b):

@@ -99,7 +99,7 @@ def trajectory_row(stamp_ns: int, transform: np.ndarray) -> str:
 
 def state_of(pose: Pose | None) -> str:
     """One of tracking, coasting and lost."""
-    return pose.state if pose else "lost"
+    return pose.state.value if pose else "lost"
 
 
 def sigmas(pose: Pose) -> tuple[float, float]:

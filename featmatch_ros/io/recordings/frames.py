@@ -13,8 +13,9 @@ from featmatch_ros.io.calibration.rig import warn_of_principal_point
 from featmatch_ros.io.depth import DepthRegistration, depth_problem
 from featmatch_ros.io.encodings import depth_in_metres, split_side_by_side
 from featmatch_ros.io.recordings.pairing import ImuFollower, ShotFollower
-from featmatch_ros.io.recordings.streams import ImuSample, ImuStream, Shot, Stream
+from featmatch_ros.io.recordings.streams import ImuStream, Shot, Stream
 from featmatch_ros.sensors.grey import to_one_channel
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.recordings.streams import ImuSample, ImuStream
+from featmatch_ros.io.recordings.streams import ImuStream
 from featmatch_ros.io.recordings.tables import TIME_NAME, Row, Table, mostly_rises, read_table
 from featmatch_ros.io.recordings.time_units import LONGEST_IMU_PERIOD, NANOSECONDS, in_nanoseconds
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
 

@@ -5,12 +5,13 @@ from collections import deque
 from collections.abc import Iterator
 from itertools import chain, islice, repeat
 
-from featmatch_ros.io.recordings.streams import ImuSample, Shot
-from featmatch_ros.sensors.imu import MAX_LATENESS
+from featmatch_ros.io.recordings.streams import Shot
+from featmatch_ros.sensors.clock import MAX_LATENESS
+from featmatch_ros.sensors.imu import ImuSample
 
 SHOTS_AHEAD = 16
 SAMPLES_AHEAD = 1000  # in which the IMU's clock must follow a jump back of the camera's
-JUMP_NS = int(MAX_LATENESS * 1e9)
+JUMP_NS = MAX_LATENESS
 
 
 class ShotFollower:

@@ -16,7 +16,8 @@ from featmatch_ros.io.recordings.folders import open_file, open_folder
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.imu_files import imu_file
 from featmatch_ros.io.recordings.picture_files import calibrations_in
-from featmatch_ros.io.recordings.streams import NOMINAL_RATE, ImuStream, Layout, Shot, Stream
+from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
+from featmatch_ros.sensors.clock import NOMINAL_RATE
 
 log = logging.getLogger(__name__)
 

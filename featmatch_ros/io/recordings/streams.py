@@ -9,11 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
+from featmatch_ros.sensors.imu import ImuSample
 
-NOMINAL_RATE = 30  # Hz, for images that come without times
-NOMINAL_PERIOD_NS = 10**9 / NOMINAL_RATE
-
-Vector = tuple[float, float, float]
+NOMINAL_PERIOD_NS = SECOND / NOMINAL_RATE
 
 
 class Shot(NamedTuple):
@@ -36,14 +35,6 @@ class Stream:
     depth_scale: float = 0.0  # a depth image's units per metre; 0 for ROS's
     frame_id: str = ""  # in the recording's TF
     has_rate: bool = True  # else nothing says how far apart the images are, and nothing per second is known
-
-
-class ImuSample(NamedTuple):
-    """One reading, in the IMU's axes and on its clock."""
-
-    stamp_ns: int
-    gyro: Vector  # rad/s
-    accel: Vector  # m/s^2
 
 
 @dataclass

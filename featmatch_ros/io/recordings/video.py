@@ -10,8 +10,9 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, NOMINAL_RATE, Shot, Stream
+from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream
 from featmatch_ros.io.video_names import opencv_name
+from featmatch_ros.sensors.clock import NOMINAL_RATE
 from featmatch_ros.settings import check_image_size
 
 log = logging.getLogger(__name__)

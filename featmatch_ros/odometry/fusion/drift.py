@@ -13,6 +13,7 @@ import numpy as np
 
 from featmatch_ros.geometry.matrices import outer
 from featmatch_ros.geometry.se3 import adjoint, inverse
+from featmatch_ros.odometry.status import Reason
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class Sight(NamedTuple):
 class Doubt(NamedTuple):
     """A motion that was rejected, but may be the true one."""
 
-    reason: str
+    reason: Reason
     twist: np.ndarray  # [6], less the one that was followed
     seconds_left: float = TUNING.doubt_time
 

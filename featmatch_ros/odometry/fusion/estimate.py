@@ -20,16 +20,13 @@ class Estimate(NamedTuple):
     transform: np.ndarray
     twist: np.ndarray
     covariance: np.ndarray
-    step_covariance: np.ndarray
     twist_covariance: np.ndarray
 
     @classmethod
-    def first(cls, belief: Belief, drift: Drift, step_variance: float) -> "Estimate":
+    def first(cls, belief: Belief, drift: Drift) -> "Estimate":
         """Of a stream's first frame, which has no twist."""
         covariance = belief.covariance_of(WORLD) + drift.covariance
-        return cls(
-            belief.poses[WORLD], np.zeros(6), covariance, step_variance * np.eye(6), UNKNOWN * np.eye(6)
-        )
+        return cls(belief.poses[WORLD], np.zeros(6), covariance, UNKNOWN * np.eye(6))
 
     def instantaneous(self, belief: Belief, drift: Drift) -> "Estimate":
         """With the filter's own twist, in place of the mean over a step."""
@@ -59,4 +56,4 @@ def after_step(
     covariance = belief.covariance_of(WORLD) + drift.covariance
     step_covariance = belief.covariance_of(PREVIOUS) + drift.twist_covariance * interval**2
     twist_covariance = (step_covariance + outer(twist * jitter)) / interval**2
-    return Estimate(belief.poses[WORLD], twist, covariance, step_covariance, twist_covariance), drift
+    return Estimate(belief.poses[WORLD], twist, covariance, twist_covariance), drift

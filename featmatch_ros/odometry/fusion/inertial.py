@@ -108,9 +108,9 @@ def inertial_motion(
     lever_cross = cross_matrix(lever)
     gyro = samples.gyro.dot(imu_from_camera) - kinematics[GYRO_BIAS]
     accel = samples.accel.dot(imu_from_camera) - kinematics[ACCEL_BIAS]
-    times = (samples.stamps - samples.stamps[0]).tolist()
+    times = samples.times.tolist()
     interval = times[-1]
-    gaps = samples.stamps[1:] - samples.stamps[:-1]
+    gaps = samples.times[1:] - samples.times[:-1]
 
     rotations = attitudes((gyro[1:] + gyro[:-1]) * (0.5 * gaps)[:, None])
     weights = _integration_weights(times)

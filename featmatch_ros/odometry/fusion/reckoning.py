@@ -7,12 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.geometry.se3 import inverse
-from featmatch_ros.odometry import reasons
 from featmatch_ros.odometry.fusion.drift import Doubt
 from featmatch_ros.odometry.fusion.imu_monitor import ImuMonitor, in_range
 from featmatch_ros.odometry.fusion.inertial import inertial_motion, with_imu_started
 from featmatch_ros.odometry.fusion.kalman import PREVIOUS, VELOCITY, Belief, Innovation
 from featmatch_ros.odometry.fusion.motion import constant_twist, waiting, with_unknown_twist, with_wheels
+from featmatch_ros.odometry.status import Reason
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
 
 
@@ -59,45 +60,45 @@ def contradicts(innovation: Innovation) -> bool:
 
 def _spanning(samples: ImuSamples | None, interval: float) -> ImuSamples | None:
     """The samples, if they are those of the whole interval."""
-    if samples is None or abs(samples.stamps[-1] - samples.stamps[0] - interval) > 1e-3:
+    if samples is None or abs(samples.duration - interval) > 1e-3:
         return None
     return samples
 
 
 class Reckoning:
-    """The filter with its clock, its IMU and its wheels. `belief` is that at `stamp`."""
+    """The filter with its clock, its IMU and its wheels. `belief` is that at `stamp_ns`."""
 
     def __init__(self) -> None:
         self.belief = with_unknown_twist(Belief.at_origin())
         self.imu = ImuMonitor()
-        self.stamp = 0.0
+        self.stamp_ns = 0
         self.unseen = 0.0  # seconds since the landmarks last located the camera
         self.jitter = 0.0  # an interval's sigma in seconds, as the stamps' unevenness shows it
         self._interval = 0.0
         self._speed = 0.0  # the last that was known
         self._guess: np.ndarray | None = None
 
-    def begin(self, stamp: float, guess: np.ndarray | None) -> None:
+    def begin(self, stamp_ns: int, guess: np.ndarray | None) -> None:
         """Set the clock and the wheels to the first frame's."""
-        self.stamp = stamp
+        self.stamp_ns = stamp_ns
         self._guess = guess
 
-    def preview(self, stamp: float, samples: ImuSamples | None, guess: np.ndarray | None) -> Prior:
+    def preview(self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None) -> Prior:
         """The prediction for a later stamp. It changes nothing."""
-        interval = stamp - self.stamp
+        interval = (stamp_ns - self.stamp_ns) / SECOND
         samples = _spanning(samples, interval) if self.imu.proven and samples and in_range(samples) else None
         return self._predict(interval, samples, self._wheel_step(guess))
 
     def advance(
-        self, stamp: float, samples: ImuSamples | None, guess: np.ndarray | None, max_coast: float
+        self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None, max_coast: float
     ) -> Prior:
         """Move the clock to a frame and predict it.
 
         Past the horizon, an IMU carries on until `max_coast`, and wheels for good.
         """
-        interval = stamp - self.stamp
+        interval = (stamp_ns - self.stamp_ns) / SECOND
         wheel_step = self._wheel_step(guess)
-        self.begin(stamp, guess)
+        self.begin(stamp_ns, guess)
         if not interval > TUNING.min_interval:
             interval = TUNING.nominal_interval
             wheel_step = None
@@ -154,8 +155,8 @@ class Reckoning:
         def against(belief: Belief) -> Innovation:
             return belief.innovation(innovation.pose, innovation.measured, innovation.noise)
 
-        def doubt_of(source: str, may_last: bool = True) -> Doubt:
-            doubt = Doubt(reasons.DISAGREES.format(source), -innovation.residual / prior.interval)
+        def doubt_of(reason: Reason, may_last: bool = True) -> Doubt:
+            doubt = Doubt(reason, -innovation.residual / prior.interval)
             if may_last and innovation.chi_square > TUNING.lasting_gate:
                 return doubt
             return doubt._replace(seconds_left=prior.interval)
@@ -163,13 +164,15 @@ class Reckoning:
         belief = prior.belief
         doubt = None
         if prior.without_wheels is not None and contradicts(innovation):
-            doubt = doubt_of("the wheels", may_last=False)  # they speak for themselves in the next frame
+            doubt = doubt_of(
+                Reason.AGAINST_WHEELS, may_last=False
+            )  # they speak for themselves in the next frame
             belief = prior.without_wheels
             innovation = against(belief)
         if prior.by_imu:
             agrees = not contradicts(innovation)
             if not agrees and doubt is None and self.imu.proven:
-                doubt = doubt_of("the IMU")
+                doubt = doubt_of(Reason.AGAINST_IMU)
             self.imu.record(innovation, agrees, prior.interval)
             if not agrees:
                 belief = self._unaided(prior.interval)
@@ -177,6 +180,6 @@ class Reckoning:
         if not contradicts(innovation):
             return belief.corrected(innovation), doubt
         if doubt is None and not prior.overdue:
-            doubt = doubt_of("the motion so far")
+            doubt = doubt_of(Reason.AGAINST_MOTION)
         belief = belief.widened(np.eye(6) * (innovation.residual @ innovation.residual))
         return with_unknown_twist(belief.corrected(against(belief))), doubt

@@ -20,7 +20,6 @@ class RepeatTuning:
     """Flows are the tracks' median pixels a frame."""
 
     min_tracks: int = 8
-    repeat_px: float = 1e-4  # rounding
     rest_px: float = 0.3
     braking: float = 0.6  # a flow that has fallen to this share of the one before may be 0 in the next frame
     noisy_after: int = 4  # frames in a row of jitter at rest
@@ -42,7 +41,7 @@ class RepeatWatch:
 
     def __init__(self) -> None:
         self._ids = np.zeros(0, np.uint32)
-        self._points = self._velocities = np.zeros((0, 2))
+        self._velocities = np.zeros((0, 2))
         self._flows = 0.0, 0.0  # of the last two frames that were new
         self._jitters = 0
         self._has_noise = False
@@ -52,20 +51,18 @@ class RepeatWatch:
     def remember(self, tracks: Tracks) -> None:
         """Keep a frame to compare the next one with."""
         self._ids = tracks.ids.copy()
-        self._points = tracks.undistorted.copy()
         self._velocities = tracks.velocities.copy()
 
     def judge(self, tracks: Tracks, interval: float, aid_says_still: Callable[[], bool | None]) -> View:
         """`aid_says_still` gives the verdict of the IMU or the wheels, if there is one."""
+        if tracks.is_repeat and np.count_nonzero(tracks.ages) >= TUNING.min_tracks:
+            self._view = self._explain(aid_says_still())
+            self._has_stood |= self._view is View.LIVE
+            return self._view
         speeds = np.hypot(tracks.velocities[:, 0], tracks.velocities[:, 1])[tracks.ages > 0]
         flow = float(median(speeds)) * interval if len(speeds) >= TUNING.min_tracks else math.inf
         if flow < TUNING.rest_px:
             _, before, now = np.intersect1d(self._ids, tracks.ids, assume_unique=True, return_indices=True)
-            change = np.abs(tracks.undistorted[now] - self._points[before]) * tracks.focal_length
-            if len(now) >= TUNING.min_tracks and change.max() < TUNING.repeat_px:
-                self._view = self._explain(aid_says_still())
-                self._has_stood |= self._view is View.LIVE
-                return self._view
             # Noise moves a track back and forth, and a creeping camera moves it one way.
             reversed_steps = (tracks.velocities[now] * self._velocities[before]).sum(1) < 0
             self._jitters = self._jitters + 1 if 2 * np.count_nonzero(reversed_steps) > len(now) else 0

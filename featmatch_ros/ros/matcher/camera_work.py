@@ -9,6 +9,7 @@ from builtin_interfaces.msg import Time
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.io.depth import depth_problem
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.awaited import Awaited
@@ -29,6 +30,7 @@ from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.sensors.colour import Pixels
 from featmatch_ros.sensors.depth import check_depth
+from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -102,7 +104,6 @@ class CameraWork:
     def _process(self, bundle: Bundle) -> None:
         settings = self._settings
         header = bundle.image.header
-        stamp = messages.seconds_of(header.stamp)
         wants_tracks = self.wants_tracks()
         wants_features = self._output.wants_features()
         descriptors = (wants_features and settings.publish_descriptors) or self.revisits is not None
@@ -113,7 +114,11 @@ class CameraWork:
             assert matches is not None
         else:
             tracks = None
-            matches = self.tracker.match_only(images.left, stamp, descriptors, images.mask)
+            self.tracker.submit(
+                HeadImages(images.left, mask=images.mask), stamp_ns(header.stamp), descriptors, False
+            )
+            self._worker.run_deferred()
+            matches, _ = self.tracker.collect()
         self._count_resets()
         kind = (self.tracker.model, self.tracker.descriptor_size) if wants_features else None
         reference = self._stamps.get(settings.reference)
@@ -163,7 +168,11 @@ class CameraWork:
             with images.optional("depth image"):
                 depth = self._usable_depth(bundle, images.depth, images.left)
         images.depth = depth
-        tracks = self.tracker.update(images.left, stamp, images.right, depth, descriptors, images.mask)
+        given = HeadImages(images.left, images.right, depth, images.mask)
+        self.tracker.submit(given, stamp_ns(bundle.image.header.stamp), descriptors)
+        self._worker.run_deferred()
+        _, tracks = self.tracker.collect()
+        assert tracks is not None
         self._has_tracked = True
         return tracks
 
@@ -219,7 +228,8 @@ class CameraWork:
             )
         if self.tracker.projector_problem:
             problems.show("projector", self.tracker.projector_problem)
-        for kind, text in (("imu", self.tracker.imu_problem), ("stereo", self.tracker.stereo_problem)):
+        fault = self.tracker.stereo_fault
+        for kind, text in (("imu", self.tracker.imu_problem), ("stereo", fault.value if fault else "")):
             if text and tracks is not None:
                 problems.show(kind, text)  # the tracker has logged it
 

@@ -73,7 +73,6 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         for camera in others:
             camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
         for camera in self._cameras:
-            camera.tracker.meanwhile = self._worker.run_deferred
             if camera.revisits:
                 camera.revisits.start(camera.tracker)
 

@@ -1,7 +1,6 @@
 """One camera's places: keyframes are stored as they come, and a return to one is published."""
 
 import logging
-import math
 from pathlib import Path
 
 import numpy as np
@@ -51,7 +50,7 @@ class Revisits:
         self._publisher = node.advertise(msg.Revisit, f"{prefix}revisits", 10)
         self._fixes = node.advertise(PoseWithCovarianceStamped, prefix + fixes.TOPIC, 100)
         self._recent: set[int] = set()  # the places that are too new to be revisited
-        self._since = -math.inf
+        self._since = 0
         self._has_changed = False  # since the places were last loaded or saved
         self._own_file: tuple[int, ...] | None = None  # as it was then
         subscription = node.create_subscription(Float64, prefix + fixes.SINCE_TOPIC, self._on_since, 1)
@@ -59,7 +58,7 @@ class Revisits:
 
     def _on_since(self, message: Float64) -> None:
         """On the executor's thread."""
-        self._since = message.data
+        self._since = round(message.data * 1e9) - 1000
 
     def start(self, tracker: Tracker) -> None:
         """Begin on this camera's engines, with the places of `places_file` if that exists."""
@@ -87,7 +86,7 @@ class Revisits:
             self._has_changed = True
             self._publish_revisit(header, tracks.matches.features1, right, depth)
         since = self._since if self._fixes.get_subscription_count() else None
-        for fix in self._relocaliser.update(tracks, right, depth, since, name=stamp_ns(header.stamp)):
+        for fix in self._relocaliser.update(tracks, right, depth, since):
             self._fixes.publish(fixes.fix_message(header.stamp, fix))
 
     def _publish_revisit(

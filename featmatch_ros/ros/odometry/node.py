@@ -13,6 +13,7 @@ from featmatch_ros import msg
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.odometry.status import State
 from featmatch_ros.ros import fixes
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message
 from featmatch_ros.ros.base.imu_input import ImuInput, Vector
@@ -21,6 +22,7 @@ from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.run import NO_TRACKS, Run
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +78,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         self.every(PATH_PERIOD, self._outputs.publish_path)
 
     def _add_imu(self, stamp: float, gyro: Vector, accel: Vector) -> None:
-        self._run.imu_samples.add(stamp, gyro, accel)
+        self._run.imu_samples.add(ImuSample.of(stamp, gyro, accel))
         self._run.imu_frame = self._imu.frame_id
 
     def _read_inboxes(self) -> None:
@@ -98,7 +100,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
     def _ask_for_fixes(self, since: float | None) -> None:
         """The matcher looks for places only while there is a subscriber."""
         if since is not None:
-            self._since.publish(Float64(data=since))
+            self._since.publish(Float64(data=since / 1e9))
         if since is not None and self._fixes is None:
             topic = self._prefix + fixes.TOPIC
             self._fixes = self.create_subscription(PoseWithCovarianceStamped, topic, self._on_fix, 100)
@@ -138,7 +140,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         state = run.state
         if time.monotonic() - self._heard_at > SILENT_SECONDS and state != "coasting":
             problems = [NO_TRACKS, *(text for text in problems if NO_TRACKS not in text)]
-            state = "lost"
+            state = State.LOST
         values = {**run.counts, "state": state, "imu_received": self._imu.received}
         return [status_message(self.get_fully_qualified_name(), "", problems, values)]
 

@@ -94,7 +94,9 @@ class Outputs:
     def publish_status(self, stamp: Time, state: str, inliers: int, reason: str) -> None:
         """`odom/status`."""
         header = self._header(stamp)
-        self._status.publish(msg.OdometryStatus(header=header, state=state, inliers=inliers, reason=reason))
+        self._status.publish(
+            msg.OdometryStatus(header=header, state=str(state), inliers=inliers, reason=reason)
+        )
         if state == "lost":
             self._trail.mark_loss()
             self._path_is_new = True

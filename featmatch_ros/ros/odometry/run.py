@@ -16,6 +16,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.diagnostics import Problems
 from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.base.logs import Throttle
@@ -27,6 +28,7 @@ from featmatch_ros.ros.odometry.gaps import Gaps
 from featmatch_ros.ros.odometry.mounting import Mounting, MountingFinder
 from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.wheels import Wheels
+from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,7 @@ class Run:
         settings = parameters.current
         self.problems = Problems(log)
         self.counts = Counter(poses=0, lost=0, restarts=0, inliers=0, coasting=0, relocalised=0)
-        self.state = "lost"
+        self.state = State.LOST
         self.imu_samples = ImuBuffer()
         self.imu_frame = ""
         self.fixes: deque[Fix] = deque(maxlen=MAX_FIXES)
@@ -77,7 +79,7 @@ class Run:
 
     def _fixes_until(self, stamp: float) -> list[Fix]:
         """A fix may overtake its frame's tracks."""
-        due = [fix for fix in self.fixes if fix.stamp <= stamp]
+        due = [fix for fix in self.fixes if fix.stamp_ns / 1e9 <= stamp]
         for fix in due:
             self.fixes.remove(fix)
         return due
@@ -107,8 +109,8 @@ class Run:
     def coast_if_overdue(self) -> None:
         """Keep the poses coming while no tracks arrive, for as long as the IMU or the wheels carry on."""
         stamps = [self._wheels.newest_stamp]
-        if self._imu and (latest := self.imu_samples.latest) is not None:
-            stamps.append(latest - self._imu.time_offset)
+        if self._imu and (latest := self.imu_samples.latest_ns) is not None:
+            stamps.append(latest / 1e9 - self._imu.time_offset)
         if known := [stamp for stamp in stamps if stamp is not None]:
             lost_at = self._coast(self._gaps.overdue(time.monotonic(), max(known)))
             if lost_at is not None:
@@ -137,7 +139,7 @@ class Run:
         self._odometry.max_coast = settings.max_coast
         self._odometry.covariance_scale = settings.covariance_scale
         self._apply_wanted_pose()
-        if self._stored_imu is None and self.imu_samples.latest is not None:
+        if self._stored_imu is None and self.imu_samples.latest_ns is not None:
             camera_from_imu = self._finder.camera_from(self.imu_frame)
             if camera_from_imu is None:
                 self.problems.report(
@@ -151,7 +153,7 @@ class Run:
     def _imu_until(self, stamp: float) -> ImuSamples | None:
         if self._imu is None or self._gaps.last_frame is None:
             return None
-        return self.imu_samples.between(self._gaps.last_frame, stamp, self._imu)
+        return self.imu_samples.between(nanoseconds(self._gaps.last_frame), nanoseconds(stamp), self._imu)
 
     def _wheel_pose(self, stamp: float) -> np.ndarray | None:
         settings = self._parameters.current
@@ -162,7 +164,7 @@ class Run:
         return pose
 
     def _report(self, stamp: Time, pose: Pose | None, reason: str) -> None:
-        self.state = pose.state if pose else "lost"
+        self.state = pose.state if pose else State.LOST
         self.counts["inliers"] = pose.inliers if pose else 0
         self.counts["poses" if pose else "lost"] += 1
         if self.state == "coasting":

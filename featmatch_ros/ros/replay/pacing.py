@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from featmatch_ros.io.recordings.frames import Frame
-from featmatch_ros.io.recordings.streams import ImuSample
+from featmatch_ros.sensors.imu import ImuSample
 
 MAX_PAUSE = 2.0  # seconds of recorded time; a longer gap is shortened to this
 

@@ -23,12 +23,12 @@ from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.topic_names import namespace as namespace_of
 from featmatch_ros.io.recordings.frames import Frame, Recording
-from featmatch_ros.io.recordings.streams import ImuSample, Vector
 from featmatch_ros.ros.messages import image_message, time_message, transform_message
 from featmatch_ros.ros.replay.lockstep import Lockstep
 from featmatch_ros.ros.replay.pacing import paced
 from featmatch_ros.ros.replay.session import Session
 from featmatch_ros.sensors.grey import GreyConverter
+from featmatch_ros.sensors.imu import ImuSample, Vector
 
 log = logging.getLogger(__name__)
 

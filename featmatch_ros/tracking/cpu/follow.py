@@ -89,7 +89,7 @@ def follow(
     motion = Motion(ideal[found], tracks.history[found], tracks.ages[found], tracks.depths[found], rotation)
     passed[found] = steps.reject(motion, camera, threshold)
 
-    interval = target.stamp - source.stamp
+    interval = target.seconds_since(source)
     moved = TrackState(
         ids=tracks.ids,
         ages=tracks.ages + 1,

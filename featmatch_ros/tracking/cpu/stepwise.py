@@ -64,8 +64,8 @@ class Stepwise:
         """Carry the previous frame's tracks over, and those of a recent loss."""
         stream, frame = self.stream, self.frame
         followed = self._follow(previous, guide)
-        stream.inertial.note(followed.tracks, frame.stamp)
-        interval = frame.stamp - previous.stamp
+        stream.inertial.note(followed.tracks, frame.stamp_ns)
+        interval = frame.seconds_since(previous)
         moving = moving_together(followed, frame, interval, stream.moving)
         stream.note_movers(stream.movers.carried_into(frame, interval, stream.moving), moving)
         frame.tracks = stream.recovery.restore(followed.tracks, self._follow)
@@ -95,6 +95,6 @@ class Stepwise:
             stream.left_from_right,
             self.networks.settings.epipolar_threshold,
         )
-        frame.right = with_velocities(stereo.right.select(stereo.found), frame.stamp, stream.previous)
+        frame.right = with_velocities(stereo.right.select(stereo.found), frame, stream.previous)
         frame.tracks = frame.tracks._replace(depths=stereo.depths)
         return stereo.found, stereo.matches

@@ -64,7 +64,7 @@ def match_stereo(
     return StereoMatches(seen, found, depths, matches)
 
 
-def with_velocities(seen: TrackState, stamp: float, previous: TrackedFrame | None) -> TrackState:
+def with_velocities(seen: TrackState, frame: TrackedFrame, previous: TrackedFrame | None) -> TrackState:
     """The right camera's tracks, with velocities for those that it also saw in the previous frame."""
     if previous is None:
         return seen
@@ -72,5 +72,5 @@ def with_velocities(seen: TrackState, stamp: float, previous: TrackedFrame | Non
     pixels, normalised = np.zeros((2, seen.size, 2))
     pixels[now] = seen.points[now] - previous.right.points[before]
     normalised[now] = seen.normalised[now] - previous.right.normalised[before]
-    interval = stamp - previous.stamp
+    interval = frame.seconds_since(previous)
     return seen._replace(velocities=pixels / interval, normalised_velocities=normalised / interval)

@@ -77,7 +77,7 @@ class OneLaunch:
         if right:
             pairs.append((frame.view, right))
         self._pending = networks.start_matches(pairs)
-        self._interval = frame.stamp - self._previous.stamp
+        self._interval = frame.seconds_since(self._previous)
         self._rotation = rotation_between(self._previous.attitude, frame.attitude)
         self._movers = stream.movers.carried_into(frame, self._interval, stream.moving)
         self._start_tracking(graphs)
@@ -146,7 +146,7 @@ class OneLaunch:
         rows = graph.rows("tracks", counts.tracks)
         frame.tracks = tracks_in(rows)
         stream.next_id += counts.seeds
-        stream.inertial.note(tracks_in(rows[: counts.kept]), frame.stamp)
+        stream.inertial.note(tracks_in(rows[: counts.kept]), frame.stamp_ns)
         moving = tracks_in(graph.rows("movers", counts.movers)) if counts.movers else NO_TRACKS
         stream.note_movers(self._movers, moving)
         stream.recovery.note_loss(

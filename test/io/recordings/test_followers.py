@@ -5,7 +5,8 @@ import pytest
 
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.pairing import ImuFollower
-from featmatch_ros.io.recordings.streams import ImuSample, Shot, Stream
+from featmatch_ros.io.recordings.streams import Shot, Stream
+from featmatch_ros.sensors.imu import ImuSample
 
 
 @pytest.mark.parametrize(

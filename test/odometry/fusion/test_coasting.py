@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from featmatch_ros import Odometry
-from featmatch_ros.odometry import reasons
+from featmatch_ros import Odometry, Reason
 from featmatch_ros.odometry.fusion.imu_monitor import ACCEL_PROBLEM, GYRO_PROBLEM, RANGE_PROBLEM
 from support.synthetic import STREET, drive, run, stream, walk, without_right
 
@@ -21,7 +20,7 @@ def slipping(seconds):
 def test_it_coasts_through_the_dark_on_a_biased_imu_or_on_wheels(imu, wheels, metres):
     result = run(stream(drive, 30, **STREET, dark=DARK, imu=imu), drive, wheels)
     assert [pose.state for pose in result.poses] == ["tracking"] * 15 + ["coasting"] * 13 + ["tracking"] * 2
-    assert result.reasons[20] == reasons.FEW_TRACKS
+    assert result.reasons[20] == Reason.FEW_TRACKS.value
     assert result.errors.max() < metres
     assert (np.diff(result.sigmas[14:28]) > 0).all()
     assert result.honest
@@ -99,7 +98,7 @@ def test_an_imu_that_is_noisier_than_stated_is_weighed_less_and_kept():
 def test_wheels_that_spin_do_not_move_the_pose():
     result = run(stream(walk, 10), walk, wheels=lambda seconds: walk(3 * seconds))
     assert result.errors.max() < 3e-3
-    assert result.reasons[-1] == reasons.DISAGREES.format("the wheels")
+    assert result.reasons[-1] == Reason.DISAGREES.value.format("the wheels")
 
 
 def test_the_noise_of_a_dark_image_is_neither_followed_nor_blamed_on_the_right_camera():
@@ -107,4 +106,4 @@ def test_the_noise_of_a_dark_image_is_neither_followed_nor_blamed_on_the_right_c
     last = without_right(made[-1])
     survivors = np.arange(len(last)) < 20
     result = run([*made, replace(last, ids=last.ids + ~survivors * 1000, ages=survivors, stamp=0.5)], walk)
-    assert (result.states[5], result.reasons[5]) == ("lost", reasons.FEW_TRACKS)
+    assert (result.states[5], result.reasons[5]) == ("lost", Reason.FEW_TRACKS.value)

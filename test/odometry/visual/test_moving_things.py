@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from featmatch_ros import Reason
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.odometry import reasons
 from support.synthetic import STREET, Thing, drive, parked, run, stream, walk
 
 BONNET = (-0.7, 0.25, 0.7, 0.5)
@@ -74,7 +74,7 @@ def test_a_wall_that_passes_and_hides_everything_is_never_followed(imu):
 )
 def test_when_the_whole_scene_moves_against_the_prior_it_says_so_and_widens(imu, wheels, source):
     result = run(stream(parked, 25, things=[Thing(leaving_train, WALL, 3, 150)], imu=imu), parked, wheels)
-    assert result.reasons[10:12] == ["", reasons.DISAGREES.format(source)]
+    assert result.reasons[10:12] == ["", Reason.DISAGREES.value.format(source)]
     assert result.errors[-1] > 0.5
     assert result.honest
 
@@ -85,7 +85,7 @@ def test_when_the_view_splits_in_two_alike_it_says_so_and_widens():
         Thing(leaving_train, (0, -0.5, 0.6, 0.5), 3, 80),
     ]
     result = run(stream(parked, 14, things=halves, count=0), parked)
-    assert result.reasons[10:12] == ["", reasons.SPLIT]
+    assert result.reasons[10:12] == ["", Reason.SPLIT.value]
     assert result.sigmas[-1] > 0.1
 
 
@@ -95,4 +95,4 @@ def test_a_wrong_first_choice_is_undone_when_the_supposed_movers_turn_out_to_lie
     result = run(only_body + made[4:], walk)
     assert np.linalg.norm(result.poses[3].twist) < 0.02
     assert np.linalg.norm(result.poses[-1].twist) > 0.3
-    assert reasons.SPLIT in result.reasons
+    assert Reason.SPLIT.value in result.reasons

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.odometry import reasons
+from featmatch_ros import Reason
 from support.synthetic import STREET, drive, frozen, parked, run, stream, walk, without_right
 
 
@@ -11,12 +11,15 @@ from support.synthetic import STREET, drive, frozen, parked, run, stream, walk, 
 def test_cameras_that_freeze_in_motion_are_named(imu, state):
     result = run(frozen(stream(walk, 20, imu=imu), range(12, 17)), walk)
     assert result.states[11:18] == ["tracking", *[state] * 5, "tracking"]
-    assert result.reasons[12:17] == [reasons.FROZEN] * 5
+    assert result.reasons[12:17] == [Reason.FROZEN.value] * 5
     assert np.nanmax(result.errors) < 0.03
 
 
 def test_cameras_that_have_shown_noise_are_frozen_even_when_they_stand():
-    assert run(frozen(stream(parked, 12), range(9, 12)), parked).reasons[8:] == ["", *[reasons.FROZEN] * 3]
+    assert run(frozen(stream(parked, 12), range(9, 12)), parked).reasons[8:] == [
+        "",
+        *[Reason.FROZEN.value] * 3,
+    ]
 
 
 @pytest.mark.parametrize("imu", [False, True])
@@ -37,7 +40,7 @@ def test_a_simulator_that_stops_dead_is_believed_with_a_warning_unless_its_wheel
 
     made = stream(path, 12, noise=0)
     unaided = run(made, path)
-    assert (unaided.states[-1], unaided.reasons[-1]) == ("tracking", reasons.UNSURE)
+    assert (unaided.states[-1], unaided.reasons[-1]) == ("tracking", Reason.UNSURE.value)
     assert unaided.sigmas[-1] > 0.1
     assert not any(run(made, path, wheels=path).reasons)
 
@@ -45,7 +48,7 @@ def test_a_simulator_that_stops_dead_is_believed_with_a_warning_unless_its_wheel
 def test_without_the_right_camera_the_left_carries_on_for_a_while_and_says_so():
     made = stream(drive, 45, **STREET)
     result = run(made[:10] + [without_right(tracks) for tracks in made[10:]], drive)
-    assert (result.states[30], result.reasons[30]) == ("tracking", reasons.NO_STEREO)
+    assert (result.states[30], result.reasons[30]) == ("tracking", Reason.NO_STEREO.value)
     assert result.errors[30] < 0.1
     assert result.sigmas[30] > 2 * run(made[:31], drive).sigmas[30]
-    assert (result.states[-1], result.reasons[-1]) == ("lost", reasons.NO_STEREO)
+    assert (result.states[-1], result.reasons[-1]) == ("lost", Reason.NO_STEREO.value)

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 from featmatch_ros.io.recordings.frames import Frame
-from featmatch_ros.io.recordings.streams import ImuSample
 from featmatch_ros.ros.replay import pacing
+from featmatch_ros.sensors.imu import ImuSample
 
 
 def test_frames_and_samples_are_released_at_their_own_times_and_a_frame_follows_its_samples(monkeypatch):

@@ -20,7 +20,8 @@ from featmatch_ros.io.recordings.bags.imu_topics import accelerometer_of, imu_sa
 from featmatch_ros.io.recordings.bags.reader import BagReader
 from featmatch_ros.io.recordings.bags.transforms import Transforms
 from featmatch_ros.io.recordings.bags.video_topic import codec_of, decoded_shots
-from featmatch_ros.io.recordings.streams import ImuSample, ImuStream, Layout, Shot, Stream
+from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from featmatch_ros.io.recordings.streams import ImuSample, Vector
+from featmatch_ros.sensors.imu import ImuSample, Vector
 
 
 def accelerometer_of(topic: str, topics: Iterable[str]) -> str | None:

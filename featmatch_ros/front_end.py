@@ -1,0 +1,197 @@
+"""`FrontEnd`: the one chain from a rig's images to tracks, pose and places."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+from typing_extensions import Unpack
+
+from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.rig import Rig
+from featmatch_ros.keywords import Keywords
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.matching.networks import NetworkUser
+from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.status import Status
+from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.sensors.frame import Frame, HeadImages
+from featmatch_ros.sensors.image_like import ImageLike
+from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.tracking.tracks import Tracks
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """What became of one frame. The tuples have an entry for each head: None if it had no image."""
+
+    matches: tuple[Matches | None, ...]
+    tracks: tuple[Tracks | None, ...]  # also None if only matches were asked for
+    pose: Pose | None = None  # None while it is lost
+    status: Status | None = None  # None if the odometry has not run
+
+
+@dataclass(frozen=True)
+class _Submitted:
+    heads: list[HeadImages | None]
+    guess: np.ndarray | None
+
+
+class FrontEnd:
+    """Takes the fields of `Settings` as keywords. For one thread at a time, but any may add IMU samples.
+
+    with FrontEnd(read_calibration("camchain.yaml")) as front_end:
+        result = front_end.update([left, right], stamp)
+
+    `odometry` is True for one with its defaults, False for none, or an `Odometry`; the attribute may be
+    replaced between frames. With `max_places`, so many keyframes of each head are kept, and after a loss the
+    odometry resumes at one that is recognised. With `share`, it uses another's engines. `mask` is the first
+    head's, and `masks` has one for each head instead.
+    """
+
+    def __init__(
+        self,
+        cameras: Rig | Iterable[Camera | None] = (),
+        *,
+        odometry: Odometry | bool = True,
+        max_places: int = 0,
+        masks: Sequence[str] = (),
+        share: NetworkUser | None = None,
+        private_context: bool = False,
+        **options: Unpack[Keywords],
+    ) -> None:
+        self.rig = rig = cameras if isinstance(cameras, Rig) else Rig.of(cameras)
+        self.odometry = Odometry(max_places=max_places) if odometry is True else odometry or None
+        self.trackers: list[Tracker] = []  # one for each head
+        self._submitted: _Submitted | None = None
+        with ExitStack() as stack:
+            for index, head in enumerate(rig.heads):
+                if index < len(masks):
+                    options["mask"] = masks[index]
+                tracker = Tracker(
+                    *rig.cameras_of(head), share=share, private_context=private_context, **options
+                )
+                self.trackers.append(stack.enter_context(tracker))
+                share, options = self.trackers[0], {"mask": ""}
+            self.relocalisers = [
+                stack.enter_context(closing(Relocaliser(tracker, max_places)))
+                for tracker in (self.trackers if max_places else ())
+            ]
+            self._open = stack.pop_all()
+
+    def add_imu(self, stamp: float, gyro: ArrayLike, accel: ArrayLike) -> None:
+        """One sample, as for `Tracker.add_imu`."""
+        self.add_sample(ImuSample.of(stamp, gyro, accel))
+
+    def add_sample(self, sample: ImuSample) -> None:
+        """One sample with an exact stamp."""
+        for tracker in self.trackers:
+            tracker.add_sample(sample)
+
+    def update(
+        self,
+        images: Frame | Sequence[ImageLike | None],
+        stamp: float | None = None,
+        *,
+        depths: Sequence[np.ndarray | None] = (),
+        masks: Sequence[np.ndarray | None] = (),
+        guess: np.ndarray | None = None,
+        descriptors: bool = False,
+    ) -> Result:
+        """`submit` and `collect` in one."""
+        self.submit(images, stamp, depths=depths, masks=masks, guess=guess, descriptors=descriptors)
+        return self.collect()
+
+    def submit(
+        self,
+        images: Frame | Sequence[ImageLike | None],
+        stamp: float | None = None,
+        *,
+        depths: Sequence[np.ndarray | None] = (),
+        masks: Sequence[np.ndarray | None] = (),
+        guess: np.ndarray | None = None,
+        descriptors: bool = False,
+        tracks: bool = True,
+    ) -> None:
+        """Start on a frame. A GPU works on it until `collect`, and until then its arrays must not change.
+
+        `images`, `depths` and `masks` have an entry for each camera, and `stamp` is seconds; a `Frame` holds
+        all four. `guess` is wheel odometry's pose of the first camera. Without `tracks` the frame is only
+        matched, and all tracks end.
+        """
+        if self._submitted:
+            raise InputError("collect the last frame before submitting the next")
+        frame = self._frame(images, stamp, depths, masks)
+        for sample in frame.imu:
+            self.add_sample(sample)
+        heads = [frame.of_head(head) for head in self.rig.heads]
+        descriptors = descriptors or bool(self.relocalisers)
+        for index, (tracker, head) in enumerate(zip(self.trackers, heads, strict=True)):
+            if head is not None:
+                predict = (
+                    partial(self.odometry.motion_to, guess=guess) if self.odometry and not index else None
+                )
+                tracker.submit(head, frame.stamp_ns, descriptors, tracks, predict)
+        self._submitted = _Submitted(heads, guess)
+
+    def _frame(
+        self,
+        images: Frame | Sequence[ImageLike | None],
+        stamp: float | None,
+        depths: Sequence[np.ndarray | None],
+        masks: Sequence[np.ndarray | None],
+    ) -> Frame:
+        stamp_ns = None if stamp is None else nanoseconds(stamp)
+        frame = images if isinstance(images, Frame) else Frame(stamp_ns, images, depths, masks)
+        count = len(self.rig.cameras)
+        for name in ("images", "depths", "masks"):
+            entries = getattr(frame, name)
+            if not isinstance(entries, list | tuple) or len(entries) > count:
+                raise InputError(f"{name} must be a list with an entry for each of the {count} camera(s)")
+        return frame
+
+    def collect(self) -> Result:
+        """Finish the frame that was submitted: its tracks, then the places that it shows, then its pose."""
+        submitted, self._submitted = self._submitted, None
+        if submitted is None:
+            raise InputError("no frame has been submitted")
+        found = [
+            tracker.collect() if head else (None, None)
+            for tracker, head in zip(self.trackers, submitted.heads, strict=True)
+        ]
+        matches, tracks = zip(*found, strict=True)
+        odometry = self.odometry
+        since = odometry.wants_places_since if odometry else None
+        fixes = [
+            relocaliser.update(seen, head.right, head.depth, None if index else since)
+            if head and seen is not None
+            else []
+            for index, (relocaliser, head, seen) in enumerate(
+                zip(self.relocalisers, submitted.heads, tracks, strict=False)
+            )
+        ]
+        if odometry is None or tracks[0] is None:
+            return Result(matches, tracks)
+        pose = odometry.update(tracks[0], submitted.guess, fixes[0] if fixes else ())
+        return Result(matches, tracks, pose, odometry.status)
+
+    def reset(self) -> None:
+        """End all tracks, and start anew with the next frame. The pose and the places stay."""
+        self._submitted = None
+        for tracker in self.trackers:
+            tracker.reset()
+
+    def close(self) -> None:
+        """Free its features, and the engines unless they belong to another."""
+        self._open.close()
+
+    def __enter__(self) -> "FrontEnd":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
