@@ -19,6 +19,7 @@ class Outcome(NamedTuple):
     overlap: Overlap  # with the keyframe
     has_right: np.ndarray  # by track
     right_matches: Matches | None  # from the left image to the right, if there is one
+    right_candidates: np.ndarray | None = None
 
 
 class Stream:

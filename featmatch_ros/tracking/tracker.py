@@ -106,6 +106,11 @@ class Tracker(NetworkUser):
         """Set the calibration. Tracks carry on."""
         self._set_cameras(camera, right_camera, *further_cameras)
 
+    @serialised
+    def correct_stereo(self, left_from_right: np.ndarray) -> None:
+        """Use this transform [4, 4] between the two cameras, until `calibrate`. No track is touched."""
+        self._stream.left_from_right = np.array(left_from_right, float)
+
     def _set_cameras(
         self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera
     ) -> None:
@@ -205,7 +210,9 @@ class Tracker(NetworkUser):
         has_right = self._check_stereo(frame, outcome)
         self._measure_depth(frame, images.depth)
         stream.remember(frame, outcome.overlap, self.settings.max_tracks)
-        return matches, self._result(frame, has_right, matches, is_repeat)
+        usable = stream.left_from_right is not None and not self.stereo_fault
+        candidates = outcome.right_candidates if usable else None
+        return matches, self._result(frame, has_right, matches, is_repeat, candidates)
 
     def _view_masks(self) -> list[np.ndarray | None]:
         # A right or unrolled image; then this frame, the previous one, the keyframe, and two for recovery.
@@ -292,7 +299,12 @@ class Tracker(NetworkUser):
             frame.tracks = tracks._replace(depths=np.where(tracks.depths > 0, tracks.depths, sampled))
 
     def _result(
-        self, frame: TrackedFrame, has_right: np.ndarray, matches: Matches, is_repeat: bool
+        self,
+        frame: TrackedFrame,
+        has_right: np.ndarray,
+        matches: Matches,
+        is_repeat: bool,
+        candidates: np.ndarray | None,
     ) -> Tracks:
         """Nothing in it is shared with the tracker's state."""
         stream, tracks = self._stream, frame.tracks
@@ -313,6 +325,7 @@ class Tracker(NetworkUser):
             imu=stream.inertial.samples and stream.inertial.samples.copy(),
             stereo_fault=self.stereo_fault,
             is_repeat=is_repeat,
+            right_candidates=candidates,
         )
 
     def _restart(self) -> None:

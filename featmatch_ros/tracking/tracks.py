@@ -47,6 +47,9 @@ class Tracks(Observations):
     imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
     stereo_fault: StereoFault | None = None  # why the right camera was not used
     is_repeat: bool = False  # the left image is the last one again, bit for bit
+    # float32 [N, 2]: normalised coordinates in the right camera before the epipolar and disparity tests,
+    # and NaN where the alignment failed. None without a calibrated right image that can be used.
+    right_candidates: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -83,7 +83,7 @@ class Stepwise:
         stream.next_id += new.size
         frame.tracks = frame.tracks.select(seeds.kept).joined(new.with_rays())
 
-    def _measure_stereo(self, right: np.ndarray) -> tuple[np.ndarray, Matches]:
+    def _measure_stereo(self, right: np.ndarray) -> tuple[np.ndarray, Matches, np.ndarray]:
         """Give the tracks their right positions and depths. Returns which have those, and their guide."""
         stream, frame = self.stream, self.frame
         stereo = match_stereo(
@@ -97,4 +97,4 @@ class Stepwise:
         )
         frame.right = with_velocities(stereo.right.select(stereo.found), frame, stream.previous)
         frame.tracks = frame.tracks._replace(depths=stereo.depths)
-        return stereo.found, stereo.matches
+        return stereo.found, stereo.matches, stereo.candidates

@@ -23,6 +23,7 @@ class StereoMatches(NamedTuple):
     found: np.ndarray
     depths: np.ndarray  # metres; 0 where unknown
     matches: Matches  # of the keypoints, which guided them
+    candidates: np.ndarray
 
 
 def match_stereo(
@@ -51,6 +52,7 @@ def match_stereo(
     )
     seen = frame.tracks.seen_at(points, camera)
     found &= np.isfinite(seen.normalised[:, 0])
+    candidates = np.where(found[:, None], seen.normalised, np.nan).astype(np.float32)
     depths = np.zeros(len(points))
     if camera and left_from_right is not None:
         views = frame.tracks.normalised, seen.normalised, np.linalg.inv(left_from_right)
@@ -61,7 +63,7 @@ def match_stereo(
         disparities = inverse_depths * np.linalg.norm(left_from_right[:3, 3]) * camera.focal_length
         found &= (off_line <= threshold) & (disparities > -threshold)
         np.divide(1, inverse_depths, out=depths, where=found & (disparities > MIN_DISPARITY))
-    return StereoMatches(seen, found, depths, matches)
+    return StereoMatches(seen, found, depths, matches, candidates)
 
 
 def with_velocities(seen: TrackState, frame: TrackedFrame, previous: TrackedFrame | None) -> TrackState:
