@@ -7,6 +7,7 @@ import pytest
 
 from featmatch_ros import Fix, InputError, Odometry, Reason
 from featmatch_ros.geometry.se3 import difference, inverse, rigid
+from featmatch_ros.sensors.clock import nanoseconds
 from support.synthetic import RATE, stream, walk
 
 DARK = *range(4, 7), *range(14, 17)
@@ -23,7 +24,8 @@ MADE = [replace(tracks, is_keyframe=True) for tracks in stream(path, 22, dark=DA
 
 def fix(frame, place, wrong_by=0.0):
     wrong = rigid(np.zeros(3), np.array([wrong_by, 0, 0]))
-    return Fix(frame / RATE, place / RATE, wrong @ inverse(path(place / RATE)) @ path(frame / RATE), NOISE)
+    now, then = frame / RATE, place / RATE
+    return Fix(nanoseconds(now), nanoseconds(then), wrong @ inverse(path(then)) @ path(now), NOISE)
 
 
 def run(fixes, frames=13, odometry=None, first=0):
@@ -100,7 +102,7 @@ def test_where_the_old_landmarks_end_a_long_loss_the_better_pose_wins(noise, jum
     for tracks in made[:3] + made[27:29]:
         assert not odometry.update(tracks).restarted
     assert odometry.wants_places_since == 0
-    fixes = [Fix(stamp, 0.0, inverse(walk(0)) @ walk(stamp), noise) for stamp in (2.8, 2.9)]
+    fixes = [Fix(nanoseconds(stamp), 0, inverse(walk(0)) @ walk(stamp), noise) for stamp in (2.8, 2.9)]
     assert odometry.update(made[29], fixes=fixes).relocalised == jumps
     assert odometry.wants_places_since is None
 

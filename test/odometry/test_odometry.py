@@ -80,7 +80,7 @@ def test_standing_still_it_does_not_wander(imu):
 def test_points_too_far_for_a_depth_still_fix_the_rotation():
     made = stream(drive, 10, depths=(10, 1e5), baseline=0.5)
     near_only = [replace(tracks, has_right=tracks.has_depth) for tracks in made]
-    with_far, without = (run(each, drive).poses[-1].step_covariance[3:, 3:] for each in (made, near_only))
+    with_far, without = (run(each, drive).poses[-1].twist_covariance[3:, 3:] for each in (made, near_only))
     assert np.trace(with_far) < np.trace(without)
 
 
@@ -102,7 +102,9 @@ def test_a_new_stream_goes_on_from_the_last_pose_even_if_its_clock_has_jumped_ba
 
 def test_uneven_stamps_widen_the_twist():
     made = stream(drive, 12, **STREET)
-    uneven = run([replace(t, stamp=t.stamp + 0.005 * (k % 2)) for k, t in enumerate(made)], drive).poses[-1]
+    uneven = run(
+        [replace(t, stamp_ns=t.stamp_ns + 5_000_000 * (k % 2)) for k, t in enumerate(made)], drive
+    ).poses[-1]
     error = uneven.twist[2] - log(inverse(drive(1)) @ drive(1.1))[2] / 0.1
     assert 0.4 < abs(error) < 2 * np.sqrt(uneven.twist_covariance[2, 2])
 
@@ -145,7 +147,7 @@ def test_covariance_scale_multiplies_the_covariances_and_nothing_else():
         run(stream(walk, 3), walk, odometry=Odometry(covariance_scale=k)).poses[-1] for k in (1, 4)
     )
     assert np.array_equal(plain.transform, scaled.transform)
-    for name in ("covariance", "step_covariance", "twist_covariance"):
+    for name in ("covariance", "twist_covariance"):
         assert np.array_equal(4 * getattr(plain, name), getattr(scaled, name))
 
 
@@ -181,7 +183,7 @@ def test_over_20_seeds_the_twists_lie_inside_their_95_percent_gate_about_that_of
         lambda t: replace(t, undistorted=np.float32(1e30) * t.undistorted),
         lambda t: replace(t, depths=np.float32(1e-20) * t.depths),
         lambda t: replace(t, ids=0 * t.ids),
-        lambda t: replace(t, stamp=t.stamp + 1e9),
+        lambda t: replace(t, stamp_ns=t.stamp_ns + 10**18),
         lambda t: replace(t, left_from_right=np.eye(4)),
     ],
 )

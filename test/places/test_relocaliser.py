@@ -50,11 +50,11 @@ def test_places_from_before_since_and_those_of_an_assigned_store_give_no_fixes(c
     shots, tracks = zip(*carried[1], strict=True)
     relocaliser.update(tracks[0])
     relocaliser.update(tracks[8])
-    assert not relocaliser.update(tracks[-3], shots[-3].right, since=tracks[1].stamp)
-    assert relocaliser.update(tracks[-2], shots[-2].right, since=tracks[0].stamp)
+    assert not relocaliser.update(tracks[-3], shots[-3].right, since=tracks[1].stamp_ns)
+    assert relocaliser.update(tracks[-2], shots[-2].right, since=tracks[0].stamp_ns)
     relocaliser.places = relocaliser.places
     assert relocaliser.places.find(tracks[-1].matches.features1)
-    assert not relocaliser.update(tracks[-1], shots[-1].right, since=tracks[0].stamp)
+    assert not relocaliser.update(tracks[-1], shots[-1].right, since=tracks[0].stamp_ns)
 
 
 def test_the_same_poster_on_another_wall_is_found_but_gives_no_fix(base):

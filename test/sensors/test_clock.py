@@ -1,11 +1,11 @@
 from featmatch_ros import StaleFrameError
-from featmatch_ros.sensors.clock import Clock
+from featmatch_ros.sensors.clock import Clock, nanoseconds
 
 
 def test_the_clock_skips_the_odd_frame_and_sees_jumps():
     def verdict(stamp):
         try:
-            return "jump" if clock.advance(stamp)[1] else "next"
+            return "jump" if clock.advance(stamp and nanoseconds(stamp))[1] else "next"
         except StaleFrameError:
             return "skip"
 

@@ -64,7 +64,10 @@ def test_predict_coasts_while_no_tracks_come_and_changes_nothing():
     [
         (lambda s: replace(s, gyro=np.degrees(s.gyro)), GYRO_PROBLEM),
         (lambda s: replace(s, gyro=s.gyro[:, [1, 2, 0]]), GYRO_PROBLEM),
-        (lambda s: replace(s, accel=s.accel + 4 * np.sin(9 * s.stamps[:, None])), ACCEL_PROBLEM),
+        (
+            lambda s: replace(s, accel=s.accel + 4 * np.sin(9 * (s.start_ns / 1e9 + s.times[:, None]))),
+            ACCEL_PROBLEM,
+        ),
         (lambda s: replace(s, accel=s.accel / 9.81), "reads 1.0: it must give m/s^2"),
         (lambda s: replace(s, gyro=s.gyro * 1e30), RANGE_PROBLEM),
     ],
@@ -98,12 +101,13 @@ def test_an_imu_that_is_noisier_than_stated_is_weighed_less_and_kept():
 def test_wheels_that_spin_do_not_move_the_pose():
     result = run(stream(walk, 10), walk, wheels=lambda seconds: walk(3 * seconds))
     assert result.errors.max() < 3e-3
-    assert result.reasons[-1] == Reason.DISAGREES.value.format("the wheels")
+    assert result.reasons[-1] == Reason.AGAINST_WHEELS.value
 
 
 def test_the_noise_of_a_dark_image_is_neither_followed_nor_blamed_on_the_right_camera():
     made = stream(walk, 5, count=200)
     last = without_right(made[-1])
     survivors = np.arange(len(last)) < 20
-    result = run([*made, replace(last, ids=last.ids + ~survivors * 1000, ages=survivors, stamp=0.5)], walk)
+    noise = replace(last, ids=last.ids + ~survivors * 1000, ages=survivors, stamp_ns=500_000_000)
+    result = run([*made, noise], walk)
     assert (result.states[5], result.reasons[5]) == ("lost", Reason.FEW_TRACKS.value)

@@ -18,7 +18,7 @@ def kinematics(seconds):
 
 def motion_from(start):
     gyro, accel = np.array([scene.imu_reading(walk, t, IMU.camera_from_imu) for t in TIMES]).swapaxes(0, 1)
-    return inertial_motion(start, ImuSamples(TIMES, gyro + GYRO_BIAS, accel + ACCEL_BIAS, IMU), (1, 1), 0)
+    return inertial_motion(start, ImuSamples(TIMES - 1, gyro + GYRO_BIAS, accel + ACCEL_BIAS, IMU), (1, 1), 0)
 
 
 def test_exact_samples_from_the_end_of_a_lever_give_the_exact_motion():

@@ -70,11 +70,11 @@ def test_a_wall_that_passes_and_hides_everything_is_never_followed(imu):
 
 
 @pytest.mark.parametrize(
-    ("imu", "wheels", "source"), [(True, None, "the IMU"), (False, parked, "the wheels")]
+    ("imu", "wheels", "reason"), [(True, None, Reason.AGAINST_IMU), (False, parked, Reason.AGAINST_WHEELS)]
 )
-def test_when_the_whole_scene_moves_against_the_prior_it_says_so_and_widens(imu, wheels, source):
+def test_when_the_whole_scene_moves_against_the_prior_it_says_so_and_widens(imu, wheels, reason):
     result = run(stream(parked, 25, things=[Thing(leaving_train, WALL, 3, 150)], imu=imu), parked, wheels)
-    assert result.reasons[10:12] == ["", Reason.DISAGREES.value.format(source)]
+    assert result.reasons[10:12] == ["", reason.value]
     assert result.errors[-1] > 0.5
     assert result.honest
 
