@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import rays
-from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.geometry.two_view import MIN_POINTS, line_distance, median
 
 SAMPLE = 7  # points that any fundamental matrix can be made to fit
@@ -171,20 +171,10 @@ def follows_depth(
         return undecided
     points = rays(before / focal) * depths[:, None]
     seen = after / focal
-    found, rotation, translation, inliers = cv2.solvePnPRansac(
-        points[voters],
-        seen[voters],
-        np.eye(3),
-        None,
-        iterationsCount=50,
-        reprojectionError=threshold / focal,
-        flags=cv2.SOLVEPNP_AP3P,
-    )
-    if not found:
+    solution = solve_pnp(points[voters], seen[voters], threshold / focal, iterations=50)
+    if solution is None:
         return undecided
-    chosen = np.flatnonzero(voters)[inliers.ravel()]
-    cv2.solvePnPRefineLM(points[chosen], seen[chosen], np.eye(3), None, rotation, translation)
-    pose = rigid(rotation, translation)
+    pose = solution.camera_from_points
     rotated = points @ pose[:3, :3].T
     at_infinity, expected = (p[:, :2] / p[:, 2:].clip(1e-9) for p in (rotated, rotated + pose[:3, 3]))
     residuals = focal * _length(seen - expected) / slack

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, left_from_right, rays
-from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse, rigid
+from featmatch_ros.geometry.pnp import solve_pnp
+from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse
 from featmatch_ros.geometry.two_view import MIN_POINTS, epipolar_distance, inverse_depth
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.odometry.visual.landmarks import TUNING as LANDMARKS
@@ -83,21 +83,14 @@ def relative_pose(
     if len(indices) < MIN_POINTS:
         return None
     threshold = _threshold(matches, camera, tuning)
-    found, rotation, translation, inliers = cv2.solvePnPRansac(
-        np.ascontiguousarray((landmarks[:3, indices] / landmarks[3, indices]).T),
-        observed,
-        np.eye(3),
-        None,
-        iterationsCount=tuning.iterations,
-        reprojectionError=threshold,
-        flags=cv2.SOLVEPNP_AP3P,
-    )
-    if not found or len(inliers) < max(MIN_POINTS, tuning.min_share * len(indices)):
+    points = (landmarks[:3, indices] / landmarks[3, indices]).T
+    solution = solve_pnp(points, observed, threshold, tuning.iterations)
+    if solution is None or len(solution.inliers) < max(MIN_POINTS, tuning.min_share * len(indices)):
         return None
     pairs = _correspondences(landmarks[:, indices], observed, threshold, depths.baseline, tuning)
-    pose, covariance = _refined(pairs, rigid(rotation, translation), tuning)
-    coverage = _coverage(matches, landmarks, pose, indices[inliers.ravel()], camera, tuning)
-    return RelativePose(pose, len(inliers), covariance, coverage)
+    pose, covariance = _refined(pairs, solution.camera_from_points, tuning)
+    coverage = _coverage(matches, landmarks, pose, indices[solution.inliers], camera, tuning)
+    return RelativePose(pose, len(solution.inliers), covariance, coverage)
 
 
 def _landmarks(normalised: np.ndarray, depths: np.ndarray) -> np.ndarray:

@@ -21,11 +21,11 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from featmatch_ros.geometry.matrices import inverted, product
-from featmatch_ros.geometry.se3 import inverse, perturbed, rigid
+from featmatch_ros.geometry.pnp import solve_pnp
+from featmatch_ros.geometry.se3 import inverse, perturbed
 
 
 @dataclass(frozen=True)
@@ -236,15 +236,5 @@ def search(pairs: Correspondences, used: np.ndarray, threshold: float) -> np.nda
     if np.count_nonzero(used) < 6:
         return None
     points = pairs.points[:, used]
-    found, rotation, translation, _ = cv2.solvePnPRansac(
-        np.ascontiguousarray((points[:3] / points[3]).T),
-        np.ascontiguousarray(pairs.observed[:2, used].T),
-        np.eye(3),
-        None,
-        iterationsCount=60,
-        reprojectionError=threshold,
-        flags=cv2.SOLVEPNP_AP3P,
-    )
-    if not found or not np.isfinite([rotation, translation]).all():
-        return None
-    return inverse(rigid(rotation, translation))
+    solution = solve_pnp((points[:3] / points[3]).T, pairs.observed[:2, used].T, threshold, iterations=60)
+    return inverse(solution.camera_from_points) if solution else None

@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.tracking.tracks import Tracks
 
 # Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
@@ -41,16 +41,11 @@ def _wrong_depths(before: Tracks, now: Tracks) -> list[int]:
     points = rays(before.undistorted[rows0]).astype(float) * before.depths[rows0, None]
     seen = now.undistorted[rows1[has_depth]].astype(float)
     limit = GROSS_ERROR / now.focal_length
-    try:
-        found, rotation, translation, _ = cv2.solvePnPRansac(
-            points, seen, np.eye(3), None, reprojectionError=limit
-        )
-    except cv2.error:  # the points are degenerate
+    solution = solve_pnp(points, seen, limit, iterations=100)
+    if solution is None:
         return []
-    if not found:
-        return []
-    projected, _ = cv2.projectPoints(points, rotation, translation, np.eye(3), None)
-    inliers = np.linalg.norm(projected[:, 0] - seen, axis=1) < limit
+    moved = points @ solution.camera_from_points[:3, :3].T + solution.camera_from_points[:3, 3]
+    inliers = np.linalg.norm(moved[:, :2] / moved[:, 2:].clip(1e-9) - seen, axis=1) < limit
     if inliers.mean() < MIN_INLIER_SHARE:
         return []
     return [int(track_id) for track_id in ids[has_depth][~inliers]]
