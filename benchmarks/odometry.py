@@ -13,6 +13,7 @@ from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import ImuCalibration, Odometry, Pose, Tracker, Tracks
 from featmatch_ros.demo import scene
 from featmatch_ros.evaluation.accuracy import GATE_95, PosePairs, nees
+from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.se3 import difference, inverse, log, rigid
 from featmatch_ros.io.recordings.recording import open_recording
 
@@ -67,13 +68,9 @@ def _honesty(values: list[float]) -> str:
 
 def _recorded(base: Tracker, folder: Path, imu: bool) -> list[Tracks]:
     recording = open_recording(folder, find_range=True, imu=imu)
-    stream = []
-    with Tracker(*recording.cameras, share=base) as tracker:
-        for frame in recording.frames():
-            for sample in frame.imu:
-                tracker.add_imu(sample.stamp_ns / 1e9, sample.gyro, sample.accel)
-            stream.append(tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right, frame.depth))
-    return stream
+    with FrontEnd(recording.rig, odometry=False, share=base) as front_end:
+        results = map(front_end.update, recording.frames())
+        return [tracks for result in results for tracks in result.tracks if tracks is not None]
 
 
 def real_table(base: Tracker, data: Path, names: list[str]) -> None:

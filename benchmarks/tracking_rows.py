@@ -12,6 +12,7 @@ from benchmarks.truth import Sequence
 from benchmarks.turns import Inputs, Row
 from featmatch_ros import Matcher, Odometry, Tracker, Tracks
 from featmatch_ros.cli.bench import back_and_forth
+from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.io.recordings.recording import open_recording
 
 PERIOD = 0.05  # seconds between stamps
@@ -44,14 +45,12 @@ def _pose_rows(title: str, inputs: Inputs, name: str, base: Matcher | Tracker) -
     """A recording, again and again from its start: image to pose, and the odometry's part of that."""
     recording = open_recording(inputs.data / "sequences" / name, find_range=True)
     frames = list(recording.frames())
-    tracker = Tracker(*recording.cameras, share=base)
+    front_end = FrontEnd(recording.rig, odometry=False, share=base)
 
     def tracked() -> Iterator[Tracks]:
-        tracker.reset()
+        front_end.reset()
         for frame in frames:
-            for sample in frame.imu:
-                tracker.add_imu(sample.stamp_ns / 1e9, sample.gyro, sample.accel)
-            yield tracker.update(frame.image, frame.stamp_ns / 1e9, frame.right)
+            yield from (tracks for tracks in front_end.update(frame).tracks if tracks is not None)
 
     def poses(source: Callable[[], Iterator[Tracks]]) -> Iterator[object]:
         while True:

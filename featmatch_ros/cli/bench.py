@@ -55,7 +55,7 @@ def _images(args: Namespace) -> list[np.ndarray]:
     """The recording's first ones, or else the rendered room's."""
     if args.input:
         recording = open_recording(args.input, topic=args.topic, imu=False, rate=NOMINAL_RATE)
-        return [frame.image for frame in islice(recording.frames(), MAX_IMAGES)]
+        return [np.asarray(frame.images[0]) for frame in islice(recording.frames(), MAX_IMAGES)]
     camera = scene.stereo_rig(752, 480)[0]
     return [scene.render(camera, scene.walk(n / 20))[0] for n in range(16)]
 

@@ -104,24 +104,25 @@ def _show(recording: Recording, args: Namespace, rendered: bool) -> None:
     with_odometry = len(recording.cameras) == 2 or bool(recording.cameras and recording.depth)
     file = "odometry.launch.py" if with_odometry else "matcher.launch.py"
     topics = ["matches", "tracks", *(["odom", "odom/status"] if with_odometry else [])]
-    arguments = {"stereo": bool(recording.right), **settings_of(args)}
+    arguments = {"stereo": len(recording.streams) == 2, **settings_of(args)}
     painter = TrackPainter()
     to_grey = GreyConverter(args.bit_depth or 0)
     scores = []
     with connected(recording, file, topics, arguments) as (player, listener):
         for frame in player.play(recording.frames(), 1):
             latency = time.monotonic() - player.sent_at
-            listener.await_frame(frame.stamp_ns)
+            frame_ns = frame.stamp_ns or 0
+            listener.await_frame(frame_ns)
             message = listener.messages["matches"].pop()
             tracks = replace(tracks_of(listener.messages["tracks"].pop()), matches=_matches_of(message))
             assert tracks.matches is not None
             if rendered:
-                stamps = stamp_ns(message.reference_stamp), frame.stamp_ns
+                stamps = stamp_ns(message.reference_stamp), frame_ns
                 correct = _count_true(tracks.matches, recording.cameras[0], *stamps)
             else:
                 correct = _count_rigid(tracks.matches)
             scores.append(_Score(len(tracks.matches), correct, len(tracks), latency))
-            picture = painter.draw_with_matches(to_grey(frame.image), tracks)
+            picture = painter.draw_with_matches(to_grey(np.asarray(frame.images[0])), tracks)
         if not scores:
             player.finish()
     write_picture(args.plot, picture)

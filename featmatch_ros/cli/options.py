@@ -80,7 +80,7 @@ def add_rig(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="F",
-        help="once per camera, or one for both",
+        help="once per camera, or one for all",
     )
     add(
         "--rectified",
@@ -107,7 +107,7 @@ def add_rig(parser: ArgumentParser) -> None:
     imu("--no-imu", action="store_true", help="leave the recording's IMU out")
 
 
-def recording_of(args: Namespace, find_range: bool = False) -> Recording:
+def recording_of(args: Namespace, find_range: bool = False, every_camera: bool = False) -> Recording:
     """Opens the recording of a command that has both `add_input` and `add_rig`."""
     return open_recording(
         args.input,
@@ -119,6 +119,7 @@ def recording_of(args: Namespace, find_range: bool = False) -> Recording:
         calibration=args.calibration,
         rectified=args.rectified,
         find_range=find_range,
+        every_camera=every_camera,
         imu=args.imu or not args.no_imu,
         side_by_side=args.side_by_side,
         rate=args.fps,

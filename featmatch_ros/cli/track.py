@@ -2,14 +2,15 @@
 
 import logging
 import math
-import re
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
 from tqdm import tqdm
 
 from featmatch_ros.cli.options import (
@@ -24,17 +25,17 @@ from featmatch_ros.cli.options import (
 from featmatch_ros.cli.track_many import origin_of, track_many
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
-from featmatch_ros.front_end import FrontEnd
-from featmatch_ros.geometry.rig import Rig
+from featmatch_ros.front_end import FrontEnd, Result
 from featmatch_ros.io.output.colmap_model import colmap_lens
 from featmatch_ros.io.output.provenance import describe_camera, provenance
-from featmatch_ros.io.output.result_files import state_of
 from featmatch_ros.io.output.summary import Summary
-from featmatch_ros.io.recordings.frames import STEREO_TOLERANCE, Frame, Recording
+from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.read_ahead import ReadAhead
-from featmatch_ros.odometry.odometry import Odometry, Pose
-from featmatch_ros.sensors import frame as frames_of_rig
-from featmatch_ros.sensors.clock import NOMINAL_RATE
+from featmatch_ros.odometry.odometry import Odometry
+from featmatch_ros.odometry.status import Reason, State, Status
+from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
+from featmatch_ros.sensors.frame import Frame
+from featmatch_ros.sensors.sync import STEREO_TOLERANCE
 from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=positive(float),
         default=STEREO_TOLERANCE,
         metavar="S",
-        help="seconds between a stereo pair's stamps",
+        help="seconds between the stamps of one frame's images",
     )
     add("--plot", type=Path, metavar="F", help="write a picture of the last frame")
     add("--video", type=Path, metavar="F", help="write an annotated video")
@@ -104,12 +105,12 @@ def _odometry_of(args: Namespace) -> Odometry | None:
 
 
 def _check_rig(recording: Recording, with_odometry: bool) -> None:
-    if with_odometry and not (recording.right or recording.depth):
+    if with_odometry and len(recording.streams) == 1 and not recording.depth:
         raise InputError(
             "--odometry needs a second camera (--stereo, --right, --side-by-side) or depth images (--depth): "
             "one camera cannot tell how far it has moved"
         )
-    if len(recording.cameras) < (2 if recording.right else 1):
+    if len(recording.cameras) < len(recording.streams):
         problem = f"found no calibration for the {'right camera' if recording.cameras else 'camera'}"
         if with_odometry:
             raise InputError(f"{problem}, which --odometry needs. Give it with --calibration")
@@ -117,15 +118,10 @@ def _check_rig(recording: Recording, with_odometry: bool) -> None:
 
 
 def _frame_rate(frames: list[Frame]) -> float:
-    span_ns = frames[-1].stamp_ns - frames[0].stamp_ns
+    span_ns = (frames[-1].stamp_ns or 0) - (frames[0].stamp_ns or 0)
     if span_ns <= 0:
         return NOMINAL_RATE
-    return min(MAX_VIDEO_RATE, max(1, round((len(frames) - 1) * 1e9 / span_ns)))
-
-
-def _kind(message: str) -> str:
-    """The message without its numbers, which change from frame to frame."""
-    return re.sub(r"[-\d.]+", "", message)
+    return min(MAX_VIDEO_RATE, max(1, round((len(frames) - 1) * SECOND / span_ns)))
 
 
 class _Mishaps:
@@ -137,26 +133,27 @@ class _Mishaps:
         self._unpaired = 0
         self._restarts = 0
         self._relocalisations = 0
-        self._reasons = Counter[str]()  # frames, by the first wording of each
-        self._wordings: dict[str, str] = {}
+        self._reasons = Counter[object]()  # frames
+        self._texts: dict[object, str] = {}  # each reason's first sentence
+        self._has_imu_problem = False
 
-    def note(self, index: int, frame: Frame, pose: Pose | None, reason: str) -> None:
-        if (self._recording.right or self._recording.depth) and frame.right is None and frame.depth is None:
-            self._unpaired += 1
-        if pose and pose.restarted:
-            self._restarts += 1
-        if pose and pose.relocalised:
-            self._relocalisations += 1
-        if reason:
-            wording = self._wordings.setdefault(_kind(reason), reason)
-            if wording not in self._reasons:
-                log.warning("frame %d, %s: %s", index, state_of(pose), reason)
-            self._reasons[wording] += 1
+    def note(self, index: int, frame: Frame, result: Result) -> None:
+        if len(frame.images) > 1 or self._recording.depth:
+            is_whole = len(frame.images) > 1 and all(image is not None for image in frame.images)
+            self._unpaired += not is_whole and frame.depths[0] is None
+        if result.pose:
+            self._restarts += result.pose.restarted
+            self._relocalisations += result.pose.relocalised
+        if (status := result.status) and status.reason:
+            if status.reason not in self._texts:
+                self._texts[status.reason] = status.text
+                log.warning("frame %d, %s: %s", index, status.state, status.text)
+            self._reasons[status.reason] += 1
 
     def note_imu(self, index: int, problem: str) -> None:
         """The odometry checks the accelerometer too, which the tracker does not."""
-        if problem and _kind(problem) not in self._wordings:
-            self._wordings[_kind(problem)] = problem
+        if problem and not self._has_imu_problem:
+            self._has_imu_problem = True
             log.warning("frame %d, the odometry sets the IMU aside: %s", index, problem)
 
     def report(self) -> None:
@@ -183,9 +180,10 @@ class _Mishaps:
         return f"no frame got a pose{source}, apart from the origin: {cause}"
 
     def _main_cause(self, frames: int) -> str:
-        if self._unpaired == frames:
+        if self._unpaired == frames and len(self._recording.rig.heads) == 1:
             return "no image has a right or depth image that can be read at the same time"
-        return max(self._reasons, key=self._reasons.__getitem__, default="too few tracks have a depth")
+        commonest = (self._texts[reason] for reason, _ in self._reasons.most_common(1))
+        return next(commonest, "too few tracks have a depth")
 
 
 def _print_totals(summary: Summary, args: Namespace) -> None:
@@ -203,9 +201,8 @@ def _print_totals(summary: Summary, args: Namespace) -> None:
 def _front_end(
     args: Namespace, recording: Recording, odometry: Odometry | None, networks: Tracker | None
 ) -> FrontEnd:
-    cameras = [stream.camera for stream in (recording.left, recording.right) if stream]
     return FrontEnd(
-        Rig.of_heads([cameras]),
+        recording.rig,
         odometry=odometry or False,
         max_places=MAX_PLACES if args.relocalise else 0,
         share=networks,
@@ -215,11 +212,14 @@ def _front_end(
 
 def _setup(recording: Recording, tracker: Tracker, frame: Frame) -> dict[str, object]:
     """What summary.json says of the networks and the rig."""
-    images = frame.image, frame.image if frame.right is None else frame.right
-    cameras = [
-        describe_camera(camera, image.shape) for camera, image in zip(recording.cameras, images, strict=False)
-    ]
-    return {**provenance(tracker), "cameras": cameras, "nominal_stamps": not recording.left.has_rate}
+    shapes = [np.asarray(image).shape for image in frame.images]  # empty for one that is missing
+    cameras = zip(recording.cameras, shapes, strict=False)
+    return {
+        **provenance(tracker),
+        "cameras": [describe_camera(camera, shape or max(shapes)) for camera, shape in cameras],
+        "heads": [[index for index in head if index is not None] for head in recording.rig.heads],
+        "nominal_stamps": not recording.left.has_rate,
+    }
 
 
 def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
@@ -230,7 +230,7 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
     summary = Summary(origin=origin_of(args))
     with summary.collecting_warnings(), ExitStack() as stack:
         odometry = _odometry_of(args)
-        recording = recording_of(args, find_range=args.odometry)
+        recording = recording_of(args, find_range=args.odometry, every_camera=args.odometry)
         earlier = check_outputs(args)
         _check_rig(recording, args.odometry)
         if args.colmap:
@@ -247,24 +247,20 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         for frame in stack.enter_context(progress):
             started = time.perf_counter()
             try:
-                images = [frame.image, frame.right][: len(front_end.rig.cameras)]
-                result = front_end.update(
-                    frames_of_rig.Frame(frame.stamp_ns, images, [frame.depth], imu=frame.imu)
-                )
+                result = front_end.update(frame)
             except StaleFrameError:
                 mishaps.stale += 1
                 continue
-            tracks, pose = result.tracks[0], result.pose
-            assert tracks is not None
             seconds = time.perf_counter() - started
             if outputs is None:
                 earlier.remove()
                 outputs = Outputs(stack, args, recording, tracker, summary, _frame_rate(first_frames))
-            reason = odometry.reason if odometry else ""
-            mishaps.note(summary.frames, frame, pose, reason)
+            if odometry and not result.status:  # it had no image that it can use
+                result = replace(result, status=Status(State.LOST, Reason.NO_TRACKS))
+            mishaps.note(summary.frames, frame, result)
             if odometry and recording.imu:
                 mishaps.note_imu(summary.frames, odometry.imu_problem)
-            outputs.add(frame, tracks, pose, reason, seconds)
+            outputs.add(frame, result, seconds)
         mishaps.report()
         if odometry and (failure := mishaps.failure(summary)):
             summary.error = failure

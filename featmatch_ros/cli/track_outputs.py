@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.front_end import Result
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.io.output.colmap_model import ColmapModel
@@ -17,9 +18,11 @@ from featmatch_ros.io.output.result_bag import ResultBag
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.output.trajectory_drawing import TrajectoryPainter
 from featmatch_ros.io.output.video_writer import VideoWriter, check_video_name
-from featmatch_ros.io.recordings.frames import Frame, Recording
+from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.odometry.status import State
 from featmatch_ros.pictures import check_picture_name, write_picture
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import GreyConverter
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
@@ -109,6 +112,7 @@ class Outputs:
         stack.push(self._finish_summary)
 
         camera = recording.left.camera
+        self._heads = recording.rig.heads
         self._has_rate = recording.left.has_rate
         self._plot: Path | None = args.plot
         self._with_odometry: bool = args.odometry
@@ -138,32 +142,42 @@ class Outputs:
             )
             self._bag = stack.enter_context(closing(bag))
 
-    def add(self, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str, seconds: float) -> None:
-        """One frame's results. `reason` is the odometry's, and `seconds` is the time that they took."""
+    def add(self, frame: Frame, result: Result, seconds: float) -> None:
+        """One frame's results, which took `seconds`. Only the tables and the summary have every head's."""
         index = self._summary.frames
-        self._add_records(index, frame, tracks, pose, reason)
-        self._add_pictures(index, frame, tracks, pose, reason)
-        self._summary.add(tracks, result_files.state_of(pose) if self._with_odometry else None, seconds)
+        reason = result.status.text if result.status else ""
+        self._add_records(index, frame, result, reason)
+        if (tracks := result.tracks[0]) is not None:
+            self._add_pictures(index, np.asarray(frame.images[0]), tracks, result.pose, reason)
+        self._summary.add(result.tracks, result.status, seconds)
         if self._checkpoints.reached(self._summary.frames):
             self._summary.write(self._summary_path)
             self._write_plot()
 
-    def _add_records(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
-        self._tracks.add(result_files.track_rows(index, frame.stamp_ns, tracks, frame.names, self._has_rate))
+    def _add_records(self, index: int, frame: Frame, result: Result, reason: str) -> None:
+        stamp_ns, pose = frame.stamp_ns or 0, result.pose
+        rows = (
+            result_files.track_rows(index, stamp_ns, head, tracks, frame.names, self._has_rate)
+            for head, tracks in zip(self._heads, result.tracks, strict=True)
+            if tracks is not None
+        )
+        self._tracks.add("".join(rows))
         if self._with_odometry:
-            self._odometry.add(result_files.odometry_row(frame.stamp_ns, pose, reason, self._has_rate))
+            self._odometry.add(result_files.odometry_row(stamp_ns, pose, reason, self._has_rate))
         if pose:
-            self._trajectory.add(result_files.trajectory_row(frame.stamp_ns, pose.transform))
+            self._trajectory.add(result_files.trajectory_row(stamp_ns, pose.transform))
             if self._kitti:
                 result_files.add_kitti_pose(*self._kitti, index, pose.transform)
         if self._bag:
-            self._bag.add(frame.stamp_ns, (frame.image.shape[1], frame.image.shape[0]), tracks, pose, reason)
+            self._bag.add(stamp_ns, result.tracks[0], pose, reason)
 
-    def _add_pictures(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
+    def _add_pictures(
+        self, index: int, image: np.ndarray, tracks: Tracks, pose: Pose | None, reason: str
+    ) -> None:
         if not (self._plot or self._video or self._rerun or self._colmap):
             return
-        grey = self._to_grey(frame.image)
-        if self._colmap and pose and pose.state == "tracking":
+        grey = self._to_grey(image)
+        if self._colmap and pose and pose.state is State.TRACKING:
             self._colmap.add(index, grey, tracks, pose.transform)
         if self._plot or self._video:
             self._draw(grey, tracks, pose, reason)

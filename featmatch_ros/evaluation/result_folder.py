@@ -27,6 +27,7 @@ SUMMARY_TYPES = {
     "input": str,
     "options": dict,
     "cameras": list,
+    "heads": list,
 }
 
 
@@ -99,10 +100,11 @@ class ResultFolder:
         return ResultTable(path, ["stamp", *POSE_COLUMNS], " ") if path.is_file() else None
 
     def cameras(self) -> list[Camera]:
-        """The calibration that the run used, left first. Releases up to 0.2.0 did not keep it."""
+        """The calibration of the run's first head, left first. Releases up to 0.2.0 did not keep it."""
         names = [spec.name for spec in fields(Camera) if spec.name != "imu"]
         try:
-            entries = self.summary.get("cameras", [])
+            first_head, *_ = self.summary.get("heads", [(0, 1)])
+            entries = self.summary.get("cameras", [])[: len(first_head)]
             return [Camera(**{name: entry[name] for name in names}) for entry in entries]
         except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"{self.path / SUMMARY} is damaged in its cameras: {error}") from error

@@ -96,6 +96,8 @@ def sample_frames(evaluation: Evaluation) -> list[Sample]:
     frames = _chosen_frames(evaluation)
     wanted = {*frames, *(frame - 1 for frame in frames)}
     rows = {each.index: each for each in evaluation.folder.tracks.frames() if each.index in wanted}
+    # A frame that has only other heads' tracks may lack the first camera's image.
+    frames = [frame for frame in frames if frame not in rows or 0 in rows[frame].integers("camera")]
     names = {frame: each.cells.get("image", [""])[0] for frame, each in rows.items()}
     with _without_warnings():
         images = list(_images(evaluation, frames, names))

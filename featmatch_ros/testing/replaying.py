@@ -65,7 +65,7 @@ def replay(
     topics = [topics] if isinstance(topics, str) else topics
     with connected(opened, launch_file, topics, arguments or {}, timeout) as (player, listener):
         for frame in player.play(opened.frames(), math.inf):
-            listener.await_frame(frame.stamp_ns)
+            listener.await_frame(frame.stamp_ns or 0)
         player.finish()
         if until:
             player.session.until(lambda: until(listener.take()), "the condition `until`")

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import Counter
 from dataclasses import replace
 
 import cv2
@@ -18,6 +19,8 @@ from featmatch_ros import Camera, Odometry, __version__
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import CAMERA_FROM_IMU, PERIOD_NS, START_NS, true_pose
+from featmatch_ros.evaluation.figures import evaluate
+from featmatch_ros.evaluation.sample_frames import sample_frames
 from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.models.zoo import BUILTIN
 from support import hazards
@@ -95,14 +98,14 @@ def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
     room_bag, tmp_path, monkeypatch, flags, spans
 ):
     seen = []
-    monkeypatch.setattr(Odometry, "update", lambda odometry, tracks: seen.append((odometry, tracks.imu)))
+    monkeypatch.setattr(Odometry, "update", lambda odometry, tracks, *_: seen.append((odometry, tracks.imu)))
     options = ["--odometry", "--planar", "--max-coast", "0", "--covariance-scale", "4", "--stride", "5"]
     assert main(["track", str(room_bag), "--out", str(tmp_path), *options, *flags, *FAST]) == 2  # no pose
     odometry = seen[0][0]
     assert (odometry.planar, odometry.max_coast, odometry.covariance_scale) == (True, 0, 4)
     samples = [imu for _, imu in seen if imu]
-    assert [np.ptp(imu.stamps) for imu in samples] == pytest.approx(spans)
-    assert all(np.diff(imu.stamps).max() < 0.0051 for imu in samples)
+    assert [np.ptp(imu.times) for imu in samples] == pytest.approx(spans)
+    assert all(np.diff(imu.times).max() < 0.0051 for imu in samples)
 
 
 def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
@@ -136,6 +139,35 @@ def test_relocalise_resumes_where_the_camera_was_carried_to(tmp_path):
     assert main([*words, "--odometry"]) == 0
     assert np.allclose(np.loadtxt(tmp_path / "out/trajectory.txt")[-1, 1:4], shots[-1].pose[:3, 3], atol=0.05)
     assert "was recognised" in (tmp_path / "out/summary.json").read_text()
+
+
+def test_every_camera_of_a_rig_is_tracked_and_judged(tmp_path):
+    front = scene.stereo_rig(320, 240)
+    rear = [replace(camera, pose=np.diag([-1, 1, -1, 1]) @ camera.pose) for camera in front]
+    for index, camera in enumerate([*front, *rear]):
+        folder = tmp_path / f"mav0/cam{index}"
+        (folder / "data").mkdir(parents=True)
+        (folder / "sensor.yaml").write_text(euroc(camera))
+        for n in range(4):
+            image, _ = scene.render(front[index % 2], scene.walk(n / 20 + index // 2))
+            cv2.imwrite(str(folder / f"data/{START_NS + n * PERIOD_NS}.png"), image)
+    (tmp_path / f"mav0/cam0/data/{START_NS + 2 * PERIOD_NS}.png").write_text("damaged")
+    out = tmp_path / "out"
+    words = ["track", str(tmp_path), "--odometry", "--rosbag", "--plot", str(out / "a.png"), *FAST]
+    assert main([*words, "--out", str(out)]) == 0
+    found = rows(out)
+    cameras = [sorted({row["camera"] for row in found if row["frame"] == frame}) for frame in "0123"]
+    assert ["".join(each) for each in cameras] == ["0123", "0123", "23", "0123"]
+    summary = json.loads((out / "summary.json").read_text())
+    assert (len(summary["cameras"]), summary["heads"]) == (4, [[0, 1], [2, 3]])
+    assert summary["tracks"] == len({(int(row["camera"]) // 2, row["id"]) for row in found})
+    assert len(rows(out, "odometry.csv")) == sum(summary["states"].values()) == 4
+
+    evaluation = evaluate(out, "rig")
+    counts = Counter(int(row["frame"]) for row in found if row["camera"] == "0")
+    assert evaluation.tracks.counts.tolist() == [counts[frame] for frame in range(4)]
+    assert np.median(evaluation.tracks.epipolar.values) < 0.3
+    assert [sample.frame for sample in sample_frames(evaluation)] == [1, 3]
 
 
 def test_a_run_without_any_pose_names_the_cause(tmp_path, capsys):

@@ -41,7 +41,7 @@ def test_the_page_has_plots_and_frames_and_needs_no_other_file(tracked, room_bag
 
 
 def test_the_frames_are_the_ones_that_were_tracked(tracked, room_bag):
-    images = [frame.image for frame in open_recording(room_bag, stereo=True).frames(stride=3)]
+    images = [frame.images[0] for frame in open_recording(room_bag, stereo=True).frames(stride=3)]
     samples = sample_frames(evaluate(tracked, "tracked"))
     assert [np.array_equal(sample.grey, images[sample.frame]) for sample in samples] == [True] * 3
 

@@ -88,9 +88,11 @@ def euroc(camera):
     )
 
 
-def kalibr():
-    right = [*_lens(RIGHT, "distortion_coeffs"), f"T_cn_cnm1: {np.linalg.inv(RIGHT.pose).tolist()}"]
-    return "\n  ".join(["cam0:", *_lens(LEFT, "distortion_coeffs")]) + "\n" + "\n  ".join(["cam1:", *right])
+def kalibr(cameras=(LEFT, RIGHT)):
+    entries = [[f"cam{index}:", *_lens(camera, "distortion_coeffs")] for index, camera in enumerate(cameras)]
+    for entry, before, camera in zip(entries[1:], cameras, cameras[1:], strict=False):
+        entry.append(f"T_cn_cnm1: {(np.linalg.inv(camera.pose) @ before.pose).tolist()}")
+    return "\n".join("\n  ".join(entry) for entry in entries)
 
 
 def opencv_matrix(values):

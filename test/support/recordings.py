@@ -26,7 +26,10 @@ def save(path, value, dtype=np.uint8):
 def values(recording, **options):
     """Each frame's stamp, and the first pixel of each image that it has."""
     return [
-        (frame.stamp_ns, *(image[0, 0].item() for image in frame[1:4] if image is not None))
+        (
+            frame.stamp_ns,
+            *(image[0, 0].item() for image in (*frame.images, *frame.depths) if image is not None),
+        )
         for frame in recording.frames(**options)
     ]
 

@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 
 from featmatch_ros import Camera, Odometry
+from featmatch_ros.geometry.rig import Head
 from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.provenance import describe_camera
@@ -26,7 +27,9 @@ def write_run(folder, made, **summary):
         stamp_ns = START_NS + round(tracks.stamp * 1e9)
         pose = odometry.update(tracks)
         states[result_files.state_of(pose)] += 1
-        tracks_text += result_files.track_rows(frame, stamp_ns, tracks, (f"{frame:06d}.png",) * 2, True)
+        tracks_text += result_files.track_rows(
+            frame, stamp_ns, Head(0, 1), tracks, (f"{frame:06d}.png",) * 2, True
+        )
         odometry_text += result_files.odometry_row(stamp_ns, pose, odometry.reason, True)
         trajectory_text += result_files.trajectory_row(stamp_ns, pose.transform) if pose else ""
     rig = [Camera(700, 500, FOCAL, FOCAL, 0, 0, pose=pose) for pose in (np.eye(4), made[0].left_from_right)]

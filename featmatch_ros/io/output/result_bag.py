@@ -170,11 +170,11 @@ class ResultBag:
             placed = self._new("geometry_msgs/Pose", position, self._rotation(pose.transform))
             self._write("/camera_pose", stamp_ns, ODOM_FRAME, pose=placed)
 
-    def add(
-        self, stamp_ns: int, size: tuple[int, int], tracks: Tracks, pose: Pose | None, reason: str
-    ) -> None:
-        """One frame's messages. `size` is the image's width and height, and `reason` is the odometry's."""
-        self._add_tracks(stamp_ns, size, tracks)
+    def add(self, stamp_ns: int, tracks: Tracks | None, pose: Pose | None, reason: str) -> None:
+        """One frame's messages. `tracks` is None if its image is missing, and `reason` is the odometry's."""
+        if tracks is not None and tracks.matches is not None:
+            features = tracks.matches.features1
+            self._add_tracks(stamp_ns, (features.width, features.height), tracks)
         if self._with_odometry:
             self._add_odometry(stamp_ns, pose, reason)
         if time.monotonic() >= self._next_commit:

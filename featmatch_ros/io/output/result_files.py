@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import write_bytes, writing
+from featmatch_ros.geometry.rig import Head
 from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.odometry.odometry import Pose
@@ -79,13 +81,17 @@ def _camera_rows(
     return [f"{start},{template % tuple(row)},{depth},{end}" for row, depth in zip(rows, depths, strict=True)]
 
 
-def track_rows(frame: int, stamp_ns: int, tracks: Tracks, names: tuple[str, str], has_rate: bool) -> str:
-    """One frame's lines of tracks.csv, the left camera's first. Velocities need a known frame rate."""
+def track_rows(
+    frame: int, stamp_ns: int, head: Head, tracks: Tracks, names: Sequence[str], has_rate: bool
+) -> str:
+    """One head's lines of tracks.csv, the left camera's first. `names` are those of the rig's images."""
     start = f"{frame},{_seconds(stamp_ns)}"
-    paired = np.flatnonzero(tracks.has_right)
-    left = _camera_rows(f"{start},0", tracks, tracks, np.arange(len(tracks)), names[0], has_rate)
-    right = _camera_rows(f"{start},1", tracks, tracks.right, paired, names[1], has_rate)
-    return "".join(left + right)
+    left, right = head
+    rows = _camera_rows(f"{start},{left}", tracks, tracks, np.arange(len(tracks)), names[left], has_rate)
+    if right is not None:
+        paired = np.flatnonzero(tracks.has_right)
+        rows += _camera_rows(f"{start},{right}", tracks, tracks.right, paired, names[right], has_rate)
+    return "".join(rows)
 
 
 def _pose_cells(transform: np.ndarray) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,9 +12,10 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes, write_bytes, writing
+from featmatch_ros.odometry.status import State, Status
 from featmatch_ros.tracking.tracks import Tracks
 
-STATES = "tracking", "coasting", "lost"
+STATES = [state.value for state in State]
 MAX_BYTES = 1 << 26
 FIRST_KEYS = {"frames", "tracks", "tracks_per_frame", "states", "time_per_frame", "warnings", "complete"}
 
@@ -74,14 +75,15 @@ class Summary:
         finally:
             logger.removeHandler(collector)
 
-    def add(self, tracks: Tracks, state: str | None, seconds: float) -> None:
-        """Count one frame. `state` is None without odometry."""
+    def add(self, heads: Sequence[Tracks | None], status: Status | None, seconds: float) -> None:
+        """Count one frame. `status` is None without odometry."""
         self.frames += 1
-        self.tracks += int(np.count_nonzero(tracks.ages == 0))
-        self.observations += len(tracks)
+        for tracks in filter(None, heads):
+            self.tracks += int(np.count_nonzero(tracks.ages == 0))
+            self.observations += len(tracks)
         self.seconds.append(seconds)
-        if state:
-            self.states[state] += 1
+        if status:
+            self.states[status.state.value] += 1
 
     def write(self, path: Path) -> None:
         """Replace the file, on a full disk too."""

@@ -1,7 +1,8 @@
-"""The layout of EuRoC and TUM-VI: mav0/ holds cam0/, cam1/ and imu0/, each with a data.csv."""
+"""The layout of EuRoC and TUM-VI: mav0/ holds cam0/ to camN/ and imu0/, each with a data.csv."""
 
 import re
 from functools import partial
+from itertools import count, takewhile
 from pathlib import Path
 
 from featmatch_ros.io.recordings.imu_files import imu_file
@@ -18,7 +19,7 @@ def _is_camera(folder: Path) -> bool:
     has_data = (folder / "data").is_dir()
     if has_data and (folder / "data.csv").is_file():
         return True
-    return bool(re.fullmatch(r"cam\d", folder.name) and pictures_in(folder / "data" if has_data else folder))
+    return bool(re.fullmatch(r"cam\d+", folder.name) and pictures_in(folder / "data" if has_data else folder))
 
 
 def _camera_stream(folder: Path, depth: bool = False) -> Stream:
@@ -42,10 +43,12 @@ def open_euroc(folder: Path, depth: bool = False) -> Layout | None:
     camera = next(filter(_is_camera, candidates), None)
     if camera is None:
         return None
-    right = camera.parent / "cam1"
+    further = takewhile(_is_camera, (camera.parent / f"cam{index}" for index in count(1)))
+    others = [partial(_camera_stream, other) for other in further] if camera.name == "cam0" else []
     imu = next(filter(Path.is_file, (camera.parent / "imu0/data.csv", camera.parent / "imu0.csv")), None)
     return Layout(
         _camera_stream(camera, depth),
-        right=partial(_camera_stream, right) if camera.name == "cam0" and _is_camera(right) else None,
+        right=others[0] if others else None,
         imu=partial(imu_file, imu) if imu else None,
+        others=others,
     )

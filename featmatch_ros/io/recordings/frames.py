@@ -3,49 +3,68 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import chain, takewhile
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.io.calibration.rig import warn_of_principal_point
 from featmatch_ros.io.depth import DepthRegistration, depth_problem
 from featmatch_ros.io.encodings import depth_in_metres, split_side_by_side
-from featmatch_ros.io.recordings.pairing import ImuFollower, ShotFollower
 from featmatch_ros.io.recordings.streams import ImuStream, Shot, Stream
+from featmatch_ros.sensors.cadence import Cadence
+from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import to_one_channel
-from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.sensors.sync import DEPTH_TOLERANCE, STEREO_TOLERANCE, ImuFollower, Partner
 
 log = logging.getLogger(__name__)
 
-STEREO_TOLERANCE = 0.005  # seconds
-DEPTH_TOLERANCE = 0.02
 MAX_WARNINGS = 5
 
 
-class Frame(NamedTuple):
-    """A recording's grey image, with its stereo partner, its depth and the IMU's samples."""
+class _Follower(Partner[Shot]):
+    """Pairs a stream with the first camera's: by stamp if both have times, and else by position."""
 
-    stamp_ns: int
-    image: np.ndarray  # [H, W] at its own depth; a `GreyConverter` makes it 8 bits
-    right: np.ndarray | None
-    depth: np.ndarray | None  # metres, registered to the image
-    imu: tuple[ImuSample, ...] = ()  # since the frame before, up to the first at or after this one
-    names: tuple[str, str] = ("", "")  # of the left and the right image, as `Shot.name`
+    def __init__(self, stream: Stream | None, first: Stream, min_tolerance: float = 0) -> None:
+        self._shots = stream.shots() if stream else iter(())
+        self._is_timed = bool(stream and stream.timed and first.timed)
+        super().__init__(((shot.stamp_ns, shot) for shot in self._shots), min_tolerance)
+
+    def take(self, stamp: int, tolerance: float) -> Shot | None:
+        return super().take(stamp, tolerance) if self._is_timed else next(self._shots, None)
+
+
+def _moments(
+    shots: Iterator[Shot], deputy: _Follower | None, tolerance: float
+) -> Iterator[tuple[int, Shot | None]]:
+    """The frames' stamps, and the first camera's shots. Where it has lost frames, `deputy` gives stamps."""
+    cadence = Cadence()
+    for shot in chain(shots, [None]):
+        stamp = cadence.newest
+        has_gap = shot is None or any(cadence.add(shot.stamp_ns))
+        while deputy and has_gap and stamp is not None:
+            stamp = deputy.stamp_after(stamp, tolerance)
+            if stamp is None or (shot and stamp >= shot.stamp_ns - nanoseconds(tolerance)):
+                break
+            yield stamp, None
+        if shot:
+            yield shot.stamp_ns, shot
 
 
 @dataclass
 class Recording:
-    """The streams of one rig. With `side_by_side`, the right camera's images are in the left stream's."""
+    """The streams of one rig. With `side_by_side`, the second camera's images are in the first's stream."""
 
-    left: Stream
-    right: Stream | None = None
-    depth: Stream | None = None
+    streams: list[Stream]  # one for each camera
+    depth: Stream | None = None  # of the first camera
     skipped: int = 0  # images that could not be read
     imu: ImuStream | None = None
     side_by_side: bool = False
     registration: DepthRegistration | None = None
+    is_one_head: bool = True  # two cameras are known to be left and right; else their poses decide
 
     def __post_init__(self) -> None:
         self._last_error = ""
@@ -53,13 +72,20 @@ class Recording:
         self._has_seen_depth = False
 
     @property
+    def left(self) -> Stream:
+        """The first camera's stream."""
+        return self.streams[0]
+
+    @property
+    def rig(self) -> Rig:
+        """Its cameras have the IMU's mounting if an IMU is used."""
+        cameras = [stream.camera for stream in self.streams]
+        return Rig.of_heads([cameras]) if self.is_one_head else Rig.of(cameras)
+
+    @property
     def cameras(self) -> list[Camera]:
-        """Left first, as far as they are known. The left one has the IMU's mounting if an IMU is used."""
-        if self.left.camera is None:
-            return []
-        if self.right and self.right.camera:
-            return [self.left.camera, self.right.camera]
-        return [self.left.camera]
+        """The rig's cameras, up to the first that has no calibration."""
+        return [camera for camera in takewhile(bool, self.rig.cameras) if camera]
 
     def _load(self, shot: Shot | None, grey: bool = True) -> np.ndarray | None:
         if shot is None:
@@ -98,37 +124,44 @@ class Recording:
                 "the images are twice as wide as the calibration. For stereo pairs, give --side-by-side"
             )
 
-    def _follower(self, other: Stream | None, tolerance: float) -> ShotFollower:
-        if other is None:
-            return ShotFollower(iter(()), None)
-        return ShotFollower(other.shots(), tolerance if other.timed and self.left.timed else None)
-
     def frames(self, stride: int = 1, tolerance: float = STEREO_TOLERANCE) -> Iterator[Frame]:
-        """Every `stride`th frame that can be read. The IMU's samples of the others go to the next one."""
+        """Every `stride`th frame in which a head has an image. The others' IMU samples go to the next one.
+
+        Images are grey [H, W] at their own depth; a `GreyConverter` makes them 8 bits.
+        """
         # Every stream is opened before any is read, so that a bag serves them all in one pass.
-        shots = self.left.shots()
-        rights = self._follower(self.right, tolerance)
-        depths = self._follower(self.depth, max(tolerance, DEPTH_TOLERANCE))
+        first_shots = self.left.shots()
+        others = [_Follower(stream, self.left) for stream in self.streams[1:]]
+        depths = _Follower(self.depth, self.left, DEPTH_TOLERANCE)
         imu = ImuFollower(self.imu.samples() if self.imu else iter(()))
         mounting = self.left.camera.imu if self.left.camera else None
-        imu_offset_ns = round(mounting.time_offset * 1e9) if mounting else 0
+        imu_offset_ns = nanoseconds(mounting.time_offset) if mounting else 0
+        heads = self.rig.heads
+        deputy = others[heads[1].left - 1] if len(heads) > 1 else None
 
         has_read_any = False
-        for index, shot in enumerate(shots):
-            right_shot = rights.partner(shot.stamp_ns)
-            depth_shot = depths.partner(shot.stamp_ns)
-            image = None if index % stride else self._load(shot)
-            if image is None:
+        for index, (stamp_ns, first) in enumerate(_moments(first_shots, deputy, tolerance)):
+            shots = [first, *(other.take(stamp_ns, tolerance) for other in others)]
+            depth_shot = depths.take(stamp_ns, tolerance)
+            if index % stride:
+                continue
+            images: list[np.ndarray | None] = [None] * len(shots)
+            for left, right in heads:
+                images[left] = self._load(shots[left])
+                if right is not None and images[left] is not None:
+                    images[right] = self._load(shots[right])
+            if all(image is None for image in images):
                 continue
             has_read_any = True
-            right = self._load(right_shot)
-            if self.side_by_side:
-                image, right = split_side_by_side(image)
-            self._check_size(image)
-            samples = tuple(imu.until(shot.stamp_ns + imu_offset_ns))
-            depth = self._load_depth(depth_shot, image.shape)
-            names = shot.name, (right_shot or shot).name
-            yield Frame(shot.stamp_ns, image, right, depth, samples, names)
+            depth = None
+            if (image := images[0]) is not None:
+                if self.side_by_side:
+                    image, right_half = split_side_by_side(image)
+                    images, shots = [image, right_half], [first, first]
+                self._check_size(image)
+                depth = self._load_depth(depth_shot, image.shape)
+            samples = tuple(imu.until(stamp_ns + imu_offset_ns))
+            yield Frame(stamp_ns, images, [depth], (), samples, [shot.name if shot else "" for shot in shots])
         if not has_read_any:
             cause = f": {self._last_error}" if self._last_error else ""
             raise InputError(f"{self.left.name} holds no image that can be read{cause}")

@@ -1,10 +1,13 @@
 """`open_recording`: finds the streams of any recording, and their calibration."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 from pathlib import Path
+
+import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.calibration import read_rig
@@ -64,21 +67,34 @@ class _Source:
         return other.bag.imu(None, left) if other.bag else imu_file(other.path)
 
 
+def _open_further(openers: Sequence[Callable[[], Stream]]) -> Iterator[Stream]:
+    """The cameras after the first two, up to one that cannot be opened."""
+    try:
+        yield from (opener() for opener in openers)
+    except InputError as error:
+        log.warning("%s. Going on without that camera and those after it", error)
+
+
 def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | None) -> None:
+    """The user's calibration. It may have another frame than a further camera's own, which is dropped."""
     if len(files) > len(streams):
         raise InputError(f"{len(files)} calibration files were given for {len(streams)} camera(s)")
+    for stream in streams[2:] if files else ():
+        stream.camera = None
     for stream, camera in zip(streams, read_rig(files, rectified), strict=False):
         stream.camera = camera
 
 
-def _calibrate_as_pair(left: Stream, right: Stream) -> None:
-    """Read the files that lie in two folders of images together, so that their baseline is checked."""
-    files = [path for stream in (left, right) for path in calibrations_in(Path(stream.name))[:1]]
-    if len(files) == 2 and right.camera:
+def _calibrate_together(streams: list[Stream]) -> None:
+    """Read the files that lie in the cameras' folders as one rig, so that the baseline is checked."""
+    calibrated = list(takewhile(lambda stream: stream.camera, streams))
+    files = [path for stream in calibrated for path in calibrations_in(Path(stream.name))[:1]]
+    if len(files) == len(calibrated) > 1:
         with suppress(InputError):  # each stream has warned of its own file
-            first, second = read_rig(files, None)
-            if first == left.camera:  # else the layout has a calibration of its own
-                right.camera = second
+            cameras = read_rig(files, None)
+            if cameras[0] == streams[0].camera:  # else the layout has a calibration of its own
+                for stream, camera in zip(streams[1:], cameras[1:], strict=False):
+                    stream.camera = camera
 
 
 def _set_rate(stream: Stream, rate: float | None) -> None:
@@ -105,7 +121,7 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
 def _add_imu(
     recording: Recording, source: _Source, layout: Layout, choice: str | bool, is_restamped: bool
 ) -> None:
-    """The left camera keeps a mounting only if there is an IMU to go with it."""
+    """The cameras keep a mounting only if there is an IMU to go with it."""
     left = recording.left
     mounting = None
     try:
@@ -126,8 +142,13 @@ def _add_imu(
         if isinstance(choice, str):
             raise
         log.warning("%s. Going on without the IMU", error)
-    if left.camera:
-        left.camera = replace(left.camera, imu=mounting)
+    for stream in recording.streams:
+        if stream.camera and not (mounting and left.camera):
+            stream.camera = replace(stream.camera, imu=None)
+        elif stream.camera and mounting and left.camera and not stream.camera.imu:
+            camera_from_left = np.linalg.inv(stream.camera.pose) @ left.camera.pose
+            own = replace(mounting, camera_from_imu=camera_from_left @ mounting.camera_from_imu)
+            stream.camera = replace(stream.camera, imu=own)
 
 
 def open_recording(
@@ -141,6 +162,7 @@ def open_recording(
     calibration: Sequence[Path] = (),
     rectified: bool | None = None,
     find_range: bool = False,
+    every_camera: bool = False,
     imu: str | bool = True,
     side_by_side: bool = False,
     rate: float | None = None,
@@ -149,7 +171,8 @@ def open_recording(
 
     `right`, `depth` and `imu` are paths, or topics of the same bag; `imu` may also say whether to
     use the recording's own. With `find_range`, a right camera or else depth images are used if the
-    recording has them. `rate`, in Hz, replaces the images' times.
+    recording has them. With `every_camera`, so are all of cam0 to camN that have a calibration, unless
+    the other sensors are named. `rate`, in Hz, replaces the images' times.
     """
     if side_by_side and right:
         raise InputError("--side-by-side and --right both say where the right camera is; give one")
@@ -157,31 +180,39 @@ def open_recording(
     taken = [name for name in (right, depth) if name]
     layout = source.layout(topic, (stereo or find_range) and not (taken or side_by_side), taken)
     left = layout.left
-    recording = Recording(left, side_by_side=side_by_side)
+    streams = [left]
+    recording = Recording(streams, side_by_side=side_by_side)
     is_restamped = bool(rate) and left.timed
     _set_rate(left, rate)
 
     if side_by_side:
-        recording.right = Stream(left.name, 0, lambda: iter(()))
+        streams.append(Stream(left.name, 0, lambda: iter(())))
     elif right:
-        recording.right = source.companion(right, depth=False)
+        streams.append(source.companion(right, depth=False))
+    elif every_camera and layout.others and not (stereo or depth):
+        streams += [layout.others[0](), *_open_further(layout.others[1:])]
+        recording.is_one_head = False
     elif layout.right and (stereo or (find_range and not depth)):
-        recording.right = layout.right()
+        streams.append(layout.right())
     elif stereo:
         raise InputError(f"found no right camera in {path}. Name it with --right, or give --side-by-side")
     if depth:
         recording.depth = source.companion(depth, depth=True)
-    elif layout.depth and find_range and not recording.right:
+    elif layout.depth and find_range and len(streams) == 1:
         recording.depth = layout.depth()
 
     recorded_camera = left.camera
-    if recording.right and not (source.bag or side_by_side or len(calibration) == 2):
-        _calibrate_as_pair(left, recording.right)
-    _calibrate([stream for stream in (left, recording.right) if stream], calibration, rectified)
-    if recording.right:
-        rig.complete_baseline(left, recording.right, source.lookup)
-        if source.bag and not calibration and left.camera and recording.right.camera:
-            recording.right.camera = checked_pair(left.camera, recording.right.camera)
+    if not (source.bag or side_by_side or len(calibration) > 1):
+        _calibrate_together(streams)
+    _calibrate(streams, calibration, rectified)
+    for stream in streams[2:]:
+        if stream.camera is None:
+            log.warning("found no calibration for %s, so it is left out", stream.name)
+            streams.remove(stream)
+    if len(streams) > 1:
+        rig.complete_baseline(left, streams[1], source.lookup)
+        if source.bag and not calibration and left.camera and streams[1].camera:
+            streams[1].camera = checked_pair(left.camera, streams[1].camera)
     if recording.depth:
         recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
         try:

@@ -1,7 +1,7 @@
 """What every kind of recording comes down to: streams of stamped images, and of IMU samples."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -53,6 +53,7 @@ class Layout(NamedTuple):
     right: Callable[[], Stream] | None = None
     depth: Callable[[], Stream] | None = None
     imu: Callable[[], ImuStream] | None = None
+    others: Sequence[Callable[[], Stream]] = ()  # all further cameras, where they are numbered and not named
 
 
 def natural_order(path: Path) -> list[str | int]:

@@ -9,17 +9,17 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.io.recordings.frames import DEPTH_TOLERANCE
 from featmatch_ros.ros.base.awaited import REPLAY_PATIENCE
 from featmatch_ros.ros.base.inbox import Message
 from featmatch_ros.ros.base.internals import on_qos_mismatch
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.reader import Reader
 from featmatch_ros.ros.matcher.camera_work import CameraWork
-from featmatch_ros.ros.matcher.pairing import Bundle, Pairing, Partner
+from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.messages import ImageMessage
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.sensors.sync import DEPTH_TOLERANCE, LivePartner, Synchroniser
 from featmatch_ros.settings import MAX_QUEUE
 
 WAIT_CHECK = 0.05  # seconds between two looks at an image that waits
@@ -61,7 +61,7 @@ class CameraInput:
         depth_type = CompressedImage if topics.depth == topics.compressed_depth else Image
         partners["depth"] = self._partner(depth_type, topics.depth, DEPTH_TOLERANCE)
         partners["mask"] = self._partner(Image, topics.mask)
-        self._pairing = Pairing(partners, lambda name: name == "mask" or work.wants_tracks())
+        self._sync = Synchroniser(partners, lambda name: name == "mask" or work.wants_tracks())
         node.active.callback(self._stop)
         self._health.begin()
         self.search_graph()
@@ -74,13 +74,15 @@ class CameraInput:
         events = on_qos_mismatch(partial(self._on_mismatch, topic))
         self._reader.subscribe(kind, topic, callback, self._qos, event_callbacks=events)
 
-    def _partner(self, kind: type[ImageMessage], topic: str, min_tolerance: float = 0) -> Partner:
+    def _partner(
+        self, kind: type[ImageMessage], topic: str, min_tolerance: float = 0
+    ) -> LivePartner[ImageMessage]:
         def has_publisher() -> bool:
             if topic == self._topics.depth and self._topics.compressed_depth in self._added_topics:
                 return True
             return bool(self._node.count_publishers(topic))
 
-        partner = Partner(lambda size: max(self._capacity(size), MIN_PARTNERS), has_publisher, min_tolerance)
+        partner = LivePartner[ImageMessage](has_publisher, min_tolerance)
         self._subscribe(kind, topic, partial(self._on_partner, partner))
         return partner
 
@@ -104,7 +106,7 @@ class CameraInput:
 
     def _has_only_compressed_depth(self) -> bool:
         topic = self._topics.compressed_depth
-        if self._pairing.partners["depth"].alive or topic in self._added_topics:
+        if self._sync.partners["depth"].alive or topic in self._added_topics:
             return False
         return bool(self._node.count_publishers(topic)) and not self._node.count_publishers(
             self._topics.depth
@@ -123,31 +125,31 @@ class CameraInput:
             self._added_topics.add(topic)
         if self._has_only_compressed_depth():
             topic = self._topics.compressed_depth
-            self._subscribe(
-                CompressedImage, topic, partial(self._on_partner, self._pairing.partners["depth"])
-            )
+            self._subscribe(CompressedImage, topic, partial(self._on_partner, self._sync.partners["depth"]))
             self._added_topics.add(topic)
 
     def _poll(self) -> float:
-        if self._pairing.waiting:
+        if self._sync.waiting:
             self._release()
-        return WAIT_CHECK if self._pairing.waiting else math.inf
+        return WAIT_CHECK if self._sync.waiting else math.inf
 
     def _on_image(self, message: ImageMessage) -> None:
         now = time.monotonic()
-        self._pairing.add(message, now)
+        stamp = stamp_ns(message.header.stamp)
+        self._sync.add(stamp, message, now)
         self._release()  # first, since the frame need not wait for the rest
-        self._health.received(stamp_ns(message.header.stamp), len(message.data))
+        self._health.received(stamp, len(message.data))
         self._health.problems.clear(f"qos {self._topics.images[0]}")
-        for partner in self._pairing.partners.values():
+        for partner in self._sync.partners.values():
             partner.look_for_publisher()
         if now > self._next_search:
             self._next_search = now + GRAPH_CHECK
             if self._latched_infos() or self._has_only_compressed_depth():
                 self._search_guard.trigger()
 
-    def _on_partner(self, partner: Partner, message: ImageMessage) -> None:
-        partner.add(message)
+    def _on_partner(self, partner: LivePartner[ImageMessage], message: ImageMessage) -> None:
+        capacity = max(self._capacity(len(message.data)), MIN_PARTNERS)
+        partner.add(stamp_ns(message.header.stamp), message, capacity)
         self._release()
 
     def _on_mismatch(self, topic: str, policy: str) -> None:
@@ -159,10 +161,11 @@ class CameraInput:
         """Post every frame that need wait no longer."""
         settings = self._node.parameters.current
         patience = max(settings.sync_wait, REPLAY_PATIENCE) if settings.lossless else settings.sync_wait
-        bundles = list(self._pairing.ready(time.monotonic(), settings.sync_tolerance, patience))
+        ready = self._sync.ready(time.monotonic(), settings.sync_tolerance, patience)
+        bundles = [Bundle(arrived, image, **partners) for arrived, image, partners in ready]
         for bundle in bundles:
             self._post(bundle)
-        if bundles and not self._pairing.waiting:  # what this thread does next would hold them up
+        if bundles and not self._sync.waiting:  # what this thread does next would hold them up
             self._worker.idle.wait(HEAD_START)
 
     def _post(self, bundle: Bundle) -> None:
@@ -171,7 +174,7 @@ class CameraInput:
         frame = partial(self._work.process, bundle)
         dropped = 0 if self._worker.run_here(frame) else self._worker.post(self, frame, capacity)
         self._health.count("busy", dropped)
-        partners = self._pairing.partners
+        partners = self._sync.partners
         has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive
         if has_no_depth and self._work.wants_tracks():
             self._health.count("unpaired")
@@ -191,7 +194,7 @@ class CameraInput:
     def _stop(self) -> None:
         self._reader.close()
         self._node.destroy_guard_condition(self._search_guard)
-        self._health.count("deactivated", len(self._pairing.waiting) + self._worker.discard(self))
+        self._health.count("deactivated", len(self._sync.waiting) + self._worker.discard(self))
         self._health.check_drops()
         if self._work.progress:
             self._work.progress.announce(is_active=False)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-from featmatch_ros.io.recordings.frames import Frame
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.imu import ImuSample
 
 MAX_PAUSE = 2.0  # seconds of recorded time; a longer gap is shortened to this
@@ -33,13 +33,12 @@ def paced(frames: Iterator[Frame], rate: float, imu_offset_ns: int = 0) -> Itera
     due = 0.0
     last_stamp_ns = None
     for frame in _read_ahead(frames):
-        interval = (
-            0 if last_stamp_ns is None else min(max(0, frame.stamp_ns - last_stamp_ns) / 1e9, MAX_PAUSE)
-        )
+        stamp_ns = frame.stamp_ns or 0
+        interval = 0 if last_stamp_ns is None else min(max(0, stamp_ns - last_stamp_ns) / 1e9, MAX_PAUSE)
         due = max(due + interval / rate, time.monotonic())
-        last_stamp_ns = frame.stamp_ns
+        last_stamp_ns = stamp_ns
         for sample in frame.imu:
-            lead = (frame.stamp_ns + imu_offset_ns - sample.stamp_ns) / 1e9
+            lead = (stamp_ns + imu_offset_ns - sample.stamp_ns) / 1e9
             _sleep_until(due - max(0, lead) / rate)
             yield sample
         _sleep_until(due)

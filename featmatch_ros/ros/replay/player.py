@@ -22,11 +22,12 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.bags.topic_names import namespace as namespace_of
-from featmatch_ros.io.recordings.frames import Frame, Recording
+from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.ros.messages import image_message, time_message, transform_message
 from featmatch_ros.ros.replay.lockstep import Lockstep
 from featmatch_ros.ros.replay.pacing import paced
 from featmatch_ros.ros.replay.session import Session
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import GreyConverter
 from featmatch_ros.sensors.imu import ImuSample, Vector
 
@@ -88,7 +89,7 @@ class Player:
         self._frames = frame_id or CAMERA_FRAMES[0], CAMERA_FRAMES[1]
         self._cameras = recording.cameras
         self._infos: list[CameraInfo] = []
-        sides = SIDES[: 2 if recording.right else 1]
+        sides = SIDES[: len(recording.streams)]
         self._image_publishers = [self._advertise(Image, f"{side}image") for side in sides]
         self._info_publishers = [
             self._advertise(CameraInfo, f"{side}camera_info") for side in sides[: len(self._cameras)]
@@ -152,10 +153,10 @@ class Player:
         for item in paced(frames, rate, self._imu_offset_ns):
             if isinstance(item, Frame):
                 self.lockstep.admit()
-                clock_ns = item.stamp_ns
+                clock_ns = item.stamp_ns or 0
                 self._tick(clock_ns)
-                self._publish(item)
-                if self.lockstep.await_answer(item.stamp_ns):
+                self._publish(clock_ns, item)
+                if self.lockstep.await_answer(clock_ns):
                     yield item
             else:
                 sample_ns = item.stamp_ns - self._imu_offset_ns
@@ -183,20 +184,21 @@ class Player:
         ]
         return [CameraInfo(**fields | {"d": fields["d"].tolist()}) for fields in info_fields(sized)]
 
-    def _publish(self, frame: Frame) -> None:
+    def _publish(self, stamp_ns: int, frame: Frame) -> None:
         """A frame's images, now. The left one goes last, so that its partners are there when it arrives."""
         self.sent_at = time.monotonic()
-        headers = [Header(stamp=time_message(frame.stamp_ns), frame_id=name) for name in self._frames]
+        headers = [Header(stamp=time_message(stamp_ns), frame_id=name) for name in self._frames]
         if self._cameras and not self._infos:
-            self._infos = self._camera_infos(frame.image.shape[1], frame.image.shape[0])
+            self._infos = self._camera_infos(*np.asarray(frame.images[0]).shape[::-1])
         for publisher, info, header in zip(self._info_publishers, self._infos, headers, strict=False):
             info.header = header
             publisher.publish(info)
-        if self._depth and frame.depth is not None:
-            self._depth.publish(image_message(headers[0], frame.depth))
-        if frame.right is not None:
-            _publish_image(self._image_publishers[1], headers[1], self._to_grey[1](frame.right))
-        _publish_image(self._image_publishers[0], headers[0], self._to_grey[0](frame.image))
+        if self._depth and frame.depths[0] is not None:
+            self._depth.publish(image_message(headers[0], frame.depths[0]))
+        for side, image in reversed(list(enumerate(frame.images))):
+            if image is not None:
+                grey = self._to_grey[side](np.asarray(image))
+                _publish_image(self._image_publishers[side], headers[side], grey)
 
     def finish(self) -> None:
         """Give the last frame time to arrive. Raises an error if a lossless node has left one unanswered."""

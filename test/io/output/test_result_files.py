@@ -9,6 +9,7 @@ import pytest
 from featmatch_ros import InputError, Pose
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.output.result_files import ODOMETRY_HEADER, GrowingFile, add_kitti_pose, odometry_row
+from featmatch_ros.odometry.status import State
 
 
 def cells(row):
@@ -19,7 +20,7 @@ def cells(row):
 def test_a_row_of_odometry_has_the_pose_and_the_roots_of_the_traces():
     transform = rigid(np.array([0, 0, np.pi / 2]), np.array([1, 2, 3]))
     covariance = np.diag([1, 4, 4, 0.09, 0.16, 0])
-    pose = Pose(1.5, transform, covariance, covariance, 42, False, "coasting", np.arange(6.0))
+    pose = Pose(0, transform, covariance, np.arange(6.0), covariance, State.COASTING, 42, False)
     row = cells(odometry_row(1_500_000_001, pose, "", has_rate=True))
     assert (row.pop("stamp"), row.pop("state"), row.pop("reason")) == ("1.500000001", "coasting", "")
     assert list(map(float, row.values())) == pytest.approx(

@@ -4,10 +4,12 @@ from featmatch_ros import Pose
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.output import trajectory_drawing
 from featmatch_ros.io.output.trajectory_drawing import STATE_COLOURS, TrajectoryPainter
+from featmatch_ros.odometry.status import State
 
 
 def pose(x, z, state="tracking"):
-    return Pose(0.0, rigid(np.eye(3), np.array([x, 0, z])), np.eye(6), np.eye(6), 50, False, state)
+    transform = rigid(np.eye(3), np.array([x, 0, z]))
+    return Pose(0, transform, np.eye(6), np.zeros(6), np.eye(6), State(state), 50, False)
 
 
 def where(picture, state):

@@ -27,7 +27,7 @@ def test_these_videos_have_a_codec_that_browsers_play(tmp_path, name, codec):
         for picture in pictures:
             writer.write(picture)
     assert codec in (tmp_path / name).read_bytes()
-    read = [frame.image.mean() for frame in open_recording(tmp_path / name).frames()]
+    read = [frame.images[0].mean() for frame in open_recording(tmp_path / name).frames()]
     assert read == pytest.approx([30, 120, 210], abs=4)
 
 

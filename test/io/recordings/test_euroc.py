@@ -1,10 +1,13 @@
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from featmatch_ros import InputError
 from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS
 from featmatch_ros.io.recordings.recording import open_recording
-from support.calibrations import LEFT, RIGHT, euroc
+from support.calibrations import LEFT, RIGHT, euroc, kalibr
 from support.recordings import save, values
 
 
@@ -71,3 +74,48 @@ def test_a_damaged_imu_table_stops_only_those_who_ask_for_it(sequence, caplog):
     assert "line 1" in caplog.text
     with pytest.raises(InputError, match="line 1"):
         open_recording(sequence, imu="mav0/imu0")
+
+
+REAR = [replace(camera, pose=np.diag([-1, 1, -1, 1]) @ camera.pose) for camera in (LEFT, RIGHT)]
+
+
+@pytest.fixture
+def front_and_rear(sequence):
+    for name, camera in zip(("cam2", "cam3"), REAR, strict=True):
+        shutil.copytree(sequence / "mav0/cam0", sequence / "mav0" / name)
+        (sequence / "mav0" / name / "sensor.yaml").write_text(euroc(camera))
+    return sequence
+
+
+def test_every_calibrated_camera_is_read_and_their_poses_make_the_heads(front_and_rear, caplog):
+    rig = open_recording(front_and_rear, every_camera=True).rig
+    assert rig.heads == ((0, 1), (2, 3))
+    assert all(each.pose @ each.imu.camera_from_imu == pytest.approx(np.eye(4)) for each in rig.cameras)
+    assert open_recording(front_and_rear, every_camera=True, stereo=True).rig.heads == ((0, 1),)
+    assert open_recording(front_and_rear, every_camera=True, right="mav0/cam2").rig.heads == ((0, 1),)
+    (front_and_rear / "mav0/cam3/sensor.yaml").unlink()
+    assert open_recording(front_and_rear, every_camera=True).rig.heads == ((0, 1), (2, None))
+    assert "cam3/data, so it is left out" in caplog.text
+
+
+def test_a_chain_calibrates_as_many_cameras_as_it_has(front_and_rear):
+    chain = front_and_rear / "camchain.yaml"
+    for cameras in ([LEFT, RIGHT, *REAR], [LEFT, RIGHT]):
+        chain.write_text(kalibr(cameras))
+        found = open_recording(front_and_rear, every_camera=True, calibration=[chain]).cameras
+        poses = [np.linalg.inv(LEFT.pose) @ camera.pose for camera in cameras]
+        assert np.allclose([camera.pose for camera in found], poses)
+
+
+@pytest.mark.parametrize("camera", range(4))
+def test_a_frame_goes_on_without_any_one_cameras_image(front_and_rear, camera):
+    files = sorted((front_and_rear / f"mav0/cam{camera}/data").iterdir())
+    files[2].write_text("damaged")
+    for n in (5, 6, 9):
+        files[n].unlink()
+    frames = list(open_recording(front_and_rear, every_camera=True).frames())
+    assert [frame.stamp_ns for frame in frames] == [START_NS + n * PERIOD_NS for n in range(10)]
+    for n, frame in enumerate(frames):
+        lacking = {camera, camera | 1} if n in (2, 5, 6, 9) else ()  # a right image is of no use alone
+        found = [None if image is None else image[0, 0] for image in frame.images]
+        assert found == [None if index in lacking else n for index in range(4)]

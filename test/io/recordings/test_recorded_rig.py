@@ -83,14 +83,14 @@ def test_of_two_depth_topics_the_aligned_one_is_used(tmp_path):
     for camera, metres in (("color", 2), ("infra1", 1)):
         recording = open_recording(bag, topic=f"/depth_camera/{camera}/image_raw", find_range=True)
         assert recording.registration is None
-        assert next(recording.frames()).depth == pytest.approx(flat(metres))
+        assert next(recording.frames()).depths[0] == pytest.approx(flat(metres))
 
 
 def test_depth_from_another_camera_is_registered_or_refused(tmp_path, caplog):
     entries = [*camera_topics("/color", "color", flat(1)), *depth_topics("/depth", "depth", 2000, WIDE)]
     link = "/tf_static", tf(("color", "depth", rigid(np.eye(3), np.array([0, 0, 0.1]))))
     recording = open_recording(write_bag(tmp_path / "linked", [*entries, link]), find_range=True)
-    assert next(recording.frames()).depth == pytest.approx(flat(2.1, float))
+    assert next(recording.frames()).depths[0] == pytest.approx(flat(2.1, float))
 
     unlinked = write_bag(tmp_path / "unlinked", entries)
     with pytest.raises(InputError, match=r"not registered.*15\.0 against 30\.0"):
@@ -105,7 +105,9 @@ def test_depth_that_may_be_unregistered_or_is_in_millimetres_is_warned_of(tmp_pa
         ("/depth/image", image(flat(2289, np.float32), "ir")),
     ]
     bag = write_bag(tmp_path / "bag", entries)
-    assert next(open_recording(bag, find_range=True, depth_scale=1000).frames()).depth == pytest.approx(2.289)
+    assert next(open_recording(bag, find_range=True, depth_scale=1000).frames()).depths[0] == pytest.approx(
+        2.289
+    )
     assert "in the frame 'ir', not 'color'" in caplog.text
     assert "--depth-scale" not in caplog.text
     next(open_recording(bag, find_range=True).frames())

@@ -37,7 +37,7 @@ def test_side_by_side_frames_are_split_and_hinted_at(tmp_path, caplog):
         file.write_text(euroc(camera))
     recording = open_recording(tmp_path / "frames", side_by_side=True, calibration=files)
     (frame,) = recording.frames()
-    assert np.array_equal([frame.image, frame.right], np.hsplit(pair, 2))
+    assert np.array_equal([frame.images[0], frame.images[1]], np.hsplit(pair, 2))
     assert recording.cameras == [LEFT, RIGHT]
     assert not caplog.text
     next(open_recording(tmp_path / "frames", calibration=files[:1]).frames())

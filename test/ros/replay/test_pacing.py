@@ -2,8 +2,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from featmatch_ros.io.recordings.frames import Frame
 from featmatch_ros.ros.replay import pacing
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.imu import ImuSample
 
 
@@ -11,7 +11,7 @@ def test_frames_and_samples_are_released_at_their_own_times_and_a_frame_follows_
     slept = [100.0]
     monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append))
     frames = [
-        Frame(ms * 10**6, None, None, None, tuple(ImuSample((n + 7) * 10**6, None, None) for n in samples))
+        Frame(ms * 10**6, (), imu=tuple(ImuSample((n + 7) * 10**6, None, None) for n in samples))
         for ms, samples in ((0, [10]), (50, [30, 60]), (100, [80, 100]))
     ]
     released = [(type(item), sum(slept) - 100) for item in pacing.paced(iter(frames), 0.5, 7 * 10**6)]

@@ -33,5 +33,5 @@ def test_a_stereo_bag_has_its_calibration_and_asks_for_a_topic(room_bag):
 )
 def test_real_bags(data, name, topic, count, shape, calibrated):
     recording = open_recording(data / "bags" / name, topic=topic)
-    assert [frame.image.shape for frame in recording.frames()] == [shape] * count
+    assert [frame.images[0].shape for frame in recording.frames()] == [shape] * count
     assert bool(recording.cameras) == calibrated

@@ -43,7 +43,7 @@ def test_the_infrared_pair_has_its_baseline_and_its_imu(viewer_bag):
     recording = open_recording(viewer_bag, stereo=True)
     (frame,) = recording.frames()
     left, right = recording.cameras
-    assert (frame.image[0, 0], frame.right[0, 0], left, right) == (1, 2, CAMERA, CAMERA)
+    assert (frame.images[0][0, 0], frame.images[1][0, 0], left, right) == (1, 2, CAMERA, CAMERA)
     assert right.pose[:3, 3] == pytest.approx([0.05, 0, 0])
     assert left.imu.camera_from_imu[:3, 3] == pytest.approx([-0.005, 0, 0])
     assert frame.imu[0][1:] == ((1, 2, 3), (0, -9.8, 0))
@@ -55,5 +55,5 @@ def test_depth_has_the_recorded_unit_and_is_registered_if_need_be(viewer_bag, st
     recording = open_recording(
         viewer_bag, topic=f"{sensor}/{stream}/image/data", depth=f"{sensor}/Depth_0/image/data"
     )
-    row = next(recording.frames()).depth[12]
+    row = next(recording.frames()).depths[0][12]
     assert row[[0, -1]] == pytest.approx([2, 0 if moved else 2])

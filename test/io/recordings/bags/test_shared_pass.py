@@ -11,7 +11,7 @@ def test_both_cameras_and_the_imu_share_one_pass(room_bag, monkeypatch):
     monkeypatch.setattr(
         SqliteFile, "records", lambda file, topics: passes.append(topics) or records(file, topics)
     )
-    assert sum(frame.right is not None and bool(frame.imu) for frame in recording.frames()) == 12
+    assert sum(frame.images[1] is not None and bool(frame.imu) for frame in recording.frames()) == 12
     assert passes == [{"/left/image_raw", "/right/image_raw", "/imu"}]
 
 
