@@ -28,6 +28,7 @@ from featmatch_ros.places.relocaliser import Relocaliser
 from featmatch_ros.places.store import Place, Places
 from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Observations, Tracks
@@ -43,6 +44,8 @@ __all__ = [
     "Frame",
     "FrontEnd",
     "ImuCalibration",
+    "ImuFault",
+    "ImuHealth",
     "ImuSamples",
     "InputError",
     "Matcher",

@@ -12,15 +12,14 @@ from featmatch_ros.odometry import reasons
 from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix
 from featmatch_ros.odometry.fusion.drift import Doubt, Drift, Sight
 from featmatch_ros.odometry.fusion.estimate import Estimate, after_step
-from featmatch_ros.odometry.fusion.imu_monitor import GYRO_PROBLEM
 from featmatch_ros.odometry.fusion.kalman import KEYFRAME, PREVIOUS, TWIST, WORLD, Belief
 from featmatch_ros.odometry.fusion.motion import with_unknown_twist
 from featmatch_ros.odometry.fusion.reckoning import Prior, Reckoning, contradicts
 from featmatch_ros.odometry.status import Reason, State, Status
 from featmatch_ros.odometry.visual.keyframes import Keyframes, Measurement
 from featmatch_ros.odometry.visual.landmarks import Sightings
-from featmatch_ros.odometry.visual.repeats import RepeatWatch, View
-from featmatch_ros.odometry.visual.rig import Rig
+from featmatch_ros.odometry.visual.repeats import Liveness, RepeatWatch
+from featmatch_ros.odometry.visual.rig import RigErrors
 from featmatch_ros.sensors.clock import SECOND, nanoseconds
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
@@ -93,7 +92,7 @@ class Odometry:
         self._last_frame = 0, False  # its stamp, and whether it was the tracker's keyframe
         self._keyframes: Keyframes | None = None
         self._repeats = RepeatWatch()
-        self._rig = Rig()
+        self._rig = RigErrors()
         self._sight = Sight()
         self._height = 0.0  # of the plane
         self._reset_count = -1
@@ -114,7 +113,7 @@ class Odometry:
     @property
     def imu_problem(self) -> str:
         """Empty, or why the IMU is set aside."""
-        return self._reckoning.imu.problem
+        return self._reckoning.imu.health.text
 
     @property
     def wants_places_since(self) -> int | None:
@@ -234,6 +233,7 @@ class Odometry:
             self._repeats = RepeatWatch()
         sightings = Sightings.of(tracks, self._rig.offset)
         self._rig.measure(tracks)
+        self._reckoning.imu.obey(tracks.imu_health, tracks.imu)
         if not self._started:
             self._reckoning.begin(tracks.stamp_ns, guess)
             self._repeats.remember(tracks)
@@ -242,10 +242,10 @@ class Odometry:
         prior = self._reckoning.advance(tracks.stamp_ns, tracks.imu, guess, self.max_coast)
         self._interrupted |= prior.overdue
         self._note_sight(sightings, prior.interval)
-        view = self._repeats.judge(tracks, prior.interval, prior.says_still)
-        if view is View.FROZEN:
+        liveness = self._repeats.judge(tracks, prior.interval, prior.says_still)
+        if liveness is Liveness.FROZEN:
             return self._go_unseen(prior, None, Reason.FROZEN)
-        if view is View.UNSURE:
+        if liveness is Liveness.UNSURE:
             last_twist = self._reckoning.belief.kinematics[TWIST]
             self._drift = self._drift.doubting(Doubt(Reason.UNSURE, last_twist))
         if self._keyframes is None:
@@ -289,7 +289,8 @@ class Odometry:
         if contradicts(innovation) and not measurement.consensus.proven and self._can_coast(prior):
             return self._go_unseen(prior, measurement.sightings, Reason.OVERRULED)
         belief, doubt = self._reckoning.fuse(prior, innovation)
-        if prior.by_imu and self.imu_problem == GYRO_PROBLEM and not self._reckoning.imu.in_use:  # just now
+        imu = self._reckoning.imu
+        if prior.by_imu and not imu.in_use and not imu.health.gyro_is_sound:  # set aside just now
             self._drift = self._drift.acquitted()
             doubt = None
         if (rival := measurement.consensus.rival) is not None:

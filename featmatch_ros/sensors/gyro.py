@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.geometry.matrices import inverted
-from featmatch_ros.geometry.se3 import angle_of, angles_of, rotation_by
+from featmatch_ros.geometry.se3 import angle_of, angles_of, attitudes
 from featmatch_ros.geometry.two_view_rotation import RelativeRotation
 from featmatch_ros.sensors.imu import ImuSamples
 
@@ -35,15 +35,8 @@ def angle_steps(samples: ImuSamples, bias: np.ndarray | float = 0.0) -> np.ndarr
 
 
 def integrate(samples: ImuSamples, bias: np.ndarray) -> np.ndarray:
-    """The earlier camera from the later one [3, 3], for the steps s of `angle_steps`.
-
-    Its rotation vector is their sum with the coning correction: sum s_k + sum (s_1 + ... + s_k) x s_k / 2.
-    """
-    steps = angle_steps(samples, bias)
-    swept = steps.cumsum(0)
-    x, y, z = swept[-1].tolist()
-    (_, xy, xz), (yx, _, yz), (zx, zy, _) = swept.T.dot(steps).tolist()
-    return rotation_by(x + (yz - zy) / 2, y + (zx - xz) / 2, z + (xy - yx) / 2)
+    """The camera at the first sample from the camera at each [K, 3, 3]. `bias` [3] is in the IMU's axes."""
+    return attitudes(angle_steps(samples, bias))
 
 
 @dataclass(frozen=True)
@@ -73,7 +66,7 @@ class BiasFilter:
         tuning = self._tuning
         interval = samples.duration
         covariance = self._covariance + tuning.walk**2 * interval * _EYE
-        integrated = integrate(samples, self.bias)
+        integrated = integrate(samples, self.bias)[-1]
         innovation = np.array(angles_of(seen.matrix.dot(integrated)))
         jacobian = samples.calibration.camera_from_imu[:3, :3] * interval
 
@@ -81,7 +74,7 @@ class BiasFilter:
         noise = seen.covariance + (samples.calibration.gyro_noise**2 * interval + systematic**2) * _EYE
         shared = jacobian.dot(covariance)
         information = inverted(shared.dot(jacobian.T) + noise)
-        surprise = float(innovation.dot(information).dot(innovation))
-        gain = shared.T.dot(information) / max(1.0, surprise / tuning.gate)
+        nis = float(innovation.dot(information).dot(innovation))
+        gain = shared.T.dot(information) / max(1.0, nis / tuning.gate)
         self.bias = self.bias + gain.dot(innovation)
         self._covariance = covariance - gain.dot(shared)

@@ -10,13 +10,12 @@ from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.geometry.two_view_rotation import relative_rotation
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude, BiasFilter, BiasTuning, integrate
-from featmatch_ros.sensors.gyro_check import CheckTuning, GyroCheck
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
+from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth, ImuJudge
 from featmatch_ros.tracking.state import TrackedFrame, TrackState
 
 log = logging.getLogger(__name__)
 
-PATIENCE = 0.5  # seconds without usable samples before that is a problem
 MIN_SIGMA = 0.1  # pixels, of a track
 SETTLING = 1.5  # seconds until a problem is logged for the second time
 LOG_PERIOD = 30.0  # and between later times
@@ -30,20 +29,22 @@ class Inertial:
         self._camera: Camera | None = None
         self._calibration: ImuCalibration | None = None
         self._bias = BiasFilter(BiasTuning())
-        self._check = GyroCheck(CheckTuning())
+        self._judge = ImuJudge()
         self._samples: ImuSamples | None = None  # since the previous frame, sound or not
         self._noted: tuple[ImuSamples | None, TrackState, int] | None = None
-        self._absence = ""
-        self._absent_for = 0.0
         self._latest_seen: int | None = None  # the buffer's newest stamp at the previous frame
         self._logged_at = -np.inf
         self._times_logged = 0
 
     @property
+    def health(self) -> ImuHealth:
+        """The judge's verdict so far."""
+        return self._judge.health
+
+    @property
     def problem(self) -> str:
-        """Why the IMU is set aside; empty if it is not, or if there is none."""
-        cause = self._absence or self._check.problem
-        return f"the IMU is set aside: {cause}" if cause else ""
+        """Why the gyro, which is all that the tracker uses, is set aside; empty if it is not."""
+        return "" if self.health.gyro_is_sound else self.health.text
 
     @property
     def bias(self) -> np.ndarray:
@@ -52,8 +53,8 @@ class Inertial:
 
     @property
     def samples(self) -> ImuSamples | None:
-        """Those since the previous frame, unless the IMU is set aside."""
-        return None if self._check.problem else self._samples
+        """Those since the previous frame, unless the gyro is set aside."""
+        return self._samples if self.health.gyro_is_sound else None
 
     def calibrate(self, camera: Camera | None) -> None:
         """Without a known mounting, the IMU is taken to define the frame of the camera's `pose`."""
@@ -65,21 +66,28 @@ class Inertial:
         self._calibration = calibration
 
     def start_anew(self) -> None:
-        """Forget the comparison with the images, whose stamps or mounting no longer hold."""
-        self._check = GyroCheck(CheckTuning())
+        """Forget the verdict, since the stamps or the mounting no longer hold."""
+        self._judge = ImuJudge()
         self._noted = None
 
     def advance(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
         """Give the frame its attitude, from the samples since the previous one."""
         self._samples = None
-        if self.buffer.latest_ns is None or previous is None:
+        latest_ns = self.buffer.latest_ns
+        if latest_ns is None or previous is None:
             return
         if self._calibration:
             self._samples = self.buffer.between(previous.stamp_ns, frame.stamp_ns, self._calibration)
-        self._note_absence(frame.seconds_since(previous), frame.stamp_ns)
+        if self._samples:
+            self._judge.note_samples(self._samples)
+        else:
+            self._judge.note_absence(
+                frame.seconds_since(previous), self._why_absent(latest_ns, frame.stamp_ns)
+            )
+        self._latest_seen = latest_ns
         if samples := self.samples:
             previous.attitude = previous.attitude or Attitude(np.eye(3), object())
-            turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)
+            turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)[-1]
             frame.attitude = Attitude(turned, previous.attitude.origin)
 
     def note(self, tracks: TrackState, stamp_ns: int) -> None:
@@ -99,11 +107,10 @@ class Inertial:
             focal = self._camera.focal_length
             before, now = tracks.history[:, 1] / focal, tracks.normalised
             seen = relative_rotation(before.astype(float), now.astype(float), MIN_SIGMA / focal)
-            self._check.add(samples, seen)
-            if self._check.problem:
-                self._bias = BiasFilter(BiasTuning())
-            else:
+            if self._judge.compare(samples, seen):
                 self._bias.update(samples, seen)
+            else:
+                self._bias = BiasFilter(BiasTuning())
         self._log_problem(stamp_ns)
 
     def _log_problem(self, stamp_ns: int) -> None:
@@ -114,26 +121,14 @@ class Inertial:
             self._times_logged += 1
             log.warning("%s", self.problem)
 
-    def _note_absence(self, interval: float, stamp_ns: int) -> None:
-        latest = self.buffer.latest_ns
-        advancing = latest != self._latest_seen
-        self._latest_seen = latest
-        if self._samples:
-            self._absence, self._absent_for = "", 0.0
-            return
-        self._absent_for += interval
-        if self._absent_for < PATIENCE or latest is None:
-            return
+    def _why_absent(self, latest_ns: int, stamp_ns: int) -> ImuHealth:
         if self._calibration is None:
-            self._absence = "the camera has no calibration"
-        elif advancing:
-            lead = (latest - stamp_ns) / SECOND - self._calibration.time_offset
-            self._absence = (
-                f"its newest stamp is {abs(lead):.2f} s {'ahead of' if lead > 0 else 'behind'} the "
-                "image's, and no samples cover the frames. Is it stamped by another clock, or are some lost?"
-            )
-        else:
-            self._absence = "it has fallen silent. Check its driver and its cable"
+            return ImuHealth(ImuFault.UNCALIBRATED)
+        if latest_ns == self._latest_seen:
+            return ImuHealth(ImuFault.SILENT)
+        return ImuHealth(
+            ImuFault.OTHER_CLOCK, (latest_ns - stamp_ns) / SECOND - self._calibration.time_offset
+        )
 
 
 def _same_place(a: ImuCalibration, b: ImuCalibration) -> bool:

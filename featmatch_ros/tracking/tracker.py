@@ -323,6 +323,7 @@ class Tracker(NetworkUser):
             left_from_right=None if stream.left_from_right is None else stream.left_from_right.copy(),
             matches=matches,
             imu=stream.inertial.samples and stream.inertial.samples.copy(),
+            imu_health=stream.inertial.health,
             stereo_fault=self.stereo_fault,
             is_repeat=is_repeat,
             right_candidates=candidates,

@@ -8,6 +8,7 @@ import numpy as np
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.sensors.imu_health import SOUND, ImuHealth
 
 
 class StereoFault(Enum):
@@ -44,9 +45,10 @@ class Tracks(Observations):
     focal_length: float  # 0 without a calibration
     left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
     matches: Matches | None  # None only in tracks that were read from a message
-    imu: ImuSamples | None = None  # since the last frame; None without an IMU that can be used
+    imu: ImuSamples | None = None  # since the last frame; None without a gyro that can be used
     stereo_fault: StereoFault | None = None  # why the right camera was not used
     is_repeat: bool = False  # the left image is the last one again, bit for bit
+    imu_health: ImuHealth = SOUND  # why the IMU, or its accelerometer alone, is set aside
     # float32 [N, 2]: normalised coordinates in the right camera before the epipolar and disparity tests,
     # and NaN where the alignment failed. None without a calibrated right image that can be used.
     right_candidates: np.ndarray | None = None

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from featmatch_ros import ImuCalibration
+from featmatch_ros import ImuCalibration, ImuFault, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid, rotation_vector
 from featmatch_ros.sensors.gyro import rotation_between
+from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.tracking.inertial import Inertial
 from support.rigs import PINHOLE, image
 from support.tracking import corners, tracked_frame
@@ -47,11 +48,11 @@ def run(stamps, rates, lead=0.3, time_offset=0.0):
     added = 0
     for index in range(FRAMES):
         while added < len(stamps) and arrivals[added] <= index / 20:
-            inertial.buffer.add(stamps[added], rates[added], (0, 0, 9.8))
+            inertial.buffer.add(ImuSample.of(stamps[added], rates[added], (0, 0, 9.8)))
             added += 1
         frames.append(tracked_frame(image(0), index / 20))
         inertial.advance(*frames[-2:])
-        inertial.note(tracks_into(index), index / 20)
+        inertial.note(tracks_into(index), frames[-1].stamp_ns)
         inertial.compare()
     return inertial, frames[1:]
 
@@ -63,7 +64,7 @@ def test_the_bias_is_learnt_and_the_attitude_is_true(time_offset):
     inertial, frames = run(stamps + time_offset, rates + bias, time_offset=time_offset)
     assert inertial.problem == ""
     assert np.abs(inertial.bias - bias).max() < 0.005
-    truth = np.linalg.inv(lively(frames[-1].stamp)) @ lively(frames[-6].stamp)
+    truth = np.linalg.inv(lively((FRAMES - 1) / 20)) @ lively((FRAMES - 6) / 20)
     error = rotation_between(frames[-6].attitude, frames[-1].attitude) @ truth[:3, :3].T
     assert np.degrees(np.linalg.norm(rotation_vector(error))) < 0.1
 
@@ -96,3 +97,13 @@ def test_an_imu_that_returns_is_used_again_but_not_across_its_gap():
     assert inertial.problem == ""
     assert rotation_between(frames[-2].attitude, frames[-1].attitude) is not None
     assert rotation_between(frames[1].attitude, frames[-1].attitude) is None
+
+
+def test_the_tracks_carry_an_accelerometers_fault_while_the_gyro_stays_in_use(base):
+    tracker = Tracker(PINHOLE, share=base)
+    for stamp in np.arange(10) / 100:
+        tracker.add_imu(stamp, (0, 0, 0), (0, 0, 1))
+    _, tracks = (tracker.update(image(0), stamp) for stamp in (0, 0.05))
+    assert tracks.imu_health == (ImuFault.ACCEL_UNITS, 1)
+    assert tracks.imu is not None
+    assert tracker.imu_problem == ""

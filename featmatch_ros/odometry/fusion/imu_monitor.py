@@ -1,12 +1,11 @@
-"""Decides how far the IMU is believed, by how well it predicts what the landmarks measure."""
+"""Weighs an IMU that the judge has passed, by how well it predicts what the landmarks measure."""
 
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from featmatch_ros.odometry.fusion.kalman import Innovation
 from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.sensors.imu_health import SOUND, ImuFault, ImuHealth, judge_readings
 
 
 @dataclass(frozen=True)
@@ -16,26 +15,13 @@ class MonitorTuning:
     adaptation: float = 0.15  # the noise's logarithm moves by this much of a chi-square's excess
     max_gain: float = 100.0  # of the stated noise's variance
     proven_after: int = 5  # frames of agreement, before the odometry coasts on it
-    cleared_after: float = 3.0  # seconds of agreement, before a reported problem is withdrawn
+    cleared_after: float = 3.0  # seconds of agreement, before a fault is withdrawn
     memory: float = 0.9  # of the share of frames that disagree
     max_disagreement: float = 0.25
     retry_after: float = 5.0  # seconds
-    max_gyro: float = 70.0  # rad/s and
-    max_accel: float = 500.0  # m/s^2, beyond the range of any IMU on a robot
-    gravity: tuple[float, float] = (5.0, 20.0)  # m/s^2 that an accelerometer may read at the start
 
 
 TUNING = MonitorTuning()
-GYRO_PROBLEM = "the gyro disagrees with the images: check its mounting, its clock and that it gives rad/s"
-RANGE_PROBLEM = "the IMU reads more than any robot can do: it must give rad/s and m/s^2"
-ACCEL_PROBLEM = "the accelerometer disagrees with the images: check its mounting, its sign and its vibration"
-
-
-def in_range(samples: ImuSamples) -> bool:
-    """Whether an IMU can have read this."""
-    return bool(
-        np.abs(samples.gyro).max() < TUNING.max_gyro and np.abs(samples.accel).max() < TUNING.max_accel
-    )
 
 
 def _adapted(gain: float, excess: float) -> float:
@@ -47,7 +33,8 @@ class ImuMonitor:
     """An IMU that is noisier than stated is weighed less. One that contradicts the scene is set aside."""
 
     def __init__(self) -> None:
-        self.problem = ""
+        self._judged = SOUND  # the last samples
+        self._weighed = SOUND  # by the innovations
         self.in_use = False
         self.noise_gains = 1.0, 1.0  # of the accelerometer's variance, and of the gyro's
         self._agreed_frames = 0
@@ -56,30 +43,27 @@ class ImuMonitor:
         self._wait = 0.0
 
     @property
+    def health(self) -> ImuHealth:
+        """The judge's fault, or else the one that the innovations show."""
+        return self._judged if self._judged.fault else self._weighed
+
+    @property
     def proven(self) -> bool:
         """Whether the odometry may coast on it."""
-        return self.in_use and self._agreed_frames >= TUNING.proven_after and not self.problem
+        return self.in_use and self._agreed_frames >= TUNING.proven_after and not self.health.fault
 
-    def admits(self, samples: ImuSamples) -> bool:
-        """Whether the readings are possible at all. If not, the IMU is set aside."""
-        if in_range(samples):
-            return True
-        self._set_aside(RANGE_PROBLEM)
-        return False
+    def obey(self, health: ImuHealth, samples: ImuSamples | None) -> None:
+        """Take the tracks' verdict. Tracks from a message have none, so their readings are judged here."""
+        if samples is not None and not health.fault:
+            health = judge_readings(samples, expect_gravity=not self.in_use)
+        self._judged = health
+        if health.fault:
+            self.in_use = False
 
-    def _set_aside(self, problem: str) -> None:
-        self.problem = problem
-        self.in_use = False
-        self._wait = TUNING.retry_after
-
-    def starts(self, samples: ImuSamples, interval: float) -> bool:
-        """Whether these samples begin a trial."""
+    def starts(self, interval: float) -> bool:
+        """Whether this frame's samples begin a trial."""
         self._wait -= interval
-        if self.in_use or self._wait > 0:
-            return False
-        force = float(np.linalg.norm(samples.accel.mean(0)))
-        if not TUNING.gravity[0] < force < TUNING.gravity[1]:
-            self.problem = f"the accelerometer reads {force:.1f}: it must give m/s^2, with gravity"
+        if self.in_use or self._judged.fault or self._wait > 0:
             return False
         self.in_use = True
         self.noise_gains = 1.0, 1.0
@@ -99,9 +83,12 @@ class ImuMonitor:
             self._agreed_frames += 1
             self._agreed_seconds += interval
             if self._agreed_seconds > TUNING.cleared_after:
-                self.problem = ""
+                self._weighed = SOUND
             return
         self._agreed_seconds = 0.0
         self._disagreement += 1 - TUNING.memory
         if self._disagreement > TUNING.max_disagreement:
-            self._set_aside(GYRO_PROBLEM if rotation > translation else ACCEL_PROBLEM)
+            fault = ImuFault.GYRO_DISAGREES if rotation > translation else ImuFault.ACCEL_DISAGREES
+            self._weighed = ImuHealth(fault)
+            self.in_use = False
+            self._wait = TUNING.retry_after

@@ -18,7 +18,7 @@ import numpy as np
 
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.geometry.matrices import BlockMatrix, outer
-from featmatch_ros.geometry.se3 import attitudes, cross_matrix, rigid
+from featmatch_ros.geometry.se3 import cross_matrix, rigid
 from featmatch_ros.odometry.fusion.kalman import (
     ACCEL_BIAS,
     GRAVITY,
@@ -27,8 +27,9 @@ from featmatch_ros.odometry.fusion.kalman import (
     RATE,
     VELOCITY,
     Belief,
-    Motion,
+    Transition,
 )
+from featmatch_ros.sensors.gyro import integrate
 from featmatch_ros.sensors.imu import ImuSamples
 
 
@@ -100,7 +101,7 @@ def _integration_weights(times: list[float]) -> np.ndarray:
 
 def inertial_motion(
     kinematics: np.ndarray, samples: ImuSamples, noise_gains: tuple[float, float], jitter: float
-) -> Motion:
+) -> Transition:
     """`noise_gains` scale the accelerometer's and the gyro's variance; `jitter` is the stamps' sigma."""
     mounting = samples.calibration.camera_from_imu
     imu_from_camera = mounting[:3, :3].T
@@ -112,7 +113,7 @@ def inertial_motion(
     interval = times[-1]
     gaps = samples.times[1:] - samples.times[:-1]
 
-    rotations = attitudes((gyro[1:] + gyro[:-1]) * (0.5 * gaps)[:, None])
+    rotations = integrate(samples, imu_from_camera.dot(kinematics[GYRO_BIAS]))
     weights = _integration_weights(times)
     deltas = weights.dot((rotations @ accel[:, :, None])[:, :, 0])
     integrals = weights.dot(rotations.reshape(-1, 9)).reshape(2, 3, 3)
@@ -146,7 +147,7 @@ def inertial_motion(
     noise = _noise(samples.calibration, gyro, speed_change, gaps.tolist(), noise_gains)
     noise = coupling.dot(noise).dot(coupling.T)
     noise[:6, :6] += outer(after[:6] * jitter)
-    return Motion(rigid(rotation, position), after, coupling.dot(jacobian), noise)
+    return Transition(rigid(rotation, position), after, coupling.dot(jacobian), noise)
 
 
 def _noise(

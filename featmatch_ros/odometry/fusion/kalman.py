@@ -34,7 +34,7 @@ _SPREAD = np.array([*range(6)] * 3 + [*range(6, 6 + KINEMATICS)])
 _ROWS = [slice(6 * pose, 6 * pose + 6) for pose in (WORLD, KEYFRAME, PREVIOUS)]
 
 
-class Motion(NamedTuple):
+class Transition(NamedTuple):
     """What a motion model predicts. The matrices' rows are the step's error [6] and the next x's [15]."""
 
     step: np.ndarray  # [4, 4], the camera before from the camera after
@@ -96,7 +96,7 @@ class Belief(NamedTuple):
         covariance[:3, :3] += sigma**2 * np.eye(3)
         return self._replace(covariance=covariance)
 
-    def predicted(self, motion: Motion) -> "Belief":
+    def predicted(self, motion: Transition) -> "Belief":
         """One frame later."""
         transition = np.zeros((_SIZE, _SIZE))
         back = adjoint(inverse(motion.step))

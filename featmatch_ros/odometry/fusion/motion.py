@@ -7,7 +7,7 @@ import numpy as np
 
 from featmatch_ros.geometry.matrices import BlockMatrix, outer
 from featmatch_ros.geometry.se3 import exp, log
-from featmatch_ros.odometry.fusion.kalman import GRAVITY, KINEMATICS, PREVIOUS, TWIST, Belief, Motion
+from featmatch_ros.odometry.fusion.kalman import GRAVITY, KINEMATICS, PREVIOUS, TWIST, Belief, Transition
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ def with_unknown_twist(belief: Belief) -> Belief:
     return belief.with_kinematics(TWIST, np.zeros(6), _UNKNOWN_TWIST)
 
 
-def constant_twist(kinematics: np.ndarray, interval: float, jitter: float) -> Motion:
+def constant_twist(kinematics: np.ndarray, interval: float, jitter: float) -> Transition:
     """The twist is a random walk in the camera's axes, so a vehicle stays on its curve.
 
     `jitter` is the interval's sigma.
@@ -85,10 +85,10 @@ def constant_twist(kinematics: np.ndarray, interval: float, jitter: float) -> Mo
     )
     noise = root.dot(root.T)
     noise[:6, :6] += outer(twist * jitter)
-    return Motion(step, after, jacobian, noise)
+    return Transition(step, after, jacobian, noise)
 
 
-def waiting(speed: float, unseen: float, interval: float) -> Motion:
+def waiting(speed: float, unseen: float, interval: float) -> Transition:
     """No motion, for the last `interval` of a time `unseen` that is too long to extrapolate over.
 
     The position's sigma grows as if the camera kept its last `speed`, in any direction.
@@ -98,7 +98,9 @@ def waiting(speed: float, unseen: float, interval: float) -> Motion:
     position = max(speed, TUNING.walking_speed) ** 2 * (unseen**2 - (unseen - interval) ** 2)
     rotation = min(TUNING.walking_speed**2 * interval, np.pi)
     variances = np.concatenate([np.repeat([position, rotation], 3), _UNKNOWN_TWIST**2, np.zeros(9)])
-    return Motion(np.eye(4), np.zeros(KINEMATICS), np.zeros((6 + KINEMATICS, KINEMATICS)), np.diag(variances))
+    return Transition(
+        np.eye(4), np.zeros(KINEMATICS), np.zeros((6 + KINEMATICS, KINEMATICS)), np.diag(variances)
+    )
 
 
 def with_wheels(prior: Belief, step: np.ndarray, interval: float) -> Belief:

@@ -8,13 +8,14 @@ import numpy as np
 
 from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.fusion.drift import Doubt
-from featmatch_ros.odometry.fusion.imu_monitor import ImuMonitor, in_range
+from featmatch_ros.odometry.fusion.imu_monitor import ImuMonitor
 from featmatch_ros.odometry.fusion.inertial import inertial_motion, with_imu_started
 from featmatch_ros.odometry.fusion.kalman import PREVIOUS, VELOCITY, Belief, Innovation
 from featmatch_ros.odometry.fusion.motion import constant_twist, waiting, with_unknown_twist, with_wheels
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.sensors.imu_health import judge_readings
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,10 @@ class Reckoning:
     def preview(self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None) -> Prior:
         """The prediction for a later stamp. It changes nothing."""
         interval = (stamp_ns - self.stamp_ns) / SECOND
-        samples = _spanning(samples, interval) if self.imu.proven and samples and in_range(samples) else None
-        return self._predict(interval, samples, self._wheel_step(guess))
+        usable = self.imu.proven and samples and not judge_readings(samples, expect_gravity=False).fault
+        return self._predict(
+            interval, _spanning(samples, interval) if usable else None, self._wheel_step(guess)
+        )
 
     def advance(
         self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None, max_coast: float
@@ -110,7 +113,7 @@ class Reckoning:
             self.imu.in_use = False
             motion = waiting(self._speed, self.unseen, interval)
             return Prior(self.belief.predicted(motion), interval, overdue=True)
-        if samples is not None and self.imu.admits(samples) and self.imu.starts(samples, interval):
+        if samples is not None and self.imu.starts(interval):
             self.belief = with_imu_started(self.belief, samples)
         return self._predict(interval, samples if self.imu.in_use else None, wheel_step)
 

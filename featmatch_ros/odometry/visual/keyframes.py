@@ -9,15 +9,15 @@ import numpy as np
 from featmatch_ros.geometry.se3 import angle_of, distance_of
 from featmatch_ros.geometry.two_view import median
 from featmatch_ros.odometry.fusion.kalman import KEYFRAME, PREVIOUS, Belief
-from featmatch_ros.odometry.visual.landmarks import Landmarks, Noise, Pairing, Sightings
-from featmatch_ros.odometry.visual.pose import Correspondences, Fit, state_prior
-from featmatch_ros.odometry.visual.rig import Rig
+from featmatch_ros.odometry.visual.landmarks import Landmarks, Noise, SeenLandmarks, Sightings
+from featmatch_ros.odometry.visual.pose import Correspondences, PoseFit, state_prior
+from featmatch_ros.odometry.visual.rig import RigErrors
 from featmatch_ros.odometry.visual.vote import TUNING as VOTE
 from featmatch_ros.odometry.visual.vote import Consensus, find_consensus
 
 
 @dataclass(frozen=True)
-class KeyframeTuning:
+class RenewalTuning:
     """A keyframe is held while the camera stands, so that the pose does not wander."""
 
     flow_px: float = 2.0  # median motion after which the next one is due, before the tracks drift
@@ -30,7 +30,7 @@ class KeyframeTuning:
     gain: float = 0.002  # of the motion: the part of a good rig's error that changes from frame to frame
 
 
-TUNING = KeyframeTuning()
+TUNING = RenewalTuning()
 _EYE = np.eye(6)
 
 
@@ -42,7 +42,7 @@ class Measurement(NamedTuple):
     consensus: Consensus
     landmarks: Landmarks
     sightings: Sightings
-    pairing: Pairing
+    pairing: SeenLandmarks
     pairs: Correspondences
     noise: Noise  # in this frame
     skew_sigma: float  # the prior's
@@ -67,7 +67,7 @@ class Keyframes:
         self.landmarks = Landmarks.born(sightings, self._noise)
         self.inverse_depth = float(median(self.landmarks.points[3]))  # the scene's typical one
 
-    def measure(self, sightings: Sightings, prior: Belief, rig: Rig) -> Measurement | None:
+    def measure(self, sightings: Sightings, prior: Belief, rig: RigErrors) -> Measurement | None:
         """None if neither the keyframe nor the frame before locates the camera."""
         if len(sightings.ids) < VOTE.min_inliers:
             return None
@@ -80,9 +80,9 @@ class Keyframes:
         return found
 
     def _locate(
-        self, landmarks: Landmarks, reference: int, sightings: Sightings, prior: Belief, rig: Rig
+        self, landmarks: Landmarks, reference: int, sightings: Sightings, prior: Belief, rig: RigErrors
     ) -> Measurement | None:
-        def surprise(fit: Fit) -> float:
+        def surprise(fit: PoseFit) -> float:
             pose = fit.pose
             return prior.innovation(reference, pose, self._covariance(fit, pose, self._noise, rig)).chi_square
 
@@ -104,7 +104,7 @@ class Keyframes:
             reference, covariance, consensus, landmarks, sightings, pairing, pairs, noise, skew_sigma
         )
 
-    def _covariance(self, fit: Fit, pose: np.ndarray, noise: Noise, rig: Rig) -> np.ndarray:
+    def _covariance(self, fit: PoseFit, pose: np.ndarray, noise: Noise, rig: RigErrors) -> np.ndarray:
         """Of the fit's `pose`, at the `noise` of its own frame."""
         inflation = TUNING.inflation + TUNING.lens_inflation * min(rig.error, 1)
         inflation *= (noise.track_px / self._noise.track_px) ** 2

@@ -8,7 +8,7 @@ import numpy as np
 
 from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.geometry.two_view import inverse_depth, median
-from featmatch_ros.odometry.visual.pose import Correspondences, Fit, project
+from featmatch_ros.odometry.visual.pose import Correspondences, PoseFit, project
 from featmatch_ros.odometry.visual.rig import baseline_of
 from featmatch_ros.odometry.visual.vote import TUNING as VOTE
 from featmatch_ros.tracking.tracks import Tracks
@@ -46,7 +46,7 @@ class Noise(NamedTuple):
     track_px: float = TUNING.start_px
     disparity_px: float = TUNING.start_px
 
-    def measured(self, pairs: Correspondences, fit: Fit, used: np.ndarray) -> "Noise":
+    def measured(self, pairs: Correspondences, fit: PoseFit, used: np.ndarray) -> "Noise":
         """The noise in one frame, from the median residual of the `used` landmarks."""
         redundancy = (1 + 1e-9) - fit.near.absorbed
         squares = fit.residuals * fit.residuals / redundancy
@@ -118,7 +118,7 @@ class Sightings(NamedTuple):
         return np.asarray(self.sharpness * self.has_range * (self.baseline / noise.disparity_px))
 
 
-class Pairing(NamedTuple):
+class SeenLandmarks(NamedTuple):
     """The landmarks that a frame sees."""
 
     known: np.ndarray  # their indices among the landmarks
@@ -171,11 +171,11 @@ class Landmarks(NamedTuple):
         table[_VARIANCE] = 1.0 / (weights * weights)
         return cls(sightings.ids, table)
 
-    def shared_with(self, ids: np.ndarray) -> Pairing:
+    def shared_with(self, ids: np.ndarray) -> SeenLandmarks:
         """Those that are among the sorted `ids`."""
         places = self.ids.searchsorted(ids)
         seen = (self.ids.take(places, mode="clip") == ids).nonzero()[0]
-        return Pairing(places[seen], seen)
+        return SeenLandmarks(places[seen], seen)
 
     def take(self, indices: np.ndarray) -> "Landmarks":
         """A copy of some of them."""
@@ -224,14 +224,16 @@ class Landmarks(NamedTuple):
         known, seen = self.shared_with(fresh.ids)
         return fresh.with_trust(seen, self.trust[known])
 
-    def refined(self, known: np.ndarray, fit: Fit, agrees: np.ndarray) -> "Landmarks":
+    def refined(self, known: np.ndarray, fit: PoseFit, agrees: np.ndarray) -> "Landmarks":
         """With the fit's inverse depths. Those of the landmarks that disagree are void."""
         table = self.table.copy()
         table[_INVERSE_DEPTH][known] += fit.depth_changes()
         table[_VARIANCE][known] = np.where(agrees, 1.0 / fit.near.depth_information, np.inf)
         return Landmarks(self.ids, table)
 
-    def carried(self, keyframe_from_camera: np.ndarray, fresh: "Landmarks", pairing: Pairing) -> "Landmarks":
+    def carried(
+        self, keyframe_from_camera: np.ndarray, fresh: "Landmarks", pairing: SeenLandmarks
+    ) -> "Landmarks":
         """The `fresh` landmarks of the next keyframe with what is known of them, and those out of sight."""
         known, seen = pairing
         points, shrink = project(inverse(keyframe_from_camera), self.points)

@@ -71,7 +71,7 @@ class Linearisation(NamedTuple):
     foreshortening: np.ndarray  # [N]: t_z / q_z
 
 
-class Fit(NamedTuple):
+class PoseFit(NamedTuple):
     """A state, and how each landmark agrees with it."""
 
     near: Linearisation
@@ -143,7 +143,7 @@ def project(camera_from_keyframe: np.ndarray, points: np.ndarray) -> tuple[np.nd
     return moved, shrink
 
 
-def linearise(pairs: Correspondences, pose: np.ndarray) -> Fit:
+def linearise(pairs: Correspondences, pose: np.ndarray) -> PoseFit:
     """The fit that a pose gives as it is. Its covariance is not yet known."""
     camera_from_keyframe = inverse(pose)
     predicted, shrink = project(camera_from_keyframe, pairs.points)
@@ -166,10 +166,10 @@ def linearise(pairs: Correspondences, pose: np.ndarray) -> Fit:
     foreshortening = shrink * camera_from_keyframe[2, 3]
     near = Linearisation(pose, system, depth_steps, depth_information, by_depth * depth_gain, foreshortening)
     residuals = system[_STATE]
-    return Fit(near, _NO_CHANGE, _UNKNOWN, residuals, _SUM.dot(residuals * residuals))
+    return PoseFit(near, _NO_CHANGE, _UNKNOWN, residuals, _SUM.dot(residuals * residuals))
 
 
-def _stepped(pairs: Correspondences, fit: Fit, weights: np.ndarray) -> Fit:
+def _stepped(pairs: Correspondences, fit: PoseFit, weights: np.ndarray) -> PoseFit:
     """One step of reweighted least squares, with a weight [N] for each landmark."""
     system = fit.near.system
     columns = system.reshape(_STATE + 1, -1)
@@ -178,10 +178,10 @@ def _stepped(pairs: Correspondences, fit: Fit, weights: np.ndarray) -> Fit:
     change = _NO_CHANGE.copy()
     change[:_STATE] -= covariance.dot(normal[:, _STATE])
     residuals = change.dot(columns).reshape(4, -1)
-    return Fit(fit.near, change, covariance, residuals, _SUM.dot(residuals * residuals))
+    return PoseFit(fit.near, change, covariance, residuals, _SUM.dot(residuals * residuals))
 
 
-def _has_strayed(fit: Fit, nearest: float) -> bool:
+def _has_strayed(fit: PoseFit, nearest: float) -> bool:
     """Whether its linearisation no longer holds for a landmark whose inverse depth is `nearest`."""
     change = fit.change.tolist()
     return math.hypot(*change[:3]) * nearest + math.hypot(*change[3:6]) > TUNING.linear_enough
@@ -199,7 +199,7 @@ def noise_ratio(chi_square: np.ndarray, say: np.ndarray) -> float:
     return max(1.0, weighted_quantile(chi_square, say, 0.5) / MEDIAN_CHI_SQUARE)
 
 
-def refine(pairs: Correspondences, fit: Fit, say: np.ndarray) -> tuple[Fit, float]:
+def refine(pairs: Correspondences, fit: PoseFit, say: np.ndarray) -> tuple[PoseFit, float]:
     """The pose near that of a `fit` which most landmarks agree on, each with its `say` [N] from 0 to 1.
 
     Student's scale follows the median residual down, so that a distant start converges too. Its last value
@@ -220,7 +220,7 @@ def refine(pairs: Correspondences, fit: Fit, say: np.ndarray) -> tuple[Fit, floa
     return fit, ratio
 
 
-def polish(pairs: Correspondences, fit: Fit, used: np.ndarray, ratio: float) -> Fit:
+def polish(pairs: Correspondences, fit: PoseFit, used: np.ndarray, ratio: float) -> PoseFit:
     """A fit improved by all `used` landmarks alike, but for those far beyond the known noise `ratio`."""
     gain = np.where(used, TUNING.student_dof + 3, 0.0)
     for _ in range(TUNING.polishing_steps):

@@ -28,7 +28,7 @@ class RepeatTuning:
 TUNING = RepeatTuning()
 
 
-class View(enum.Enum):
+class Liveness(enum.Enum):
     """What a frame's image is."""
 
     LIVE = enum.auto()  # new, or the same because nothing has moved
@@ -46,19 +46,19 @@ class RepeatWatch:
         self._jitters = 0
         self._has_noise = False
         self._has_stood = False  # an exact repeat has been taken for standing still
-        self._view = View.LIVE
+        self._liveness = Liveness.LIVE
 
     def remember(self, tracks: Tracks) -> None:
         """Keep a frame to compare the next one with."""
         self._ids = tracks.ids.copy()
         self._velocities = tracks.velocities.copy()
 
-    def judge(self, tracks: Tracks, interval: float, aid_says_still: Callable[[], bool | None]) -> View:
+    def judge(self, tracks: Tracks, interval: float, aid_says_still: Callable[[], bool | None]) -> Liveness:
         """`aid_says_still` gives the verdict of the IMU or the wheels, if there is one."""
         if tracks.is_repeat and np.count_nonzero(tracks.ages) >= TUNING.min_tracks:
-            self._view = self._explain(aid_says_still())
-            self._has_stood |= self._view is View.LIVE
-            return self._view
+            self._liveness = self._explain(aid_says_still())
+            self._has_stood |= self._liveness is Liveness.LIVE
+            return self._liveness
         speeds = np.hypot(tracks.velocities[:, 0], tracks.velocities[:, 1])[tracks.ages > 0]
         flow = float(median(speeds)) * interval if len(speeds) >= TUNING.min_tracks else math.inf
         if flow < TUNING.rest_px:
@@ -69,16 +69,16 @@ class RepeatWatch:
             self._has_noise |= self._jitters >= TUNING.noisy_after
         self.remember(tracks)
         self._flows = self._flows[1], flow if math.isfinite(flow) else 0.0
-        self._view = View.LIVE
-        return self._view
+        self._liveness = Liveness.LIVE
+        return self._liveness
 
-    def _explain(self, aid_says_still: bool | None) -> View:
-        if self._has_noise or self._view is View.FROZEN:
-            return View.FROZEN
+    def _explain(self, aid_says_still: bool | None) -> Liveness:
+        if self._has_noise or self._liveness is Liveness.FROZEN:
+            return Liveness.FROZEN
         if aid_says_still is not None:
-            return View.LIVE if aid_says_still else View.FROZEN
+            return Liveness.LIVE if aid_says_still else Liveness.FROZEN
         earlier, last = self._flows
-        if last < TUNING.rest_px or self._view is View.UNSURE:
+        if last < TUNING.rest_px or self._liveness is Liveness.UNSURE:
             self._flows = 0.0, 0.0
-            return View.LIVE
-        return View.UNSURE if self._has_stood or last < TUNING.braking * earlier else View.FROZEN
+            return Liveness.LIVE
+        return Liveness.UNSURE if self._has_stood or last < TUNING.braking * earlier else Liveness.FROZEN

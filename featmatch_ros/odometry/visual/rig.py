@@ -19,7 +19,7 @@ from featmatch_ros.geometry.camera import MIN_BASELINE, rays
 from featmatch_ros.geometry.matrices import inverted
 from featmatch_ros.geometry.se3 import distance_of, inverse
 from featmatch_ros.geometry.two_view import epipolar_distance
-from featmatch_ros.odometry.visual.pose import Fit
+from featmatch_ros.odometry.visual.pose import PoseFit
 from featmatch_ros.tracking.tracks import Tracks
 
 
@@ -48,7 +48,7 @@ def baseline_of(left_from_right: np.ndarray) -> float:
     return max(distance_of(left_from_right), MIN_BASELINE)
 
 
-class Rig:
+class RigErrors:
     """`error` is 1 for a good real rig and near 0 for a simulated one. A depth camera's is taken as 1."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class Rig:
         """The solver's prior, narrowed by as much as the solver overrates a frame."""
         return self._first_sigma * math.sqrt(self._offset_variance / TUNING.offset_inflation) + 1e-9
 
-    def learn(self, fit: Fit, skew_sigma: float) -> None:
+    def learn(self, fit: PoseFit, skew_sigma: float) -> None:
         """Take over the offset and the size of the skew that a keyframe's fit has found."""
         least, _, most = TUNING.skew_shares
         excess = min(fit.skew_square / skew_sigma**2, 4)

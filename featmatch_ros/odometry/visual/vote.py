@@ -19,7 +19,7 @@ from featmatch_ros.geometry.se3 import distance_of
 from featmatch_ros.geometry.two_view import median
 from featmatch_ros.odometry.visual.pose import (
     Correspondences,
-    Fit,
+    PoseFit,
     linearise,
     polish,
     refine,
@@ -29,7 +29,7 @@ from featmatch_ros.odometry.visual.pose import (
 
 
 @dataclass(frozen=True)
-class VoteTuning:
+class HypothesisTuning:
     """The rules of the vote."""
 
     min_inliers: int = 12
@@ -50,7 +50,7 @@ class VoteTuning:
     scale_slack: float = 0.01  # of the translation, by which the calibration alone sets near against far
 
 
-TUNING = VoteTuning()
+TUNING = HypothesisTuning()
 _QUORUM = 2 * TUNING.min_inliers
 _QUARTILE_CHI_SQUARE = 1.21  # of three degrees of freedom
 _TRANSLATION = np.diag([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
@@ -59,7 +59,7 @@ _TRANSLATION = np.diag([1.0, 1.0, 1.0, 0.0, 0.0, 0.0])
 class Consensus(NamedTuple):
     """The scene's motion."""
 
-    fit: Fit
+    fit: PoseFit
     pose: np.ndarray  # [4, 4], the fit's
     agrees: np.ndarray  # [N] bool, whether trusted or not
     inliers: np.ndarray  # [N] bool: those that agree and were used
@@ -69,7 +69,7 @@ class Consensus(NamedTuple):
 
 
 class _Winner(NamedTuple):
-    fit: Fit
+    fit: PoseFit
     ratio: float  # of the noise's variance to the expected
     rival: np.ndarray | None = None
 
@@ -79,7 +79,7 @@ def find_consensus(
     trust: np.ndarray,
     has_range: np.ndarray,
     start: np.ndarray,
-    surprise: Callable[[Fit], float],
+    surprise: Callable[[PoseFit], float],
     sigma_px: float,
 ) -> Consensus | None:
     """None if no motion has enough support. `trust` and `has_range` are as in `Landmarks`.
@@ -170,7 +170,7 @@ def _elect(
     pairs: Correspondences,
     votes: np.ndarray,
     start: np.ndarray,
-    surprise: Callable[[Fit], float],
+    surprise: Callable[[PoseFit], float],
     max_ratio: float,
 ) -> _Winner | None:
     """The motion nearest the prior if it has a clear majority, and else the likeliest of several."""
@@ -186,15 +186,15 @@ def _elect(
     return _run_off(fits, votes, farness, _blur_ratio(fits, votes, max_ratio), surprise)
 
 
-def _blur_ratio(fits: list[Fit], votes: np.ndarray, max_ratio: float) -> float:
+def _blur_ratio(fits: list[PoseFit], votes: np.ndarray, max_ratio: float) -> float:
     """Blur makes every landmark miss. So the noise is read off the best quarter of the best motion."""
     quartile = min(weighted_quantile(fit.chi_square, votes, 0.25) for fit in fits)
     return min(max(1.0, quartile / _QUARTILE_CHI_SQUARE), max_ratio)
 
 
 def _motions(
-    pairs: Correspondences, votes: np.ndarray, say: np.ndarray, first: Fit, max_ratio: float
-) -> list[Fit]:
+    pairs: Correspondences, votes: np.ndarray, say: np.ndarray, first: PoseFit, max_ratio: float
+) -> list[PoseFit]:
     """After the `first`, each is the largest rigid group among the voters that the one before leaves out.
 
     The first may be a compromise between two motions, so its misses do not pass for blur. Later ones do.
@@ -219,7 +219,11 @@ def _motions(
 
 
 def _run_off(
-    fits: list[Fit], votes: np.ndarray, farness: np.ndarray, ratio: float, surprise: Callable[[Fit], float]
+    fits: list[PoseFit],
+    votes: np.ndarray,
+    farness: np.ndarray,
+    ratio: float,
+    surprise: Callable[[PoseFit], float],
 ) -> _Winner | None:
     """The fit that the votes and the prior together make likeliest, and a rival that comes close."""
     support = np.maximum(1 - np.array([fit.chi_square for fit in fits]) / (TUNING.gate * ratio), 0)
@@ -243,7 +247,7 @@ def _run_off(
     return _Winner(fits[best], ratio)
 
 
-def _polished(pairs: Correspondences, winner: _Winner, eligible: np.ndarray) -> Fit:
+def _polished(pairs: Correspondences, winner: _Winner, eligible: np.ndarray) -> PoseFit:
     """The winner refined by all that agree, unless that drags it away (Hausman's test).
 
     A near object that starts to move slowly stays inside the gate point by point, but not as a whole.

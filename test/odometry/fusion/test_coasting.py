@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Odometry, Reason
-from featmatch_ros.odometry.fusion.imu_monitor import ACCEL_PROBLEM, GYRO_PROBLEM, RANGE_PROBLEM
+from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth
 from support.synthetic import STREET, drive, run, stream, walk, without_right
 
 DARK = range(15, 27)
@@ -62,14 +62,14 @@ def test_predict_coasts_while_no_tracks_come_and_changes_nothing():
 @pytest.mark.parametrize(
     ("spoil", "problem"),
     [
-        (lambda s: replace(s, gyro=np.degrees(s.gyro)), GYRO_PROBLEM),
-        (lambda s: replace(s, gyro=s.gyro[:, [1, 2, 0]]), GYRO_PROBLEM),
+        (lambda s: replace(s, gyro=np.degrees(s.gyro)), ImuFault.GYRO_DISAGREES.value),
+        (lambda s: replace(s, gyro=s.gyro[:, [1, 2, 0]]), ImuFault.GYRO_DISAGREES.value),
         (
             lambda s: replace(s, accel=s.accel + 4 * np.sin(9 * (s.start_ns / 1e9 + s.times[:, None]))),
-            ACCEL_PROBLEM,
+            ImuFault.ACCEL_DISAGREES.value,
         ),
         (lambda s: replace(s, accel=s.accel / 9.81), "reads 1.0: it must give m/s^2"),
-        (lambda s: replace(s, gyro=s.gyro * 1e30), RANGE_PROBLEM),
+        (lambda s: replace(s, gyro=s.gyro * 1e30), ImuFault.GYRO_UNITS.value),
     ],
 )
 def test_a_wrong_imu_is_named_and_set_aside(spoil, problem):
@@ -78,6 +78,18 @@ def test_a_wrong_imu_is_named_and_set_aside(spoil, problem):
     assert problem in result.odometry.imu_problem
     assert result.states == ["tracking"] * 27 + ["lost"]
     assert result.errors[:27].max() < 5e-3
+
+
+@pytest.mark.parametrize(
+    "health", [ImuHealth(ImuFault.TIME_OFFSET, -0.2), ImuHealth(ImuFault.ACCEL_UNITS, 1)]
+)
+def test_the_verdict_that_the_tracks_carry_is_obeyed_for_as_long_as_they_do(health):
+    made = stream(walk, 24, dark=[11, 23], imu=True, count=40)
+    made[10:13] = [replace(t, imu_health=health) for t in made[10:13]]
+    result = run(made[:12], walk)
+    assert (result.odometry.imu_problem, result.states[-1]) == (health.text, "lost")
+    result = run(made[12:], walk, odometry=result.odometry)
+    assert (result.odometry.imu_problem, result.states[-1]) == ("", "coasting")
 
 
 def test_an_imu_that_is_right_again_is_taken_back():

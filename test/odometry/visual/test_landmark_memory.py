@@ -8,7 +8,7 @@ from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.odometry.fusion.kalman import Belief
 from featmatch_ros.odometry.visual.keyframes import Keyframes
 from featmatch_ros.odometry.visual.landmarks import Sightings
-from featmatch_ros.odometry.visual.rig import Rig
+from featmatch_ros.odometry.visual.rig import RigErrors
 from support.synthetic import Thing, parked, run, stream, walk
 
 
@@ -18,7 +18,9 @@ def keyframes_after(made, trust=None):
     if trust is not None:
         keyframes.landmarks.trust[:] = trust(keyframes.landmarks.ids)
     for tracks in made[1:]:
-        measurement = keyframes.measure(Sightings.of(tracks, 0), Belief.at_origin().widened(np.eye(6)), Rig())
+        measurement = keyframes.measure(
+            Sightings.of(tracks, 0), Belief.at_origin().widened(np.eye(6)), RigErrors()
+        )
         keyframes.accept(measurement)
     return keyframes, measurement
 
@@ -73,7 +75,7 @@ def test_the_skew_that_is_allowed_follows_the_shutter():
         for k, tracks in enumerate(made):
             x, y = tracks.undistorted.T
             x += rolling * (-1) ** k * y * (1 + x * x)
-        rig = Rig()
+        rig = RigErrors()
         keyframes = Keyframes(Sightings.of(made[0], 0))
         for k, tracks in enumerate(made[1:]):
             turned = rigid(np.array([0, -0.04 * (-1) ** k, 0]), np.zeros(3))
