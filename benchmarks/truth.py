@@ -79,11 +79,13 @@ class Sequence:
         """A frame's grey image. The right one's key is "file_right"."""
         return read_grey(self.folder / self.frames[index][key])
 
+    def imu_samples(self) -> np.ndarray:
+        """Nanoseconds, rates and accelerations [K, 7]; none without an IMU."""
+        return np.loadtxt(self.folder / self._imu["file"], delimiter=",") if self._imu else np.zeros((0, 7))
+
     def track(self, tracker: Tracker, frames: Iterable[int]) -> Iterator[Tracks]:
         """Feed a tracker these frames, with the right images and the IMU if it is calibrated for them."""
-        samples = np.zeros((0, 7))
-        if tracker.camera and tracker.camera.imu:
-            samples = np.loadtxt(self.folder / self._imu["file"], delimiter=",")
+        samples = self.imu_samples() if tracker.camera and tracker.camera.imu else np.zeros((0, 7))
         fed = 0
         for index in frames:
             stamp = self.frames[index]["stamp"]
