@@ -16,6 +16,7 @@ from featmatch_ros.geometry.se3 import quaternion, rigid, rotation_of
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_image, stamp_ns
 from featmatch_ros.matching.features import Features
 from featmatch_ros.sensors.grey import to_one_channel
+from featmatch_ros.sensors.imu_health import SOUND
 from featmatch_ros.tracking.tracks import Observations, Tracks
 
 ImageMessage: TypeAlias = Image | CompressedImage
@@ -154,6 +155,7 @@ def tracks_of(message: msg.Tracks) -> Tracks:
         imu=None,
         stereo_fault=None,
         is_repeat=False,
+        imu_health=SOUND,
     )
 
 
