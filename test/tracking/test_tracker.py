@@ -225,7 +225,7 @@ def test_a_right_camera_that_is_upside_down_gives_depth(base):
 def test_a_frozen_right_camera_is_named_and_gives_no_depth(base, caplog):
     tracker = Tracker(*RIGS["rectified"], share=base)
     *_, last = (tracker.update(image(n), right=shot(0, side=1)[0]) for n in range(3))
-    assert "frozen" in last.stereo_problem
+    assert "frozen" in last.stereo_fault.value
     assert not (last.has_right | last.has_depth).any()
     assert caplog.text.count("frozen") == 1
 
