@@ -14,7 +14,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from featmatch_ros.cli.main import main
-from tools.release import sample
+from support import sample
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
 FLAGS = ["--odometry", "--kitti", "--colmap", "--rosbag", *FAST]

@@ -9,7 +9,7 @@ import cv2
 import pytest
 
 from featmatch_ros.cli.main import main
-from tools.release import sample
+from support import sample
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast", "--max-keypoints", "96"]
 EXPORTS = ["--odometry", "--kitti", "--colmap", "--rosbag"]
