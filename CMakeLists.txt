@@ -20,6 +20,7 @@ ament_export_dependencies(rosidl_default_runtime)
 ament_get_python_install_dir(python_dir)
 install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
 install(DIRECTORY engines/builtin DESTINATION ${python_dir}/${PROJECT_NAME})
+install(DIRECTORY msg/ DESTINATION ${python_dir}/${PROJECT_NAME}/msg_files)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
 
 # Each program names the Python that built it, so that it finds a virtual environment's packages.
@@ -31,6 +32,7 @@ function(add_program name module interrupted)
   endforeach()
 endfunction()
 add_program(featmatch cli.main 130 bin)
+add_program(front_end ros.both_nodes 0)
 add_program(matcher ros.matcher.node 0)
 add_program(odometry ros.odometry.node 0)
 

@@ -13,8 +13,7 @@ from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction
 from launch.event_handlers import OnShutdown
 from launch.logging import get_logger
-from launch_ros.actions import LifecycleNode
-from launch_ros.parameter_descriptions import ParameterValue
+from launch_ros.actions import Node
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.text import parse_yaml, read_text
@@ -34,7 +33,10 @@ TOPICS = {
 GENERAL = {
     "namespace": ("", "The nodes' namespace."),
     "params_file": ("", "A ROS parameter file. Launch arguments that are given override it."),
-    "respawn": ("false", "Start a node again if it exits, as it does after losing its CUDA context."),
+    "respawn": (
+        "false",
+        "Start the nodes' process again if it exits, as it does after losing its CUDA context.",
+    ),
     "use_sim_time": ("", "Follow /clock."),
 }
 PARAMETERS = option_specs(MatcherSettings) | option_specs(OdometrySettings)
@@ -45,21 +47,9 @@ class _Text(str):
     """A string that YAML gets in quotes. PyYAML leaves y and 1e3 bare, and ROS reads True and 1000.0."""
 
 
-class _TextParameter(ParameterValue):
-    """Text, or a list of texts, that launch_ros must not parse."""
-
-    def __init__(self, text: _Text | list[_Text]) -> None:
-        super().__init__("")
-        self._text = text
-
-    def evaluate(self, context: LaunchContext) -> _Text | list[_Text]:
-        return self._text
-
-
-for _dumper in (yaml.Dumper, yaml.SafeDumper):  # launch_ros writes with the first
-    _dumper.add_representer(
-        _Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style='"')
-    )
+yaml.SafeDumper.add_representer(
+    _Text, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", str(text), style='"')
+)
 
 
 def _boolean(name: str, text: str) -> bool:
@@ -68,42 +58,53 @@ def _boolean(name: str, text: str) -> bool:
     return text.lower() in ("true", "1")
 
 
-def _parameter(name: str, default: object, text: str) -> ParameterValue | bool:
+def _parameter(name: str, default: object, text: str) -> object:
     """A launch argument's text as the parameter's type."""
     if isinstance(default, bool):
         return _boolean(name, text)
     if isinstance(default, tuple):
-        return _TextParameter([_Text(word.strip(" '\"")) for word in text.strip("[]").split(",")])
+        return [_Text(word.strip(" '\"")) for word in text.strip("[]").split(",")]
     if isinstance(default, str):
-        return _TextParameter(_Text(text))
+        return _Text(text)
     try:
         kind: Any = type(default)
-        return ParameterValue(kind(text), value_type=kind)
+        return kind(text)
     except ValueError as error:
         raise InputError(f"{name} must be of type {type(default).__name__}, not '{text}'") from error
 
 
-def _cleaned(tree: Any, name: str = "") -> Any:
-    """A parameter file's content without its empty values, and with our text parameters quoted."""
+def _cleaned(tree: Any, overridden: Collection[str], name: str = "") -> Any:
+    """A parameter file's content without its empty and overridden values, and with our texts quoted."""
     if isinstance(tree, dict):
-        return {key: _cleaned(value, key) for key, value in tree.items() if value not in (None, [], {})}
+        return {
+            key: _cleaned(value, overridden, key)
+            for key, value in tree.items()
+            if value not in (None, [], {}) and not (name == "ros__parameters" and key in overridden)
+        }
     if isinstance(tree, list):
-        return [_cleaned(item, name) for item in tree]
+        return [_cleaned(item, overridden, name) for item in tree]
     if isinstance(tree, str) and name in PARAMETERS and isinstance(PARAMETERS[name].default, str | tuple):
         return _Text(tree)
     return tree
 
 
-def _clean_copy(context: LaunchContext, path: Path) -> str:
-    """ROS's own parser refuses much that editors and OpenCV write."""
+def _read_parameters(path: Path, overridden: Collection[str]) -> Any:
+    """ROS's own parser refuses much that editors and OpenCV write.
+
+    It also ranks sections by where their names first appear, so a later file need not override this one.
+    """
     found = parse_yaml(read_text(path), path)
     if not isinstance(found, dict) or "ros__parameters" not in str(found):
         raise InputError(f"{path} must hold its parameters under '/**:' and then 'ros__parameters:'")
-    copy = tempfile.NamedTemporaryFile("w", suffix=".yaml")  # noqa: SIM115  a respawned node reads it again
-    yaml.safe_dump(_cleaned(found), copy, sort_keys=False, width=1 << 20)
-    copy.flush()
-    context.register_event_handler(OnShutdown(on_shutdown=lambda *_: copy.close()))
-    return copy.name
+    return _cleaned(found, overridden)
+
+
+def _parameter_file(context: LaunchContext, sections: Any) -> str:
+    file = tempfile.NamedTemporaryFile("w", suffix=".yaml")  # noqa: SIM115  a respawned node reads it again
+    yaml.safe_dump(sections, file, sort_keys=False, width=1 << 20)
+    file.flush()
+    context.register_event_handler(OnShutdown(on_shutdown=lambda *_: file.close()))
+    return file.name
 
 
 def _warn_of_unknown_arguments(own_arguments: Collection[str], context: LaunchContext) -> None:
@@ -126,36 +127,37 @@ def _warn_of_unknown_arguments(own_arguments: Collection[str], context: LaunchCo
             )
 
 
-def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext) -> list[LifecycleNode]:
+def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext) -> list[Node]:
     given = {name: text for name, text in context.launch_configurations.items() if text != ""}
-    files = [_clean_copy(context, Path(given["params_file"]).expanduser())] if "params_file" in given else []
-    actions = []
+    if stereo:
+        given.setdefault("stereo", "true")
+    files = (
+        [_read_parameters(Path(given["params_file"]).expanduser(), given)] if "params_file" in given else []
+    )
+    sections = {}
     for name, settings in nodes.items():
         defaults = {"use_sim_time": False} | {
             key: spec.default for key, spec in option_specs(settings).items()
         }
         own = {key: _parameter(key, default, given[key]) for key, default in defaults.items() if key in given}
-        if stereo and settings is MatcherSettings:
-            own.setdefault("stereo", True)
-        node = LifecycleNode(
-            package="featmatch_ros",
-            executable=name,
-            name=name,
-            namespace=given.get("namespace", ""),
-            parameters=[*files, own] if own else files,
-            remappings=[(topic, given[key]) for key, topic in TOPICS.items() if key in given],
-            respawn=_boolean("respawn", given.get("respawn", "false")),
-            respawn_delay=1.0,
-            output="screen",
-        )
-        actions.append(node)
-    return actions
+        sections[f"/**/{name}"] = {"ros__parameters": own}
+    process = Node(
+        package="featmatch_ros",
+        executable="front_end" if "odometry" in nodes else "matcher",
+        namespace=given.get("namespace", ""),
+        parameters=[_parameter_file(context, each) for each in (*files, sections)],
+        remappings=[(topic, given[key]) for key, topic in TOPICS.items() if key in given],
+        respawn=_boolean("respawn", given.get("respawn", "false")),
+        respawn_delay=1.0,
+        output="screen",
+    )
+    return [process]
 
 
 def describe(
     stereo: bool = False, odometry: bool = False, own_arguments: Collection[str] = ()
 ) -> LaunchDescription:
-    """The matcher node, and on request the odometry node. Every parameter is also a launch argument.
+    """The matcher node, and on request the odometry node in its process. Each parameter is an argument.
 
     `own_arguments` names those that the calling file declares, so that they are not taken for slips.
     """

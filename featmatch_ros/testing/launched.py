@@ -75,10 +75,10 @@ class Launched(Session):
     def _image_topics(self) -> list[str]:
         """Those of the lossless cameras, once all of our nodes are active."""
         self.spin(STATE_POLL)
+        topics = self.node.get_topic_names_and_types()  # first: a process's services precede its Progress
         waiting = [name for name in self.services(GetState) if not self._is_ready(name.rpartition("/")[0])]
         if waiting:
             return []
-        topics = self.node.get_topic_names_and_types()
         return [name.rpartition("/")[0] for name, types in topics if "featmatch_ros/msg/Progress" in types]
 
     def await_inputs(self, image_topic: str) -> dict[str, str]:

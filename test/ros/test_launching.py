@@ -51,20 +51,26 @@ def test_the_shipped_config_file_loads_and_launch_arguments_override_it(probe):
 
 
 def test_odometry_follows_the_first_camera_and_text_stays_text(probe):
-    (probe.folder / "p.yaml").write_text("/**/odometry:\n  ros__parameters:\n    base_frame: 'y'\n")
+    (probe.folder / "p.yaml").write_text(
+        "/**/odometry:\n  ros__parameters:\n    base_frame: 'y'\n    max_cost: 1.0\n"
+        "/**:\n  ros__parameters:\n    odom_frame: overridden\n    max_tracks: 200\n"
+    )
     arguments = {"cameras": "front,n", "odom_frame": "1e3", "imgae": "/cam", "colour": "red"}
     probe.launch(
         "odometry.launch.py", params_file=probe.folder / "p.yaml", lossless=True, **arguments, **FAST
     )
     poses = probe.listen(Odometry, "odom")
-    probe.until(lambda: probe.node.count_subscribers("front/tracks"))
+    probe.until(lambda: probe.state("odometry") == "active")
     assert "unknown launch argument 'imgae'; the nearest is 'image'" in probe.log
     assert "unknown launch argument 'colour'" in probe.log
+    assert re.findall(r"(\w+)\]: unknown parameter '(\w+)'", probe.log) == [("odometry", "max_cost")]
     probe.send_calibration(PINHOLE, sides=["front/"])
     probe.until(
         lambda: probe.ask(image(0), None, "front/image", "front/matches") and "one camera cannot" in probe.log
     )
     assert not poses
+    assert re.search(r"odometry\]: tracking is lost.*one camera cannot", probe.log)
+    assert probe.log.count("process started") == 1
 
     probe.publisher(Image, "front/depth")
     for n in range(4):

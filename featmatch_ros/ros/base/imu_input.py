@@ -1,44 +1,42 @@
 """The `imu` topic."""
 
-import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import Imu
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.base.lifecycle import ManagedNode
-from featmatch_ros.ros.messages import seconds_of
-
-Vector = tuple[float, float, float]
-Sink = Callable[[float, Vector, Vector], None]  # takes a stamp, rad/s and m/s^2
+from featmatch_ros.sensors.imu import ImuSample
 
 HISTORY = 4000  # samples that may wait to be read: 10 s at 400 Hz
 NOT_MEASURED = -1  # in a covariance's first entry
 
 
 class ImuInput:
-    """Hands every sample to every sink. Lasts from activate to deactivate.
+    """Hands every sample to a sink. Lasts from activate to deactivate.
 
-    One thread calls `read` and `await_stamp`, and the executor's `prefer_reliable`. Any may look at the rest.
+    One thread at a time calls `read` and `await_stamp`, and the executor's `prefer_reliable`.
+    Any may look at the rest.
     """
 
-    def __init__(self, node: ManagedNode[Any], sinks: Sequence[Sink]) -> None:
+    def __init__(self, node: ManagedNode[Any], sink: Callable[[ImuSample], None]) -> None:
         self.topic: str = node.resolve_topic_name("imu")
         self.frame_id = ""
         self.received = 0
-        self._sinks = sinks
+        self._sink = sink
         self._is_remapped = self.topic != node.resolve_topic_name("imu", only_expand=True)
         self._heard_at = time.monotonic()
         self._bad_sample = ""
         self._bad_until = 0.0
         self._node = node
-        self._newest = -math.inf
+        self._newest_ns = -1
         self._awaited = Awaited()
         qos = QoSProfile(depth=HISTORY, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._inbox = Inbox[Imu](
@@ -56,12 +54,12 @@ class ImuInput:
             node.active.callback(node.destroy_subscription, subscription)
             self._reliable = Inbox(subscription)
 
-    def await_stamp(self, stamp: float, seconds: float) -> None:
+    def await_stamp(self, stamp: int, seconds: float) -> None:
         """For a replay: read until the samples reach a stamp of the IMU's clock, if any are to come."""
 
         def has_come() -> bool:
             self.read()
-            return self._newest >= stamp or not self._node.count_publishers(self.topic)
+            return self._newest_ns >= stamp or not self._node.count_publishers(self.topic)
 
         self._awaited.wait(has_come, seconds)
 
@@ -75,16 +73,16 @@ class ImuInput:
         if not later:
             return earlier
         self._inbox = reliable
-        first = seconds_of(later[0].header.stamp)
+        first = stamp_ns(later[0].header.stamp)
         return [
-            *(each for each in earlier if seconds_of(each.header.stamp) < first),
-            *(each for each in later if seconds_of(each.header.stamp) > self._newest),
+            *(each for each in earlier if stamp_ns(each.header.stamp) < first),
+            *(each for each in later if stamp_ns(each.header.stamp) > self._newest_ns),
         ]
 
     def read(self) -> None:
         """Pass on the samples that have arrived."""
         for message in self._arrived():
-            self._newest = seconds_of(message.header.stamp)
+            self._newest_ns = stamp_ns(message.header.stamp)
             self.frame_id = message.header.frame_id
             self.received += 1
             self._heard_at = time.monotonic()
@@ -99,8 +97,7 @@ class ImuInput:
             raise InputError("it has no angular velocity. Use a topic that unites gyro and accelerometer")
         gyro = message.angular_velocity
         accel = message.linear_acceleration
-        for sink in self._sinks:
-            sink(self._newest, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
+        self._sink(ImuSample(self._newest_ns, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z)))
 
     @property
     def is_silent(self) -> bool:

@@ -4,7 +4,8 @@ import logging
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any, Generic
 
@@ -18,6 +19,7 @@ from rclpy.qos import QoSPolicyKind, QoSProfile
 from rclpy.qos_overriding_options import QoSOverridingOptions
 from rclpy.signals import SignalHandlerOptions
 from rclpy.subscription import Subscription
+from rclpy.timer import Timer
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import ContextLostError, FeatmatchError
@@ -27,8 +29,6 @@ from featmatch_ros.ros.base.logs import RosHandler
 from featmatch_ros.ros.base.parameters import Parameters
 from featmatch_ros.ros.base.process import prepare_for_images, release_memory
 from featmatch_ros.settings import S
-
-log = logging.getLogger(__name__)
 
 OVERRIDABLE_POLICIES = (
     QoSPolicyKind.HISTORY,
@@ -45,10 +45,13 @@ class ManagedNode(LifecycleNode, Generic[S]):
     Everything but `fail` belongs to the executor's thread.
     """
 
+    own_packages: tuple[str, ...] = ()  # whose log is this node's, also in another node's process
+
     def __init__(self, name: str, settings: Callable[..., S]) -> None:
         # Undeclared names must reach our callback, which refuses them with the nearest real one.
         super().__init__(name, allow_undeclared_parameters=True)
         self.parameters = Parameters(self, settings)
+        self._log = logging.getLogger(type(self).__module__)
         self.configured = ExitStack()
         self.active = ExitStack()
         self.stopping = False
@@ -115,10 +118,11 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self.active.callback(self.destroy_subscription, subscription)
         return subscription
 
-    def every(self, seconds: float, callback: Callable[[], None]) -> None:
+    def every(self, seconds: float, callback: Callable[[], None]) -> Timer:
         """A timer on the steady clock that lasts until deactivate."""
         timer = self.create_timer(seconds, callback, clock=self.steady_clock)
         self.active.callback(self.destroy_timer, timer)
+        return timer
 
     def fail(self, error: BaseException) -> None:
         """From any thread: log the cause, free everything and go back to unconfigured."""
@@ -130,10 +134,10 @@ class ManagedNode(LifecycleNode, Generic[S]):
             self.trigger_deactivate()
 
     def _on_refusal(self, transition: str | int) -> None:
-        log.warning("refused transition %s while %s", transition, internals.state_label(self))
+        self._log.warning("refused transition %s while %s", transition, internals.state_label(self))
 
     def _report(self, what: str, error: BaseException) -> None:
-        log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
+        self._log.error("%s: %s", what, error, exc_info=None if isinstance(error, FeatmatchError) else error)
         if isinstance(error, ContextLostError):
             self.save()
             exit_now(1)
@@ -198,22 +202,17 @@ def exit_now(status: int) -> None:
     os._exit(status)
 
 
-def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
-    """Run a node until a signal, which only sets a flag, so that any moment is safe. Gives the status."""
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: exit_now(0))
-    prepare_for_images()
-    try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = make_node()
-    except RuntimeError as error:
-        print(f"featmatch: cannot start with these arguments or parameter files: {error}", file=sys.stderr)
-        return 2
-    library = logging.getLogger("featmatch_ros")
-    library.addHandler(RosHandler(node.get_logger()))
-    library.setLevel(logging.INFO)
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: setattr(node, "stopping", True))
+def _route_logs(nodes: Sequence[ManagedNode[Any]]) -> None:
+    """The library's log is the first node's, but for the others' own packages."""
+    for node in nodes:
+        for package in ("featmatch_ros",) if node is nodes[0] else node.own_packages:
+            logger = logging.getLogger(package)
+            logger.addHandler(RosHandler(node.get_logger()))
+            logger.setLevel(logging.INFO)
+            logger.propagate = False
+
+
+def _serve(node: ManagedNode[Any], stop_all: Callable[[], None]) -> None:
     executor = SingleThreadedExecutor()
     executor.add_node(node)
     try:
@@ -224,8 +223,44 @@ def spin(make_node: Callable[[], ManagedNode[Any]]) -> int:
         while not node.stopping:
             executor.spin_once(0.2)
     finally:
+        stop_all()
         node.on_shutdown(None)
-        node.destroy_node()
+
+
+def spin(make_nodes: Callable[[], Sequence[ManagedNode[Any]]]) -> int:
+    """Run nodes until a signal, which only sets a flag, so that any moment is safe. Gives the status.
+
+    Each has an executor and a thread of its own, so that one's long transition does not hold up another.
+    """
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: exit_now(0))
+    prepare_for_images()
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+        nodes = make_nodes()
+    except RuntimeError as error:
+        print(f"featmatch: cannot start with these arguments or parameter files: {error}", file=sys.stderr)
+        return 2
+    _route_logs(nodes)
+    taken = {name for node in nodes for name in node.parameters.taken}
+    for node in nodes:
+        node.parameters.warn_of_unknown(taken)
+
+    def stop_all(*_: object) -> None:
+        for node in nodes:
+            node.stopping = True
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop_all)
+    try:
+        with ThreadPoolExecutor(len(nodes), "featmatch executor") as threads:
+            others = [threads.submit(_serve, node, stop_all) for node in nodes[1:]]
+            _serve(nodes[0], stop_all)  # only this thread handles signals
+        for other in others:
+            other.result()
+    finally:
+        for node in nodes:
+            node.destroy_node()
         rclpy.try_shutdown()
     for number in (signal.SIGINT, signal.SIGTERM):  # else Python restores their defaults as it ends
         signal.signal(number, signal.SIG_IGN)

@@ -1,6 +1,6 @@
 """A settings class as described, range-checked ROS parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import Field
 from typing import Any, Generic
 
@@ -52,14 +52,22 @@ class Parameters(Generic[S]):
             default = [""] if isinstance(spec.default, tuple) else spec.default  # [] would have no type
             node.declare_parameter(name, default, _descriptor(spec), ignore_override=True)
         node.add_on_set_parameters_callback(self._on_set)
-        for name, given in parameter_overrides(node).items():
+        self._log = node.get_logger()
+        overrides = parameter_overrides(node)
+        self.taken = overrides.keys() & self._specs.keys()  # of the names that were given at start-up
+        self._unknown = [name for name in overrides if name not in self._specs]
+        for name, given in overrides.items():
             if name in self._specs and given.value is not None:
                 try:
                     node.set_parameters([Parameter(name, value=self._checked(name, given.value))])
                 except InputError as error:
                     self._problems[name] = str(error)
-            elif name not in self._specs and not name.startswith(ROS_OWN):
-                node.get_logger().warning(unknown_name("parameter", name, self._specs) + ". It is ignored")
+
+    def warn_of_unknown(self, taken: Collection[str]) -> None:
+        """Log the names that were given at start-up, and that no node of the process has taken."""
+        for name in self._unknown:
+            if name not in taken and not name.startswith(ROS_OWN):
+                self._log.warning(unknown_name("parameter", name, self._specs) + ". It is ignored")
 
     def _checked(self, name: str, value: Any) -> Any:
         if name not in self._specs:

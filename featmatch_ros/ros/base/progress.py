@@ -25,6 +25,11 @@ class ProgressOutput:
         self._node = node.get_fully_qualified_name()
         self._inputs = [f"{name}:={topic}" for name, topic in inputs.items()]
 
+    @property
+    def has_player(self) -> bool:
+        """Whether anything follows the node's pace. Any thread may ask."""
+        return bool(self._publisher.get_subscription_count())
+
     def announce(self, is_active: bool) -> None:
         """Say that the node has subscribed to everything, or that it no longer listens."""
         self._publisher.publish(msg.Progress(node=self._node, is_active=is_active, inputs=self._inputs))

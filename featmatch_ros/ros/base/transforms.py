@@ -9,8 +9,9 @@ from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformException
 
 from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
-from featmatch_ros.ros.messages import seconds_of, transform_of
+from featmatch_ros.ros.messages import transform_of
 
 # A body's x is forward, y left and z up; an optical frame's x is right, y down and z forward.
 BODY_FROM_OPTICAL = rigid(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
@@ -60,17 +61,17 @@ class Transforms:
         except TransformException:
             return None
 
-    def at(self, target: str, source: str, stamp: float = 0) -> np.ndarray | None:
-        """target_from_source [4, 4] at a time in seconds, or the newest. None if TF does not have it."""
+    def at(self, target: str, source: str, stamp: int = 0) -> np.ndarray | None:
+        """target_from_source [4, 4] at a stamp in nanoseconds, or the newest. None if TF does not have it."""
         if target and target.lstrip("/") == source.lstrip("/"):
             return np.eye(4)
-        found = self._lookup(target, source, Time(nanoseconds=max(0, round(stamp * 1e9))))
+        found = self._lookup(target, source, Time(nanoseconds=max(0, stamp)))
         return None if found is None else transform_of(found.transform)
 
-    def newest_stamp(self, target: str, source: str) -> float | None:
-        """The time up to which the transform is known."""
+    def newest_stamp(self, target: str, source: str) -> int | None:
+        """The stamp up to which the transform is known."""
         found = self._lookup(target, source, Time())
-        return None if found is None else seconds_of(found.header.stamp)
+        return None if found is None else stamp_ns(found.header.stamp)
 
     def mounting(self, target: str, source: str) -> np.ndarray | None:
         """target_from_source for two rigidly joined frames. TF is read only until it has been found."""

@@ -67,8 +67,6 @@ class CameraInput:
         self.search_graph()
         self._subscribe(image_type, topics.images[0], self._on_image)
         self._reader.start()
-        if work.progress:
-            work.progress.announce(is_active=True)
 
     def _subscribe(self, kind: type[Message], topic: str, callback: Callable[[Message], None]) -> None:
         events = on_qos_mismatch(partial(self._on_mismatch, topic))
@@ -171,8 +169,7 @@ class CameraInput:
     def _post(self, bundle: Bundle) -> None:
         problems = self._health.problems
         capacity = self._capacity(bundle.size)
-        frame = partial(self._work.process, bundle)
-        dropped = 0 if self._worker.run_here(frame) else self._worker.post(self, frame, capacity)
+        dropped = self._worker.post(self, partial(self._work.submit, bundle), capacity)
         self._health.count("busy", dropped)
         partners = self._sync.partners
         has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive

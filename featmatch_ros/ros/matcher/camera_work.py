@@ -1,17 +1,19 @@
 """One camera's frames, from message to publication."""
 
 import logging
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 from builtin_interfaces.msg import Time
 
 from featmatch_ros.errors import InputError, StaleFrameError
+from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.io.depth import depth_problem
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.lifecycle import ManagedNode
@@ -26,33 +28,39 @@ from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.reset_counter import ResetCounter
 from featmatch_ros.ros.matcher.revisits import Revisits
 from featmatch_ros.ros.matcher.topics import topics_of
-from featmatch_ros.ros.matcher.worker import Worker
+from featmatch_ros.ros.matcher.worker import Collect, Collected
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.ros.odometry.loan import Loan
+from featmatch_ros.ros.odometry.node import OdometryNode
+from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.colour import Pixels
 from featmatch_ros.sensors.depth import check_depth
-from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
 
 class CameraWork:
-    """A camera's tracker and its output. Made at configure.
+    """One head of the node's `FrontEnd`, and its output. Made at configure.
 
-    Its methods run as the worker's jobs; any thread may ask `wants_tracks` too.
+    Its methods run on the worker; any thread may ask `wants_tracks` too.
     """
 
-    tracker: Tracker  # given by the node, once the networks have loaded
+    front_end: FrontEnd  # given by the node, once the networks have loaded
     imu: ImuInput  # given by the node, at activate
 
     def __init__(
-        self, node: ManagedNode[MatcherSettings], name: str, transforms: Transforms, worker: Worker
+        self, node: ManagedNode[MatcherSettings], head: int, name: str, transforms: Transforms
     ) -> None:
         self.name = name
-        self._worker = worker
+        self.odometry: OdometryNode | None = None  # in this process; given by the node, to the first head
+        self._head = head
         self._parameters = node.parameters
         self._settings = settings = node.parameters.current
         self.topics = topics_of(node, name, settings)
@@ -65,11 +73,17 @@ class CameraWork:
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
         self.revisits = Revisits(node, name, prefix) if settings.max_places else None
+        self.tracks_topic = self._output.tracks_topic
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
-        self._resets = ResetCounter(self._output.tracks_topic, outlives_process=not settings.lossless)
+        self._resets = ResetCounter(self.tracks_topic, outlives_process=not settings.lossless)
         self._reset_count = 0
         self._has_tracked = False
         self._live_tracks = 0  # of the previous frame
+
+    @property
+    def tracker(self) -> Tracker:
+        """This head's."""
+        return self.front_end.trackers[self._head]
 
     def reset(self) -> None:
         """Start anew with the next frame, unless there has been none since the last reset."""
@@ -80,110 +94,109 @@ class CameraWork:
             self._count_resets()
             self._output.announce(self._reset_count)
 
-    def process(self, bundle: Bundle) -> None:
-        """Answer one frame. A bad one is counted and dropped; any other error is a fault of the node."""
-        if (settings := self._parameters.current) is not self._settings:
-            self._settings = settings
-            self.tracker.configure(**settings.for_library(live_only=True))
-        try:
-            self._process(bundle)
-        except StaleFrameError as error:
-            self._drop(bundle, "stale_stamp", f"skipped a frame: {error}")
-        except InputError as error:
-            self._drop(bundle, "bad_image", f"dropped a bad frame: {error}")
-        except Exception:
-            self.health.count("fault")
-            raise
-
-    def _drop(self, bundle: Bundle, cause: str, text: str) -> None:
-        self.health.count(cause)
-        self.health.problems.report(cause, text)
-        if self.progress:
-            self.progress.finished(bundle.image.header, text)
-
-    def _process(self, bundle: Bundle) -> None:
-        settings = self._settings
-        header = bundle.image.header
-        wants_tracks = self.wants_tracks()
-        wants_features = self._output.wants_features()
-        descriptors = (wants_features and settings.publish_descriptors) or self.revisits is not None
-        images = decode_frame(bundle, settings, for_tracks=wants_tracks)
-        if wants_tracks:
-            tracks = self._track(bundle, images, descriptors)
-            matches = tracks.matches
-            assert matches is not None
-        else:
-            tracks = None
-            self.tracker.submit(
-                HeadImages(images.left, mask=images.mask), stamp_ns(header.stamp), descriptors, False
-            )
-            self._worker.run_deferred()
-            matches, _ = self.tracker.collect()
-        self._count_resets()
-        kind = (self.tracker.model, self.tracker.descriptor_size) if wants_features else None
-        reference = self._stamps.get(settings.reference)
-        answer = Answer(header, images.left, matches, reference, tracks, self._reset_count, kind)
-        is_new_place = bool(self.revisits and tracks and tracks.is_keyframe)
-        # Only a GPU works on the next frame meanwhile. A revisit must not overtake its frame's messages.
-        if self.tracker.backend == "tensorrt" and not is_new_place:
-            self._worker.defer(partial(self._publish, answer, bundle.arrived))
-        else:
-            self._worker.run_deferred()
-            self._publish(answer, bundle.arrived)
-
-        self._stamps["previous"] = header.stamp
-        if tracks is not None and tracks.is_keyframe:
-            self._stamps["keyframe"] = header.stamp
-        if tracks is None and self._live_tracks:
-            log.info(
-                "%s has no subscriber, so all tracks end and reset_count rises", self._output.tracks_topic
-            )
-        self._judge(images, matches, tracks)
-        self._live_tracks = len(tracks or ())
-        if self.revisits and tracks is not None:
-            self.revisits.add_frame(header, tracks, images.right, images.depth)
-        if self.progress:
-            self._worker.run_deferred()
-            self.progress.finished(header)
-
-    def _publish(self, answer: Answer, arrived: float) -> None:
-        self._output.publish(answer)
-        matches = answer.matches
-        self.health.published(arrived, len(matches.features1), len(matches), len(answer.tracks or ()))
-        self._output.publish_picture(answer)
-
     def wants_tracks(self) -> bool:
         """Whether anything needs tracks, and with them the right image and the depth."""
         settings = self._parameters.current
         needs_keyframes = settings.reference == "keyframe" or self.revisits is not None  # tracks choose them
-        return needs_keyframes or self._output.wants_tracks()
+        is_followed = self.odometry is not None and self.odometry.is_fed
+        return needs_keyframes or is_followed or self._output.wants_tracks()
 
-    def _track(self, bundle: Bundle, images: FrameImages, descriptors: bool) -> Tracks:
-        stamp = messages.seconds_of(bundle.image.header.stamp)
-        if self._settings.lossless:
-            self._await_inputs(stamp)
-        self._calibrate(bundle, images)
-        depth = None
-        if bundle.depth and images.depth is not None:
-            with images.optional("depth image"):
-                depth = self._usable_depth(bundle, images.depth, images.left)
-        images.depth = depth
-        given = HeadImages(images.left, images.right, depth, images.mask)
-        self.tracker.submit(given, stamp_ns(bundle.image.header.stamp), descriptors)
-        self._worker.run_deferred()
-        _, tracks = self.tracker.collect()
-        assert tracks is not None
-        self._has_tracked = True
-        return tracks
+    def submit(self, bundle: Bundle) -> Collect:
+        """Start on a frame, and give what finishes it."""
+        images = self._attempt(partial(self._submit, bundle))
+        if isinstance(images, InputError):
+            return partial(self._dropped, bundle, images)
+        return partial(self._collect, bundle, images)
 
-    def _await_inputs(self, stamp: float) -> None:
+    def _attempt(self, step: Callable[[], T]) -> T | InputError:
+        """A bad frame is only dropped. Any other error is a fault of the node."""
+        try:
+            return step()
+        except InputError as error:
+            return error
+        except Exception:
+            self.health.count("fault")
+            raise
+
+    def _dropped(self, bundle: Bundle, error: InputError) -> Collected:
+        is_stale = isinstance(error, StaleFrameError)
+        cause = "stale_stamp" if is_stale else "bad_image"
+        text = f"skipped a frame: {error}" if is_stale else f"dropped a bad frame: {error}"
+        self.health.count(cause)
+        self.health.problems.report(cause, text)
+        return Collected(partial(self._finish, bundle, text))
+
+    def _finish(self, bundle: Bundle, problem: str = "") -> None:
+        if self.progress:
+            self.progress.finished(bundle.image.header, problem)
+
+    def _submit(self, bundle: Bundle) -> FrameImages:
+        if (settings := self._parameters.current) is not self._settings:
+            self._settings = settings
+            self.tracker.configure(**settings.for_library(live_only=True))
+        header = bundle.image.header
+        stamp = stamp_ns(header.stamp)
+        wants_tracks = self.wants_tracks()
+        images = decode_frame(bundle, settings, for_tracks=wants_tracks)
+        if wants_tracks:
+            if settings.lossless:
+                self._await_inputs(stamp)
+            self._calibrate(bundle, images)
+            depth, images.depth = images.depth, None
+            if bundle.depth and depth is not None:
+                with images.optional("depth image"):
+                    images.depth = self._usable_depth(bundle, depth, images.left)
+        others = [None] * self.front_end.rig.heads[self._head].left
+        frame = Frame(
+            stamp, [*others, images.left, images.right], [*others, images.depth], [*others, images.mask]
+        )
+        descriptors = settings.publish_descriptors and self._output.wants_features()
+        self.front_end.odometry = self.odometry and Loan(self.odometry, header, self.tracker)
+        self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks)
+        return images
+
+    def _collect(self, bundle: Bundle, images: FrameImages) -> Collected:
+        result = self._attempt(self.front_end.collect)
+        if isinstance(result, InputError):
+            return self._dropped(bundle, result)
+        matches, tracks = result.matches[self._head], result.tracks[self._head]
+        assert matches is not None
+        header = bundle.image.header
+        self._has_tracked |= tracks is not None
+        self._count_resets()
+        kind = (self.tracker.model, self.tracker.descriptor_size) if self._output.wants_features() else None
+        reference = self._stamps.get(self._settings.reference)
+        answer = Answer(header, images.left, matches, reference, tracks, self._reset_count, kind)
+
+        is_keyframe = tracks is not None and tracks.is_keyframe
+        self._stamps["previous"] = header.stamp
+        if is_keyframe:
+            self._stamps["keyframe"] = header.stamp
+        if tracks is None and self._live_tracks:
+            log.info("%s has no subscriber, so all tracks end and reset_count rises", self.tracks_topic)
+        self._judge(images, matches, tracks)
+        self._live_tracks = len(tracks or ())
+        # Only a GPU works on the next frame meanwhile, and looking for a revisit needs it.
+        may_wait = self.tracker.backend == "tensorrt" and not (self.revisits and is_keyframe)
+        return Collected(partial(self._publish, bundle, images, answer), may_wait)
+
+    def _publish(self, bundle: Bundle, images: FrameImages, answer: Answer) -> None:
+        self._output.publish(answer)
+        matches, tracks = answer.matches, answer.tracks
+        self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
+        self._output.publish_picture(answer)
+        if self.revisits and tracks is not None and tracks.is_keyframe:
+            self.revisits.add_keyframe(answer.header, matches.features1, images.right, images.depth)
+        self._finish(bundle)
+
+    def _await_inputs(self, stamp: int) -> None:
         """The calibration and the IMU's samples, which may arrive after their image."""
         seconds = self._settings.sync_wait
         calibration = self.calibration
         self._awaited_infos.wait(
             lambda: not any(map(self._count_publishers, calibration.silent_topics)), seconds
         )
-        self.imu.await_stamp(stamp + calibration.imu_time_offset, seconds)
+        self.imu.await_stamp(stamp + nanoseconds(calibration.imu_time_offset), seconds)
 
     def _calibrate(self, bundle: Bundle, images: FrameImages) -> None:
         left = Seen((images.left.shape[1], images.left.shape[0]), bundle.image.header.frame_id)

@@ -73,11 +73,15 @@ class Health:
             self._last_frame = {"keypoints": keypoints, "matches": matches, "tracks": tracks}
 
     @property
+    def has_backlog(self) -> bool:
+        """Whether frames wait for their answer."""
+        with self._lock:
+            return self._counts["received"] > sum(self._counts[key] for key in ("published", *DROP_CAUSES))
+
+    @property
     def is_working(self) -> bool:
         """Whether frames wait for their answer, or one has just got it."""
-        with self._lock:
-            waiting = self._counts["received"] - sum(self._counts[key] for key in ("published", *DROP_CAUSES))
-        return waiting > 0 or time.monotonic() - self._worked_at <= SILENT_SECONDS
+        return self.has_backlog or time.monotonic() - self._worked_at <= SILENT_SECONDS
 
     def check_drops(self) -> list[str]:
         """The error of a lossless node whose queue has overflowed. It is logged whenever its count rises."""

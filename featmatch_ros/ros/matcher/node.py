@@ -10,6 +10,8 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from std_srvs.srv import Trigger
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.front_end import FrontEnd
+from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.internals import answer_state_requests
 from featmatch_ros.ros.base.lifecycle import ManagedNode, exit_now, spin
@@ -19,23 +21,26 @@ from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.revisits import Revisits, load_places, save_places
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.tracking.tracker import Tracker
+from featmatch_ros.ros.odometry.node import Feed, OdometryNode
 
 log = logging.getLogger(__name__)
 
 IMU_POLL = 0.005  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
 SILENT_IMU_POLL = 0.5
 IMU_SEARCH = 0.1  # seconds between two looks for a reliable publisher
+ODOMETRY_CHECK = 0.02  # seconds between two looks at whether a player may start
 
 
 class MatcherNode(ManagedNode[MatcherSettings]):
     """Each camera has a thread that receives its messages and pairs them.
 
-    One worker thread reads the IMU and TF, tracks and publishes.
+    One worker thread reads the IMU and TF, runs the `FrontEnd` and publishes. `odometry` is a node in
+    the same process, which then gets the first camera's frames without a message.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, odometry: OdometryNode | None = None) -> None:
         super().__init__("matcher", MatcherSettings)
+        self._odometry = odometry
         self._cameras: list[CameraWork] = []
         self._inputs: list[CameraInput] = []
         self._transforms = Transforms(self)
@@ -59,28 +64,40 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self._worker = Worker(self.fail)
         self.configured.callback(self._worker.close)
         names = self.parameters.current.cameras or ("",)
-        self._cameras += [CameraWork(self, name, self._transforms, self._worker) for name in names]
+        self._cameras += [CameraWork(self, head, name, self._transforms) for head, name in enumerate(names)]
+        if self._odometry:
+            first = self._cameras[0]
+            first.odometry = self._odometry
+            self._odometry.feed = Feed(
+                first.tracks_topic,
+                has_backlog=lambda: first.health.has_backlog,
+                has_player=lambda: first.progress is not None and first.progress.has_player,
+            )
+            self.configured.callback(self._odometry.lose_feed)
         self._on_worker(self._load_networks, may_abandon=True)
 
     def _load_networks(self) -> None:
-        """The first camera's tracker owns the networks, and the others share them."""
+        """Each head has room for a stereo pair, and is calibrated as its frames come."""
         settings = self.parameters.current
-        first, *others = self._cameras
-        options = settings.for_library()
-        options["mask"] = settings.mask.replace("{camera}", first.name)
-        first.tracker = Tracker(private_context=True, **options)
-        self.configured.callback(self._on_worker, first.tracker.close)
-        for camera in others:
-            camera.tracker = Tracker(share=first.tracker, mask=settings.mask.replace("{camera}", camera.name))
-        for camera in self._cameras:
+        front_end = FrontEnd(
+            Rig.of_heads([(None, None)] * len(self._cameras)),
+            odometry=False,
+            max_places=settings.max_places,
+            masks=[settings.mask.replace("{camera}", camera.name) for camera in self._cameras],
+            private_context=True,
+            **settings.for_library(),
+        )
+        self.configured.callback(self._on_worker, front_end.close)
+        for head, camera in enumerate(self._cameras):
+            camera.front_end = front_end
             if camera.revisits:
-                camera.revisits.start(camera.tracker)
+                camera.revisits.start(front_end.relocalisers[head])
 
     def start(self) -> None:
         """Subscribe to the IMU and to every camera."""
         self.active.callback(self._on_worker, self._reset)  # also waits for the frame in hand
         self._transforms.forget_mountings()
-        self._imu = ImuInput(self, [camera.tracker.add_imu for camera in self._cameras])
+        self._imu = ImuInput(self, self._cameras[0].front_end.add_sample)
         for camera in self._cameras:
             camera.imu = self._imu
         if self.parameters.current.lossless:
@@ -90,9 +107,26 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.active.callback(self._worker.poll, None)
         self.active.callback(self._inputs.clear)
         self._inputs += [CameraInput(self, self._worker, camera) for camera in self._cameras]
+        if self.parameters.current.lossless:
+            self._announce()
         chosen = self._cameras[0].tracker.settings
         topics = ", ".join(topic for camera in self._cameras for topic in camera.topics.images)
         log.info("active on %s, with preset %s and %d keypoints", topics, chosen.preset, chosen.max_keypoints)
+
+    def _announce(self) -> None:
+        """Tell a player to start, once the odometry is active too."""
+
+        def check() -> None:
+            if self._odometry is None or self._odometry.is_active:
+                timer.cancel()
+                for camera in self._cameras:
+                    if camera.progress:
+                        camera.progress.announce(is_active=True)
+
+        timer = self.every(ODOMETRY_CHECK, check)
+        check()
+        if not timer.is_canceled():
+            log.info("a player starts once the odometry node is active too")
 
     def _read_imu(self) -> float:
         self._imu.read()
@@ -155,4 +189,4 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
 def main() -> int:
     """The `matcher` program."""
-    return spin(MatcherNode)
+    return spin(lambda: [MatcherNode()])

@@ -4,8 +4,7 @@ import logging
 from pathlib import Path
 
 import numpy as np
-from geometry_msgs.msg import PoseWithCovarianceStamped
-from std_msgs.msg import Float64, Header
+from std_msgs.msg import Header
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
@@ -13,14 +12,12 @@ from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.matching.features import Features
 from featmatch_ros.places.relative_pose import RelativePose
 from featmatch_ros.places.relocaliser import Relocaliser
-from featmatch_ros.places.store import Place, Places
-from featmatch_ros.ros import fixes
+from featmatch_ros.places.store import Name, Place, Places
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import packed, time_message, transform_message
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.sensors.colour import Pixels
-from featmatch_ros.tracking.tracker import Tracker
-from featmatch_ros.tracking.tracks import Tracks
+from featmatch_ros.sensors.image_like import ImageLike
 
 log = logging.getLogger(__name__)
 
@@ -41,58 +38,52 @@ def revisit_message(header: Header, place: Place, pose: RelativePose | None) -> 
     return message
 
 
+class _Places(Places):
+    """Holds back what is added until `settle`, so that a keyframe can find the place that it replaces.
+
+    That is the oldest, or the one with its own stamp when a recording is played again.
+    """
+
+    _held: tuple[Name, ImageLike | Features] | None = None
+
+    def add(self, name: Name, x: ImageLike | Features) -> None:
+        self.settle()
+        self._held = name, x
+
+    def settle(self) -> None:
+        held, self._held = self._held, None
+        if held:
+            super().add(*held)
+
+
 class Revisits:
-    """Made at configure. Its methods run as the worker's jobs, `start` first."""
+    """Made at configure. Its methods run on the worker, `start` first."""
 
     def __init__(self, node: ManagedNode[MatcherSettings], name: str, prefix: str) -> None:
         self._name = name
         self._parameters = node.parameters
         self._publisher = node.advertise(msg.Revisit, f"{prefix}revisits", 10)
-        self._fixes = node.advertise(PoseWithCovarianceStamped, prefix + fixes.TOPIC, 100)
         self._recent: set[int] = set()  # the places that are too new to be revisited
-        self._since = 0
         self._has_changed = False  # since the places were last loaded or saved
         self._own_file: tuple[int, ...] | None = None  # as it was then
-        subscription = node.create_subscription(Float64, prefix + fixes.SINCE_TOPIC, self._on_since, 1)
-        node.configured.callback(node.destroy_subscription, subscription)
 
-    def _on_since(self, message: Float64) -> None:
-        """On the executor's thread."""
-        self._since = round(message.data * 1e9) - 1000
-
-    def start(self, tracker: Tracker) -> None:
-        """Begin on this camera's engines, with the places of `places_file` if that exists."""
+    def start(self, relocaliser: Relocaliser) -> None:
+        """Begin on this camera's relocaliser, with the places of `places_file` if that exists."""
         settings = self._parameters.current
-        self._relocaliser = Relocaliser(tracker, settings.max_places)
+        self._relocaliser = relocaliser
+        self.use(_Places(relocaliser.matcher, settings.max_places), None)
         if settings.places_file and self.path.exists():
             load_places([self])
             log.info("loaded %d places from %s", len(self.places), self.path)
-
-    @property
-    def places(self) -> Places:
-        """The store that is in use."""
-        return self._relocaliser.places
 
     def reset(self) -> None:
         """The stream has broken, so even the newest place is worth finding again."""
         self._recent = set()
 
-    def add_frame(
-        self, header: Header, tracks: Tracks, right: Pixels | None, depth: np.ndarray | None
-    ) -> None:
-        """Publish what the frame shows of earlier places, and store it if it is a keyframe."""
-        assert tracks.matches is not None
-        if tracks.is_keyframe:
-            self._has_changed = True
-            self._publish_revisit(header, tracks.matches.features1, right, depth)
-        since = self._since if self._fixes.get_subscription_count() else None
-        for fix in self._relocaliser.update(tracks, right, depth, since):
-            self._fixes.publish(fixes.fix_message(header.stamp, fix))
-
-    def _publish_revisit(
+    def add_keyframe(
         self, header: Header, features: Features, right: Pixels | None, depth: np.ndarray | None
     ) -> None:
-        """The best place that a keyframe shows, if any."""
+        """Publish the best place that a keyframe shows, if any. Then it is a place itself."""
         now = stamp_ns(header.stamp)
         min_age = self._parameters.current.revisit_age * 1e9
         self._recent = {stamp for stamp in self._recent if 0 <= now - stamp < min_age}
@@ -102,6 +93,8 @@ class Revisits:
                 (pose,) = self._relocaliser.poses(found[:1], features, right, depth)
                 self._publisher.publish(revisit_message(header, found[0], pose))
         self._recent.add(now)
+        self.places.settle()
+        self._has_changed = True
 
     @property
     def path(self) -> Path:
@@ -113,14 +106,17 @@ class Revisits:
             raise InputError("with several cameras, places_file must contain {camera}")
         return Path(settings.places_file.replace("{camera}", self._name)).expanduser()
 
-    def read(self) -> tuple[Places, tuple[int, ...] | None]:
+    def read(self) -> tuple[_Places, tuple[int, ...] | None]:
         """The file's places, which are not yet in use, and its version."""
         version = _version(self.path)
-        return Places.load(self.path, self._relocaliser.matcher, self.places.capacity), version
+        places = _Places.load(self.path, self._relocaliser.matcher, self.places.capacity)
+        assert isinstance(places, _Places)
+        places.settle()
+        return places, version
 
-    def use(self, places: Places, version: tuple[int, ...] | None) -> None:
+    def use(self, places: _Places, version: tuple[int, ...] | None) -> None:
         """Replace the places by what `read` gave."""
-        self._relocaliser.places = places
+        self.places = self._relocaliser.places = places
         self._own_file = version
         self._has_changed = False
 

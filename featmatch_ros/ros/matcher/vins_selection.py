@@ -1,17 +1,17 @@
 """Which tracks a VINS estimator gets, under which ids, and when it must restart. It needs no ROS."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.geometry.camera import rays
 from featmatch_ros.geometry.pnp import solve_pnp
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.tracking.tracks import Tracks
 
 # Ids travel as float32, which is exact below 2^24. Tracks' ids take the lower half, aliases the upper.
 ID_RANGE = 1 << 23
-MAX_PAUSE = 1.0  # seconds. VINS-Mono's own tracker restarts it after as long
+MAX_PAUSE = SECOND  # VINS-Mono's own tracker restarts it after as long
 MIN_PAIRED = 20  # with fewer stereo points than this, VINS needs the others too
 GROSS_ERROR = 8.0  # pixels. Stereo's own noise seldom moves a reprojection this far
 MIN_INLIER_SHARE = 0.8  # with less, the scene cannot be told from what moves in it
@@ -80,8 +80,8 @@ class VinsSelector:
         """Ids start anew."""
         self.restart_due = True
         self._reset_count: int | None = None
-        self._last_stamp: float | None = None  # of the last frame that had tracks to send
-        self._next_due = -math.inf
+        self._last_stamp: int | None = None  # of the last frame that had tracks to send
+        self._next_due: int | None = None
         self._sent: dict[int, int] = {}  # the last cloud's ids, by track id
         self._last_sent: Tracks | None = None
         self._highest_sent = -1  # of the track ids
@@ -97,8 +97,8 @@ class VinsSelector:
         self._reset_count = tracks.reset_count
         if not tracks.calibrated or not tracks.ages.any():
             return None
-        self._last_stamp = tracks.stamp
-        if not self._take_turn(tracks.stamp, rate):
+        self._last_stamp = tracks.stamp_ns
+        if not self._take_turn(tracks.stamp_ns, rate):
             return None
         paired = self._paired(tracks)
         if paired.any() and self._last_sent is not None:
@@ -129,19 +129,20 @@ class VinsSelector:
     def _stream_broke(self, tracks: Tracks) -> bool:
         if self._reset_count not in (None, tracks.reset_count):
             return True
-        return self._last_stamp is not None and not 0 <= tracks.stamp - self._last_stamp <= MAX_PAUSE
+        return self._last_stamp is not None and not 0 <= tracks.stamp_ns - self._last_stamp <= MAX_PAUSE
 
-    def _take_turn(self, stamp: float, rate: float) -> bool:
+    def _take_turn(self, stamp: int, rate: float) -> bool:
         """Whether a cloud is due. Each one puts the next a whole period later, so the mean rate holds."""
         if rate != self._rate:
             self._rate = rate
-            self._next_due = -math.inf
+            self._next_due = None
         if not rate:
             return True
-        if stamp < self._next_due:
+        if self._next_due is not None and stamp < self._next_due:
             return False
-        period = 1 / rate
-        self._next_due = max(self._next_due + period, stamp + (1 - EARLY_SHARE) * period)
+        period = round(SECOND / rate)
+        earliest = stamp + round((1 - EARLY_SHARE) * period)
+        self._next_due = earliest if self._next_due is None else max(self._next_due + period, earliest)
         return True
 
     def _cloud_ids(self, track_ids: list[int]) -> np.ndarray:

@@ -46,7 +46,7 @@ class Mounting:
 
 
 class MountingFinder:
-    """Reads the mounting from TF, and says so where it has to guess. For the executor's thread."""
+    """Reads the mounting from TF, and says so where it has to guess."""
 
     def __init__(self, transforms: Transforms, settings: OdometrySettings) -> None:
         self._transforms = transforms

@@ -13,13 +13,14 @@ from tf2_msgs.msg import TFMessage
 from featmatch_ros import msg
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import pose_message, time_message, transform_message
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.trail import Trail, Waypoint
 
-STATE_COLOURS = {"tracking": 0x30C030, "coasting": 0xFF9900, "lost": 0xFF2020}  # 0xRRGGBB
+STATE_COLOURS = {State.TRACKING: 0x30C030, State.COASTING: 0xFF9900, State.LOST: 0xFF2020}  # 0xRRGGBB
 
 
 def odometry_message(header: Header, base_frame: str, pose: Pose, mounting: Mounting) -> Odometry:
@@ -56,7 +57,7 @@ def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None 
 
 
 class Outputs:
-    """The publishers, from configure to cleanup. For the executor's thread."""
+    """The publishers, from configure to cleanup. For one thread at a time."""
 
     def __init__(self, node: ManagedNode[OdometrySettings]) -> None:
         self._parameters = node.parameters
@@ -67,6 +68,7 @@ class Outputs:
         self._path = node.advertise(Path, "path", 1)
         self._path_states = node.advertise(PointCloud2, "path/states", 1)
         self._trail = Trail()
+        self._path_poses: dict[Waypoint, PoseStamped] = {}  # kept, since frames wait while they are made
         self._path_is_new = False
         self._path_subscribers = 0, 0
 
@@ -91,13 +93,13 @@ class Outputs:
         self._trail.add(Waypoint(stamp_ns(stamp), base_pose, pose.state))
         self._path_is_new = True
 
-    def publish_status(self, stamp: Time, state: str, inliers: int, reason: str) -> None:
+    def publish_status(self, stamp: Time, state: State, inliers: int, reason: str) -> None:
         """`odom/status`."""
         header = self._header(stamp)
         self._status.publish(
             msg.OdometryStatus(header=header, state=str(state), inliers=inliers, reason=reason)
         )
-        if state == "lost":
+        if state is State.LOST:
             self._trail.mark_loss()
             self._path_is_new = True
 
@@ -117,6 +119,10 @@ class Outputs:
         """For when the pose jumps."""
         self._trail = Trail()
 
+    def _stamped(self, waypoint: Waypoint) -> PoseStamped:
+        header = self._header(time_message(waypoint.stamp_ns))
+        return PoseStamped(header=header, pose=pose_message(waypoint.pose))
+
     def publish_path(self) -> None:
         """`path` and `path/states`, if they have changed or have gained a subscriber."""
         subscribers = self._path.get_subscription_count(), self._path_states.get_subscription_count()
@@ -128,11 +134,8 @@ class Outputs:
             return
         header = self._header(time_message(waypoints[-1].stamp_ns))
         if subscribers[0]:
-            poses = [
-                PoseStamped(header=self._header(time_message(each.stamp_ns)), pose=pose_message(each.pose))
-                for each in waypoints
-            ]
-            self._path.publish(Path(header=header, poses=poses))
+            self._path_poses = {each: self._path_poses.get(each) or self._stamped(each) for each in waypoints}
+            self._path.publish(Path(header=header, poses=list(self._path_poses.values())))
         if subscribers[1]:
             points = np.array([each.pose[:3, 3] for each in waypoints])
             colours = [STATE_COLOURS[each.state] for each in waypoints]

@@ -3,15 +3,15 @@
 import logging
 import math
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import PoseWithCovarianceStamped
+from std_msgs.msg import Header
 
-from featmatch_ros import msg
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.odometry.anchors import Fix
@@ -22,7 +22,7 @@ from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.base.logs import Throttle
 from featmatch_ros.ros.base.parameters import Parameters
 from featmatch_ros.ros.base.transforms import Transforms
-from featmatch_ros.ros.messages import pose_of, time_message, tracks_of
+from featmatch_ros.ros.messages import pose_of, time_message
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.gaps import Gaps
 from featmatch_ros.ros.odometry.mounting import Mounting, MountingFinder
@@ -30,19 +30,24 @@ from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.wheels import Wheels
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
+from featmatch_ros.sensors.imu_health import SOUND
+from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
 NO_TRACKS = "no tracks arrive. Is the matcher active, and does it get images?"
 MAX_PLACES = 5000  # keyframes whose poses are kept, at 3 KiB each
-MAX_FIXES = 100  # that wait for their frames
-OPENINGS = {"tracking": "", "coasting": "coasting: ", "lost": "tracking is lost, so no pose is published: "}
+OPENINGS = {
+    State.TRACKING: "",
+    State.COASTING: "coasting: ",
+    State.LOST: "tracking is lost, so no pose is published: ",
+}
 
 
 class Run:
-    """One run of the odometry, from configure or a reset on. For the executor's thread.
+    """One run of the odometry, from configure or a reset on. For one thread at a time.
 
-    `stored_imu` is the IMU of the calibration file, if that has one.
+    `stored_imu` is the IMU of the calibration file, if that has one. Stamps are nanoseconds.
     """
 
     def __init__(
@@ -58,72 +63,77 @@ class Run:
         self.state = State.LOST
         self.imu_samples = ImuBuffer()
         self.imu_frame = ""
-        self.fixes: deque[Fix] = deque(maxlen=MAX_FIXES)
         self._log = Throttle(log)
         self._parameters = parameters
         self._transforms = transforms
         self._outputs = outputs
         self._stored_imu = self._imu = stored_imu
-        self._odometry = Odometry(settings.planar, max_places=MAX_PLACES if settings.relocalise else 0)
+        self._imu_health = SOUND  # as the tracker has judged it
+        self.odometry = Odometry(settings.planar, max_places=MAX_PLACES if settings.relocalise else 0)
         self._finder = MountingFinder(transforms, settings)
         self._wheels = Wheels(transforms, settings.guess_frame, settings.base_frame)
         self._gaps = Gaps(is_replay=settings.lossless)
         self._mounting: Mounting | None = None  # known from the first frame on
         self._wanted_pose: tuple[np.ndarray, np.ndarray] | None = None  # from set_pose, with its covariance
-        self._coasted_until = -math.inf
+        self._coasted_until: int | None = None
 
     @property
-    def wants_places_since(self) -> float | None:
-        """The stamp from which on the matcher should look for places, if it should."""
-        return self._odometry.wants_places_since
+    def imu_offset(self) -> int:
+        """By how much the IMU's clock is ahead of the camera's."""
+        return nanoseconds(self._imu.time_offset) if self._imu else 0
 
-    def _fixes_until(self, stamp: float) -> list[Fix]:
-        """A fix may overtake its frame's tracks."""
-        due = [fix for fix in self.fixes if fix.stamp_ns / 1e9 <= stamp]
-        for fix in due:
-            self.fixes.remove(fix)
-        return due
+    def guess(self, stamp: int) -> np.ndarray | None:
+        """The camera's pose [4, 4] by the wheels."""
+        return _guess(self._wheels.pose(stamp), self._mounting) if self._mounting else None
 
-    def update(self, message: msg.Tracks) -> None:
-        """Answer one frame."""
-        tracks = tracks_of(message)
-        if self._gaps.last_frame is not None and tracks.stamp < self._gaps.last_frame:
+    def update(
+        self,
+        header: Header,
+        tracks: Tracks,
+        fixes: Iterable[Fix] = (),
+        judged: ImuCalibration | None = None,
+    ) -> Pose | None:
+        """Answer one frame. The tracks' verdict on the IMU counts if the mounting that was `judged` is ours."""
+        stamp = tracks.stamp_ns
+        if self._gaps.last_frame is not None and stamp < self._gaps.last_frame:
             self._transforms.forget_motion()
-            self.fixes.clear()
-            self._coasted_until = -math.inf
-        self._coast(self._gaps.before(tracks.stamp))  # where that fails, this frame may still bridge the gap
-        mounting = self._prepare(message.header.frame_id)
-        wheels = self._wheel_pose(tracks.stamp)
-        tracks = replace(tracks, imu=self._imu_until(tracks.stamp))
-        pose = self._odometry.update(tracks, _guess(wheels, mounting), self._fixes_until(tracks.stamp))
-        self._gaps.add(tracks.stamp, time.monotonic())
+            self._coasted_until = None
+        self._coast(self._gaps.before(stamp))  # where that fails, this frame may still bridge the gap
+        mounting = self._prepare(header.frame_id)
+        self._imu_health = tracks.imu_health if _is_same(judged, self._imu) else SOUND
+        wheels = self._wheel_pose(stamp)
+        # The tracker's samples do not span frames that it has missed, and may be on a guessed mounting.
+        tracks = replace(tracks, imu=self._imu_until(stamp), imu_health=self._imu_health)
+        pose = self.odometry.update(tracks, _guess(wheels, mounting), fixes)
+        self._gaps.add(stamp, time.monotonic_ns())
 
-        stamp = message.header.stamp
         # A frame that comes after all must not take a live robot's odom back in time.
-        if pose and (tracks.stamp > self._coasted_until or self._parameters.current.lossless):
-            self._outputs.publish_pose(stamp, pose, mounting, wheels)
-        self._report(stamp, pose, self._odometry.reason)
+        is_overtaken = self._coasted_until is not None and stamp <= self._coasted_until
+        if pose and (self._parameters.current.lossless or not is_overtaken):
+            self._outputs.publish_pose(header.stamp, pose, mounting, wheels)
+        self._report(header.stamp, pose, self.odometry.reason)
         if self._outputs.wants_landmarks:
-            self._outputs.publish_landmarks(stamp, self._odometry.landmarks, mounting)
+            self._outputs.publish_landmarks(header.stamp, self.odometry.landmarks, mounting)
+        return pose
 
     def coast_if_overdue(self) -> None:
         """Keep the poses coming while no tracks arrive, for as long as the IMU or the wheels carry on."""
         stamps = [self._wheels.newest_stamp]
         if self._imu and (latest := self.imu_samples.latest_ns) is not None:
-            stamps.append(latest / 1e9 - self._imu.time_offset)
+            stamps.append(latest - self.imu_offset)
         if known := [stamp for stamp in stamps if stamp is not None]:
-            lost_at = self._coast(self._gaps.overdue(time.monotonic(), max(known)))
+            lost_at = self._coast(self._gaps.overdue(time.monotonic_ns(), max(known)))
             if lost_at is not None:
                 self._report(lost_at, None, NO_TRACKS)
 
-    def _coast(self, stamps: Iterable[float]) -> Time | None:
+    def _coast(self, stamps: Iterable[int]) -> Time | None:
         """Publish a predicted pose for each stamp. Gives the first stamp that has none, if there is one."""
-        if self.state == "lost" or self._mounting is None:
+        if self.state is State.LOST or self._mounting is None:
             return None
         for stamp in stamps:
-            ros_stamp = time_message(round(stamp * 1e9))
+            ros_stamp = time_message(stamp)
             wheels = self._wheel_pose(stamp)
-            pose = self._odometry.predict(stamp, self._imu_until(stamp), _guess(wheels, self._mounting))
+            pose = self.odometry.predict_at(stamp, self._imu_until(stamp), _guess(wheels, self._mounting))
             if pose is None:
                 return ros_stamp
             self._coasted_until = stamp
@@ -135,9 +145,9 @@ class Run:
         """Bring the mountings and the live parameters up to date."""
         settings = self._parameters.current
         self._mounting = mounting = self._finder.find(frame_id)
-        self._odometry.up = mounting.up
-        self._odometry.max_coast = settings.max_coast
-        self._odometry.covariance_scale = settings.covariance_scale
+        self.odometry.up = mounting.up
+        self.odometry.max_coast = settings.max_coast
+        self.odometry.covariance_scale = settings.covariance_scale
         self._apply_wanted_pose()
         if self._stored_imu is None and self.imu_samples.latest_ns is not None:
             camera_from_imu = self._finder.camera_from(self.imu_frame)
@@ -150,12 +160,12 @@ class Run:
                 self.problems.clear("mounting")
         return mounting
 
-    def _imu_until(self, stamp: float) -> ImuSamples | None:
-        if self._imu is None or self._gaps.last_frame is None:
+    def _imu_until(self, stamp: int) -> ImuSamples | None:
+        if self._imu is None or not self._imu_health.gyro_is_sound or self._gaps.last_frame is None:
             return None
-        return self.imu_samples.between(nanoseconds(self._gaps.last_frame), nanoseconds(stamp), self._imu)
+        return self.imu_samples.between(self._gaps.last_frame, stamp, self._imu)
 
-    def _wheel_pose(self, stamp: float) -> np.ndarray | None:
+    def _wheel_pose(self, stamp: int) -> np.ndarray | None:
         settings = self._parameters.current
         pose = self._wheels.pose(stamp)
         if settings.guess_frame and pose is None:
@@ -167,7 +177,7 @@ class Run:
         self.state = pose.state if pose else State.LOST
         self.counts["inliers"] = pose.inliers if pose else 0
         self.counts["poses" if pose else "lost"] += 1
-        if self.state == "coasting":
+        if self.state is State.COASTING:
             self.counts["coasting"] += 1
         self._outputs.publish_status(stamp, self.state, self.counts["inliers"], reason)
 
@@ -176,8 +186,8 @@ class Run:
             text = OPENINGS[self.state] + reason
             self._log.warn(text, text)
             self.problems.show("state", text, lasts=math.inf)
-        if self._odometry.imu_problem:
-            self.problems.report("imu", self._odometry.imu_problem, log_interval=30)
+        if self.odometry.imu_problem:
+            self.problems.report("imu", self.odometry.imu_problem, log_interval=30)
         if pose and pose.restarted:
             self.counts["restarts"] += 1
         if pose and pose.relocalised:
@@ -203,10 +213,16 @@ class Run:
         pose, covariance = self._wanted_pose
         self._wanted_pose = None
         to_camera = np.linalg.inv(self._mounting.error_to_odom(pose))
-        self._odometry.set_pose(self._mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
+        self.odometry.set_pose(self._mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
         self._outputs.clear_path()
 
 
 def _guess(wheels: np.ndarray | None, mounting: Mounting) -> np.ndarray | None:
     """The camera's pose by the wheels."""
     return None if wheels is None else wheels @ mounting.base_from_camera
+
+
+def _is_same(one: ImuCalibration | None, other: ImuCalibration | None) -> bool:
+    if one is None or other is None:
+        return False
+    return one.time_offset == other.time_offset and np.allclose(one.camera_from_imu, other.camera_from_imu)

@@ -1,26 +1,26 @@
 """The path so far, in bounded memory."""
 
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
+
+from featmatch_ros.odometry.status import State
 
 MAX_POSES = 1000
 FIRST_SPACING = 0.005  # metres
 
 
-class Waypoint(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Waypoint:
     """One pose of the path."""
 
     stamp_ns: int
     pose: np.ndarray  # odom_from_base
-    state: str  # "lost" marks the last pose before a loss
+    state: State  # LOST marks the last pose before a loss
 
 
 class Trail:
-    """Ends with the newest pose. When it is full, every second pose goes, so that its start stays.
-
-    For one thread.
-    """
+    """Ends with the newest pose. When it is full, every second pose goes, so that its start stays."""
 
     def __init__(self) -> None:
         self.waypoints: list[Waypoint] = []
@@ -43,4 +43,4 @@ class Trail:
     def mark_loss(self) -> None:
         """The odometry was lost after the newest pose."""
         if self.waypoints:
-            self.waypoints[-1] = self.waypoints[-1]._replace(state="lost")
+            self.waypoints[-1] = replace(self.waypoints[-1], state=State.LOST)

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 
 from rclpy.qos import ReliabilityPolicy
+from rclpy.topic_endpoint_info import TopicEndpointInfo
 
 from featmatch_ros import msg
 from featmatch_ros.errors import ReplayError
@@ -12,6 +13,19 @@ from featmatch_ros.ros.base.progress import PROGRESS_QOS, progress_topic
 from featmatch_ros.ros.replay.session import Session
 
 log = logging.getLogger(__name__)
+
+GUID_PREFIX = 12  # bytes at the start of a DDS endpoint's id, which are its process's
+
+
+def _are_together(one: TopicEndpointInfo, other: TopicEndpointInfo) -> bool:
+    """Whether two endpoints are known to be in one process.
+
+    Fast DDS tells their nodes' names up to 3 s after their ids, and only DDS has ids with a prefix.
+    """
+    if bytes(one.endpoint_gid[:GUID_PREFIX]) == bytes(other.endpoint_gid[:GUID_PREFIX]):
+        return True
+    is_named = one.node_namespace.startswith("/")
+    return is_named and (one.node_namespace, one.node_name) == (other.node_namespace, other.node_name)
 
 
 class Lockstep:
@@ -46,19 +60,21 @@ class Lockstep:
         """The number of lossless nodes, with those that are still loading their networks."""
         return int(self._session.node.count_publishers(self._topic))
 
-    def _subscribers(self, topic: str, reliable: bool = False) -> set[str]:
-        return {
-            f"{end.node_namespace.rstrip('/')}/{end.node_name}"
-            for end in self._session.node.get_subscriptions_info_by_topic(topic)
-            if not reliable or end.qos_profile.reliability == ReliabilityPolicy.RELIABLE
-        }
+    def _reliabilities(self, topic: str, beside: TopicEndpointInfo) -> list[ReliabilityPolicy]:
+        """Those of a topic's subscriptions in the process of another endpoint."""
+        ends = self._session.node.get_subscriptions_info_by_topic(topic)
+        return [end.qos_profile.reliability for end in ends if _are_together(end, beside)]
+
+    def _listens(self, progress: TopicEndpointInfo) -> bool:
+        """Each node of the process adds a reliable subscription to the IMU once it has seen ours."""
+        imu = self._reliabilities(self._imu_topic, progress) if self._imu_topic else []
+        is_reliable = imu.count(ReliabilityPolicy.RELIABLE) >= imu.count(ReliabilityPolicy.BEST_EFFORT)
+        return is_reliable and bool(self._reliabilities(self._image_topic, progress))
 
     def _all_listen(self) -> bool:
-        """A node subscribes to its image last, but to the IMU reliably only once it has seen ours."""
-        listening = self._active & self._subscribers(self._image_topic)
-        if self._imu_topic:
-            listening -= self._subscribers(self._imu_topic) - self._subscribers(self._imu_topic, True)
-        return len(listening) >= self.count
+        """A node says that it is active once it has subscribed to everything, its image last."""
+        publishers = self._session.node.get_publishers_info_by_topic(self._topic)
+        return len(self._active) >= len(publishers) and all(map(self._listens, publishers))
 
     def admit(self) -> None:
         """Follow the nodes that have appeared, once they and the player have discovered each other."""

@@ -7,6 +7,7 @@ import pytest
 
 from featmatch_ros import Tracks
 from featmatch_ros.ros.matcher.vins_selection import VinsSelector
+from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.tracking.tracks import Observations
 
 
@@ -22,7 +23,7 @@ def tracks_of(ids, stamp, **changes):
         right=Observations(*[points - (100, 0)] * 4),
         has_depth=np.zeros(count, bool),
         depths=np.zeros(count),
-        stamp=stamp,
+        stamp_ns=nanoseconds(stamp),
         is_keyframe=False,
         reset_count=0,
         focal_length=200,

@@ -1,5 +1,7 @@
 """The rendered hazards through realsense.launch.py, with this test in the driver's place."""
 
+import re
+
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
@@ -10,6 +12,7 @@ from featmatch_ros import msg
 from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import image_message, seconds_of
 from featmatch_ros.ros.odometry.mounting import Mounting
+from featmatch_ros.tracking.tracks import StereoFault
 from support import hazards
 from support.nodes import FAST, imu_message, send_static
 from support.robot import pose_of
@@ -36,7 +39,7 @@ def realsense():
         for topic in (LEFT, RIGHT):
             probe.publisher(Image, topic)
         imu = probe.publisher(Imu, f"{CAMERA}/imu")
-        probe.until(lambda: imu.get_subscription_count() == 2 and probe.node.count_subscribers("tracks"))
+        probe.until(lambda: imu.get_subscription_count() == 4)  # each node's, best effort and reliable
         probe.send_calibration(*hazards.CAMERAS, sides=(f"{CAMERA}/infra1/", f"{CAMERA}/infra2/"))
         yield probe
 
@@ -47,7 +50,7 @@ def status_at(probe, stamp):
     )[-1]
 
 
-def replay(probe, shots, rows, before_frame=lambda index: None):
+def replay(probe, shots, rows):
     """Each frame's status; and each pose's frame, its error in metres, and its position sigma.
 
     `rows` are the IMU's.
@@ -58,8 +61,7 @@ def replay(probe, shots, rows, before_frame=lambda index: None):
     poses = probe.received["odom"]
     poses.clear()
     statuses = []
-    for index, shot in enumerate(shots):
-        before_frame(index)
+    for shot in shots:
         while rows and rows[0][0] < shot.stamp + 1.5 / hazards.IMU_RATE:
             stamp, gyro, accel = rows.pop(0)
             probe.publisher(Imu, f"{CAMERA}/imu").publish(
@@ -99,20 +101,14 @@ def test_the_odometry_is_accurate_and_honest(realsense, name, with_imu):
         stalled = [statuses[frame] for frame in hazards.STALLED]
         assert {status.state for status in stalled} == {"coasting" if with_imu else "lost"}
         assert all(status.reason for status in stalled)
+    if name == "frozen-right":  # which no message says
+        assert StereoFault.FROZEN.value in {status.reason for status in statuses}
 
 
 def test_after_a_long_loss_it_resumes_at_a_place_that_the_matcher_recognises(realsense):
-    def subscribers():
-        return realsense.node.count_subscribers("revisits/fixes")
-
-    def before_frame(index):
-        if index == 9:  # in the dark, which really lasts long enough for discovery
-            realsense.until(subscribers)
-
-    statuses, _, errors, sigmas = replay(realsense, hazards.carried(), [], before_frame)
-    assert errors.max() > 1
-    assert errors[-1] < 0.05
+    statuses, _, errors, sigmas = replay(realsense, hazards.carried(), [])
+    assert errors.max() < 0.05
     assert sigmas[-1] < 0.1
     assert (errors[1:] <= 3 * sigmas[1:]).all()
-    assert sum("was recognised" in status.reason for status in statuses) == 1
-    realsense.until(lambda: not subscribers())
+    (jump,) = re.findall(r"was recognised: the pose has moved by (\S+) m", str([s.reason for s in statuses]))
+    assert float(jump) > 1

@@ -107,6 +107,13 @@ def test_with_nothing_to_coast_on_only_the_status_goes_on(robot):
     assert len(robot.poses) == len(robot.transforms()) == 3
 
 
+def test_tracks_that_repeat_exactly_in_full_motion_are_from_a_frozen_camera(robot):
+    robot.restart()
+    statuses = [robot.ask(frame, shown=min(frame, 3)) for frame in range(5)]
+    assert [each.state for each in statuses] == [*["tracking"] * 4, "lost"]
+    assert "frozen" in statuses[-1].reason
+
+
 def kalibr_file(path, camera_from_imu, time_offset):
     camera = {
         "camera_model": "pinhole",

@@ -3,6 +3,7 @@ import pytest
 
 from featmatch_ros import Pose
 from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.outputs import odometry_message
 from featmatch_ros.ros.odometry.trail import MAX_POSES, Trail, Waypoint
@@ -16,7 +17,7 @@ def test_covariances_are_those_of_the_perturbed_message():
     transform = rigid(np.array([0.3, -1.1, 0.2]), np.array([4, 1, 7]))
     error = 1e-6 * np.array([1, -2, 3, 4, 2, -3])
     spread = np.outer(error, error)
-    pose = Pose(0, transform, spread, spread, 0, False, twist=error, twist_covariance=spread)
+    pose = Pose(0, transform, spread, error, spread, State.TRACKING, inliers=0, restarted=False)
     message = odometry_message(header(1), "base_link", pose, mounting)
 
     base = mounting.base_pose(transform)
@@ -36,7 +37,7 @@ def test_the_path_is_bounded_and_keeps_both_ends_and_a_stop_adds_nothing():
     trail = Trail()
     metres = np.r_[np.arange(5000) / 20, np.full(3000, 250)]
     for stamp, x in enumerate(metres):
-        trail.add(Waypoint(stamp, rigid(np.eye(3), np.array([x, 0, 0])), "tracking"))
+        trail.add(Waypoint(stamp, rigid(np.eye(3), np.array([x, 0, 0])), State.TRACKING))
     kept = [each.pose[0, 3] for each in trail.waypoints]
     assert MAX_POSES / 2 <= len(kept) <= MAX_POSES
     assert (trail.waypoints[0].stamp_ns, trail.waypoints[-1].stamp_ns) == (0, 7999)
