@@ -38,7 +38,7 @@ def rotation_vector(rotation: np.ndarray) -> np.ndarray:
 def _rodrigues(x: float, y: float, z: float) -> tuple[float, ...]:
     """The nine entries of cos(a) I + sin(a) / a [r]x + (1 - cos(a)) / a^2 r r^T, for r of angle a."""
     angle = math.hypot(x, y, z)
-    if not 0 < angle < math.inf:  # a sensor's garbage may overflow, and has no direction either
+    if not 0 < angle < 1e150:  # the square of a sensor's garbage may overflow, and it has no direction either
         return tuple(_NO_ROTATION.ravel().tolist())
     cosine = math.cos(angle)
     skew = math.sin(angle) / angle
