@@ -65,7 +65,7 @@ def resolve(system: System, requirements: list[str]) -> dict[str, str]:
         "--cache-dir",
         f"{sys.prefix}/uv-cache",
     ]
-    command += ["--only-binary=:all:"]
+    command += ["--only-binary=:all:", "--no-binary=featmatch-ros"]
     command += ["--python", sys.executable, "--python-version", system.python]
     command += ["--python-platform", system.platform]
     result = subprocess.run(
