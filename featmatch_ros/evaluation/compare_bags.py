@@ -7,28 +7,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from rosbags.typesys import get_types_from_msg
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.evaluation.differences import Comparison, Entry, first_difference, sentence
 from featmatch_ros.evaluation.result_folder import is_result_folder
+from featmatch_ros.io.definitions import own_types
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.io.output.result_bag import DEFINITIONS
 from featmatch_ros.io.output.result_files import BAG_FOLDER
 from featmatch_ros.io.recordings.bags.files import bag_files
 from featmatch_ros.io.recordings.bags.reader import BagReader, Message, typestore
 
-OWN_DEFINITIONS = {
-    **DEFINITIONS,
-    "Revisit": [
-        *("std_msgs/Header header", "builtin_interfaces/Time place_stamp", "string place_name"),
-        *("float32[] x0", "float32[] y0", "float32[] x1", "float32[] y1", "float32[] score"),
-        *("uint32 pose_inliers", "geometry_msgs/Transform place_from_current"),
-    ],
-}
 # The types that carry one result each. When a path or the landmarks are published depends on timing.
 RESULT_TYPES = (
-    *(f"featmatch_ros/{name}" for name in OWN_DEFINITIONS),
+    *(f"featmatch_ros/{name}" for name in ("Features", "Matches", "Tracks", "OdometryStatus", "Revisit")),
     *("nav_msgs/Odometry", "geometry_msgs/PoseStamped", "geometry_msgs/PoseWithCovarianceStamped"),
     "sensor_msgs/PointCloud",
 )
@@ -36,9 +27,7 @@ RESULT_TYPES = (
 
 @functools.cache
 def _register_own_types() -> None:
-    store = typestore(False)  # the cached one that `BagReader` uses
-    for name, lines in OWN_DEFINITIONS.items():
-        store.register(get_types_from_msg("\n".join(lines), f"featmatch_ros/msg/{name}"))
+    typestore(False).register(own_types())  # the cached store that `BagReader` uses
 
 
 def _fields(value: Any, name: str) -> Iterator[tuple[str, np.ndarray]]:

@@ -14,21 +14,10 @@ from featmatch_ros import msg
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import quaternion, rigid, rotation_of
 from featmatch_ros.io.encodings import UnknownEncodingError, decode_image, stamp_ns
-from featmatch_ros.matching.features import Features
 from featmatch_ros.sensors.grey import to_one_channel
-from featmatch_ros.sensors.imu_health import SOUND
 from featmatch_ros.tracking.tracks import Observations, Tracks
 
 ImageMessage: TypeAlias = Image | CompressedImage
-
-# A field of `Observations` -> the names of its x and y arrays in the Tracks message.
-LEFT_FIELDS = {
-    "points": "{}",
-    "velocities": "v{}",
-    "undistorted": "undistorted_{}",
-    "undistorted_velocities": "undistorted_v{}",
-}
-RIGHT_FIELDS = {name: f"right_{pattern}" for name, pattern in LEFT_FIELDS.items()}
 
 
 def seconds_of(stamp: Time) -> float:
@@ -78,17 +67,6 @@ def image_message(header: Header, pixels: np.ndarray) -> Image:
     return message
 
 
-def features_message(header: Header, model: str, features: Features, descriptor_size: int) -> msg.Features:
-    """One image's keypoints, with their descriptors if `features` has them."""
-    message = msg.Features(header=header, width=features.width, height=features.height, model=model)
-    message.x, message.y = map(packed, features.keypoints.T)
-    message.score = packed(features.scores)
-    message.descriptor_size = descriptor_size
-    if features.descriptors is not None:
-        message.descriptors = packed(features.descriptors)
-    return message
-
-
 def transform_message(transform: np.ndarray) -> Transform:
     """[4, 4] -> a translation and a quaternion."""
     x, y, z = transform[:3, 3].tolist()
@@ -102,29 +80,8 @@ def transform_of(message: Transform) -> np.ndarray:
     return rigid(rotation_of(q.x, q.y, q.z, q.w), np.array([t.x, t.y, t.z]))
 
 
-def tracks_message(header: Header, size: tuple[int, int], tracks: Tracks) -> msg.Tracks:
-    """The tracks of an image whose width and height are `size`."""
-    message = msg.Tracks(header=header, width=size[0], height=size[1], is_keyframe=tracks.is_keyframe)
-    message.reset_count = tracks.reset_count
-    message.calibrated = tracks.calibrated
-    message.id = packed(tracks.ids, "I")
-    message.age = packed(tracks.ages, "I")
-    for seen, names in ((tracks, LEFT_FIELDS), (tracks.right, RIGHT_FIELDS)):
-        for name, pattern in names.items():
-            for axis, column in zip("xy", getattr(seen, name).T, strict=True):
-                setattr(message, pattern.format(axis), packed(column))
-    message.has_right = tracks.has_right.tolist()
-    message.has_depth = tracks.has_depth.tolist()
-    message.depth = packed(tracks.depths)
-    message.focal_length = float(tracks.focal_length)
-    if tracks.left_from_right is not None:
-        message.stereo = True
-        message.left_from_right = transform_message(tracks.left_from_right)
-    return message
-
-
 def tracks_of(message: msg.Tracks) -> Tracks:
-    """The inverse of `tracks_message`. The message carries neither matches nor IMU samples."""
+    """The inverse of `cdr.serialised_tracks`. The message carries neither matches nor IMU samples."""
 
     def column(name: str, dtype: DTypeLike = np.float32) -> np.ndarray:
         values = np.array(getattr(message, name), dtype)
@@ -132,18 +89,20 @@ def tracks_of(message: msg.Tracks) -> Tracks:
             raise InputError(f"{name} has {len(values)} entries for {len(message.id)} tracks, or holds NaN")
         return values
 
-    def seen(names: dict[str, str]) -> dict[str, np.ndarray]:
-        return {
-            name: np.stack([column(pattern.format(axis)) for axis in "xy"], 1)
-            for name, pattern in names.items()
-        }
+    def seen(side: str) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The fields of `Observations`."""
+
+        def pair(name: str) -> np.ndarray:
+            return np.stack([column(f"{side}{name}{axis}") for axis in "xy"], 1)
+
+        return pair(""), pair("v"), pair("undistorted_"), pair("undistorted_v")
 
     return Tracks(
-        **seen(LEFT_FIELDS),
+        *seen(""),
         ids=column("id", np.uint32),
         ages=column("age", np.uint32),
         has_right=column("has_right", bool),
-        right=Observations(**seen(RIGHT_FIELDS)),
+        right=Observations(*seen("right_")),
         has_depth=column("has_depth", bool),
         depths=column("depth"),
         stamp_ns=stamp_ns(message.header.stamp),
@@ -152,10 +111,6 @@ def tracks_of(message: msg.Tracks) -> Tracks:
         focal_length=message.focal_length,
         left_from_right=transform_of(message.left_from_right) if message.stereo else None,
         matches=None,
-        imu=None,
-        stereo_fault=None,
-        is_repeat=False,
-        imu_health=SOUND,
     )
 
 

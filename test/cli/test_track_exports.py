@@ -2,18 +2,14 @@
 
 import csv
 import os
-import re
-from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
-from rosbags.typesys import get_types_from_msg
 
 from featmatch_ros import Odometry
 from featmatch_ros.cli.main import main
-from featmatch_ros.io.output.result_bag import DEFINITIONS
 from support.images import room
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
@@ -59,13 +55,6 @@ def test_a_lost_frame_is_left_out_of_kitti_and_colmap(room_bag, tmp_path, monkey
     assert positions == pytest.approx(np.loadtxt(tmp_path / "trajectory.txt")[:, 1:4], abs=1e-8)
     assert (tmp_path / "poses_kitti_frames.txt").read_text() == "0\n2\n"
     assert sorted(path.name for path in tmp_path.glob("colmap/images/*")) == ["000000.png", "000002.png"]
-
-
-@pytest.mark.parametrize("name", DEFINITIONS)
-def test_the_bag_has_the_definitions_of_the_message_files(name):
-    text = re.sub(" *#.*", "", (Path(__file__).parents[2] / f"msg/{name}.msg").read_text())
-    full_name = f"featmatch_ros/msg/{name}"
-    assert get_types_from_msg("\n".join(DEFINITIONS[name]), full_name) == get_types_from_msg(text, full_name)
 
 
 def test_ros_reads_the_messages_in_the_bag(out):

@@ -9,7 +9,6 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo.scene_bag import message
-from featmatch_ros.evaluation.compare_bags import OWN_DEFINITIONS
 from support.recordings import header, transform
 from support.results import copy_of, edit_table
 
@@ -192,12 +191,6 @@ def record(store, tmp_path):
 def with_message(messages, topic, index, change):
     at = [place for place, (name, _) in enumerate(messages) if name == topic][index]
     return [*messages[:at], (topic, change(messages[at][1])), *messages[at + 1 :]]
-
-
-def test_the_definitions_are_those_of_the_message_files(store):
-    for name, lines in OWN_DEFINITIONS.items():
-        ((kind, definition),) = get_types_from_msg("\n".join(lines), f"featmatch_ros/msg/{name}").items()
-        assert definition[1] == store.fielddefs[kind][1]  # the fields, without the constants
 
 
 def test_reception_times_order_and_namespaces_do_not_count(messages, record, compare):

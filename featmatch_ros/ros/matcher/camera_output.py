@@ -10,11 +10,12 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 
 from featmatch_ros import msg
+from featmatch_ros.io import cdr
+from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.io.output import drawing
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.ros import messages
 from featmatch_ros.ros.base.lifecycle import ManagedNode
-from featmatch_ros.ros.matcher.cdr import serialised_matches, serialised_tracks
 from featmatch_ros.ros.matcher.vins import VinsOutput
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.sensors.colour import Pixels
@@ -75,18 +76,22 @@ class CameraOutput:
         """All but the picture. Tracks go first, since estimators wait for them."""
         header, _, matches, reference_stamp, tracks, reset_count, feature_kind = answer
         features = matches.features1
-        if tracks is not None and _has_subscriber(self._tracks):
-            size = features.width, features.height
-            self._tracks.publish(serialised_tracks(header, size, tracks, reset_count))
-        self._matches.publish(serialised_matches(header, reference_stamp, matches))
+        stamped = cdr.Header(stamp_ns(header.stamp), header.frame_id)
+        if tracks is not None:
+            tracks = replace(tracks, reset_count=reset_count)
+            if _has_subscriber(self._tracks):
+                self._tracks.publish(
+                    cdr.serialised_tracks(stamped, tracks, (features.width, features.height))
+                )
+        reference_ns = stamp_ns(reference_stamp) if reference_stamp else 0
+        self._matches.publish(cdr.serialised_matches(stamped, matches, reference_ns))
         self.announce(reset_count)
         if tracks is not None and self._vins:
-            self._vins.publish(header, replace(tracks, reset_count=reset_count))
+            self._vins.publish(header, tracks)
         if feature_kind:
             if not self._parameters.current.publish_descriptors:
                 features = replace(features, descriptors=None)
-            model, descriptor_size = feature_kind
-            self._features.publish(messages.features_message(header, model, features, descriptor_size))
+            self._features.publish(cdr.serialised_features(stamped, features, *feature_kind))
 
     def publish_picture(self, answer: Answer) -> None:
         """Draw `debug_image`, if it has a subscriber."""

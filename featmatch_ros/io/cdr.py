@@ -1,5 +1,6 @@
-"""The `Matches` and `Tracks` messages, serialised by hand, because every frame waits for them.
+"""The `Features`, `Matches` and `Tracks` messages as bytes, which a publisher takes and a bag holds.
 
+They are serialised by hand, because every frame waits for them.
 With 835 matches on an AMD EPYC, and the caches as cold as they are after a frame, this takes 0.17 ms.
 Filling in rclpy's message and serialising that takes 0.37 ms. With warm caches: 0.018 against 0.064 ms.
 
@@ -8,22 +9,38 @@ first four bytes. A string is its length, its bytes and a NUL; an array is its l
 """
 
 import struct
+from typing import NamedTuple
 
 import numpy as np
-from builtin_interfaces.msg import Time
-from std_msgs.msg import Header
 
 from featmatch_ros.geometry.se3 import quaternion
+from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matches import Matches
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.tracking.tracks import Observations, Tracks
 
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 IDENTITY = 0, 0, 0, 0, 0, 0, 1  # as a translation and a quaternion
 
 
+class Header(NamedTuple):
+    """A std_msgs/Header."""
+
+    stamp_ns: int
+    frame_id: str
+
+
+def _time(stamp_ns: int) -> bytes:
+    return struct.pack("<iI", *divmod(stamp_ns, SECOND))
+
+
+def _string(text: str) -> bytes:
+    data = text.encode() + b"\0"
+    return struct.pack("<I", len(data)) + data
+
+
 def _header(header: Header) -> bytes:
-    frame_id = header.frame_id.encode() + b"\0"
-    return struct.pack("<iII", header.stamp.sec, header.stamp.nanosec, len(frame_id)) + frame_id
+    return _time(header.stamp_ns) + _string(header.frame_id)
 
 
 def _aligned(fields: bytes, size: int = 4) -> bytes:
@@ -38,7 +55,7 @@ def _arrays(number: int, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarra
 
 
 def _booleans(values: np.ndarray) -> bytes:
-    return _aligned(struct.pack("<I", len(values)) + values.tobytes())
+    return _aligned(struct.pack("<I", len(values)) + values.astype(bool, copy=False).tobytes())
 
 
 def _put_observations(rows: np.ndarray, seen: Observations) -> None:
@@ -48,13 +65,21 @@ def _put_observations(rows: np.ndarray, seen: Observations) -> None:
     rows[6:8] = seen.undistorted_velocities.T
 
 
-def serialised_matches(header: Header, reference_stamp: Time | None, matches: Matches) -> bytes:
-    """The bytes of a `Matches` message, which a publisher takes in its place."""
+def serialised_features(header: Header, features: Features, model: str, descriptor_size: int) -> bytes:
+    """One image's keypoints, with their descriptors if `features` has them."""
+    fields = _aligned(_header(header)) + struct.pack("<II", features.width, features.height) + _string(model)
+    block, _, floats = _arrays(3, len(features))
+    floats[0:2] = features.keypoints.T
+    floats[2] = features.scores
+    descriptors = np.asarray(() if features.descriptors is None else features.descriptors, "<f4")
+    sizes = struct.pack("<II", descriptor_size, descriptors.size)
+    return b"".join((LITTLE_ENDIAN_CDR, _aligned(fields), block.data, sizes, descriptors.tobytes()))
+
+
+def serialised_matches(header: Header, matches: Matches, reference_ns: int) -> bytes:
+    """`reference_ns` is the stamp of the image that was matched against, if there is one."""
     fields = _aligned(_header(header) + struct.pack("?", matches.has_reference))
-    if matches.has_reference and reference_stamp is not None:
-        fields += struct.pack("<iI", reference_stamp.sec, reference_stamp.nanosec)
-    else:
-        fields += struct.pack("<iI", 0, 0)
+    fields += _time(reference_ns if matches.has_reference else 0)
     fields += struct.pack("<II", matches.features1.width, matches.features1.height)
     block, integers, floats = _arrays(7, len(matches))
     integers[0:2] = matches.matches.T  # index0, index1
@@ -64,10 +89,10 @@ def serialised_matches(header: Header, reference_stamp: Time | None, matches: Ma
     return b"".join((LITTLE_ENDIAN_CDR, fields, block.data))
 
 
-def serialised_tracks(header: Header, size: tuple[int, int], tracks: Tracks, reset_count: int) -> bytes:
-    """The bytes of a `Tracks` message, for an image whose width and height are `size`."""
+def serialised_tracks(header: Header, tracks: Tracks, size: tuple[int, int]) -> bytes:
+    """The tracks of an image whose width and height are `size`."""
     fields = _aligned(_header(header))
-    fields += struct.pack("<II?3xI?3x", *size, tracks.is_keyframe, reset_count, tracks.calibrated)
+    fields += struct.pack("<II?3xI?3x", *size, tracks.is_keyframe, tracks.reset_count, tracks.calibrated)
     block, integers, floats = _arrays(19, len(tracks))
     integers[0] = tracks.ids
     integers[1] = tracks.ages
