@@ -85,7 +85,7 @@ def add_rig(parser: ArgumentParser) -> None:
     add(
         "--rectified",
         action=BooleanOptionalAction,
-        help="which of a ROS or KITTI file's two calibrations fits",
+        help="which of the two calibrations in a camera_info, or in a ROS or KITTI file, fits",
     )
     add("--stereo", action="store_true", help="use the recording's right camera too")
     add("--right", metavar="R", help="the right camera: a path, or a topic of the bag")

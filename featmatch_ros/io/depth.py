@@ -63,8 +63,11 @@ class DepthRegistration:
 
     def __call__(self, depth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         """Metres [h, w] -> metres of the given shape [H, W]; 0 where the depth camera saw nothing."""
+        camera = self._depth_camera
+        if depth.shape == shape[:2] != (camera.height, camera.width) and coincide(self._camera_from_depth):
+            return depth  # a driver has aligned it, and left the depth camera's camera_info beside it
         try:
-            self._depth_camera.require_size(depth.shape[1], depth.shape[0])
+            camera.require_size(depth.shape[1], depth.shape[0])
         except InputError as error:
             raise InputError(f"the depth cannot be registered: {error}") from error
         if len(self._rays) != depth.size:

@@ -14,8 +14,8 @@ from nav_msgs.msg import Odometry
 from sensor_msgs.msg import Image
 
 from featmatch_ros import msg
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros import launching
-from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.mounting import Mounting
 from support.nodes import FAST

@@ -9,8 +9,10 @@ from tf2_msgs.msg import TFMessage
 from featmatch_ros import Observations, Tracks, msg
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid, rotation_of
-from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
-from featmatch_ros.ros.messages import seconds_of, tracks_message
+from featmatch_ros.io import cdr
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
+from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.ros.messages import seconds_of
 from featmatch_ros.sensors.clock import nanoseconds
 from support.nodes import imu_message, send_static, stamped
 from tools.probe import header
@@ -128,14 +130,16 @@ class Robot:
             wheels = stamped("wheels", "base_link", WHEELS_FROM_ODOM @ drive(seconds), START + seconds)
             self.probe.publisher(TFMessage, "/tf").publish(TFMessage(transforms=[wheels]))
 
-    def ask(self, frame, frame_id="body_optical", blind=False):
-        """Send a frame's tracks, and wait for its status."""
-        message = tracks_message(
-            header(START + frame / RATE, frame_id), (600, 600), ideal_tracks(frame, blind)
+    def ask(self, frame, frame_id="body_optical", blind=False, shown=None):
+        """Send a frame's tracks, or under its stamp those of the frame `shown`, and wait for its status."""
+        stamp = header(START + frame / RATE).stamp
+        data = cdr.serialised_tracks(
+            cdr.Header(stamp_ns(stamp), frame_id),
+            ideal_tracks(frame if shown is None else shown, blind),
+            (600, 600),
         )
         count = len(self.statuses)
-        self._inputs["tracks"].publish(message)
-        stamp = message.header.stamp
+        self._inputs["tracks"].publish(data)
         return self.probe.until(
             lambda: [each for each in self.statuses[count:] if each.header.stamp == stamp]
         )[-1]

@@ -58,6 +58,11 @@ def is_rectified_topic(topic: str) -> bool:
     return any(word in ("rect", "rectified") for word in topic.replace("/", "_").split("_"))
 
 
+def rectified_choice(topic: str, stated: bool | None) -> bool | None:
+    """Whether a topic's images are rectified: as the user states, else as its name says, else None."""
+    return True if stated is None and is_rectified_topic(topic) else stated
+
+
 def _binned(camera: Camera, across: float, down: float) -> Camera:
     """The camera whose pixels are so many of this one's wide and high."""
     return replace(

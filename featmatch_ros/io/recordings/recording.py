@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration import read_rig
-from featmatch_ros.io.calibration.rig import checked_pair
-from featmatch_ros.io.recordings import rig
+from featmatch_ros.io.calibration.camera_info import rectified_choice
+from featmatch_ros.io.calibration.tf_links import DepthSource, TfLinks, no_transforms
 from featmatch_ros.io.recordings.bags.bag import Bag
 from featmatch_ros.io.recordings.bags.files import bag_files
 from featmatch_ros.io.recordings.folders import open_file, open_folder
@@ -20,21 +22,23 @@ from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.imu_files import imu_file
 from featmatch_ros.io.recordings.picture_files import calibrations_in
 from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
-from featmatch_ros.sensors.clock import NOMINAL_RATE
+from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
 
 log = logging.getLogger(__name__)
+
+MAX_IMU_DELAY_NS = SECOND  # after the first image, for an IMU whose times count from that
 
 
 class _Source:
     """A recording's path, and its bag if it is one."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, rectified: bool | None = None) -> None:
         if not path.exists():
             raise InputError(f"{path} does not exist")
         files = bag_files(path)
         self.path = path
-        self.bag = Bag(path, files) if files else None
-        self.lookup: rig.Lookup = self.bag.transforms.lookup if self.bag else rig.no_transforms
+        self.bag = Bag(path, files, rectified) if files else None
+        self._rectified = rectified
 
     def layout(self, topic: str | None, stereo: bool, taken: Sequence[str]) -> Layout:
         if self.bag:
@@ -54,7 +58,7 @@ class _Source:
         """A topic of this bag, or the images of another recording."""
         if self.bag and not Path(name).exists():
             return self.bag.stream(name, depth)
-        other = _Source(self._find(name))
+        other = _Source(self._find(name), self._rectified)
         if other.bag:
             return other.bag.stream(other.bag.layout(None).left.name, depth)
         return other._files(depth).left
@@ -75,14 +79,21 @@ def _open_further(openers: Sequence[Callable[[], Stream]]) -> Iterator[Stream]:
         log.warning("%s. Going on without that camera and those after it", error)
 
 
-def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | None) -> None:
-    """The user's calibration. It may have another frame than a further camera's own, which is dropped."""
+def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | None) -> int:
+    """Apply the user's calibration, and give the number of its cameras.
+
+    A camera after the second that it does not cover is left out: its own pose may be in another frame.
+    """
     if len(files) > len(streams):
         raise InputError(f"{len(files)} calibration files were given for {len(streams)} camera(s)")
-    for stream in streams[2:] if files else ():
-        stream.camera = None
-    for stream, camera in zip(streams, read_rig(files, rectified), strict=False):
+    cameras = read_rig(files, rectified)
+    for stream, camera in zip(streams, cameras, strict=False):
         stream.camera = camera
+    for stream in streams[max(2, len(cameras)) :]:
+        if files or stream.camera is None:
+            log.warning("found no calibration for %s, so it is left out", stream.name)
+            streams.remove(stream)
+    return len(cameras)
 
 
 def _calibrate_together(streams: list[Stream]) -> None:
@@ -118,8 +129,58 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
         )
 
 
+def _check_shared_start(left: Stream, imu: ImuStream) -> None:
+    """Images without times of their own are stamped from 0, so the IMU's clock must start there too."""
+    if not left.has_rate:
+        raise InputError(
+            "the images have no times to find its samples by. Put a times.txt beside them, or give --fps "
+            "if the IMU's times count from the first image"
+        )
+    first = next(imu.samples(), None)
+    if first and first.stamp_ns > MAX_IMU_DELAY_NS:
+        raise InputError(
+            f"--fps stamps the images from 0 s, but its samples start at {first.stamp_ns / 1e9:.3f} s. "
+            "Give the images' own times in place of --fps"
+        )
+
+
+def _imu_mounting(left: Stream, imu: ImuStream, links: TfLinks) -> ImuCalibration:
+    """From the camera's calibration, else from TF. The error says why there is none."""
+    if not left.timed:
+        _check_shared_start(left, imu)
+    if left.camera is None:
+        raise InputError("the camera has no calibration. Give it with --calibration")
+    if left.camera.imu:
+        return left.camera.imu
+    if mounting := links.imu_mounting(imu.frame_id):
+        return mounting
+    problem = "its mounting is not in the calibration"
+    if imu.frame_id:
+        problem += f", and no TF links '{imu.frame_id}' to '{left.frame_id}'"
+    raise InputError(f"{problem}. Give a --calibration that has it, such as Kalibr's camchain-imucam.yaml")
+
+
+def _add_depth(recording: Recording, published: Camera | None, links: TfLinks, is_named: bool) -> None:
+    """Have the depth registered to the first camera. Only depth that the user has named must be usable."""
+    depth, camera = recording.depth, recording.left.camera
+    if depth and camera:
+        try:
+            source = DepthSource(depth.name, depth.frame_id, depth.camera)
+            recording.registration = links.depth_registration(camera, published, source)
+        except InputError as error:
+            if is_named:
+                raise InputError(f"cannot use {depth.name}: {error}") from error
+            log.warning("cannot use %s: %s. Going on without depth", depth.name, error)
+            recording.depth = None
+
+
 def _add_imu(
-    recording: Recording, source: _Source, layout: Layout, choice: str | bool, is_restamped: bool
+    recording: Recording,
+    source: _Source,
+    layout: Layout,
+    links: TfLinks,
+    choice: str | bool,
+    is_restamped: bool,
 ) -> None:
     """The cameras keep a mounting only if there is an IMU to go with it."""
     left = recording.left
@@ -133,7 +194,7 @@ def _add_imu(
             try:
                 if is_restamped:
                     raise InputError("--fps replaces the images' own times, by which its samples are found")
-                mounting = rig.imu_mounting(left, imu, source.lookup)
+                mounting = _imu_mounting(left, imu, links)
             except InputError as error:
                 raise InputError(f"cannot use the IMU {imu.name}: {error}") from error
             log.info("using the IMU %s", imu.name)
@@ -176,7 +237,7 @@ def open_recording(
     """
     if side_by_side and right:
         raise InputError("--side-by-side and --right both say where the right camera is; give one")
-    source = _Source(path)
+    source = _Source(path, rectified)
     taken = [name for name in (right, depth) if name]
     layout = source.layout(topic, (stereo or find_range) and not (taken or side_by_side), taken)
     left = layout.left
@@ -201,28 +262,19 @@ def open_recording(
     elif layout.depth and find_range and len(streams) == 1:
         recording.depth = layout.depth()
 
-    recorded_camera = left.camera
+    published = left.camera
     if not (source.bag or side_by_side or len(calibration) > 1):
         _calibrate_together(streams)
-    _calibrate(streams, calibration, rectified)
-    for stream in streams[2:]:
-        if stream.camera is None:
-            log.warning("found no calibration for %s, so it is left out", stream.name)
-            streams.remove(stream)
-    if len(streams) > 1:
-        rig.complete_baseline(left, streams[1], source.lookup)
-        if source.bag and not calibration and left.camera and streams[1].camera:
-            streams[1].camera = checked_pair(left.camera, streams[1].camera)
+    covered = _calibrate(
+        streams, calibration, rectified_choice(left.name, rectified) if source.bag else rectified
+    )
+    lookup = source.bag.transforms.lookup if source.bag else no_transforms
+    links = TfLinks(lookup, left.frame_id, streams[1].frame_id if len(streams) > 1 else "")
+    if len(streams) > 1 and left.camera and (second := streams[1].camera):
+        is_from_info = bool(source.bag) and covered < 2
+        streams[1].camera = links.right_camera(left.camera, second, is_from_info)
     if recording.depth:
         recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
-        try:
-            recording.registration = rig.depth_registration(
-                left, recording.depth, recorded_camera, source.lookup
-            )
-        except InputError as error:
-            if depth:
-                raise
-            log.warning("%s. Going on without depth", error)
-            recording.depth = None
-    _add_imu(recording, source, layout, imu, is_restamped)
+    _add_depth(recording, published, links, is_named=bool(depth))
+    _add_imu(recording, source, layout, links, imu, is_restamped)
     return recording

@@ -8,13 +8,10 @@ from rclpy.time import Time
 from tf2_msgs.msg import TFMessage
 from tf2_ros import Buffer, TransformException
 
-from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.messages import transform_of
 
-# A body's x is forward, y left and z up; an optical frame's x is right, y down and z forward.
-BODY_FROM_OPTICAL = rigid(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 HISTORY = 400  # messages that may arrive on either topic between two calls of `refresh`
 
 

@@ -15,7 +15,7 @@ from featmatch_ros.ros.base.internals import on_qos_mismatch
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.reader import Reader
 from featmatch_ros.ros.matcher.camera_work import CameraWork
-from featmatch_ros.ros.matcher.pairing import Bundle
+from featmatch_ros.ros.matcher.frame_images import Bundle
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.messages import ImageMessage
 from featmatch_ros.ros.node_settings import MatcherSettings

@@ -20,11 +20,9 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.progress import ProgressOutput
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_output import Answer, CameraOutput
-from featmatch_ros.ros.matcher.frame_images import FrameImages, decode_frame
+from featmatch_ros.ros.matcher.frame_images import Bundle, FrameImages, decode_frame
 from featmatch_ros.ros.matcher.health import Health
 from featmatch_ros.ros.matcher.live_calibration import LiveCalibration, Seen
-from featmatch_ros.ros.matcher.live_depth import LiveDepth
-from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.matcher.reset_counter import ResetCounter
 from featmatch_ros.ros.matcher.revisits import Revisits
 from featmatch_ros.ros.matcher.topics import topics_of
@@ -69,7 +67,6 @@ class CameraWork:
         self.progress = ProgressOutput(node, self.topics.by_name()) if settings.lossless else None
         self._count_publishers = node.count_publishers
         self._awaited_infos = Awaited()
-        self._depth = LiveDepth(self.topics, transforms)
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
         self.revisits = Revisits(node, name, prefix) if settings.max_places else None
@@ -216,12 +213,7 @@ class CameraWork:
         assert bundle.depth is not None
         if problem := depth_problem(depth[::4, ::4]):
             self.health.problems.report("depth unit", problem, log_interval=60)
-        depth_frame = bundle.depth.header.frame_id
-        info = self.calibration.depth_info
-        camera = self.tracker.camera
-        depth = self._depth.registered(
-            depth, depth_frame, info, camera, bundle.image.header.frame_id, image.shape
-        )
+        depth = self.calibration.registered(depth, bundle.depth.header.frame_id, image.shape)
         check_depth(depth, image)
         return depth
 

@@ -3,19 +3,34 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.encodings import decode_depth, depth_in_metres, split_side_by_side, unconverted_colour
-from featmatch_ros.ros.matcher.pairing import Bundle
 from featmatch_ros.ros.messages import ImageMessage, pixels_of
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.sensors.colour import Colour, Pixels, grey_on_host
 from featmatch_ros.sensors.grey import to_one_channel
 
 MAX_ASPECT_ERROR = 0.03  # between a mask and its image
+
+
+class Bundle(NamedTuple):
+    """The messages of one frame."""
+
+    arrived: float  # when the left image did, on the monotonic clock
+    image: ImageMessage
+    right: ImageMessage | None = None
+    depth: ImageMessage | None = None
+    mask: ImageMessage | None = None
+
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return sum(len(part.data) for part in (self.image, self.right, self.depth, self.mask) if part)
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Keeps a tracker's calibration in step with camera_info, TF or a file, and says what is missing."""
 
 import logging
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,19 +9,21 @@ import numpy as np
 from sensor_msgs.msg import CameraInfo
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
-from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration import read_rig
-from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
-from featmatch_ros.io.calibration.rig import checked_pair, warn_of_principal_point
-from featmatch_ros.io.recordings.bags.topic_names import right_of
+from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic, rectified_choice
+from featmatch_ros.io.calibration.rig import warn_of_principal_point
+from featmatch_ros.io.calibration.tf_links import DepthSource, TfLinks
+from featmatch_ros.io.depth import DepthRegistration
 from featmatch_ros.ros.base.imu_input import missing_mounting
-from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL, Transforms
+from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.topics import Topics
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
+
+TF_RECHECK = 30  # frames between two searches for a transform that is missing but not needed
 
 
 class Seen(NamedTuple):
@@ -30,7 +33,7 @@ class Seen(NamedTuple):
     frame_id: str
 
 
-def info_content(info: CameraInfo | None) -> tuple[object, ...] | None:
+def _content(info: CameraInfo | None) -> tuple[object, ...] | None:
     """All but the header, in a form that can be compared."""
     if info is None:
         return None
@@ -38,8 +41,17 @@ def info_content(info: CameraInfo | None) -> tuple[object, ...] | None:
     return info.width, info.height, info.distortion_model, info.binning_x, info.binning_y, info.roi, *matrices
 
 
+def _camera_of(
+    info: CameraInfo | None, rectified: bool, size: tuple[int, int] | None = None
+) -> Camera | None:
+    """None for a camera_info that is missing or unusable."""
+    with suppress(InputError):
+        return None if info is None else from_camera_info(info, rectified, size)
+    return None
+
+
 class LiveCalibration:
-    """One camera's or stereo pair's calibration. Any thread may call `offer`; the worker calls `apply`."""
+    """One camera's or stereo pair's calibration. Any thread may call `offer`; the worker does the rest."""
 
     def __init__(
         self, camera: str, topics: Topics, settings: MatcherSettings, transforms: Transforms
@@ -49,10 +61,12 @@ class LiveCalibration:
         self._sides = topics.infos
         self._infos: dict[str, CameraInfo | None] = dict.fromkeys(topics.infos)
         self._depth_topic = topics.depth_info
+        self._depth_name = topics.depth
         if topics.depth_info:
             self._infos[topics.depth_info] = None
         stated = {"auto": None, "rectified": True, "raw": False}[settings.image_geometry]
-        self._rectified = is_rectified_topic(topics.images[0]) if stated is None else stated
+        rectified = rectified_choice(topics.images[0], stated)
+        self._rectified = bool(rectified)
         if settings.right_calibration and not settings.calibration:
             raise InputError("right_calibration is set, but calibration, the left camera's, is not")
         files = [
@@ -60,11 +74,17 @@ class LiveCalibration:
             for path in (settings.calibration, settings.right_calibration)
             if path
         ]
-        self._stored = read_rig(files, True if self._rectified else stated)
+        self._stored = read_rig(files, rectified)
         self._applied: object = None  # the sizes and messages from which the tracker was last calibrated
         self._right: Seen | None = None  # the last right image
         self._missing = ""
-        self._lacks_baseline = False  # in the cameras' own calibrations, so that TF has to give it
+        self._links = TfLinks(self._lookup, "")
+        self._asked: dict[tuple[str, str], np.ndarray | None] = {}  # of TF, by those links
+        self._frames = 0
+        self._left: Camera | None = None
+        self._depth_seen: object = None  # the frame and the camera_info for which the next two hold
+        self._registration: DepthRegistration | None = None
+        self._depth_problem = ""
         self.imu_problem = ""  # why an IMU that sends samples cannot be used
 
     @property
@@ -77,11 +97,6 @@ class LiveCalibration:
         """Those that are needed, and on which nothing has arrived."""
         needed = [*self._sides[len(self._stored) :], *filter(None, [self._depth_topic])]
         return [topic for topic in needed if self._infos[topic] is None]
-
-    @property
-    def depth_info(self) -> CameraInfo | None:
-        """The camera_info beside the depth topic, if that is not the image's."""
-        return self._infos.get(self._depth_topic)
 
     @property
     def imu_time_offset(self) -> float:
@@ -113,66 +128,62 @@ class LiveCalibration:
         `imu_frame` is None until the IMU has sent a sample.
         """
         self._right = right or self._right
-        camera_from_imu = self._imu_mounting(self._camera_frame or left.frame_id, imu_frame)
-        left_from_right = self._baseline(left) if self._lacks_baseline else None
-        contents = [info_content(self._infos[topic]) for topic in self._sides]
-        from_tf = [None if each is None else each.tobytes() for each in (camera_from_imu, left_from_right)]
-        state = left, self._right, contents, from_tf
-        if state != self._applied:
+        self._frames += 1
+        state = left, self._right, imu_frame, [_content(self._infos[topic]) for topic in self._sides]
+        if state != self._applied or self._has_tf_changed():
             self._applied = state
-            self._missing = self._calibrate(tracker, left, camera_from_imu)
+            self._asked = {}
+            self._depth_seen = None
+            right_frame = self._right.frame_id if self._right else ""
+            self._links = TfLinks(self._lookup, left.frame_id, right_frame, self._camera_frame)
+            self._missing = self._calibrate(tracker, left.size, imu_frame)
         return self._missing
 
-    def _baseline(self, left: Seen) -> np.ndarray | None:
-        """left_from_right by TF. Some drivers stamp both images with the left camera's frame."""
-        frame = self._camera_frame or left.frame_id
-        stamped = [self._right.frame_id] if self._right else []
-        for right_frame in (
-            [*right_of(frame), *stamped] if self._camera_frame else [*stamped, *right_of(frame)]
-        ):
-            found = self._transforms.mounting(frame, right_frame)
-            if found is not None and np.linalg.norm(found[:3, 3]) >= MIN_BASELINE:
-                return found
-        return None
+    def _lookup(self, target: str, source: str) -> np.ndarray | None:
+        self._asked[target, source] = found = self._transforms.mounting(target, source)
+        return found
 
-    def _imu_mounting(self, camera_frame: str, imu_frame: str | None) -> np.ndarray | None:
-        """camera_from_imu by TF, where the file does not have it."""
-        if imu_frame is None or (self._stored and self._stored[0].imu):
-            return None
-        mounting = self._transforms.mounting(camera_frame, imu_frame)
-        self.imu_problem = missing_mounting(camera_frame, imu_frame) if mounting is None else ""
-        return mounting
+    def _has_tf_changed(self) -> bool:
+        """A transform that was found is at hand. To search for one means reading all of /tf."""
+        is_needed = bool(self._missing or self.imu_problem or self._depth_problem)
+        searches = is_needed or self._frames % TF_RECHECK == 0
+        asked = [(pair, found) for pair, found in self._asked.items() if searches or found is not None]
+        return any(self._transforms.mounting(*pair) is not found for pair, found in asked)
 
-    def _calibrate(self, tracker: Tracker, seen: Seen, camera_from_imu: np.ndarray | None) -> str:
+    def _calibrate(self, tracker: Tracker, size: tuple[int, int], imu_frame: str | None) -> str:
+        mounting = self._stored[0].imu if self._stored else None
+        if imu_frame is not None and mounting is None:
+            mounting = self._links.imu_mounting(imu_frame)
+            self.imu_problem = "" if mounting else missing_mounting(self._links.frame, imu_frame)
         try:
-            left = self._camera(0, seen.size)
+            self._left = left = replace(self._camera(0, size), imu=mounting)
         except InputError as error:
+            self._left = None
             tracker.calibrate(None)
             return f"no usable calibration, so tracks are pixels only: {error}"
-        if camera_from_imu is not None:
-            left = replace(left, imu=ImuCalibration(camera_from_imu))
         try:
-            tracker.calibrate(left, self._right_camera(left, seen))
+            right = self._camera(1, self._right.size) if self._right else None
+            tracker.calibrate(left, right and self._links.right_camera(left, right, len(self._stored) < 2))
         except InputError as error:
             tracker.calibrate(left)
             return f"no usable stereo calibration, so tracks have no depth: {error}"
         return ""
 
-    def _right_camera(self, left: Camera, seen: Seen) -> Camera | None:
-        if self._right is None:
-            return None
-        right = self._camera(1, self._right.size)
-        self._lacks_baseline = bool(np.linalg.norm(right.pose[:3, 3] - left.pose[:3, 3]) < MIN_BASELINE)
-        if not self._lacks_baseline:
-            return right if len(self._stored) > 1 else checked_pair(left, right)
-        left_from_right = self._baseline(seen)
-        if left_from_right is None:
-            return right  # which the tracker refuses, with the reason
-        x, y, z = np.abs(left_from_right[:3, 3])
-        if y > max(x, z) and "optical" not in (self._camera_frame or seen.frame_id).lower():
-            log.warning(
-                "TF has the right camera along y of '%s', so that is taken for a body frame", seen.frame_id
-            )
-            left_from_right = np.linalg.inv(BODY_FROM_OPTICAL) @ left_from_right @ BODY_FROM_OPTICAL
-        log.info("the calibration has no baseline; using TF's %.4g m", np.linalg.norm(left_from_right[:3, 3]))
-        return replace(right, pose=left.pose @ left_from_right)
+    def registered(self, depth: np.ndarray, frame_id: str, shape: tuple[int, ...]) -> np.ndarray:
+        """Depth [h, w] in the pixels of the left image, which has `shape`. Call `apply` first."""
+        if self._left is None:
+            return depth
+        info = self._infos.get(self._depth_topic)
+        if (seen := (frame_id, _content(info))) != self._depth_seen:
+            self._depth_seen = seen
+            own = _camera_of(info, is_rectified_topic(self._depth_name))
+            published = _camera_of(self._infos[self._sides[0]], self._rectified, (shape[1], shape[0]))
+            try:
+                source = DepthSource(self._depth_name, frame_id, own)
+                self._registration = self._links.depth_registration(self._left, published, source)
+                self._depth_problem = ""
+            except InputError as error:
+                self._depth_problem = str(error)
+        if self._depth_problem:
+            raise InputError(self._depth_problem)
+        return self._registration(depth, shape) if self._registration else depth

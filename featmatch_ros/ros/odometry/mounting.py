@@ -6,13 +6,12 @@ import math
 import numpy as np
 
 from featmatch_ros.geometry.se3 import adjoint
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL, UPRIGHT
 from featmatch_ros.ros.base.logs import Throttle
-from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL, Transforms
+from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.node_settings import OdometrySettings
 
 log = logging.getLogger(__name__)
-
-UPRIGHT = math.cos(math.radians(50))  # a frame whose z is nearer to the base's than this is a body frame
 
 
 class Mounting:

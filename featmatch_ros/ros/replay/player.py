@@ -21,8 +21,8 @@ from tf2_msgs.msg import TFMessage
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.camera_info import info_fields
-from featmatch_ros.io.recordings.bags.topic_names import namespace as namespace_of
 from featmatch_ros.io.recordings.frames import Recording
+from featmatch_ros.io.topic_names import namespace as namespace_of
 from featmatch_ros.ros.messages import image_message, time_message, transform_message
 from featmatch_ros.ros.replay.lockstep import Lockstep
 from featmatch_ros.ros.replay.pacing import paced

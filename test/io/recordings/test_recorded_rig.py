@@ -5,8 +5,9 @@ import pytest
 
 from featmatch_ros import Camera, InputError
 from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.io.recordings.recording import open_recording
-from support.calibrations import LEFT, euroc
+from support.calibrations import LEFT, ROS_YAML, euroc
 from support.recordings import camera_info, flat, image, imu, tf, write_bag
 
 CAMERA = Camera(32, 24, 30, 30, 15.5, 11.5)
@@ -62,6 +63,27 @@ def test_a_baseline_between_body_frames_is_turned_into_the_optical_axes(tmp_path
     right = open_recording(write_bag(tmp_path / "bag", entries), stereo=True).cameras[1]
     assert right.pose[:3, 3] == pytest.approx([0.07, 0, 0.01])
     assert "body frame" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("topic", "stated", "is_rectified"),
+    [
+        ("image_rect", None, True),
+        ("image_rect", False, False),
+        ("image_raw", None, False),
+        ("image", True, True),
+    ],
+)
+def test_the_topics_name_or_the_user_chooses_the_raw_or_the_rectified_calibration(
+    tmp_path, topic, stated, is_rectified
+):
+    info = camera_info(CAMERA, p=np.column_stack([WIDE.matrix, np.zeros(3)]).ravel())
+    bag = write_bag(tmp_path / "bag", [("/cam/camera_info", info), (f"/cam/{topic}", image(flat(1)))])
+    assert open_recording(bag, rectified=stated).cameras == [WIDE if is_rectified else CAMERA]
+    file = tmp_path / "camera.yaml"
+    file.write_text(ROS_YAML)
+    found = open_recording(bag, calibration=[file], rectified=stated).cameras
+    assert found == read_calibration(file, is_rectified) != read_calibration(file, not is_rectified)
 
 
 def test_a_picture_of_depth_is_refused_with_the_cause(tmp_path):

@@ -11,10 +11,11 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic
+from featmatch_ros.io import topic_names
+from featmatch_ros.io.calibration.camera_info import from_camera_info, rectified_choice
 from featmatch_ros.io.depth import coincide
 from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
-from featmatch_ros.io.recordings.bags import realsense, topic_names
+from featmatch_ros.io.recordings.bags import realsense
 from featmatch_ros.io.recordings.bags.container import Container
 from featmatch_ros.io.recordings.bags.imu_topics import accelerometer_of, imu_samples, united
 from featmatch_ros.io.recordings.bags.reader import BagReader
@@ -33,9 +34,10 @@ def _damaged(topic: str) -> np.ndarray:
 
 
 class Bag:
-    """Chooses among a bag's topics, and opens them as streams."""
+    """Chooses among a bag's topics, and opens them as streams. `rectified` overrules the images' names."""
 
-    def __init__(self, path: Path, files: list[Container]) -> None:
+    def __init__(self, path: Path, files: list[Container], rectified: bool | None = None) -> None:
+        self._rectified = rectified
         self._path = path
         self._reader = BagReader(path, files)
         self._images = self._reader.named("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -83,14 +85,13 @@ class Bag:
                 return width, height
         return None
 
-    def _camera(self, image: str) -> Camera | None:
+    def _camera(self, image: str, depth: bool) -> Camera | None:
+        rectified = bool(rectified_choice(image, None if depth else self._rectified))
         for topic in self._info_topics(image):
             for info in self._reader.opening(topic)[:1]:
                 size = self._image_size(image) if max(info.binning_x, info.binning_y) > 1 else None
                 try:
-                    return from_camera_info(
-                        realsense.as_ros_would_publish(info), is_rectified_topic(image), size
-                    )
+                    return from_camera_info(realsense.as_ros_would_publish(info), rectified, size)
                 except InputError as error:
                     log.warning("cannot use %s: %s", topic, error)
         return None
@@ -116,7 +117,7 @@ class Bag:
             name,
             self._reader.topics[name].messages,
             partial(self._shots, name, depth),
-            camera=self._camera(name),
+            camera=self._camera(name, depth),
             depth_scale=realsense.depth_scale(self._reader, name) if depth else 0.0,
             frame_id=self._frame_id(name),
         )
