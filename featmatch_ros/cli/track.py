@@ -151,10 +151,10 @@ class _Mishaps:
             self._reasons[status.reason] += 1
 
     def note_imu(self, index: int, problem: str) -> None:
-        """The odometry checks the accelerometer too, which the tracker does not."""
+        """Give the first that the odometry finds. The tracker logs its own."""
         if problem and not self._has_imu_problem:
             self._has_imu_problem = True
-            log.warning("frame %d, the odometry sets the IMU aside: %s", index, problem)
+            log.warning("frame %d, %s", index, problem)
 
     def report(self) -> None:
         counts = {
@@ -258,7 +258,7 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             if odometry and not result.status:  # it had no image that it can use
                 result = replace(result, status=Status(State.LOST, Reason.NO_TRACKS))
             mishaps.note(summary.frames, frame, result)
-            if odometry and recording.imu:
+            if odometry and not tracker.imu_problem:
                 mishaps.note_imu(summary.frames, odometry.imu_problem)
             outputs.add(frame, result, seconds)
         mishaps.report()

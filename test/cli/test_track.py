@@ -23,10 +23,9 @@ from featmatch_ros.evaluation.figures import evaluate
 from featmatch_ros.evaluation.sample_frames import sample_frames
 from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.models.zoo import BUILTIN
-from support import hazards
+from support import hazards, sample
 from support.calibrations import ROS_YAML, euroc
 from support.images import room
-from tools.release import sample
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
 
@@ -121,7 +120,7 @@ def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
     (tmp_path / "imu0").mkdir()
     assert main([*words, "--odometry", *FAST]) == 0
     warnings = json.loads((tmp_path / "summary.json").read_text())["warnings"]
-    assert sum("sets the IMU aside" in warning for warning in warnings) == 1
+    assert sum("the IMU is set aside: the accelerometer reads 1.0" in warning for warning in warnings) == 1
 
 
 def test_relocalise_resumes_where_the_camera_was_carried_to(tmp_path):
