@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
-from featmatch_ros.errors import InputError
+from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Rig
+from featmatch_ros.geometry.se3 import checked_rigid, inverse
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser
@@ -66,6 +67,8 @@ class FrontEnd:
         **options: Unpack[Keywords],
     ) -> None:
         self.rig = rig = cameras if isinstance(cameras, Rig) else Rig.of(cameras)
+        if isinstance(masks, str) or len(masks) > len(rig.heads):
+            raise InputError(f"masks must be a list with a file for each of the {len(rig.heads)} head(s)")
         self.odometry = Odometry(max_places=max_places) if odometry is True else odometry or None
         self.trackers: list[Tracker] = []  # one for each head
         self._submitted: _Submitted | None = None
@@ -122,22 +125,46 @@ class FrontEnd:
 
         `images`, `depths` and `masks` have an entry for each camera, and `stamp` is seconds; a `Frame` holds
         all four. `guess` is wheel odometry's pose of the first camera. Without `tracks` the frame is only
-        matched, and all tracks end.
+        matched, and all tracks end. A frame that any head refuses changes none, but its IMU samples count.
         """
         if self._submitted:
             raise InputError("collect the last frame before submitting the next")
         frame = self._frame(images, stamp, depths, masks)
-        for sample in frame.imu:
+        for sample in frame.imu:  # even a refused frame's, which would otherwise leave a gap
             self.add_sample(sample)
+        guess = None if guess is None else checked_rigid(guess, "the guess")
         heads = [frame.of_head(head) for head in self.rig.heads]
+        checked = {
+            index: self.trackers[index].check(head, tracks) for index, head in enumerate(heads) if head
+        }
+        self._check_stamp(frame.stamp_ns, checked)
         descriptors = descriptors or bool(self.relocalisers)
-        for index, (tracker, head) in enumerate(zip(self.trackers, heads, strict=True)):
-            if head is not None:
-                predict = (
-                    partial(self.odometry.motion_to, guess=guess) if self.odometry and not index else None
-                )
-                tracker.submit(head, frame.stamp_ns, descriptors, tracks, predict)
+        for index, head in checked.items():
+            predict = partial(self._predict, index, guess)
+            self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, predict)
         self._submitted = _Submitted(heads, guess)
+
+    def _check_stamp(self, stamp_ns: int | None, heads: Iterable[int]) -> None:
+        """Every head is asked, so that all see a run of late frames and take it for a jump together."""
+        refusal = None
+        for index in heads:
+            try:
+                self.trackers[index].check_stamp(stamp_ns)
+            except StaleFrameError as error:
+                refusal = refusal or error
+        if refusal:
+            raise refusal
+
+    def _predict(self, head: int, guess: np.ndarray | None, stamp_ns: int) -> np.ndarray | None:
+        """A head's camera at the stamp from the one at the last frame [4, 4], as the odometry expects it."""
+        motion = self.odometry.motion_to(stamp_ns, guess) if self.odometry else None
+        if motion is None or head == 0:
+            return motion
+        first, camera = self.trackers[0].camera, self.trackers[head].camera
+        if first is None or camera is None:
+            return None
+        head_from_first = inverse(camera.pose) @ first.pose
+        return np.asarray(head_from_first @ motion @ inverse(head_from_first))
 
     def _frame(
         self,
@@ -146,6 +173,8 @@ class FrontEnd:
         depths: Sequence[np.ndarray | None],
         masks: Sequence[np.ndarray | None],
     ) -> Frame:
+        if isinstance(images, Frame) and (stamp is not None or len(depths) or len(masks)):
+            raise InputError("a Frame holds its own stamp, depths and masks")
         stamp_ns = None if stamp is None else nanoseconds(stamp)
         frame = images if isinstance(images, Frame) else Frame(stamp_ns, images, depths, masks)
         count = len(self.rig.cameras)
@@ -181,7 +210,7 @@ class FrontEnd:
         return Result(matches, tracks, pose, odometry.status)
 
     def reset(self) -> None:
-        """End all tracks, and start anew with the next frame. The pose and the places stay."""
+        """End all tracks, and drop a frame that has not been collected. The pose and the places stay."""
         self._submitted = None
         for tracker in self.trackers:
             tracker.reset()

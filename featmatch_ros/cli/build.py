@@ -10,7 +10,8 @@ from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.cache_folder import engine_folder
 from featmatch_ros.settings import Settings
-from featmatch_ros.tracking.cuda.graphs import tracking_graphs
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cuda.backend import CudaBackend
 
 log = logging.getLogger(__name__)
 
@@ -27,7 +28,7 @@ def run(args: Namespace) -> None:
     pipeline, model, _ = open_pipeline(settings, build=True)
     with closing(pipeline):
         if isinstance(pipeline, GpuPipeline):
-            pipeline.attached(tracking_graphs)
+            pipeline.attached(CudaBackend, TrackerConfig())
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
         log.warning(

@@ -19,7 +19,9 @@ from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.gpu.step_checks import check_steps
 from featmatch_ros.runtime.loader import choose_backend, open_pipeline, open_unchecked
 from featmatch_ros.settings import Settings
-from featmatch_ros.tracking.cuda.compared_steps import ComparedSteps
+from featmatch_ros.tracking.backend import Backend
+from featmatch_ros.tracking.compared import ComparedBackend
+from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -33,13 +35,13 @@ MIN_AGREEMENT = 0.8
 class _ExaminedTracker(Tracker):
     @contextmanager
     def kernels_compared(self) -> Iterator[dict[str, list[float]]]:
-        """Meanwhile, track step by step, and note how far each step on the GPU agrees with NumPy's."""
-        steps, graphs = self._steps, self._graphs
-        compared = ComparedSteps(steps)
-        if graphs:
-            self._steps, self._graphs = compared, None
+        """Meanwhile, note how far each step of a launch on the GPU agrees with NumPy's."""
+        backend = self._backend
+        compared = ComparedBackend(backend, CpuBackend())
+        if not isinstance(backend, CpuBackend):
+            self._backend: Backend = compared
         yield compared.shares
-        self._steps, self._graphs = steps, graphs
+        self._backend = backend
 
 
 def _verdict(passed: bool, text: str) -> bool:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from typing_extensions import Unpack
@@ -105,18 +104,11 @@ class Matcher(NetworkUser):
         last = None
         for features in choose(descriptors):
             self._networks.fill(first, features)
-            finish = self._start_match(first, second)
+            (matching,) = self._networks.start_matches([(first, second)])
             if last is not None:
                 results.append(verify(last))
-            last = finish()
+            last = matching.result()
         return results if last is None else [*results, verify(last)]
-
-    def _start_match(self, first: View, second: View) -> Callable[[], Matches]:
-        """A call that gives the matches. A GPU works on them until then."""
-        if self.backend != "tensorrt":
-            return partial(self._networks.match, first, second)
-        (pending,) = self._networks.start_matches([(first, second)])
-        return partial(self._networks.finish_match, first, second, pending)
 
     @serialised
     def push(self, image: ImageLike, descriptors: bool = False) -> Matches:

@@ -1,9 +1,9 @@
 """The loaded extractor and matcher, which any number of cameras can share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -30,6 +30,7 @@ from featmatch_ros.settings import Settings
 U = TypeVar("U", bound="NetworkUser")
 P = ParamSpec("P")
 R = TypeVar("R")
+H = TypeVar("H", bound=Hashable)
 
 
 @dataclass(eq=False)
@@ -40,6 +41,25 @@ class View:
     mask: np.ndarray | None
     size: tuple[int, int] = (0, 0)
     features: Features | None = None  # fetched from the slot when first needed
+
+
+class Matching:
+    """Matches that may still be on their way. Get the `result` before the networks are given other work."""
+
+    def __init__(
+        self, first: View, second: View, wait: Callable[[], Matches], pending: PendingMatch | None
+    ) -> None:
+        self.first = first
+        self.second = second
+        self.pending = pending  # where a GPU leaves them, for kernels that follow it there
+        self._wait = wait
+        self._result: Matches | None = None
+
+    def result(self) -> Matches:
+        """What `Networks.match` gives. Only the first call waits."""
+        if self._result is None:
+            self._result = self._wait()
+        return self._result
 
 
 class Networks:
@@ -53,12 +73,23 @@ class Networks:
         self.extractor = extractor_identity(self.model, self.settings)
         self.matcher = matcher_identity(self.model, self.settings)
         self._turns = ForkSafeLock()
+        self._outstanding: Callable[[], None] | None = None
 
     @contextmanager
     def turn(self) -> Iterator[None]:
-        """Wait for any other thread's turn. Afterwards, this thread has its own CUDA context back."""
+        """Wait for any other thread's turn, and settle the work that an earlier turn has left.
+
+        Afterwards, this thread has its own CUDA context back.
+        """
         with self._turns.lock, context_restored(self.backend == "tensorrt"):
+            if settle := self._outstanding:
+                self._outstanding = None
+                settle()
             yield
+
+    def leave(self, settle: Callable[[], None]) -> None:
+        """Let this turn's work run on after it. The next turn, whoever takes it, begins with `settle`."""
+        self._outstanding = settle
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -78,11 +109,11 @@ class Networks:
                 raise InputError(f"{spec.name} cannot change while the networks are loaded")
         self.settings = changed
 
-    def attached(self, make: Callable[[Device], R]) -> R | None:
+    def attached(self, make: Callable[[Device, H], R], config: H) -> R | None:
         """`GpuPipeline.attached`; None unless features stay on a GPU."""
         pipeline = self._pipeline
         with self.turn():
-            return pipeline.attached(make) if isinstance(pipeline, GpuPipeline) else None
+            return pipeline.attached(make, config) if isinstance(pipeline, GpuPipeline) else None
 
     def new_view(self, mask: np.ndarray | None, keeps_image: bool) -> View:
         """A place for one image's features, which has no keypoints where the `mask` is 0.
@@ -168,16 +199,24 @@ class Networks:
         known = self.features(first) if first.features is not None and not descriptors else None
         return self._matches(first, second, self._pipeline.match(first.slot, second.slot), descriptors, known)
 
-    def start_matches(self, pairs: Sequence[tuple[View, View]]) -> list[PendingMatch]:
-        """Queue the matching of one or two pairs on the GPU, for kernels that follow it there."""
+    def start_matches(self, pairs: Sequence[tuple[View, View]], descriptors: bool = False) -> list[Matching]:
+        """`match` for one or two pairs, which a GPU starts on now. `descriptors` holds for the first pair."""
         pipeline = self._pipeline
-        assert isinstance(pipeline, GpuPipeline)
-        return pipeline.start_matches([(first.slot, second.slot) for first, second in pairs])
+        queued: Sequence[PendingMatch | None] = [None] * len(pairs)
+        if pairs and isinstance(pipeline, GpuPipeline):
+            queued = pipeline.start_matches([(first.slot, second.slot) for first, second in pairs])
+        return [
+            Matching(
+                *pair, partial(self._finish_match, *pair, pending, descriptors and not position), pending
+            )
+            for position, (pair, pending) in enumerate(zip(pairs, queued, strict=True))
+        ]
 
-    def finish_match(
-        self, first: View, second: View, pending: PendingMatch, descriptors: bool = False
+    def _finish_match(
+        self, first: View, second: View, pending: PendingMatch | None, descriptors: bool
     ) -> Matches:
-        """What `match` gives, for a pair of `start_matches`."""
+        if pending is None:
+            return self.match(first, second, descriptors)
         return self._matches(first, second, pending.result(), descriptors)
 
     def _matches(

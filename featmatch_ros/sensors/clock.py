@@ -41,19 +41,21 @@ class Clock:
         if stamp_ns is None or stamp_ns == last == 0:
             self._now_ns = 0 if now is None else max(0, now + SECOND // NOMINAL_RATE)
             return self._now_ns, False
-        if last is not None and stamp_ns <= last and not has_jumped_back(last, stamp_ns):
-            self._refuse_unless_jump(stamp_ns, last)
+        self.check(stamp_ns)
         self._last_ns = self._now_ns = stamp_ns
         self._late_run = []
         return stamp_ns, now is not None and stamp_ns <= now
 
-    def _refuse_unless_jump(self, stamp_ns: int, last_ns: int) -> None:
-        """A late frame is skipped, but a run of them shows that the camera's clock was set back."""
-        continues_run = bool(self._late_run) and self._late_run[-1] < stamp_ns < last_ns
-        if not continues_run:
-            self._late_run = []
-        self._late_run.append(stamp_ns)
-        if len(self._late_run) <= MAX_LATE_RUN:
+    def check(self, stamp_ns: int | None) -> None:
+        """Refuse a late frame, as `advance` would. A run of them shows that the clock was set back."""
+        last = self._last_ns
+        if stamp_ns is None or last is None or stamp_ns > last:
+            return
+        if stamp_ns == last == 0 or has_jumped_back(last, stamp_ns):
+            return
+        run = self._late_run if self._late_run and self._late_run[-1] < stamp_ns < last else []
+        if len(run) < MAX_LATE_RUN:
+            self._late_run = [*run, stamp_ns]
             raise StaleFrameError(
-                f"the stamp {stamp_ns / SECOND:.6f} is not after the last frame's, {last_ns / SECOND:.6f}"
+                f"the stamp {stamp_ns / SECOND:.6f} is not after the last frame's, {last / SECOND:.6f}"
             )

@@ -8,17 +8,19 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.sensors.colour import Pixels, grey_on_host
 from featmatch_ros.sensors.depth import check_depth
-from featmatch_ros.sensors.grey import GreyConverter
+from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.sensors.grey import GreyConverter, Range
 from featmatch_ros.sensors.image_like import ImageLike
 
 
 class Images(NamedTuple):
-    """One frame's."""
+    """One head's images in the tracker's own form, which it will not refuse."""
 
     left: Pixels
     right: Pixels | None
     depth: np.ndarray | None  # metres
     mask: np.ndarray | None  # uint8: 0 where nothing is tracked, and 1 elsewhere
+    ranges: tuple[dict[str, Range], ...]  # of the left and the right stream's deep images, after these
 
 
 def check_mask(mask: np.ndarray, image: Pixels) -> None:
@@ -42,34 +44,35 @@ class Inputs:
     """
 
     def __init__(self, bit_depth: int, fixed_mask: np.ndarray | None, on_gpu: bool) -> None:
-        self._on_gpu = on_gpu
-        self.converters = GreyConverter(bit_depth), GreyConverter(bit_depth)  # left, right
+        self._bit_depth = bit_depth
         self._fixed_mask = fixed_mask
+        self._on_gpu = on_gpu
+        self._ranges: tuple[dict[str, Range], ...] = {}, {}
 
-    def _pixels(self, converter: GreyConverter, image: ImageLike, camera: Camera | None) -> Pixels:
+    def _pixels(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> Pixels:
+        converter = GreyConverter(self._bit_depth)
+        converter.ranges = ranges
         pixels = converter.pixels(image, _size_of(camera))
         if camera:
             camera.require_size(pixels.shape[1], pixels.shape[0])
         return pixels if self._on_gpu else grey_on_host(pixels)
 
-    def checked(
-        self,
-        cameras: tuple[Camera | None, Camera | None],
-        image: ImageLike,
-        right: ImageLike | None = None,
-        depth: np.ndarray | None = None,
-        mask: np.ndarray | None = None,
-    ) -> Images:
+    def checked(self, given: HeadImages, camera: Camera | None, right_camera: Camera | None) -> Images:
         """The caller's arrays in the tracker's own form, or an error that says what does not fit."""
-        left = self._pixels(self.converters[0], image, cameras[0])
-        right = None if right is None else self._pixels(self.converters[1], right, cameras[1])
-        if depth is not None:
-            check_depth(depth, left)
-        if mask is None:
-            return Images(left, right, depth, self._fixed_mask)
-        check_mask(mask, left)
-        allowed = (mask != 0).view(np.uint8)
-        if self._fixed_mask is not None:
-            check_mask(self._fixed_mask, left)
-            allowed &= self._fixed_mask
-        return Images(left, right, depth, allowed)
+        ranges = self._ranges[0].copy(), self._ranges[1].copy()
+        left = self._pixels(given.left, camera, ranges[0])
+        right = None if given.right is None else self._pixels(given.right, right_camera, ranges[1])
+        if given.depth is not None:
+            check_depth(given.depth, left)
+        mask = self._fixed_mask
+        if mask is not None:
+            check_mask(mask, left)
+        if given.mask is not None:
+            check_mask(given.mask, left)
+            allowed = (given.mask != 0).view(np.uint8)
+            mask = allowed if mask is None else allowed & mask
+        return Images(left, right, given.depth, mask, ranges)
+
+    def accept(self, images: Images) -> None:
+        """Make these the stream's latest. Until then, checking them has changed nothing."""
+        self._ranges = images.ranges

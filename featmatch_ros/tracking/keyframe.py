@@ -1,20 +1,12 @@
 """Decides which frames are keyframes."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
-
-
-@dataclass(frozen=True)
-class KeyframeTuning:
-    """Either limit makes the next keyframe."""
-
-    min_shared: float = 0.7  # of the last keyframe's tracks
-    max_travel: float = 0.05  # their median motion since then, as a share of the image's diagonal
+from featmatch_ros.tracking.config import KeyframeTuning
+from featmatch_ros.tracking.state import TrackedFrame, TrackState
 
 
 class Overlap(NamedTuple):
@@ -24,12 +16,14 @@ class Overlap(NamedTuple):
     travelled: int
 
 
-def overlap_between(frame: TrackedFrame, keyframe: TrackedFrame | None, tuning: KeyframeTuning) -> Overlap:
+def overlap_between(tracks: TrackState, keyframe: TrackedFrame | None, tuning: KeyframeTuning) -> Overlap:
     """Nothing is shared where there is no keyframe yet."""
-    now, then = frame.tracks, keyframe.tracks if keyframe else NO_TRACKS
-    _, before, after = np.intersect1d(then.ids, now.ids, assume_unique=True, return_indices=True)
-    travel = np.hypot(*(now.points[after] - then.points[before]).T)
-    is_far = travel > tuning.max_travel * np.hypot(*frame.grey.shape)
+    if keyframe is None:
+        return Overlap(0, 0)
+    then = keyframe.tracks
+    _, before, after = np.intersect1d(then.ids, tracks.ids, assume_unique=True, return_indices=True)
+    travel = np.hypot(*(tracks.points[after] - then.points[before]).T)
+    is_far = travel > tuning.max_travel * np.hypot(*keyframe.grey.shape)
     return Overlap(len(before), int(is_far.sum()))
 
 

@@ -7,11 +7,12 @@ wall, looks like a dotted surface and is not reported.
 """
 
 import logging
-from dataclasses import dataclass
 from functools import cached_property
 
 import cv2
 import numpy as np
+
+from featmatch_ros.tracking.config import ProjectorTuning
 
 log = logging.getLogger(__name__)
 
@@ -32,21 +33,6 @@ SMALL_MOTION = np.ones((5, 5), np.uint8)  # reaches a pixel farther than a dot t
 SHADING = 7  # pixels around a point, whose mean is the light there
 MIN_SIDE = 100  # of an image that is worth a look
 MARGIN = 9  # pixels of each patch that the filters mix with the next patch
-
-
-@dataclass(frozen=True)
-class ProjectorTuning:
-    """When to look, and what counts as evidence."""
-
-    period: int = 200  # frames from one series of looks to the next
-    looks: tuple[int, ...] = (0, 1, 2, 3, 5, 11, 25, 55, 120)  # a series ends early once it has an answer
-    patch_side: int = 88
-    dot_height: int = 10  # grey levels above the scene
-    dots_per_patch: int = 3  # in half of the patches, for an image to be dotted
-    scene_change: int = 5  # grey levels
-    share_in_place: float = 0.7
-    min_crossed: int = 8  # dots under which the scene has moved,
-    min_patches: int = 3  # in this many patches
 
 
 class _Look:

@@ -1,24 +1,12 @@
 """Brings tracks back, under their old ids, after an occlusion or a blackout."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.cpu.follow import Followed
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
-
-MAX_FRAMES = 30  # for which a lost track may still return
-
-
-@dataclass(frozen=True)
-class RecoverTuning:
-    """All are shares of a frame's tracks."""
-
-    sudden_loss: float = 0.4  # of those that should still be in view; it starts the search
-    settled: float = 0.2  # the search ends when no more are missing
-    replaces: float = 0.8  # of the held frame's established tracks, which a later one needs to replace it
+from featmatch_ros.tracking.config import RecoverTuning
+from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
 
 
 class Recovery:
@@ -44,7 +32,7 @@ class Recovery:
     def restore(self, tracks: TrackState, follow: Callable[[TrackedFrame], Followed]) -> TrackState:
         """`tracks` with the missing ones that `follow` finds from a held frame, oldest first."""
         self._waited += 1
-        done = self._waited > MAX_FRAMES
+        done = self._waited > self._tuning.max_frames
         for source in self.frames:
             # All are followed, so that the missing ones are judged by the motion of the whole scene.
             seen, in_view, _ = follow(source)

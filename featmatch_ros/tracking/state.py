@@ -1,5 +1,6 @@
 """What the tracker remembers: the state of its tracks, and the frames that hold them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -96,11 +97,30 @@ class Motion(NamedTuple):
     rotation: np.ndarray | None = None  # this frame from the source, by the gyro
 
 
-class Picture(NamedTuple):
-    """A grey image, and the slot that it was extracted into, if that still holds it."""
+class Followed(NamedTuple):
+    """What became of a frame's tracks in a later one."""
 
-    grey: np.ndarray
-    slot: Slot | None = None
+    tracks: TrackState  # those that were found, and move with the scene
+    in_view: int  # how many should have been found
+    moving: TrackState  # those that were found, but move with an object
+
+
+class Picture:
+    """A grey image, and the slot that it was extracted into, if any.
+
+    `grey` may be a call that gives the image. It is made at first need, so that a GPU can be started before.
+    """
+
+    def __init__(self, grey: np.ndarray | Callable[[], np.ndarray], slot: Slot | None = None) -> None:
+        self._grey = grey
+        self.slot = slot
+
+    @property
+    def grey(self) -> np.ndarray:
+        """The image, uint8 [H, W]."""
+        if not isinstance(self._grey, np.ndarray):
+            self._grey = self._grey()
+        return self._grey
 
 
 @dataclass(eq=False)
@@ -108,7 +128,7 @@ class TrackedFrame:
     """An image, its features and its tracks."""
 
     view: View
-    grey: np.ndarray
+    picture: Picture
     stamp_ns: int
     tracks: TrackState = NO_TRACKS
     right: TrackState = NO_TRACKS  # those that the right camera also sees
@@ -119,6 +139,6 @@ class TrackedFrame:
         return (self.stamp_ns - earlier.stamp_ns) / SECOND
 
     @property
-    def picture(self) -> Picture:
-        """Its image, for the steps."""
-        return Picture(self.grey, self.view.slot)
+    def grey(self) -> np.ndarray:
+        """Its image, uint8 [H, W]."""
+        return self.picture.grey

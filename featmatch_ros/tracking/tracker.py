@@ -9,35 +9,37 @@ from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
+from featmatch_ros.geometry.se3 import checked_rigid, distance_of
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.matching.networks import NetworkUser, serialised
+from featmatch_ros.matching.networks import NetworkUser, View, serialised
 from featmatch_ros.sensors.clock import Clock, nanoseconds
-from featmatch_ros.sensors.colour import Colour
+from featmatch_ros.sensors.colour import Pixels, grey_on_host
 from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.sensors.frame import HeadImages
-from featmatch_ros.sensors.grey import is_same, undone_if_refused
+from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
-from featmatch_ros.tracking.cpu.steps import NumpySteps, Steps
-from featmatch_ros.tracking.cpu.stepwise import Stepwise
-from featmatch_ros.tracking.cuda.graphs import tracking_graphs
-from featmatch_ros.tracking.cuda.one_launch import OneLaunch, is_ordinary, is_steady
-from featmatch_ros.tracking.cuda.steps import CudaSteps
+from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.backend import Backend, Stereo
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cpu.backend import CpuBackend
+from featmatch_ros.tracking.cuda.backend import CudaBackend
+from featmatch_ros.tracking.guide import is_rolled
 from featmatch_ros.tracking.inputs import Images, Inputs
-from featmatch_ros.tracking.projector import ProjectorCheck, ProjectorTuning
-from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
+from featmatch_ros.tracking.launches import FrameTracking, Launches, Predictor
+from featmatch_ros.tracking.projector import ProjectorCheck
+from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
-from featmatch_ros.tracking.stream import Outcome, Stream
+from featmatch_ros.tracking.stream import Stream
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 log = logging.getLogger(__name__)
 
 ID_LIMIT = 1 << 32
 
-# The camera at a stamp from the one at the last frame [4, 4], if anything can predict that.
-Predictor = Callable[[int], np.ndarray | None]
+Collected = tuple[Matches, Tracks | None]
 
 
 class Tracker(NetworkUser):
@@ -47,7 +49,7 @@ class Tracker(NetworkUser):
         tracks = tracker.update(image, stamp)
 
     A rig's cameras after the first two are not used. Threads take turns on a tracker and on whatever
-    shares its engines. Only `add_imu` never waits.
+    shares its engines. Only `add_imu` never waits. `config` is the tuning, by default that of `share`.
     """
 
     _keeps_images = True
@@ -59,20 +61,24 @@ class Tracker(NetworkUser):
         *further_cameras: Camera,
         share: NetworkUser | None = None,
         private_context: bool = False,
+        config: TrackerConfig | None = None,
         **options: Unpack[Keywords],
     ) -> None:
-        self._stream = Stream()
+        self.config: TrackerConfig = config or (
+            share.config if isinstance(share, Tracker) else TrackerConfig()
+        )
+        self._stream = Stream(self.config, Settings())
         self._clock = Clock()
-        self._stereo_check = StereoCheck()
-        self._projector_check = ProjectorCheck(ProjectorTuning())
+        self._stereo_check = StereoCheck(self.config.stereo)
+        self._projector_check = ProjectorCheck(self.config.projector)
+        self._collectable: Collected | Exception | None = None
         self.reset_count = 0
         self.stereo_fault: StereoFault | None = None  # why the last right image was not used
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
-        self._graphs = self._networks.attached(tracking_graphs)
-        self._steps: Steps = CudaSteps(self._graphs) if self._graphs else NumpySteps()
-        self._inputs = Inputs(self.settings.bit_depth, self._mask, on_gpu=self._graphs is not None)
-        self._finish: Callable[[], tuple[Matches, Tracks | None]] | None = None
+        on_gpu = self._networks.attached(CudaBackend, self.config)
+        self._backend: Backend = on_gpu or CpuBackend()
+        self._inputs = Inputs(self.settings.bit_depth, self._mask, on_gpu=on_gpu is not None)
 
     @property
     def camera(self) -> Camera | None:
@@ -103,13 +109,21 @@ class Tracker(NetworkUser):
     def calibrate(
         self, camera: Camera | None, right_camera: Camera | None = None, *further_cameras: Camera
     ) -> None:
-        """Set the calibration. Tracks carry on."""
+        """Set the calibration, and undo `correct_stereo`. Tracks carry on."""
         self._set_cameras(camera, right_camera, *further_cameras)
 
     @serialised
     def correct_stereo(self, left_from_right: np.ndarray) -> None:
-        """Use this transform [4, 4] between the two cameras, until `calibrate`. No track is touched."""
-        self._stream.left_from_right = np.array(left_from_right, float)
+        """Test and triangulate later frames with this transform [4, 4] between the two cameras.
+
+        Unlike `calibrate`, it leaves the tracks their history and their right velocities.
+        """
+        if self._stream.left_from_right is None:
+            raise InputError("only a calibrated stereo pair can be corrected")
+        transform = checked_rigid(left_from_right, "left_from_right")
+        if distance_of(transform) < MIN_BASELINE:
+            raise InputError("left_from_right puts both cameras in one place")
+        self._stream.left_from_right = transform
 
     def _set_cameras(
         self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera
@@ -150,146 +164,163 @@ class Tracker(NetworkUser):
         Where this frame's `mask` [H, W] is 0, it has no keypoints and tracks end.
         """
         stamp_ns = None if stamp is None else nanoseconds(stamp)
-        self.submit(HeadImages(image, right, depth, mask), stamp_ns, descriptors)
-        _, tracks = self.collect()
+        images = self.check(HeadImages(image, right, depth, mask))
+        _, tracks = self._start_tracking(images, stamp_ns, descriptors, None)()
         assert tracks is not None
         return tracks
+
+    def check(self, given: HeadImages, tracks: bool = True) -> Images:
+        """The images as the next `submit` takes them, or the error that it would raise. Nothing changes."""
+        if tracks:
+            return self._inputs.checked(given, self.camera, self.right_camera)
+        return self._inputs.checked(HeadImages(given.left, mask=given.mask), None, None)
+
+    def check_stamp(self, stamp_ns: int | None) -> None:
+        """Refuse a stale stamp as `submit` would. That counts as one late frame."""
+        self._clock.check(stamp_ns)
 
     @serialised
     def submit(
         self,
-        given: HeadImages,
+        given: HeadImages | Images,
         stamp_ns: int | None,
         descriptors: bool = False,
         tracks: bool = True,
         predict: Predictor | None = None,
     ) -> None:
-        """Start on a frame. Without `tracks` it is only matched: all tracks end, and `reset_count` rises."""
-        stream = self._stream
-        steady = tracks and self._graphs is not None and is_steady(stream, stereo=given.right is not None)
-        with undone_if_refused(*self._inputs.converters):
-            if tracks:
-                images = self._inputs.checked((stream.camera, stream.right_camera), *given)
-            else:
-                images = self._inputs.checked((None, None), given.left, mask=given.mask)
-            frame = self._extract(images, stamp_ns, with_right=steady or isinstance(images.right, Colour))
-        if not tracks:
-            self._finish = partial(self._finish_matching, frame, images, descriptors)
-            return
-        stream.inertial.advance(stream.previous, frame)
-        launch = self._launch(frame, images) if steady else None
-        self._finish = partial(self._finish_tracking, frame, images, launch, descriptors)
+        """Start on a frame. A GPU works on it until `collect`, and until then its arrays must not change.
+
+        Any other use of the engines meanwhile, on any thread, first finishes the frame, and so may call
+        `predict`. That guides the tracks where the matches find too few. Without `tracks` the frame is only
+        matched: all tracks end, and `reset_count` rises.
+        """
+        images = given if isinstance(given, Images) else self.check(given, tracks)
+        if tracks:
+            finish = self._start_tracking(images, stamp_ns, descriptors, predict)
+        else:
+            finish = self._start_matching(images, stamp_ns, descriptors)
+        self._collectable = None
+        self._networks.leave(partial(self._settle, finish))
+
+    def _settle(self, finish: Callable[[], Collected]) -> None:
+        """An error is kept for `collect`, since this may run in another user's turn."""
+        try:
+            self._collectable = finish()
+        except Exception as error:  # noqa: BLE001
+            self._collectable = error
 
     @serialised
-    def collect(self) -> tuple[Matches, Tracks | None]:
-        """Finish the frame that was submitted."""
-        finish, self._finish = self._finish, None
-        assert finish is not None
-        return finish()
-
-    def _finish_matching(
-        self, frame: TrackedFrame, images: Images, descriptors: bool
-    ) -> tuple[Matches, None]:
-        stream = self._stream
-        self._watch(frame, images)
-        matches = self._match(stream.previous, frame, descriptors)
-        if any(held.tracks.size for held in stream.held_frames()):
-            self._restart()
-        stream.previous = frame
-        return matches, None
-
-    def _finish_tracking(
-        self, frame: TrackedFrame, images: Images, launch: OneLaunch | None, descriptors: bool
-    ) -> tuple[Matches, Tracks]:
-        stream = self._stream
-        right = self._watch(frame, images)
-        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
-        matches = launch.matches(descriptors) if launch else self._match(stream.previous, frame, descriptors)
-        outcome = (launch and launch.finish()) or self._track_stepwise(frame, right, matches)
-        matches = self._reference_matches(frame, matches, descriptors)
-        has_right = self._check_stereo(frame, outcome)
-        self._measure_depth(frame, images.depth)
-        stream.remember(frame, outcome.overlap, self.settings.max_tracks)
-        usable = stream.left_from_right is not None and not self.stereo_fault
-        candidates = outcome.right_candidates if usable else None
-        return matches, self._result(frame, has_right, matches, is_repeat, candidates)
+    def collect(self) -> Collected:
+        """The matches and the tracks of the frame that was submitted last."""
+        collected, self._collectable = self._collectable, None
+        if collected is None:
+            raise InputError("no frame has been submitted")
+        if isinstance(collected, Exception):
+            raise collected
+        return collected
 
     def _view_masks(self) -> list[np.ndarray | None]:
-        # A right or unrolled image; then this frame, the previous one, the keyframe, and two for recovery.
-        return [None, *[self._mask] * 5]
+        # A right and an unrolled image; then this frame, the last, the keyframe, and two for recovery.
+        return [None, None, *[self._mask] * 5]
 
-    def _extract(self, images: Images, stamp_ns: int | None, with_right: bool = False) -> TrackedFrame:
-        """Starts the extractor on a new frame, and the stream anew if it must."""
+    def _picture(self, view: View, pixels: Pixels) -> Picture:
+        return Picture(partial(self._networks.own_grey, view, pixels), view.slot)
+
+    def _extract(self, images: Images, stamp_ns: int | None, right_view: View | None) -> TrackedFrame:
+        """Start the extractor on a new frame, and the stream anew if it must."""
+        self.check_stamp(stamp_ns)
         stream = self._stream
         held = [frame.view for frame in stream.held_frames()]
-        spare, *views = self._claim_views()
-        view = next(view for view in views if view not in held)
+        view = next(view for view in self._claim_views()[2:] if view not in held)
         self._networks.set_mask(view, images.mask)
-        if with_right and images.right is not None:
-            self._networks.extract_pair([view, spare], [images.left, images.right])
+        if right_view and images.right is not None:
+            self._networks.extract_pair([view, right_view], [images.left, images.right])
         else:
             self._networks.extract(view, images.left)
+        self._inputs.accept(images)
+        stream.settings = self.settings
         now, jumped = self._clock.advance(stamp_ns)
-        if stream.previous and (jumped or stream.previous.grey.shape != images.left.shape):
+        if stream.previous and (jumped or stream.previous.view.size != view.size):
             log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
             self._restart()
-        if stream.next_id + self.settings.max_tracks > ID_LIMIT:
+        if stream.next_id + stream.settings.max_tracks > ID_LIMIT:
             stream.next_id = 0
             self._restart()
-        blank = np.empty(images.left.shape, np.uint8)  # only its size counts until `_watch` replaces it
-        return TrackedFrame(view, blank, now)
+        return TrackedFrame(view, self._picture(view, images.left), now)
 
-    def _launch(self, frame: TrackedFrame, images: Images) -> OneLaunch | None:
-        """Queue the rest of the frame's work on the GPU, if it is an ordinary one."""
-        previous = self._stream.previous
-        if not (self._graphs and previous and is_ordinary(previous, frame)):
-            return None
-        right = None if images.right is None else self._claim_views()[0]
-        return OneLaunch(self._networks, self._graphs, self._stream, frame, right)
+    def _start_matching(
+        self, images: Images, stamp_ns: int | None, descriptors: bool
+    ) -> Callable[[], Collected]:
+        stream = self._stream
+        frame = self._extract(images, stamp_ns, None)
+        pairs = [(stream.previous.view, frame.view)] if stream.previous else []
+        matchings = self._networks.start_matches(pairs, descriptors)
 
-    def _watch(self, frame: TrackedFrame, images: Images) -> np.ndarray | None:
-        """The work that needs nothing from the matcher, which runs meanwhile on a GPU.
+        def finish() -> Collected:
+            self._watch(frame, None)
+            matches = matchings[0].result() if matchings else self._match(None, frame, descriptors)
+            if any(held.tracks.size for held in stream.held_frames()):
+                self._restart()
+            stream.previous = frame
+            return matches, None
 
-        It gives the frame its grey image, and returns the right camera's.
-        """
-        frame.grey = self._networks.own_grey(frame.view, images.left)
-        self._projector_check.watch(frame.grey)
-        right = None
+        return finish
+
+    def _start_tracking(
+        self, images: Images, stamp_ns: int | None, descriptors: bool, predict: Predictor | None
+    ) -> Callable[[], Collected]:
+        stream = self._stream
+        right_view, spare, *_ = self._claim_views()
+        right: tuple[Picture, View | None] | None = None
         if images.right is not None:
-            right = self._networks.own_grey(self._claim_views()[0], images.right)
-            self._stereo_check.watch(frame.grey, right)
-        self._stream.inertial.compare()
-        return right
+            right = self._picture(right_view, images.right), right_view
+            if stream.left_from_right is not None and is_rolled(stream.left_from_right, self.config.guiding):
+                right = Picture(grey_on_host(images.right).copy()), None  # it is extracted once it is upright
+        frame = self._extract(images, stamp_ns, right[1] if right else None)
+        stream.inertial.advance(stream.previous, frame)
+        launches = Launches(self._backend, stream, frame, predict=predict)
+        tracking = FrameTracking(self._networks, launches, right, spare, descriptors)
+        return partial(self._finish_tracking, frame, tracking, images.depth, descriptors)
 
-    def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool = False) -> Matches:
+    def _finish_tracking(
+        self, frame: TrackedFrame, tracking: FrameTracking, depth: np.ndarray | None, descriptors: bool
+    ) -> Collected:
+        stream = self._stream
+        self._watch(frame, tracking.right_picture)
+        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
+        matches, (frame.tracks, _, overlap, stereo), right_matches = tracking.finish()
+        if self.settings.reference == "keyframe" and stream.keyframe is not stream.previous:
+            matches = self._match(stream.keyframe, frame, descriptors)
+        stereo = self._trusted(frame, stereo, right_matches)
+        frame.right = stereo.right if stereo else NO_TRACKS
+        self._measure_depth(frame, depth)
+        stream.remember(frame, overlap)
+        return matches, self._result(frame, stereo, matches, is_repeat)
+
+    def _watch(self, frame: TrackedFrame, right: Picture | None) -> None:
+        """The work that needs nothing from the matcher, which runs meanwhile on a GPU."""
+        self._projector_check.watch(frame.grey)
+        if right:
+            self._stereo_check.watch(frame.grey, right.grey)
+        self._stream.inertial.compare()
+
+    def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool) -> Matches:
         if source is None:
             return Matches.none(self._networks.features(frame.view, descriptors))
         return self._networks.match(source.view, frame.view, descriptors)
 
-    def _track_stepwise(self, frame: TrackedFrame, right: np.ndarray | None, matches: Matches) -> Outcome:
-        stepwise = Stepwise(self._networks, self._steps, self._stream, frame, self._claim_views()[0])
-        return stepwise.track(matches, right)
-
-    def _reference_matches(self, frame: TrackedFrame, with_previous: Matches, descriptors: bool) -> Matches:
-        """The matches that the option `reference` asks for."""
-        stream = self._stream
-        if self.settings.reference == "keyframe" and stream.keyframe is not stream.previous:
-            return self._match(stream.keyframe, frame, descriptors)
-        return with_previous
-
-    def _check_stereo(self, frame: TrackedFrame, outcome: Outcome) -> np.ndarray:
-        """Which tracks the right camera sees. If it cannot be trusted, the frame loses all that it gave."""
+    def _trusted(self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches | None) -> Stereo | None:
+        """What the right camera sees, unless it has a fault. Then the frame loses its depths too."""
         reported, self.stereo_fault = self.stereo_fault, None
-        if outcome.right_matches is not None:
-            cameras = self.camera, self.right_camera
-            self.stereo_fault = self._stereo_check.fault(outcome.right_matches, frame.tracks.depths, cameras)
+        if matches is not None:
+            cameras, rig = (self.camera, self.right_camera), self._stream.left_from_right
+            self.stereo_fault = self._stereo_check.fault(matches, frame.tracks.depths, cameras, rig)
         if not self.stereo_fault:
-            return outcome.has_right
+            return stereo
         if self.stereo_fault != reported:
             log.warning("%s", self.stereo_fault.value)
-        frame.right = NO_TRACKS
         frame.tracks = frame.tracks._replace(depths=np.zeros(frame.tracks.size))
-        return np.zeros(frame.tracks.size, bool)
+        return None
 
     def _measure_depth(self, frame: TrackedFrame, depth: np.ndarray | None) -> None:
         """Fill in from a depth image the depths that stereo has not given."""
@@ -299,15 +330,11 @@ class Tracker(NetworkUser):
             frame.tracks = tracks._replace(depths=np.where(tracks.depths > 0, tracks.depths, sampled))
 
     def _result(
-        self,
-        frame: TrackedFrame,
-        has_right: np.ndarray,
-        matches: Matches,
-        is_repeat: bool,
-        candidates: np.ndarray | None,
+        self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches, is_repeat: bool
     ) -> Tracks:
         """Nothing in it is shared with the tracker's state."""
         stream, tracks = self._stream, frame.tracks
+        has_right = stereo.has_right if stereo else np.zeros(tracks.size, bool)
         return Tracks(
             **vars(tracks.observations()),
             ids=tracks.ids.astype(np.uint32),
@@ -326,7 +353,7 @@ class Tracker(NetworkUser):
             imu_health=stream.inertial.health,
             stereo_fault=self.stereo_fault,
             is_repeat=is_repeat,
-            right_candidates=candidates,
+            right_candidates=stereo.candidates if stereo and stream.left_from_right is not None else None,
         )
 
     def _restart(self) -> None:

@@ -3,11 +3,14 @@
 import cv2
 import numpy as np
 
-from featmatch_ros import Features, Matches
+from featmatch_ros import Features, Matches, Settings
 from featmatch_ros.demo import scene
 from featmatch_ros.matching.networks import View
 from featmatch_ros.sensors.clock import nanoseconds
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.launches import Launches
+from featmatch_ros.tracking.state import Picture, TrackedFrame, TrackState
+from featmatch_ros.tracking.stream import Stream
 from support.rigs import PINHOLE, image, pose
 
 
@@ -35,8 +38,26 @@ def true_matches(first, second):
 def tracked_frame(grey, stamp=0.0, points=(), camera=PINHOLE):
     tracks = TrackState.new(0, np.float32(points).reshape(-1, 2), camera)
     view = View(None, None, grey.shape[::-1])
-    return TrackedFrame(view, grey, nanoseconds(stamp), tracks)
+    return TrackedFrame(view, Picture(grey), nanoseconds(stamp), tracks)
+
+
+def launches_into(backend, target, cameras=(PINHOLE, None), previous=None, **more):
+    stream = Stream(TrackerConfig(), Settings(max_tracks=200, outlier_threshold=1.0, epipolar_threshold=1.5))
+    stream.calibrate(*cameras)
+    stream.previous = previous
+    return Launches(backend, stream, target, **more)
+
+
+def follow(backend, source, target, matches, predict=None):
+    return launches_into(backend, target, previous=source, predict=predict).follow(source, matches).followed
 
 
 def distances(a, b):
     return np.linalg.norm(a - b, axis=1)
+
+
+def assert_same_tracks(tracks, expected):
+    for name in ("ids", "ages", "points", "velocities", "depths", "has_right", "stamp_ns", "reset_count"):
+        assert np.array_equal(getattr(tracks, name), getattr(expected, name)), name
+    assert np.array_equal(tracks.right.velocities, expected.right.velocities)
+    assert np.array_equal(tracks.matches.matches, expected.matches.matches)

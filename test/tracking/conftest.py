@@ -3,17 +3,30 @@ from contextlib import closing
 import pytest
 
 from featmatch_ros.runtime.driver.device import Device
-from featmatch_ros.tracking.cpu.steps import NumpySteps
-from featmatch_ros.tracking.cuda.graphs import TrackingGraphs
-from featmatch_ros.tracking.cuda.requests import kernel_tuning
-from featmatch_ros.tracking.cuda.steps import CudaSteps
+from featmatch_ros.tracking.cpu.backend import CpuBackend
+from featmatch_ros.tracking.cuda.backend import CudaBackend
+from support.steps import CONFIG, KernelSteps, NumpySteps
 
 
 @pytest.fixture(scope="session", params=["numpy", pytest.param("cuda", marks=pytest.mark.gpu)])
-def steps(request):
-    """Both versions of the tracker's steps are held to the same truth."""
+def tracking_device(request):
+    """Both versions of the tracker's arithmetic are held to the same truth, without the networks."""
     if request.param == "numpy":
-        yield NumpySteps()
+        yield None
         return
     with closing(Device(0)) as device:
-        yield CudaSteps(TrackingGraphs(device, kernel_tuning()))
+        yield device
+
+
+@pytest.fixture(scope="session")
+def steps(tracking_device):
+    return KernelSteps(tracking_device) if tracking_device else NumpySteps()
+
+
+@pytest.fixture(scope="session")
+def arithmetic(tracking_device):
+    """A `Backend`."""
+    if tracking_device is None:
+        return CpuBackend()
+    tracking_device.enter()
+    return CudaBackend(tracking_device, CONFIG)

@@ -2,18 +2,15 @@ import cv2
 import numpy as np
 import pytest
 
-from featmatch_ros.tracking.cpu.locate import Guide
 from featmatch_ros.tracking.cpu.predict import Prediction
-from featmatch_ros.tracking.state import Picture
+from featmatch_ros.tracking.guide import Hints
 from support.rigs import image
 from support.tracking import corners, distances
 
 
 def aligned(steps, before, after, points, prediction):
     """The positions and which were found, with no matches to change the prediction."""
-    return steps.locate(
-        Picture(before), Picture(after), points, Guide(*prediction, points[:0], points[:0]), False
-    )[:2]
+    return steps.locate(before, after, points, Hints(*prediction, points[:0], points[:0]))[:2]
 
 
 def warped(degrees=0.0, scale=1.0):

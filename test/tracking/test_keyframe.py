@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.tracking.keyframe import KeyframeTuning, is_keyframe, overlap_between
+from featmatch_ros.tracking.config import KeyframeTuning
+from featmatch_ros.tracking.keyframe import is_keyframe, overlap_between
 from support.rigs import image
 from support.tracking import corners, tracked_frame
 
@@ -13,5 +14,5 @@ from support.tracking import corners, tracked_frame
 def test_a_keyframe_comes_with_30_percent_lost_or_5_percent_of_the_diagonal_moved(kept, shift, expected):
     points = corners(image(0), 100)
     last, frame = (tracked_frame(image(0), 0, p) for p in (points, points[:kept] + np.array([shift, 0])))
-    overlap = overlap_between(frame, last, KeyframeTuning())
+    overlap = overlap_between(frame.tracks, last, KeyframeTuning())
     assert is_keyframe(frame, last, overlap, 100, KeyframeTuning()) == expected

@@ -1,6 +1,7 @@
 import numpy as np
 
 from featmatch_ros.demo import scene
+from featmatch_ros.tracking.config import PredictTuning
 from featmatch_ros.tracking.cpu import predict as step
 from support.rigs import PINHOLE, image, pose
 from support.tracking import corners, distances, true_matches
@@ -9,7 +10,7 @@ WARP = np.array([[1.15, -0.2], [0.25, 0.95]])
 
 
 def predict(points, starts, ends):
-    return step.predict(points, starts, ends, step.PredictTuning())
+    return step.predict(points, starts, ends, PredictTuning())
 
 
 def affine_motion(count):

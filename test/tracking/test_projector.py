@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Tracker
-from featmatch_ros.tracking.projector import ALTERNATING, STEADY, ProjectorCheck, ProjectorTuning
+from featmatch_ros.tracking.config import ProjectorTuning
+from featmatch_ros.tracking.projector import ALTERNATING, STEADY, ProjectorCheck
 from support.images import room
 
 WIDTH, HEIGHT = 480, 360

@@ -4,26 +4,26 @@ import numpy as np
 import pytest
 
 from featmatch_ros.demo import scene
-from featmatch_ros.tracking.cpu.follow import Followed, follow
-from featmatch_ros.tracking.recover import MAX_FRAMES, RecoverTuning, Recovery
-from featmatch_ros.tracking.state import NO_TRACKS
+from featmatch_ros.tracking.config import RecoverTuning
+from featmatch_ros.tracking.recover import Recovery
+from featmatch_ros.tracking.state import NO_TRACKS, Followed
 from support.rigs import PINHOLE, image, pose
-from support.tracking import corners, distances, tracked_frame, true_matches
+from support.tracking import corners, distances, follow, tracked_frame, true_matches
 
 POINTS = corners(image(0), 100)
 
 
-def into_frame_3(steps, source):
-    return follow(steps, source, tracked_frame(image(3), 3), true_matches(0, 3), PINHOLE, 1.0)
+def into_frame_3(arithmetic, source):
+    return follow(arithmetic, source, tracked_frame(image(3), 3), true_matches(0, 3))
 
 
 @pytest.mark.parametrize("blurred", [False, True], ids=["from the last frame", "from the keyframe"])
-def test_missing_tracks_return_once_each_and_the_search_ends(steps, blurred):
+def test_missing_tracks_return_once_each_and_the_search_ends(arithmetic, blurred):
     recovery, sharp = Recovery(RecoverTuning()), tracked_frame(image(0), 0, POINTS)
     last = tracked_frame(np.full_like(image(0), 90), 1, POINTS) if blurred else sharp
     recovery.note_loss(last, sharp, 100, 20)
     tracks = recovery.restore(
-        into_frame_3(steps, sharp).tracks.select(np.arange(20)), partial(into_frame_3, steps)
+        into_frame_3(arithmetic, sharp).tracks.select(np.arange(20)), partial(into_frame_3, arithmetic)
     )
     assert len(set(tracks.ids)) == tracks.size > 75
     assert (
@@ -45,7 +45,7 @@ def test_a_growing_occlusion_keeps_the_frame_that_saw_everything_for_30_frames()
     for frame in (whole, half):
         frame.tracks.ages[:] = 3
         recovery.note_loss(frame, None, frame.tracks.size, frame.tracks.size // 2)
-    for _ in range(MAX_FRAMES + 1):
+    for _ in range(30 + 1):
         assert recovery.frames == [whole]
         recovery.restore(NO_TRACKS, lambda _: Followed(NO_TRACKS, 100, NO_TRACKS))
     assert not recovery.frames

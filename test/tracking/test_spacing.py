@@ -3,7 +3,7 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from featmatch_ros.tracking.cpu.spacing import clear_of, spaced, uncrowded
+from featmatch_ros.tracking.spacing import clear_of, spaced, uncrowded
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 400])

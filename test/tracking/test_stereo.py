@@ -3,33 +3,36 @@ import numpy as np
 import pytest
 
 from featmatch_ros.geometry.camera import left_from_right, rays
-from featmatch_ros.tracking.cpu.stereo import match_stereo
+from featmatch_ros.tracking.backend import RightImage
+from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.state import Picture
 from support.rigs import RIGS, shot
-from support.tracking import corners, matches_between, tracked_frame
+from support.tracking import corners, launches_into, matches_between, tracked_frame
 
 
-def triangulated(steps, rig, left, right, points, depths):
-    """`match_stereo` at `points`, guided by matches that have these depths."""
+def triangulated(arithmetic, rig, left, right, points, depths):
+    """Which `points` the right camera sees and their depths, guided by matches that have these depths."""
     camera, other = RIGS[rig]
     transform = left_from_right(camera, other)
     in_right = (rays(camera.undistort(points)) * depths[:, None] - transform[:3, 3]) @ transform[:3, :3]
     matches = matches_between(points, other.project(in_right[:, :2] / in_right[:, 2:]))
     frame = tracked_frame(left, 0, points, camera)
-    return match_stereo(steps, frame, Picture(right), lambda _: matches, RIGS[rig], transform, 1.5)[:3]
+    launches = launches_into(arithmetic, frame, RIGS[rig], right=RightImage(Picture(right), Guide(matches)))
+    completed = launches.run(None, None).completed
+    return completed.stereo.has_right, completed.tracks.depths
 
 
 @pytest.mark.parametrize("rig", RIGS)
-def test_depths_are_the_rooms(steps, rig):
+def test_depths_are_the_rooms(arithmetic, rig):
     left, depth = shot(0, rig)
     points = corners(left)
     truth = depth[points[:, 1].astype(int), points[:, 0].astype(int)]
-    _, found, depths = triangulated(steps, rig, left, shot(0, rig, 1)[0], points, truth)
+    found, depths = triangulated(arithmetic, rig, left, shot(0, rig, 1)[0], points, truth)
     assert found.mean() > 0.8
     assert np.median(np.abs(depths[found] / truth[found] - 1)) < 0.02
 
 
-def test_a_faint_thin_pole_does_not_get_the_depth_of_what_is_behind_it(steps):
+def test_a_faint_thin_pole_does_not_get_the_depth_of_what_is_behind_it(arithmetic):
     random = np.random.default_rng(0)
     noises = (random.normal(128, contrast, (240, 320)) for contrast in (250, 100))
     wall, pole = (cv2.GaussianBlur(noise, (0, 0), 2.5).astype(np.uint8) for noise in noises)
@@ -38,8 +41,8 @@ def test_a_faint_thin_pole_does_not_get_the_depth_of_what_is_behind_it(steps):
         left[:, x - 5 : x + 6] = right[:, x - 12 : x - 1] = pole[:, x - 5 : x + 6]
     points = np.float32(np.mgrid[40:300:40, 20:230:15].reshape(2, -1).T)
     focal_baseline = RIGS["rectified"][0].fx * 0.12
-    _, found, depths = triangulated(
-        steps, "rectified", left, right, points, np.full(len(points), focal_baseline / 7)
+    found, depths = triangulated(
+        arithmetic, "rectified", left, right, points, np.full(len(points), focal_baseline / 7)
     )
     assert found.sum() > 30
     assert np.count_nonzero(np.abs(focal_baseline / depths[found] - 7) > 1.2) <= 1

@@ -4,7 +4,11 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Features, Matches
-from featmatch_ros.tracking.stereo_check import FROZEN, SAME, SWAPPED, StereoCheck
+from featmatch_ros.geometry.camera import left_from_right
+from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.tracking.config import StereoTuning
+from featmatch_ros.tracking.stereo_check import StereoCheck
+from featmatch_ros.tracking.tracks import StereoFault
 from support.rigs import RIGS
 
 POINTS = np.random.default_rng(0).uniform([-1, -1, 2], [1, 1, 6], (50, 3))
@@ -25,21 +29,33 @@ def test_swapped_images_and_inverted_extrinsics_are_named(rig):
     left, right = RIGS[rig]
     inverted = replace(right, pose=np.linalg.inv(right.pose))
 
-    def problem(matches, cameras):
-        check = StereoCheck()
+    def fault(matches, cameras):
+        check = StereoCheck(StereoTuning())
         check.watch(IMAGES[0], IMAGES[1])
-        return check.problem(matches, NO_DEPTHS, cameras)
+        return check.fault(matches, NO_DEPTHS, cameras, left_from_right(*cameras))
 
-    assert problem(matches_between(left, right), (left, right)) == ""
-    assert problem(matches_between(right, left), (left, right)) == SWAPPED
-    assert problem(matches_between(left, right), (left, inverted)) == SWAPPED
+    assert fault(matches_between(left, right), (left, right)) is None
+    assert fault(matches_between(right, left), (left, right)) is StereoFault.SWAPPED
+    assert fault(matches_between(left, right), (left, inverted)) is StereoFault.SWAPPED
+
+
+@pytest.mark.parametrize("degrees", [0.2, 0.4, 0.7])
+def test_a_pitched_right_camera_is_not_called_swapped_though_the_inverted_extrinsics_would_fit(degrees):
+    left, upright = (replace(camera, fx=700, fy=700) for camera in RIGS["rectified"])
+    calibrated, true = (
+        replace(upright, pose=upright.pose @ rigid(np.radians([pitch, -2, 0]), np.zeros(3)))
+        for pitch in (degrees / 2, -degrees / 2)
+    )
+    check = StereoCheck(StereoTuning())
+    check.watch(IMAGES[0], IMAGES[1])
+    assert check.fault(matches_between(left, true), NO_DEPTHS, (left, calibrated), calibrated.pose) is None
 
 
 def test_the_right_camera_is_frozen_from_when_only_the_left_changes_until_it_changes_itself():
     cameras = RIGS["rectified"]
-    check = StereoCheck()
-    problems = []
+    check = StereoCheck(StereoTuning())
+    faults = []
     for left, right in [(0, 1), (0, 1), (2, 1), (2, 1), (2, 3), (0, 0)]:
         check.watch(IMAGES[left], IMAGES[right])
-        problems.append(check.problem(matches_between(*cameras), NO_DEPTHS, cameras))
-    assert problems == ["", "", FROZEN, FROZEN, "", SAME]
+        faults.append(check.fault(matches_between(*cameras), NO_DEPTHS, cameras, left_from_right(*cameras)))
+    assert faults == [None, None, StereoFault.FROZEN, StereoFault.FROZEN, None, StereoFault.SAME]

@@ -7,11 +7,22 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featmatch_ros import Camera, InputError, StaleFrameError, Tracker
+from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.tracking.config import AlignTuning, TrackerConfig
 from support.images import room
-from support.rigs import PINHOLE, RIGS, drift, image, shot
+from support.rigs import PINHOLE, RIGS, drift, image, pose, shot
 
 BLACK = np.zeros((240, 320), np.uint8)
+
+
+def match_only(tracker, grey, stamp_ns=None):
+    tracker.submit(HeadImages(grey), stamp_ns, tracks=False)
+    matches, tracks = tracker.collect()
+    assert tracks is None
+    return matches
 
 
 def run(tracker, images):
@@ -162,7 +173,7 @@ def test_invariants_hold_whatever_happens(base, events):
         if event == "calibrate":
             tracker.calibrate(Camera(0, 0, 198.4, 198.4, 159.5, 119.5))
         if event == "untracked":
-            tracker.match_only(grey, stamp)
+            match_only(tracker, grey, nanoseconds(stamp))
             resets, ended = tracker.reset_count, ended | ages.keys()
             continue
         tracks = tracker.update(grey, stamp)
@@ -207,7 +218,7 @@ def test_the_caller_may_change_any_result_in_place(base):
 def test_a_frame_without_tracking_announces_the_end_of_the_tracks_once(base):
     tracker = Tracker(share=base)
     tracker.update(image(0))
-    assert all(tracker.match_only(image(n)).has_reference for n in (1, 2))
+    assert all(match_only(tracker, image(n)).has_reference for n in (1, 2))
     assert tracker.update(image(3)).reset_count == 1
 
 
@@ -227,6 +238,7 @@ def test_a_frozen_right_camera_is_named_and_gives_no_depth(base, caplog):
     *_, last = (tracker.update(image(n), right=shot(0, side=1)[0]) for n in range(3))
     assert "frozen" in last.stereo_fault.value
     assert not (last.has_right | last.has_depth).any()
+    assert last.right_candidates is None
     assert caplog.text.count("frozen") == 1
 
 
@@ -239,15 +251,60 @@ def test_a_dark_cameras_noise_has_no_tracks(backend):
     assert [len(tracks) for tracks in results] == [120, 0, 0, 0]
 
 
-def test_the_callers_job_runs_once_inside_each_frame_that_is_not_refused(base):
-    calls = []
-    with Tracker(share=base) as tracker:
-        tracker.meanwhile = lambda: calls.append(len(calls))
-        tracker.update(image(0), 1.0)
-        tracker.match_only(image(1), 1.1)
-        with pytest.raises(StaleFrameError):
-            tracker.update(image(2), 1.1)
-    assert calls == [0, 1]
+def test_an_image_too_small_for_the_networks_has_no_tracks(base):
+    tracker = Tracker(share=base)
+    for n in range(2):
+        assert not len(tracker.update(image(n)[:9, :12], right=image(n)[:1, :1]))
+
+
+def test_a_config_holds_for_its_own_tracker_and_those_that_share_with_it(base):
+    strict = Tracker(share=base, config=TrackerConfig(aligning=AlignTuning(min_texture=1e3)))
+    for tracker, lasts in ((strict, False), (Tracker(share=strict), False), (Tracker(share=base), True)):
+        assert run(tracker, map(image, range(2)))[1].ages.any() == lasts
+
+
+def test_a_pitched_right_camera_has_candidates_and_its_correction_gives_them_depths(base):
+    left, right = RIGS["rectified"]
+    true = replace(right, pose=right.pose @ rigid(np.radians([0.7, 0, 0]), np.zeros(3)))
+    tracker = Tracker(left, right, share=base)
+
+    def update(n):
+        return tracker.update(image(n), n, scene.render(true, pose(n))[0])
+
+    first = update(0)
+    assert first.stereo_fault is None
+    assert first.has_right.sum() < 10
+    assert (first.right_candidates.dtype, first.right_candidates.shape) == (np.float32, (120, 2))
+    offsets = (first.right_candidates - first.undistorted)[:, 1]
+    assert 90 < np.isfinite(offsets).sum() < 120
+    assert np.degrees(np.nanmedian(offsets)) == pytest.approx(0.7, abs=0.1)
+
+    tracker.correct_stereo(true.pose)
+    second = update(1)
+    tracker.correct_stereo(true.pose)
+    third = update(2)
+    x, y = np.rint(second.points[second.has_depth]).astype(int).T
+    assert second.has_depth.sum() > 90
+    assert np.median(np.abs(second.depths[second.has_depth] / shot(1)[1][y, x] - 1)) < 0.03
+    assert np.allclose(second.left_from_right, true.pose)
+    assert np.array_equal(
+        second.right_candidates[second.has_right], second.right.undistorted[second.has_right]
+    )
+    assert np.count_nonzero(third.right.velocities[:, 0]) > 80
+    assert np.isfinite(tracker._stream.previous.tracks.history[:, 2]).sum() > 2 * 100
+
+    tracker.calibrate(left, right)
+    assert update(3).has_right.sum() < 10
+    assert tracker.update(image(4), 4).right_candidates is None
+
+
+def test_a_correction_needs_a_stereo_pair_and_a_rigid_transform_with_a_baseline(base):
+    with pytest.raises(InputError, match="calibrated stereo pair"):
+        Tracker(PINHOLE, share=base).correct_stereo(RIGS["rectified"][1].pose)
+    tracker = Tracker(*RIGS["rectified"], share=base)
+    for transform, cause in ((np.eye(4), "one place"), (np.full((4, 4), np.nan), "not a rotation")):
+        with pytest.raises(InputError, match=cause):
+            tracker.correct_stereo(transform)
 
 
 @pytest.mark.parametrize("refused", [{"stamp": 1}, {"stamp": 1.05, "depth": np.ones((3, 3))}])

@@ -9,7 +9,7 @@ import pytest
 from featmatch_ros import ImuCalibration, Odometry, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.tracking.cpu.locate import inside
+from featmatch_ros.tracking.spacing import inside
 from support.rigs import PINHOLE, PINHOLE_RIGHT, drift, image, shot
 from support.tracking import distances
 
@@ -34,9 +34,9 @@ def test_most_tracks_survive_a_large_roll_between_two_frames(base, degrees, came
     first, second = (tracker.update(scene.render(PINHOLE, path(t))[0], 1 + t) for t in (0, 0.1))
     truth = scene.transfer(first.points, PINHOLE, path(0), path(0.1))
     _, before, after = np.intersect1d(first.ids, second.ids, return_indices=True)
-    assert (distances(truth[before], second.points[after]) < 1).sum() > 0.8 * inside(truth, image(0)).sum()
+    assert (distances(truth[before], second.points[after]) < 1).sum() > 0.8 * inside(truth, (320, 240)).sum()
     assert first.imu is None
-    assert second.imu.stamps[[0, -1]].tolist() == [1, 1.1]
+    assert (second.imu.start_ns, second.imu.duration) == (10**9, pytest.approx(0.1))
 
 
 def test_tracks_go_on_beside_an_imu_in_degrees(base):

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.tracking.cpu.voters import VoteTuning, vote
+from featmatch_ros.tracking.config import VoteTuning
+from featmatch_ros.tracking.cpu.voters import vote
 from featmatch_ros.tracking.state import HISTORY, Motion
 
 RANDOM = np.random.default_rng(0)

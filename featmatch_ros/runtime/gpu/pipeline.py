@@ -1,6 +1,6 @@
 """The TensorRT pipeline for our own graphs. Descriptors never leave the GPU unless asked for."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ from featmatch_ros.sensors.colour import Pixels
 from featmatch_ros.settings import Settings
 
 T = TypeVar("T")
+H = TypeVar("H", bound=Hashable)
 
 
 class GpuPipeline(Pipeline):
@@ -180,13 +181,13 @@ class GpuPipeline(Pipeline):
             self._in_flight.clear()
         return found
 
-    def attached(self, make: Callable[[Device], T]) -> T:
-        """What `make` puts on this device, such as the tracker's kernels. Only the first call makes it."""
-        if make not in self._attached:
+    def attached(self, make: Callable[[Device, H], T], config: H) -> T:
+        """What `make` puts on this device, such as the tracker's kernels. It is made once for each config."""
+        if (make, config) not in self._attached:
             self._settle()
-            self._attached[make] = make(self._device)
+            self._attached[make, config] = make(self._device, config)
             trim_heap()
-        made: T = self._attached[make]
+        made: T = self._attached[make, config]
         return made
 
     def match_at(self, first: GpuSlot, second: GpuSlot, size: int, depth: int) -> Assignment:

@@ -25,6 +25,9 @@ class GpuSlot(Slot):
             self._mask_buffer = GrowingBuffer(arena, np.uint8)
             self._image_buffer = GrowingBuffer(arena, np.uint8)
             self.arena = arena.pop_all()
+        keypoints = self.features.field("keypoints")
+        self.count_on_device = keypoints.field("count")
+        self.positions_on_device = keypoints.field("positions")
         self.keypoints_on_host = DeviceArray.of_pinned(self._on_host)
         self.positions = self._on_host["positions"]
         self.scores = self._on_host["scores"]
@@ -38,7 +41,7 @@ class GpuSlot(Slot):
 
     def clear(self) -> None:
         """Hold no keypoints."""
-        self._device.clear(self.features.field("keypoints").field("count"))
+        self._device.clear(self.count_on_device)
         self._count[...] = 0
 
     def set_mask(self, mask: np.ndarray | None) -> None:

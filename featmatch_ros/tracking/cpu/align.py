@@ -6,38 +6,14 @@ predictions, so that OpenCV aligns them all in one call and needs no pyramid.
 """
 
 import functools
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from featmatch_ros.geometry.two_view import median
+from featmatch_ros.tracking.config import AlignTuning
 from featmatch_ros.tracking.cpu.predict import Prediction
-
-WINDOW = 17  # pixels a side that are aligned
-CORE = 9  # the smaller window of the edge check
-CROP = 28  # the window, and a margin for it to move in
-
-_CENTRE = CROP // 2
-_REACH = WINDOW // 2 + 2  # of a template: the window, the gradient and the smoothing
-_TEMPLATE = np.s_[:, _CENTRE - _REACH : _CENTRE + _REACH + 1, _CENTRE - _REACH : _CENTRE + _REACH + 1]
-_OFFSETS = np.mgrid[-_REACH : _REACH + 1, -_REACH : _REACH + 1][::-1].reshape(2, -1)
-_GRID = np.vstack([_OFFSETS, np.ones(_OFFSETS.shape[1])]).astype(np.float32)  # a template's (x, y, 1)
-BLACK_LEVEL = 10  # grey levels added to both sides of the gain, which steadies it on dark patches
-
-
-@dataclass(frozen=True)
-class AlignTuning:
-    """Distances are pixels."""
-
-    iterations: int = 15
-    converged: float = 0.02  # a smaller step is the last
-    min_texture: float = 3e-4  # the smaller eigenvalue of the structure tensor, in OpenCV's units
-    max_correction: float = 5.5  # from the prediction; the crop's margin
-    max_residual: float = 0.4  # the mean absolute difference, as a share of the template's contrast
-    max_core_shift: float = 0.7  # by which the core may move otherwise than the window, in the edge check
-    max_own_gain: float = 1.25  # times the image's, or its inverse; more suggests a covered point
 
 
 class Alignment(NamedTuple):
@@ -48,23 +24,39 @@ class Alignment(NamedTuple):
     image_gain: float  # the change of exposure
 
 
+def _template_region(tuning: AlignTuning) -> tuple[slice, ...]:
+    """The part of crops [N, crop, crop] that a template fills: the window, its gradient and the smoothing."""
+    centre, reach = tuning.crop // 2, tuning.window // 2 + 2
+    return slice(None), *[slice(centre - reach, centre + reach + 1)] * 2
+
+
+@functools.cache
+def _template_grid(window: int) -> np.ndarray:
+    """A template's (x, y, 1), a column for each of its pixels."""
+    reach = window // 2 + 2
+    offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1][::-1].reshape(2, -1)
+    return np.vstack([offsets, np.ones(offsets.shape[1])]).astype(np.float32)
+
+
 def _inverted(warps: np.ndarray) -> np.ndarray:
     """Of matrices [N, 2, 2]. One that collapses or mirrors the patch gives a template that fails."""
     (a, b), (c, d) = warps.transpose(1, 2, 0)
     return np.asarray((np.array([[d, -b], [-c, a]]) / (a * d - b * c).clip(0.01)).transpose(2, 0, 1))
 
 
-def _sample_patches(image: np.ndarray, centres: np.ndarray, warps: np.ndarray) -> np.ndarray:
-    """A row per centre: the image at centre + warp d, for each offset d of a template."""
+def _sample_patches(
+    image: np.ndarray, centres: np.ndarray, warps: np.ndarray, grid: np.ndarray
+) -> np.ndarray:
+    """A row per centre: the image at centre + warp d, for each offset d of the `grid`."""
     affine = np.concatenate([warps, centres[:, :, None]], 2).astype(np.float32)
-    x, y = (affine[:, axis, None] @ _GRID for axis in (0, 1))  # one product per patch stays on one core
+    x, y = (affine[:, axis, None] @ grid for axis in (0, 1))  # one product per patch stays on one core
     return cv2.remap(image, x[:, 0], y[:, 0], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
 
 
-def _crops(image: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    """[N, CROP, CROP] around whole pixels inside the image."""
-    padded = cv2.copyMakeBorder(image, *[_CENTRE] * 4, cv2.BORDER_REPLICATE)
-    windows = np.ndarray((*image.shape, CROP, CROP), np.uint8, padded.data, strides=padded.strides * 2)
+def _crops(image: np.ndarray, centres: np.ndarray, side: int) -> np.ndarray:
+    """Squares [N, side, side] around whole pixels inside the image."""
+    padded = cv2.copyMakeBorder(image, *[side // 2] * 4, cv2.BORDER_REPLICATE)
+    windows = np.ndarray((*image.shape, side, side), np.uint8, padded.data, strides=padded.strides * 2)
     return np.asarray(windows[centres[:, 1], centres[:, 0]])
 
 
@@ -72,25 +64,27 @@ def _mean_brightness(patches: np.ndarray) -> np.ndarray:
     return cv2.reduce(patches.reshape(len(patches), -1), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
 
 
-def _templates(patches: np.ndarray, gains: np.ndarray) -> np.ndarray:
+def _templates(patches: np.ndarray, gains: np.ndarray, tuning: AlignTuning) -> np.ndarray:
     """The patches in the crops' layout and exposure, whose change Lucas-Kanade would take for motion."""
     gains = gains[:, None]
-    exposed = cv2.convertScaleAbs((gains * patches + BLACK_LEVEL * (gains - 1)).clip(0))
-    templates = np.zeros((len(patches), CROP, CROP), np.uint8)
-    templates[_TEMPLATE] = exposed.reshape(templates[_TEMPLATE].shape)
+    exposed = cv2.convertScaleAbs((gains * patches + tuning.black_level * (gains - 1)).clip(0))
+    templates = np.zeros((len(patches), tuning.crop, tuning.crop), np.uint8)
+    region = _template_region(tuning)
+    templates[region] = exposed.reshape(templates[region].shape)
     return templates
 
 
 def _stack_and_smooth(patches: np.ndarray) -> np.ndarray:
-    """One image [N CROP, CROP]. Smoothing evens out blur and aliasing, so that a residual is real."""
-    wide = cv2.transpose(patches.reshape(-1, CROP))  # OpenCV filters a narrow image slowly
+    """One image [N crop, crop]. Smoothing evens out blur and aliasing, so that a residual is real."""
+    wide = cv2.transpose(patches.reshape(-1, patches.shape[2]))  # OpenCV filters a narrow image slowly
     return np.asarray(cv2.transpose(cv2.GaussianBlur(wide, (3, 3), 0)))
 
 
 def _contrast(stack: np.ndarray) -> np.ndarray:
     """The standard deviation of each patch, from every other pixel of its middle."""
-    middle = slice(_CENTRE - 6, _CENTRE + 7, 2)
-    samples = stack.reshape(-1, CROP, CROP)[:, middle, middle].astype(np.float32)
+    side = stack.shape[1]
+    middle = slice(side // 2 - 6, side // 2 + 7, 2)
+    samples = stack.reshape(-1, side, side)[:, middle, middle].astype(np.float32)
     samples = samples.reshape(len(samples), -1)
     samples -= samples.sum(1, keepdims=True) / samples.shape[1]
     return np.asarray(np.sqrt(np.einsum("np,np->n", samples, samples) / samples.shape[1]))
@@ -116,16 +110,18 @@ def align(
     """
     last_pixel = np.array(after.shape[::-1]) - 1
     crop_centres = np.rint(prediction.points).clip(0, last_pixel).astype(int)
-    crops = _crops(after, crop_centres)
-    patches = _sample_patches(before, points, _inverted(prediction.warps))
-    ratios = (_mean_brightness(crops[_TEMPLATE]) + BLACK_LEVEL) / (_mean_brightness(patches) + BLACK_LEVEL)
+    crops = _crops(after, crop_centres, tuning.crop)
+    patches = _sample_patches(before, points, _inverted(prediction.warps), _template_grid(tuning.window))
+    seen, wanted = _mean_brightness(crops[_template_region(tuning)]), _mean_brightness(patches)
+    ratios = (seen + tuning.black_level) / (wanted + tuning.black_level)
     reach = tuning.max_own_gain
     if image_gain is None:
         image_gain, reach = float(median(ratios)), 1.0
-    templates = _stack_and_smooth(_templates(patches, ratios.clip(image_gain / reach, image_gain * reach)))
+    gains = ratios.clip(image_gain / reach, image_gain * reach)
+    templates = _stack_and_smooth(_templates(patches, gains, tuning))
 
-    centres = np.full((len(points), 2), _CENTRE, np.float32)  # in the stack
-    centres[:, 1] += CROP * np.arange(len(points))
+    centres = np.full((len(points), 2), tuning.crop // 2, np.float32)  # in the stack
+    centres[:, 1] += tuning.crop * np.arange(len(points))
     lucas_kanade = functools.partial(
         cv2.calcOpticalFlowPyrLK,
         templates,
@@ -137,12 +133,12 @@ def align(
         minEigThreshold=tuning.min_texture,
     )
     start = (centres + (prediction.points - crop_centres).clip(-1, 1)).astype(np.float32)
-    found, textured, residuals = lucas_kanade(start.copy(), winSize=(WINDOW, WINDOW))
+    found, textured, residuals = lucas_kanade(start.copy(), winSize=(tuning.window, tuning.window))
 
     trusted = textured.ravel().astype(bool)
     trusted &= np.hypot(*(found - start).T) < tuning.max_correction
     trusted &= residuals.ravel() < tuning.max_residual * _contrast(templates) + 1
     if check_edges:
-        core, _, _ = lucas_kanade(found.copy(), winSize=(CORE, CORE))
+        core, _, _ = lucas_kanade(found.copy(), winSize=(tuning.core, tuning.core))
         trusted &= np.hypot(*(core - found).T) < tuning.max_core_shift
     return Alignment((crop_centres + (found - centres)).astype(np.float32), trusted, image_gain)

@@ -1,93 +1,60 @@
-"""Carries a frame's tracks into another image: locates them, and rejects outliers."""
-
-from typing import NamedTuple
+"""Carries a frame's tracks into another image: locates them, rejects outliers, and picks out objects."""
 
 import numpy as np
 
-from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.matching.matches import Matches
-from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.sensors.gyro import rotation_between
-from featmatch_ros.tracking.cpu.locate import Located
-from featmatch_ros.tracking.cpu.steps import Steps
-from featmatch_ros.tracking.rotation import PixelMap, guide_for, pixel_map
-from featmatch_ros.tracking.state import Motion, Picture, TrackedFrame, TrackState, ideal_pixels, normalise
-
-CHANCE = 0.15  # of the tracks, which may align with a covered or dark image
-ENOUGH = 0.7  # of the tracks; when the matches lead to fewer, the gyro predicts them
-GAIN = 0.05  # of the tracks, which it must find beyond those
-
-
-class Followed(NamedTuple):
-    """What became of a frame's tracks."""
-
-    tracks: TrackState  # those that were found, and move with the scene
-    in_view: int  # how many should have been found
-    rejected: TrackState  # those that were found, but move otherwise
+from featmatch_ros.tracking.config import MoverTuning, TrackerConfig
+from featmatch_ros.tracking.cpu.locate import Located, locate
+from featmatch_ros.tracking.cpu.reject import reject
+from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.spacing import close_pairs
+from featmatch_ros.tracking.state import (
+    NO_TRACKS,
+    Followed,
+    Motion,
+    Picture,
+    TrackedFrame,
+    TrackState,
+    ideal_pixels,
+    normalise,
+)
+from featmatch_ros.tracking.stream import Stream
 
 
 def find(
-    steps: Steps,
     before: Picture,
     after: Picture,
-    points: np.ndarray,
-    matches: Matches,
-    rotate: PixelMap | None = None,
+    tracks: TrackState,
+    guide: Guide,
+    config: TrackerConfig,
     check_edges: bool = False,
 ) -> Located:
-    """Where `points` [N, 2] of one image are in another, which `matches` and `rotate` lead to."""
-    if not len(points) or not len(matches.keypoints1):
-        return Located(points, np.zeros(len(points), bool), np.ones(len(points), bool))
-    return steps.locate(before, after, points, guide_for(points, matches, rotate), check_edges)
+    """Where the tracks of one image are in another. Nothing is looked for in one without keypoints."""
+    if guide.is_repeat or not tracks.size or not len(guide.matches.keypoints1):
+        return Located.in_place(tracks.points, found=guide.is_repeat)
+    hints = guide.hints(tracks, config.guiding)
+    return locate(before.grey, after.grey, tracks.points, hints, check_edges, config)
 
 
-def _find_with_gyro(
-    steps: Steps,
-    source: TrackedFrame,
-    target: TrackedFrame,
-    matches: Matches,
-    camera: Camera | None,
-    rotation: np.ndarray | None,
-) -> Located:
-    """By the matches, or by the rotation too if that finds clearly more. A wrong gyro finds fewer."""
-    tracks = source.tracks
-    located = find(steps, source.picture, target.picture, tracks.points, matches)
-    count = np.count_nonzero(located.found)
-    if camera is None or rotation is None or count >= ENOUGH * tracks.size:
-        return located
-    rotate = pixel_map(camera, camera, rotation)
-    rotated = find(steps, source.picture, target.picture, tracks.points, matches, rotate)
-    return rotated if np.count_nonzero(rotated.found) > count + GAIN * tracks.size else located
-
-
-def follow(
-    steps: Steps,
-    source: TrackedFrame,
-    target: TrackedFrame,
-    matches: Matches,
-    camera: Camera | None,
-    threshold: float,
+def judge(
+    stream: Stream, tracks: TrackState, located: Located, source: TrackedFrame, target: TrackedFrame
 ) -> Followed:
-    """The source's tracks in the target. `threshold` is the option `outlier_threshold`."""
-    tracks = source.tracks
-    rotation = rotation_between(source.attitude, target.attitude)
-    if is_same(source.grey, target.grey):  # a repeated image, whose tracks must not creep
-        points, normalised = tracks.points, tracks.normalised
-        found, in_view = np.ones((2, tracks.size), bool)
-    else:
-        points, found, in_view = _find_with_gyro(steps, source, target, matches, camera, rotation)
-        normalised = normalise(camera, points)
+    """Sort the source's `tracks`, which have been located in the target, by how they move."""
+    camera, config = stream.camera, stream.config
+    points, in_view = located.points, np.count_nonzero(located.in_view)
+    normalised = tracks.normalised if points is tracks.points else normalise(camera, points)
+    found = located.found & np.isfinite(normalised[:, 0])
     if target.view.mask is not None:
         x, y = np.rint(points[found]).astype(int).T
         found[found] = target.view.mask[y, x]
-    found &= np.isfinite(normalised[:, 0])
     ideal = ideal_pixels(camera, points, normalised)
-    if np.count_nonzero(found) < min(MIN_POINTS, CHANCE * np.count_nonzero(in_view)):
+    if np.count_nonzero(found) < min(MIN_POINTS, config.rejecting.chance * in_view):
         found[:] = False  # too few to check one another, and no more than align by chance
     passed = found.copy()
+    rotation = rotation_between(source.attitude, target.attitude)
     motion = Motion(ideal[found], tracks.history[found], tracks.ages[found], tracks.depths[found], rotation)
-    passed[found] = steps.reject(motion, camera, threshold)
+    passed[found] = reject(motion, camera, stream.settings.outlier_threshold, config)
 
     interval = target.seconds_since(source)
     moved = TrackState(
@@ -100,4 +67,19 @@ def follow(
         history=np.concatenate([ideal[:, None], tracks.history[:, :-1]], 1),
         depths=np.zeros(tracks.size),
     )
-    return Followed(moved.select(passed), int(in_view.sum()), moved.select(found & ~passed))
+    moving = NO_TRACKS
+    if np.count_nonzero(passed) >= MIN_POINTS:  # or the scene is unknown
+        moving = _moving_together(moved.select(found & ~passed), target, interval, config.movers)
+    return Followed(moved.select(passed), int(in_view), moving)
+
+
+def _moving_together(
+    rejected: TrackState, frame: TrackedFrame, interval: float, tuning: MoverTuning
+) -> TrackState:
+    """Those of the rejected tracks that belong to an object. They have moved for `interval` seconds."""
+    if rejected.size <= tuning.companions:
+        return NO_TRACKS
+    first, second = close_pairs(rejected.points, tuning.reach * np.hypot(*frame.grey.shape))
+    alike = np.hypot(*(rejected.velocities[first] - rejected.velocities[second]).T) * interval < tuning.alike
+    companions = np.bincount(np.concatenate([first[alike], second[alike]]), minlength=rejected.size)
+    return rejected.select(companions >= tuning.companions)

@@ -7,17 +7,11 @@ import cv2
 import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.cpu.align import AlignTuning, align
-from featmatch_ros.tracking.cpu.predict import Prediction, PredictTuning, predict
-
-
-class Guide(NamedTuple):
-    """What predicts N points: a known rotation, and then M matches for the rest of their motion."""
-
-    origins: np.ndarray  # [N, 2]: where the rotation takes the points
-    warps: np.ndarray  # [N, 2, 2], or [1, 2, 2] for all: how it warps their surroundings
-    starts: np.ndarray  # [M, 2]: where it takes the matches' starts
-    ends: np.ndarray  # [M, 2]
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cpu.align import align
+from featmatch_ros.tracking.cpu.predict import Prediction, predict
+from featmatch_ros.tracking.guide import Hints
+from featmatch_ros.tracking.spacing import inside
 
 
 class Located(NamedTuple):
@@ -27,22 +21,19 @@ class Located(NamedTuple):
     found: np.ndarray
     in_view: np.ndarray  # it should be in the image, whether it was found or not
 
-
-def inside(points: np.ndarray, image: np.ndarray) -> np.ndarray:
-    """Which points lie at least a pixel inside the image."""
-    x, y = points.T
-    height, width = image.shape
-    return np.asarray((x >= 1) & (y >= 1) & (x <= width - 2) & (y <= height - 2))
+    @classmethod
+    def in_place(cls, points: np.ndarray, found: bool) -> "Located":
+        """Points that were not looked for, and all of which count as `found` or none."""
+        return cls(points, np.full(len(points), found), np.ones(len(points), bool))
 
 
 def locate(
     before: np.ndarray,
     after: np.ndarray,
     points: np.ndarray,
-    guide: Guide,
+    hints: Hints,
     check_edges: bool,
-    predicting: PredictTuning,
-    aligning: AlignTuning,
+    config: TrackerConfig,
 ) -> Located:
     """Where `points` [N, 2] of the grey image `before` are in `after`.
 
@@ -50,9 +41,10 @@ def locate(
     exact than any match. The third aligns at half size first, which mends a guide that is twice as far off.
     The first corrects for the whole image's exposure, and the others for the point's own light.
     """
-    predicted, warps = predict(guide.origins, guide.starts, guide.ends, predicting)
-    warps = warps @ guide.warps
-    expected = inside(predicted, after)
+    predicting, aligning, size = config.predicting, config.aligning, (after.shape[1], after.shape[0])
+    predicted, warps = predict(hints.origins, hints.starts, hints.ends, predicting)
+    warps = warps @ hints.warps
+    expected = inside(predicted, size)
     aligned, trusted, gain = align(before, after, points, Prediction(predicted, warps), check_edges, aligning)
     trusted &= expected
     align_again = partial(align, tuning=aligning, image_gain=gain)
@@ -74,5 +66,5 @@ def locate(
         trusted[missing] = coarse.trusted & fine.trusted
 
     moved = np.where(trusted[:, None], aligned, predicted)
-    in_view = expected & inside(moved, after)
+    in_view = expected & inside(moved, size)
     return Located(moved, in_view & trusted, in_view)

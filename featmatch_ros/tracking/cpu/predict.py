@@ -1,24 +1,12 @@
 """Predicts where each point goes, and how its surroundings stretch, from the matches around it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from featmatch_ros.geometry.two_view import median
-from featmatch_ros.tracking.cpu.spacing import nearest
-
-
-@dataclass(frozen=True)
-class PredictTuning:
-    """Distances are pixels."""
-
-    neighbours: int = 10  # matches in each point's fit
-    tolerance: float = 3.0  # a match with this residual has half its weight
-    initial_stretch: float = 0.3  # residual excused per pixel of distance, until the stretch is known
-    ridge: float = 400.0  # pixels squared; damps a stretch that close neighbours cannot show
-    max_stretch: float = 0.9  # on each entry of the motion's Jacobian
-    own_match: float = 2.5  # a match that starts this near to a point is the point's own
+from featmatch_ros.tracking.config import PredictTuning
+from featmatch_ros.tracking.spacing import nearest
 
 
 class Prediction(NamedTuple):

@@ -1,26 +1,15 @@
 """Rejects the tracks that do not move with the scene."""
 
-from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.geometry.consensus import ConsensusTuning, follows_depth, moves_with_scene
+from featmatch_ros.geometry.consensus import follows_depth, moves_with_scene
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.cpu.voters import VoteTuning, vote
+from featmatch_ros.tracking.config import RejectTuning, TrackerConfig
+from featmatch_ros.tracking.cpu.voters import vote
 from featmatch_ros.tracking.state import Motion
-
-
-@dataclass(frozen=True)
-class RejectTuning:
-    """How the outlier threshold is widened, and the tuning of the step's two parts."""
-
-    drift: float = 2.0  # thresholds allowed over the history; errors add up as the root of its four frames
-    unknown_lens: float = 0.05  # of a point's motion, by which an uncalibrated lens may bend its path
-    widenings: int = 2  # times that those who follow the gyro's voters join them, for a new fit
-    voting: VoteTuning = field(default_factory=VoteTuning)
-    consensus: ConsensusTuning = field(default_factory=ConsensusTuning)
 
 
 def _slack(before: np.ndarray, after: np.ndarray, camera: Camera | None, tuning: RejectTuning) -> np.ndarray:
@@ -31,14 +20,14 @@ def _slack(before: np.ndarray, after: np.ndarray, camera: Camera | None, tuning:
 
 
 def _by_depth(
-    motion: Motion, voters: np.ndarray, camera: Camera | None, threshold: float, tuning: RejectTuning
+    motion: Motion, voters: np.ndarray, camera: Camera | None, threshold: float, config: TrackerConfig
 ) -> np.ndarray:
     """Which tracks their depth does not refute."""
     passed = np.ones(len(voters), bool)
     if camera:
         known = motion.depths > 0
         before, after = motion.history[known, 0], motion.now[known]
-        slack = _slack(before, after, camera, tuning)
+        slack = _slack(before, after, camera, config.rejecting)
         passed[known] = follows_depth(
             before,
             motion.depths[known],
@@ -47,12 +36,12 @@ def _by_depth(
             threshold,
             slack,
             voters[known],
-            tuning.consensus,
+            config.consensus,
         )
     return passed
 
 
-def reject(motion: Motion, camera: Camera | None, threshold: float, tuning: RejectTuning) -> np.ndarray:
+def reject(motion: Motion, camera: Camera | None, threshold: float, config: TrackerConfig) -> np.ndarray:
     """Which tracks pass. `threshold` is the option `outlier_threshold`.
 
     They must move as their depths say, where those are known. They must follow one epipolar geometry since
@@ -62,19 +51,19 @@ def reject(motion: Motion, camera: Camera | None, threshold: float, tuning: Reje
     """
     if len(motion.now) < MIN_POINTS:
         return np.ones(len(motion.now), bool)
-    voters, may_be_still, by_gyro = vote(motion, camera, threshold, tuning.voting)
-    passed = _by_depth(motion, voters, camera, threshold, tuning)
-    for back, allowed in ((0, threshold), (-1, tuning.drift * threshold)):
+    voters, may_be_still, by_gyro = vote(motion, camera, threshold, config.voting)
+    passed = _by_depth(motion, voters, camera, threshold, config)
+    for back, allowed in ((0, threshold), (-1, config.rejecting.drift * threshold)):
         judged = passed & ~np.isnan(motion.history[:, back, 0])
         before, after = motion.history[judged, back], motion.now[judged]
-        slack = _slack(before, after, camera, tuning)
-        follows = partial(moves_with_scene, before, after, allowed, slack, tuning=tuning.consensus)
+        slack = _slack(before, after, camera, config.rejecting)
+        follows = partial(moves_with_scene, before, after, allowed, slack, tuning=config.consensus)
         has_voters = MIN_POINTS <= voters[judged].sum() < len(before)
         verdicts = follows(voters[judged] if has_voters else None, may_be_still)
         if has_voters and not verdicts.any():  # the voters were the outliers, so all vote
             voters[:] = True
             verdicts = follows(None, may_be_still)
-        for _ in range(tuning.widenings if by_gyro else 0):
+        for _ in range(config.rejecting.widenings if by_gyro else 0):
             if not (verdicts & ~voters[judged]).any() or verdicts.all():
                 break
             voters[judged] |= verdicts

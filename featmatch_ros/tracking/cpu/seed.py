@@ -1,7 +1,6 @@
 """Starts new tracks, and keeps the budget spread evenly over the image."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import cv2
@@ -9,29 +8,10 @@ import numpy as np
 
 from featmatch_ros.geometry.camera import rays
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.tracking.cpu.corners import best_corners
-from featmatch_ros.tracking.cpu.spacing import clear_of, spaced, uncrowded
+from featmatch_ros.tracking.config import SeedTuning
+from featmatch_ros.tracking.corners import best_corners
+from featmatch_ros.tracking.spacing import cell_side, clear_of, seed_spacing, spaced, uncrowded
 from featmatch_ros.tracking.state import TrackedFrame
-
-
-@dataclass(frozen=True)
-class SeedTuning:
-    """The image has one square cell per track of the budget.
-
-    A candidate costs its rank from 0 to 1, less its match's score, plus the costs here.
-    """
-
-    spacing: float = 15.0  # pixels between a new track and another, so that their windows hardly overlap
-    max_spacing: float = 0.5  # cells; in a small image, the budget must still fit
-    crowded: float = 0.5  # of the spacing; a track this near to an older one ends
-    mover_reach: float = 0.75  # cells around a point of a moving object, in which none starts
-    neighbour_cost: float = 0.6  # per track in its cell
-    leaving_cost: float = 5.0  # at the image's edge; it falls with the logarithm of its time in view
-    look_ahead: float = 20.0  # frames in view, from which on it costs nothing
-    edge: float = 10.0  # pixels
-    enough_keypoints: float = 2.5  # half-cells that hold one, per track; with fewer, corners are added
-    corner_cost: float = -0.5  # as if each had an average match
-    min_corner: float = 3e-5  # in `best_corners`' units
 
 
 class Seeds(NamedTuple):
@@ -39,21 +19,6 @@ class Seeds(NamedTuple):
 
     kept: np.ndarray  # indices of its tracks that are within the budget, and not crowded by an older one
     points: np.ndarray  # [N, 2], where new ones start
-
-
-def cell_side(size: tuple[int, int], budget: int) -> float:
-    """In pixels, of the square that each track has to itself when they are spread evenly."""
-    return math.sqrt(size[0] * size[1] / budget)
-
-
-def seed_spacing(size: tuple[int, int], budget: int, tuning: SeedTuning) -> float:
-    """Pixels between a new track and any other."""
-    return min(tuning.spacing, tuning.max_spacing * cell_side(size, budget))
-
-
-def has_texture(grey: np.ndarray) -> bool:
-    """Whether any corner of the image is strong enough to be tracked."""
-    return bool(len(best_corners(grey, min(grey.shape), SeedTuning.min_corner)))
 
 
 def _cells(points: np.ndarray, side: float) -> np.ndarray:
@@ -124,16 +89,23 @@ def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
     return chosen[:count]
 
 
-def seed(frame: TrackedFrame, matches: Matches, movers: np.ndarray, budget: int, tuning: SeedTuning) -> Seeds:
-    """Thins the frame's tracks, oldest first, and fills the budget away from the points `movers`.
+def seed(
+    frame: TrackedFrame,
+    tracks: np.ndarray,
+    matches: Matches,
+    movers: np.ndarray,
+    budget: int,
+    tuning: SeedTuning,
+) -> Seeds:
+    """Thins the frame's `tracks` [N, 2], oldest first, and fills the budget away from the points `movers`.
 
     An image in which the extractor sees nothing gets no new tracks.
     """
     size = frame.view.size
     side = cell_side(size, budget)
     spacing = seed_spacing(size, budget, tuning)
-    kept = np.flatnonzero(uncrowded(frame.tracks.points, tuning.crowded * spacing))[:budget]
-    taken = frame.tracks.points[kept]
+    kept = np.flatnonzero(uncrowded(tracks, tuning.crowded * spacing))[:budget]
+    taken = tracks[kept]
     if len(taken) == budget or not len(matches.keypoints1):
         return Seeds(kept, taken[:0])
     points, costs = _candidates(frame, matches, budget, tuning)

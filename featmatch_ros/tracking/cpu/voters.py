@@ -1,6 +1,5 @@
 """Chooses the tracks whose motion defines the scene's, so that an object cannot outvote it."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -9,20 +8,8 @@ from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.consensus import follows_rotation
 from featmatch_ros.geometry.se3 import rotation_vector
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
+from featmatch_ros.tracking.config import VoteTuning
 from featmatch_ros.tracking.state import Motion
-
-
-@dataclass(frozen=True)
-class VoteTuning:
-    """Limits are multiples of the outlier threshold."""
-
-    proven_age: int = 2  # checks that a track must have passed to vote
-    min_share: float = 0.25  # of the voters, which each condition must leave, or it is dropped
-    square: float = 1.5  # the side of a square that has one vote, in mean distances between tracks
-    gyro_share: float = 0.55  # where more agree with the gyro, the rest are too few to mislead, and vote too
-    gyro_limit: float = 3.0  # for the errors of the bias, the mounting and the clock
-    resting: float = 0.5  # the flow under which a track rests in the image
-    clear_majority: float = 0.6  # of the area
 
 
 class Vote(NamedTuple):

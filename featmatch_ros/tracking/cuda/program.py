@@ -1,6 +1,5 @@
 """The files of `kernels/` as one program, and the launches that make up each step."""
 
-from collections.abc import Mapping
 from pathlib import Path
 
 from featmatch_ros.runtime.driver.compiler import Program
@@ -8,7 +7,9 @@ from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import load_kernels
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.runtime.gpu import kernels
+from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda import structs
+from featmatch_ros.tracking.cuda.requests import kernel_macros
 from featmatch_ros.tracking.state import HISTORY
 
 LOCATE_THREADS = 128
@@ -17,30 +18,31 @@ WIDE_THREADS = 1024  # between the steps
 BLOCKS_PER_SM = 4  # of BLOCK_THREADS, in a grid whose blocks take items in turn
 
 
-def tracking_program(tuning: Mapping[str, float]) -> Program:
-    """Every kernel of the tracker. The `tuning` reaches them as macros."""
+def tracking_program(config: TrackerConfig) -> Program:
+    """Every kernel of the tracker. The `config` reaches them as macros."""
     paths = [
         *sorted(Path(__file__).parent.glob("kernels/*.cu*")),
         Path(kernels.__file__).with_name("types.cuh"),
     ]
-    sizes = {
+    sizes: dict[str, float] = {
         "CAPACITY": structs.CAPACITY,
         "MAX_CORNERS": structs.MAX_CORNERS,
         "HISTORY": HISTORY,
         "LENS_COEFFICIENTS": structs.LENS_COEFFICIENTS,
+        **{f"WAY_{way.name}": way.value for way in structs.Way},
         "LOCATE_THREADS": LOCATE_THREADS,
         "BLOCK_THREADS": BLOCK_THREADS,
         "WIDE_THREADS": WIDE_THREADS,
     }
     files = {path.name: path.read_text(encoding="utf-8") for path in paths}
-    return Program(files, {**tuning, **sizes}, structs.BY_NAME, approximates=True)
+    return Program(files, kernel_macros(config) | sizes, structs.BY_NAME, approximates=True)
 
 
 class TrackingKernels:
     """Queues kernels on the device's stream. Each step has one request, in device memory."""
 
-    def __init__(self, device: Device, tuning: Mapping[str, float]) -> None:
-        self._kernels = load_kernels(device, tracking_program(tuning))
+    def __init__(self, device: Device, config: TrackerConfig) -> None:
+        self._kernels = load_kernels(device, tracking_program(config))
         self._blocks = BLOCKS_PER_SM * device.multiprocessors
         self._first_try = device.arena.empty((), structs.FIRST_TRY)
         self._spans = device.arena.empty((), structs.SPANS)

@@ -1,4 +1,4 @@
-"""The tracker's tuning, cameras and tracks, as the kernels of runtime/gpu/tracking have them."""
+"""The tracker's tuning, cameras and tracks, as its kernels have them."""
 
 import math
 from dataclasses import asdict
@@ -8,15 +8,13 @@ import numpy as np
 
 from featmatch_ros.geometry import consensus, lenses
 from featmatch_ros.geometry.camera import MAX_ROUND_TRIP, MODELS, Camera
-from featmatch_ros.geometry.se3 import rotation_vector
+from featmatch_ros.geometry.se3 import rotation_by, rotation_vector
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.cpu import align, corners, follow, stereo
-from featmatch_ros.tracking.cpu.steps import NumpySteps
+from featmatch_ros.tracking import corners
+from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda.structs import LENS, LENS_COEFFICIENTS
 from featmatch_ros.tracking.state import TrackState
-from featmatch_ros.tracking.stream import Stream
 
-ORACLE = NumpySteps()
 IDENTITY = np.eye(3)
 LENSES = {  # by the names of their macros
     "LENS_RADIAL_TANGENTIAL": lenses.RadialTangential,
@@ -29,32 +27,28 @@ LENSES = {  # by the names of their macros
 COLUMNS = "id", "age", "point", "velocity", "normalised", "normalised_velocity", "history", "depth"
 
 
-def kernel_tuning() -> dict[str, float]:
-    """The NumPy tracker's constants and tuning, under the names of the kernels' macros."""
+def kernel_macros(config: TrackerConfig) -> dict[str, float]:
+    """The config's numbers and the geometry's constants, under the names of the kernels' macros."""
     macros: dict[str, float] = {
         "MIN_POINTS": MIN_POINTS,
-        "WINDOW": align.WINDOW,
-        "CORE": align.CORE,
-        "CROP": align.CROP,
-        "BLACK_LEVEL": align.BLACK_LEVEL,
         "CORNER_MARGIN": corners.MARGIN,
         "CONSENSUS_SAMPLE": consensus.SAMPLE,
-        "CHANCE": follow.CHANCE,
-        "MIN_DISPARITY": stereo.MIN_DISPARITY,
         "MAX_ROUND_TRIP": MAX_ROUND_TRIP,
         "MIN_RAY_SLOPE": 1 / math.tan(lenses.MAX_ANGLE),
         **{name: number for number, name in enumerate(LENSES)},
     }
-    records = asdict(ORACLE) | {"movers": asdict(Stream.moving), "keyframe": asdict(Stream.keyframing)}
-    records |= {part: records["rejecting"].pop(part) for part in ("voting", "consensus")}
-    for step, record in records.items():
-        macros |= {f"{step}_{name}".upper(): value for name, value in record.items()}
+    for group, record in asdict(config).items():
+        macros |= {
+            f"{group}_{name}".upper(): value for name, value in record.items() if not isinstance(value, tuple)
+        }
     return macros
 
 
-def has_kernel(camera: Camera | None) -> bool:
-    """Whether lens.cuh has its model. It lacks OpenCV's thin prism and tilted sensor."""
-    return camera is None or len(camera.distortion) <= LENS_COEFFICIENTS
+def _untilt(about_x: float, about_y: float) -> np.ndarray:
+    """The homography [3, 3] that undoes OpenCV's tilted sensor, whose angles these are."""
+    turn = rotation_by(0, -about_y, 0) @ rotation_by(-about_x, 0, 0)
+    onto_sensor = np.array([[turn[2, 2], 0, -turn[0, 2]], [0, turn[2, 2], -turn[1, 2]], [0, 0, 1]])
+    return np.linalg.inv(onto_sensor @ turn)
 
 
 @lru_cache(16)
@@ -64,9 +58,8 @@ def lens_of(camera: Camera | None) -> np.ndarray:
         return np.zeros((), LENS)
     model = list(LENSES.values()).index(MODELS[camera.model].lens)
     coefficients = np.pad(camera.distortion, (0, LENS_COEFFICIENTS - len(camera.distortion)))
-    return np.array(
-        (model, camera.focal_length, camera.fx, camera.fy, camera.cx, camera.cy, coefficients), LENS
-    )
+    intrinsics = camera.focal_length, camera.fx, camera.fy, camera.cx, camera.cy
+    return np.array((model, *intrinsics, coefficients, _untilt(*coefficients[-2:])), LENS)
 
 
 def rotation_members(rotation: np.ndarray | None) -> dict[str, object]:

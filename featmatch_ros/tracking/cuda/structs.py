@@ -1,5 +1,6 @@
 """The tracker's structs as NumPy types. The compiler asserts that each has the same layout in C++."""
 
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from featmatch_ros.tracking.state import HISTORY
 
 CAPACITY = MAX_KEYPOINTS  # of tracks, keypoints and matches alike
 MAX_CORNERS = 8 * CAPACITY
-LENS_COEFFICIENTS = 10
+LENS_COEFFICIENTS = 14
 
 _POINT = np.float32, (2,)
 _MATRIX = np.float32, (3, 3)
@@ -17,6 +18,14 @@ _POINTS = np.float32, (CAPACITY, 2)
 _REALS = np.float32, (CAPACITY,)
 _INTEGERS = np.int32, (CAPACITY,)
 _FLAGS = np.uint8, (CAPACITY,)
+
+
+class Way(IntEnum):
+    """How a launch's tracks get into the target. The kernels have these as WAY_*."""
+
+    LOCATED = 0  # they are the source's, and are looked for
+    REPEATED = 1  # they are the source's, and stay in place
+    GIVEN = 2  # they are the target's own, and are not judged
 
 
 class FrameCounts(NamedTuple):
@@ -101,6 +110,7 @@ LENS = _struct(
     ("model", np.int32),
     ("focal_length fx fy cx cy", np.float32),
     ("k", (np.float32, (LENS_COEFFICIENTS,))),
+    ("untilt", _MATRIX),
 )
 TRACK = _struct(
     ("id", np.int64),
@@ -109,15 +119,21 @@ TRACK = _struct(
     ("point velocity normalised normalised_velocity", _POINT),
     ("history", (np.float32, (HISTORY, 2))),
 )
-IMAGE = _struct(("picture", PICTURE), ("keypoint_count positions", np.uint64), ("scale", _POINT))
-ASSIGNMENT = _struct(("matches scores", np.uint64))
+KEYPOINTS = _struct(("total positions", np.uint64), ("scale", _POINT))
+HINTS = _struct(
+    ("match_count padding", np.int32),
+    ("origins", _POINTS),
+    ("warps", (np.float32, (CAPACITY, 2, 2))),
+    ("starts ends", _POINTS),
+)
+GUIDE = _struct(("first second", KEYPOINTS), ("matches scores hints", np.uint64))
 FRAME_SETUP = _struct(
-    ("before after right", IMAGE),
-    ("in_time in_stereo", ASSIGNMENT),
+    ("before after right", PICTURE),
+    ("in_time in_stereo", GUIDE),
     ("mask half_size", np.uint64),
     ("first_id", np.int64),
     ("lens right_lens", LENS),
-    ("track_count mover_count budget has_rotation", np.int32),
+    ("way track_count mover_count budget has_rotation padding", np.int32),
     ("rotation", _MATRIX),
     ("turn", np.float32),
     ("rig_rotation", _MATRIX),
@@ -134,7 +150,8 @@ FRAME_REQUEST = _struct(
 FRAME_COUNTS = _struct((" ".join(FrameCounts._fields), np.int32))
 FRAME_RESULT = _struct(
     ("counts", FRAME_COUNTS),
-    ("tracks movers right", (TRACK, (CAPACITY,))),
+    ("followed movers tracks right", (TRACK, (CAPACITY,))),
+    ("candidates", _POINTS),
     ("has_right", _FLAGS),
 )
 FOLLOWING = _struct(("normalised", _POINTS), ("judged passed kept", (np.uint16, (CAPACITY,))))
@@ -150,8 +167,9 @@ BY_NAME = {
     "Seeds": SEEDS,
     "Lens": LENS,
     "Track": TRACK,
-    "Image": IMAGE,
-    "Assignment": ASSIGNMENT,
+    "Keypoints": KEYPOINTS,
+    "Hints": HINTS,
+    "Guide": GUIDE,
     "FrameSetup": FRAME_SETUP,
     "Sightings": SIGHTINGS,
     "FrameRequest": FRAME_REQUEST,

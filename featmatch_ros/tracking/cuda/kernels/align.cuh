@@ -1,14 +1,14 @@
-// tracking/cpu/align.py, for one point, by a block. The macros ALIGNING_* are its tuning, and WINDOW,
-// CORE, CROP and BLACK_LEVEL its constants.
+// tracking/cpu/align.py, for one point, by a block. The macros ALIGNING_* are its tuning.
 #pragma once
 #include "picture.cuh"
 #include "predict.cuh"
 
+constexpr int WINDOW = ALIGNING_WINDOW;
 constexpr int LOCATE_WARPS = LOCATE_THREADS / WARP;
-constexpr int WANTED = WINDOW + 2;           // a side of the template: the window, and its gradient
-constexpr int SEEN = CROP / 2 * 2 + 1;       // and of the crop in which the window moves
-constexpr int MARGIN = (SEEN - WINDOW) / 2;  // by which it can
-constexpr float OPENCV_TEXTURE = 1024;       // squared grey levels a pixel in a unit of `min_texture`
+constexpr int WANTED = WINDOW + 2;               // a side of the template: the window, and its gradient
+constexpr int SEEN = ALIGNING_CROP / 2 * 2 + 1;  // and of the crop in which the window moves
+constexpr int MARGIN = (SEEN - WINDOW) / 2;      // by which it can
+constexpr float OPENCV_TEXTURE = 1024;           // squared grey levels a pixel in a unit of `min_texture`
 
 struct Alignment {
   float2 point;
@@ -51,8 +51,8 @@ __device__ float brightness_ratio(const Picture& before, const Picture& after, f
   float sums[2] = {};
   FOR_EACH(i, SIDE * SIDE) {
     const float2 offset = float2{float(i % SIDE * 2 - SIDE + 1), float(i / SIDE * 2 - SIDE + 1)} * SCALE;
-    sums[0] += before.bilinear(point + inverse * offset) + BLACK_LEVEL;
-    sums[1] += after.bilinear(prediction.point + offset) + BLACK_LEVEL;
+    sums[0] += before.bilinear(point + inverse * offset) + ALIGNING_BLACK_LEVEL;
+    sums[1] += after.bilinear(prediction.point + offset) + ALIGNING_BLACK_LEVEL;
   }
   const float* totals = block_sums(sums);
   return totals[1] / totals[0];
@@ -184,7 +184,7 @@ __device__ __noinline__ Alignment align(Picture before, Picture after, float2 po
   cut_patch<SCALE == 1>(patches.wanted, [&](int x, int y) {
     const float earlier =
         sample<SCALE>(before, point * (1.0f / SCALE) + inverse * float2{float(x), float(y)});
-    return fminf(fmaxf(gain * (earlier + BLACK_LEVEL) - BLACK_LEVEL, 0), 255);
+    return fminf(fmaxf(gain * (earlier + ALIGNING_BLACK_LEVEL) - ALIGNING_BLACK_LEVEL, 0), 255);
   });
   __syncthreads();
 
@@ -195,7 +195,7 @@ __device__ __noinline__ Alignment align(Picture before, Picture after, float2 po
                  looks_alike(patches, window, shift);
   if (SCALE == 1 && trusted && check_edges) {
     float2 core = shift;
-    Window<CORE>(patches).fit(&core);
+    Window<ALIGNING_CORE>(patches).fit(&core);
     trusted = within(core, shift, ALIGNING_MAX_CORE_SHIFT);
   }
   return {(centre + shift) * SCALE, trusted};

@@ -1,4 +1,4 @@
-// tracking/cpu/corners.py. Both kernels do nothing unless `plan_seeds` has asked for corners.
+// tracking/corners.py. Both kernels do nothing unless `plan_seeds` has asked for corners.
 #include "seed.cuh"
 
 // As cv2.pyrDown does it, by [1 4 6 4 1] both ways.

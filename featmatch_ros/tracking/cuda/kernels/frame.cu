@@ -1,6 +1,5 @@
-// What the host does between the steps, in tracking/cpu/follow.py, movers.py, keyframe.py and stream.py.
-// Each kernel reads one step's result, and writes the next one's request. All but the first and the last are
-// one block. The macros MOVERS_* and KEYFRAME_* are their tuning.
+// tracking/cpu/backend.py and follow.py, between the steps. Each kernel reads one step's result, and writes the
+// next one's request. All but the first and the last are one block.
 #include "frame.cuh"
 
 extern "C" __global__ void load_frame(const FrameRequest* on_host, FrameRequest* frame) {
@@ -12,23 +11,29 @@ extern "C" __global__ void load_frame(const FrameRequest* on_host, FrameRequest*
 }
 
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
-    begin_frame(const FrameRequest* frame, LocateRequest* locate, SeedRequest* seed) {
+    begin_frame(const FrameRequest* frame, LocateRequest* locate, Located* located, SeedRequest* seed) {
   const FrameSetup& setup = frame->setup;
-  const int keypoints = setup.after.count();
-  FOR_EACH(i, keypoints) seed->keypoints[i] = setup.after.keypoint(i);
+  const int keypoints = setup.in_time.second.count();
+  FOR_EACH(i, keypoints) seed->keypoints[i] = setup.in_time.second.at(i);
   FOR_EACH(i, setup.mover_count) seed->movers[i] = frame->movers[i];
-  ask_to_locate(locate, frame->tracks, setup.track_count, setup.before, setup.after, setup.in_time,
-                setup.match_threshold, false, [&](int k, int keypoint, float score) {
-                  seed->starts[k] = locate->starts[k];
-                  seed->matched[k] = keypoint;
-                  seed->scores[k] = score;
-                });
+  FOR_EACH(i, setup.track_count) {  // this stands if they are not looked for
+    located->points[i] = frame->tracks[i].point;
+    located->found[i] = setup.way != WAY_LOCATED;
+    located->in_view[i] = true;
+  }
+  const int matches = ask_to_locate(locate, frame->tracks, setup.way == WAY_LOCATED ? setup.track_count : 0,
+                                    setup.before, setup.after, setup.in_time, setup.match_threshold, false,
+                                    [&](int k, float2 start, int keypoint, float score) {
+                                      seed->starts[k] = start;
+                                      seed->matched[k] = keypoint;
+                                      seed->scores[k] = score;
+                                    });
   if (threadIdx.x != 0) return;
-  seed->image = setup.after.picture;
+  seed->image = setup.after;
   seed->mask = setup.mask;
   seed->half_size = setup.half_size;
   seed->keypoint_count = keypoints;
-  seed->match_count = locate->match_count;
+  seed->match_count = matches;
   seed->budget = setup.budget;
   seed->cell = setup.cell;
   seed->spacing = setup.spacing;
@@ -36,19 +41,20 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
 
 // The located tracks that lie outside the mask and have a ray go to the rejection.
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
-    describe_motion(const FrameRequest* frame, const LocateRequest* locate, const Located* located,
-                    Following* following, Motion* motion, FrameResult* result) {
+    describe_motion(const FrameRequest* frame, const Located* located, Following* following, Motion* motion,
+                    FrameResult* result) {
   const FrameSetup& setup = frame->setup;
-  const int found = count_if(locate->count, [&](int i) { return located->found[i]; });
-  const int in_view = count_if(locate->count, [&](int i) { return located->in_view[i]; });
-  int count = list_if(locate->count, following->judged, [&](int i) {
+  const int found = count_if(setup.track_count, [&](int i) { return located->found[i]; });
+  const int in_view = count_if(setup.track_count, [&](int i) { return located->in_view[i]; });
+  int count = list_if(setup.way == WAY_GIVEN ? 0 : setup.track_count, following->judged, [&](int i) {
     if (!located->found[i]) return false;
     const float2 point = located->points[i];
-    if (setup.mask && !setup.mask[int(rintf(point.y)) * setup.after.picture.width + int(rintf(point.x))])
+    if (setup.mask && !setup.mask[int(rintf(point.y)) * setup.after.width + int(rintf(point.x))])
       return false;
-    return is_known(following->normalised[i] = setup.lens.normalise(point));
+    return is_known(following->normalised[i] =
+                        setup.way == WAY_LOCATED ? setup.lens.normalise(point) : frame->tracks[i].normalised);
   });
-  if (count < fminf(MIN_POINTS, CHANCE * in_view)) count = 0;
+  if (count < fminf(MIN_POINTS, REJECTING_CHANCE * in_view)) count = 0;
   FOR_EACH(k, count) {
     const int i = following->judged[k];
     const Track& track = frame->tracks[i];
@@ -71,7 +77,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   result->counts.in_view = in_view;
 }
 
-// Row i of the previous frame's tracks, in this frame.
+// Row i of the source's tracks, in the target.
 __device__ Track moved_track(const FrameRequest& frame, const Located& located, const Following& following,
                              int i) {
   const Track& old = frame.tracks[i];
@@ -90,9 +96,12 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
                    const u8* verdicts, Following* following, SeedRequest* seed, FrameResult* result) {
   __shared__ unsigned short list[CAPACITY], moving[CAPACITY];
   const FrameSetup& setup = frame->setup;
-  const int passed = list_if(motion->count, list, [&](int k) { return verdicts[k]; });
+  const bool are_given = setup.way == WAY_GIVEN;
+  const int passed =
+      are_given ? setup.track_count : list_if(motion->count, list, [&](int k) { return verdicts[k]; });
   FOR_EACH(k, passed) {
-    const int i = following->passed[k] = following->judged[list[k]];
+    const int i = following->passed[k] = are_given ? k : following->judged[list[k]];
+    result->followed[k] = are_given ? frame->tracks[i] : moved_track(*frame, *located, *following, i);
     seed->tracks[k] = located->points[i];
   }
   __syncthreads();
@@ -101,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   const int rejected = list_if(motion->count, list, [&](int k) { return scene_is_known && !verdicts[k]; });
   FOR_EACH(k, rejected) list[k] = following->judged[list[k]];
   __syncthreads();
-  const float reach = MOVERS_REACH * setup.after.picture.diagonal();
+  const float reach = MOVERS_REACH * setup.after.diagonal();
   const auto flow = [&](int i) { return located->points[i] - frame->tracks[i].point; };
   const int movers = list_if(rejected, moving, [&](int own) {
     int alike = 0;  // with itself
@@ -123,18 +132,18 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
 
 // The frame's tracks: those that the seeding keeps, and then its seeds.
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
-    assemble_tracks(const FrameRequest* frame, const Located* located, const Seeds* seeds,
-                    Following* following, FrameResult* result) {
+    assemble_tracks(const FrameRequest* frame, const Seeds* seeds, Following* following,
+                    FrameResult* result) {
   __shared__ unsigned short list[CAPACITY];
   const FrameSetup& setup = frame->setup;
   const int kept =
       min(list_if(result->counts.passed, list, [&](int k) { return seeds->kept[k]; }), setup.budget);
   FOR_EACH(k, kept) {
     following->kept[k] = following->passed[list[k]];
-    result->tracks[k] = moved_track(*frame, *located, *following, following->kept[k]);
+    result->tracks[k] = result->followed[list[k]];
   }
 
-  const float far = KEYFRAME_MAX_TRAVEL * setup.after.picture.diagonal();
+  const float far = KEYFRAME_MAX_TRAVEL * setup.after.diagonal();
   const auto travel = [&](int k) {
     return result->tracks[k].point - frame->sightings[following->kept[k]].in_keyframe;
   };
@@ -164,8 +173,10 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
 extern "C" __global__ void store_frame(const FrameResult* result, FrameResult* on_host) {
   const FrameCounts& counts = result->counts;
   copy_items(&on_host->counts, &counts, 1);
+  copy_items(on_host->followed, result->followed, counts.passed);
   copy_items(on_host->tracks, result->tracks, counts.tracks);
   copy_items(on_host->movers, result->movers, counts.movers);
   copy_items(on_host->right, result->right, counts.right);
+  copy_items(on_host->candidates, result->candidates, counts.tracks);
   copy_items((u64*)on_host->has_right, (const u64*)result->has_right, (counts.tracks + 7) / 8);
 }

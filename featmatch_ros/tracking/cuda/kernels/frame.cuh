@@ -1,4 +1,4 @@
-// What a whole frame is given, what its kernels hand to one another, and its result.
+// What a launch is given, what its kernels hand to one another, and its result.
 #pragma once
 #include "lens.cuh"
 #include "locate.cuh"
@@ -13,35 +13,45 @@ struct Track {
   float2 point, velocity, normalised, normalised_velocity, history[HISTORY];
 };
 
-// An image in its slot.
-struct Image {
-  Picture picture;
-  const int* keypoint_count;  // null while the graph is being captured
-  const float2* positions;    // in the pixels of the network's input
-  float2 scale;               // from those to the image's
+// Those of one image. A GPU's matcher has them in a slot, and the host's come in pinned memory.
+struct Keypoints {
+  const int* total;         // null for none
+  const float2* positions;  // in the pixels of the network's input
+  float2 scale;             // from those to the image's
 
-  __device__ int count() const { return keypoint_count ? *keypoint_count : 0; }
-  __device__ float2 keypoint(int i) const {
+  __device__ int count() const { return total ? *total : 0; }
+  __device__ float2 at(int i) const {
     return {fmaf(positions[i].x, scale.x, (scale.x - 1) / 2),
             fmaf(positions[i].y, scale.y, (scale.y - 1) / 2)};
   }
 };
 
-// The matcher's result, by keypoint of the first image.
-struct Assignment {
-  const int* matches;
+// `Hints` of tracking/guide.py.
+struct Hints {
+  int match_count, padding;
+  float2 origins[CAPACITY];
+  Matrix2 warps[CAPACITY];
+  float2 starts[CAPACITY], ends[CAPACITY];
+};
+
+// What leads from one image to another. All zeros are no guide.
+struct Guide {
+  Keypoints first, second;
+  const int* matches;  // by keypoint of the first image; negative for none
   const float* scores;
+  const Hints* hints;  // null unless a motion is known
 };
 
 struct FrameSetup {
-  Image before, after, right;
-  Assignment in_time, in_stereo;  // from `before` to `after`, and from that to `right`
-  const u8* mask;                 // null for none
+  Picture before, after, right;  // the source, the target, and its right image
+  Guide in_time, in_stereo;      // from `before` to `after`, and from that to `right`
+  const u8* mask;                // null for none
   u8* half_size;
   long long first_id;  // of the new tracks
   Lens lens, right_lens;
-  int track_count, mover_count, budget, has_rotation;
-  Matrix3 rotation;  // this frame from the previous one, by the gyro; the identity if there is none
+  int way;  // one of WAY_*: see `Way` in structs.py
+  int track_count, mover_count, budget, has_rotation, padding;
+  Matrix3 rotation;  // the target from the source, by the gyro; the identity if there is none
   float turn;        // its angle
   Matrix3 rig_rotation;
   float3 rig_translation;  // the right camera from the left; zeros without a calibration
@@ -56,13 +66,13 @@ struct Sightings {
 
 struct FrameRequest {
   FrameSetup setup;
-  Track tracks[CAPACITY];  // the previous frame's
+  Track tracks[CAPACITY];  // the source's, or the given ones
   Sightings sightings[CAPACITY];
   float2 movers[CAPACITY];
 };
 
 struct FrameCounts {
-  int located, in_view;  // of the previous frame's tracks
+  int located, in_view;  // of the request's tracks
   int passed, movers;    // those that move with the scene, and with an object
   int kept, seeds;       // the passed ones that are not crowded, and the ids that were used up
   int tracks, right;
@@ -71,11 +81,12 @@ struct FrameCounts {
 
 struct FrameResult {
   FrameCounts counts;
-  Track tracks[CAPACITY], movers[CAPACITY], right[CAPACITY];
+  Track followed[CAPACITY], movers[CAPACITY], tracks[CAPACITY], right[CAPACITY];
+  float2 candidates[CAPACITY];  // by track, like `has_right`
   u8 has_right[CAPACITY];
 };
 
-// The lists hold rows of the previous frame's tracks.
+// The lists hold rows of the request's tracks.
 struct Following {
   float2 normalised[CAPACITY];      // of the located points, by row
   unsigned short judged[CAPACITY];  // those of the `Motion`
@@ -96,30 +107,36 @@ __device__ Track new_track(long long id, float2 point, float2 normalised, const 
   return track;
 }
 
-// Asks for `count` tracks to be located in `second`, guided by the matches that score above the threshold.
-// Gives `match(k, keypoint of second, score)` each of those. Needs the whole block.
+// Asks for `count` tracks to be located, guided by the matches that score above the threshold. Gives
+// `match(k, start, keypoint of the second image, score)` each of those, and returns their number. Needs the
+// whole block.
 template <class Match>
-__device__ void ask_to_locate(LocateRequest* locate, const Track* tracks, int count, const Image& first,
-                              const Image& second, Assignment assignment, float threshold, bool check_edges,
-                              Match match) {
+__device__ int ask_to_locate(LocateRequest* locate, const Track* tracks, int count, Picture before,
+                             Picture after, const Guide& guide, float threshold, bool check_edges,
+                             Match match) {
   __shared__ unsigned short list[CAPACITY];
+  const Hints* hints = guide.hints;
   FOR_EACH(i, count) {
-    locate->points[i] = locate->origins[i] = tracks[i].point;
-    locate->warps[i] = {1, 0, 0, 1};
+    locate->points[i] = tracks[i].point;
+    locate->origins[i] = hints ? hints->origins[i] : tracks[i].point;
+    locate->warps[i] = hints ? hints->warps[i] : Matrix2{1, 0, 0, 1};
   }
-  const int matches = list_if(first.count(), list, [&](int i) {
-    return (assignment.matches[i] >= 0) & (assignment.scores[i] > threshold);
-  });
+  const int matches = list_if(guide.first.count(), list,
+                              [&](int i) { return (guide.matches[i] >= 0) & (guide.scores[i] > threshold); });
   FOR_EACH(k, matches) {
-    const int start = list[k], end = assignment.matches[start];
-    locate->starts[k] = first.keypoint(start);
-    locate->ends[k] = second.keypoint(end);
-    match(k, end, assignment.scores[start]);
+    const int start = list[k], end = guide.matches[start];
+    locate->starts[k] = guide.first.at(start);
+    locate->ends[k] = guide.second.at(end);
+    match(k, locate->starts[k], end, guide.scores[start]);
   }
-  if (threadIdx.x != 0) return;
-  locate->before = first.picture;
-  locate->after = second.picture;
-  locate->count = second.count() ? count : 0;  // nothing is looked for in an image without keypoints
-  locate->match_count = matches;
-  locate->check_edges = check_edges;
+  if (hints)
+    FOR_EACH(k, hints->match_count) locate->starts[k] = hints->starts[k], locate->ends[k] = hints->ends[k];
+  if (threadIdx.x == 0) {
+    locate->before = before;
+    locate->after = after;
+    locate->count = guide.second.count() ? count : 0;  // nothing is looked for in an image without keypoints
+    locate->match_count = hints ? hints->match_count : matches;
+    locate->check_edges = check_edges;
+  }
+  return matches;
 }

@@ -2,7 +2,7 @@
 #pragma once
 #include "algebra.cuh"
 
-// k1, k2, p1, p2, k3, k4, k5, k6
+// k1, k2, p1, p2, k3, k4, k5, k6, and s1 to s4 of a thin prism
 struct RadialTangential {
   const float* k;
 
@@ -10,7 +10,9 @@ struct RadialTangential {
     return (1 + r2 * (k[0] + r2 * (k[1] + r2 * k[4]))) / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7])));
   }
   __device__ float2 tangential(float2 p) const {
-    return p * (2 * (k[2] * p.y + k[3] * p.x)) + float2{k[3], k[2]} * dot(p, p);
+    const float r2 = dot(p, p);
+    const float2 sideways = {k[3] + k[8] + k[9] * r2, k[2] + k[10] + k[11] * r2};
+    return p * (2 * (k[2] * p.y + k[3] * p.x)) + sideways * r2;
   }
   __device__ float2 distort(float2 p) const { return p * radial(dot(p, p)) + tangential(p); }
 
@@ -46,6 +48,7 @@ struct Lens {
   int model;
   float focal_length, fx, fy, cx, cy;
   float k[LENS_COEFFICIENTS];  // the model's coefficients, and then zeros
+  Matrix3 untilt;              // from a tilted sensor to an upright one
 
   __device__ float fisheye_radius(float angle) const {
     const float t2 = angle * angle;
@@ -94,7 +97,7 @@ struct Lens {
   // A pixel's normalised coordinates: NaN where it has no ray, and zeros without a calibration.
   __device__ __noinline__ float2 normalise(float2 pixel) const {
     if (!focal_length) return {};
-    const float2 distorted = {(pixel.x - cx) / fx, (pixel.y - cy) / fy};
+    const float2 distorted = projected(untilt * ray({(pixel.x - cx) / fx, (pixel.y - cy) / fy}));
     const float2 normalised = undistort(distorted), residual = distort(normalised) - distorted;
     return length({residual.x * fx, residual.y * fy}) < MAX_ROUND_TRIP ? normalised : unknown();
   }

@@ -1,4 +1,4 @@
-// tracking/cpu/reject.py and estimation/consensus.py. The macros REJECTING_* and CONSENSUS_* are their
+// tracking/cpu/reject.py and geometry/consensus.py. The macros REJECTING_* and CONSENSUS_* are their
 // tuning. The fundamental matrix has samples of eight points, where OpenCV takes seven.
 #include "voters.cuh"
 

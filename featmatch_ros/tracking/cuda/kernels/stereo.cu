@@ -5,7 +5,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     begin_stereo(const FrameRequest* frame, const FrameResult* result, LocateRequest* locate) {
   const FrameSetup& setup = frame->setup;
   ask_to_locate(locate, result->tracks, result->counts.tracks, setup.after, setup.right, setup.in_stereo,
-                setup.match_threshold, true, [](int, int, float) {});
+                setup.match_threshold, true, [](int, float2, int, float) {});
 }
 
 // The depth of a pair of normalised coordinates: 0 if it is too far for one, and negative if it is no match.
@@ -21,18 +21,19 @@ __device__ float stereo_depth(const FrameSetup& setup, float2 left, float2 right
   const float inverse_depth = dot(direction, parallax) / dot(direction, direction);
   const float disparity = inverse_depth * baseline * focal, threshold = setup.epipolar_threshold;
   if (!(off_line <= threshold * setup.right_lens.magnification(right) && disparity > -threshold)) return -1;
-  return disparity > MIN_DISPARITY ? 1 / inverse_depth : 0;
+  return disparity > STEREO_MIN_DISPARITY ? 1 / inverse_depth : 0;
 }
 
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     triangulate(const FrameRequest* frame, const LocateRequest* locate, const Located* located,
-                Following* following, FrameResult* result) {
+                const Following* following, FrameResult* result) {
   __shared__ unsigned short list[CAPACITY];
   const FrameSetup& setup = frame->setup;
-  float2* normalised = following->normalised;  // now in the right camera, by track
+  float2* normalised = result->candidates;
   const auto is_seen = [&](int i) {
-    if (!locate->count || !located->found[i]) return false;
-    if (!is_known(normalised[i] = setup.right_lens.normalise(located->points[i]))) return false;
+    const bool found = locate->count && located->found[i];
+    normalised[i] = found ? setup.right_lens.normalise(located->points[i]) : unknown();
+    if (!is_known(normalised[i])) return false;
     const float depth = stereo_depth(setup, result->tracks[i].normalised, normalised[i]);
     result->tracks[i].depth = fmaxf(depth, 0);
     return depth >= 0;

@@ -3,6 +3,8 @@
 import cv2
 import numpy as np
 
+from featmatch_ros.tracking.config import SeedTuning
+
 MARGIN = 2  # half-size pixels at the image's edge, whose gradients are the padding's
 
 
@@ -27,3 +29,8 @@ def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarr
     row, column = np.divmod(order, columns)
     down, across = np.divmod(places[order], side)
     return 2 * np.column_stack([column * side + across, row * side + down]).astype(np.float32)
+
+
+def has_texture(grey: np.ndarray, tuning: SeedTuning) -> bool:
+    """Whether any corner of the image is strong enough to be tracked."""
+    return bool(len(best_corners(grey, min(grey.shape), tuning.min_corner)))

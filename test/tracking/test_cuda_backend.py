@@ -1,4 +1,4 @@
-"""The one launch has the steps' own kernels, so it must give what they give with the host in between."""
+"""Each launch on the GPU must give what the CPU gives for the same request."""
 
 from dataclasses import replace
 
@@ -6,10 +6,14 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Camera, Tracker
+from featmatch_ros.cli.report_steps import MIN_AGREEMENT
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.sensors.grey import to_grey
-from featmatch_ros.tracking.cuda.compared_steps import ComparedSteps
+from featmatch_ros.tracking.compared import ComparedBackend
+from featmatch_ros.tracking.cpu.backend import CpuBackend
+from featmatch_ros.tracking.launches import Launches
+from featmatch_ros.tracking.state import normalise
 from support import hazards
 from support.calibrations import WIDE
 from support.encoded import tinted
@@ -26,7 +30,7 @@ def networks():
 
 
 def assert_alike(tracks, expected):
-    for name in ("ids", "ages", "has_right", "has_depth", "is_keyframe", "stereo_problem"):
+    for name in ("ids", "ages", "has_right", "has_depth", "is_keyframe", "stereo_fault"):
         assert np.array_equal(getattr(tracks, name), getattr(expected, name)), name
     for ours, theirs in ((tracks, expected), (tracks.right, expected.right)):
         np.testing.assert_allclose(ours.points, theirs.points, atol=0.02)
@@ -37,53 +41,95 @@ def assert_alike(tracks, expected):
     assert np.array_equal(tracks.matches.matches, expected.matches.matches)
 
 
+def assert_rows_alike(ours, exact, camera):
+    """The two alignments differ a little, so all else is held to the GPU's own positions."""
+    _, rows, others = np.intersect1d(ours.ids, exact.ids, return_indices=True)
+    assert np.array_equal(ours.ages[rows], exact.ages[others])
+    np.testing.assert_allclose(ours.normalised, normalise(camera, ours.points), rtol=1e-3, atol=1e-4)
+    shift = ours.points[rows] - exact.points[others]
+    has_moved = exact.velocities[others].any(1)
+    assert np.array_equal(ours.velocities[rows].any(1), has_moved)
+    gained = (ours.velocities[rows] - exact.velocities[others])[has_moved]
+    return shift[has_moved], gained
+
+
+class Checked(ComparedBackend):
+    """Also compares what the kernels between the steps work out."""
+
+    launches = 0
+
+    def finish(self):
+        self.launches += 1
+        ours = super().finish()
+        stream, source, target, guide, right = self._launch
+        if source:
+            exact = Launches(CpuBackend(), stream, target).run(source, guide).followed
+            assert abs(ours.followed.in_view - exact.in_view) <= 3
+            shift, gained = assert_rows_alike(ours.followed.tracks, exact.tracks, stream.camera)
+            np.testing.assert_allclose(gained, shift / target.seconds_since(source), atol=0.01)
+        tracks, _, overlap, stereo = ours.completed
+        exact = (
+            Launches(CpuBackend(), stream, replace(target, tracks=tracks), right).run(None, None).completed
+        )
+        assert overlap == exact.overlap
+        np.testing.assert_allclose(tracks.normalised, normalise(stream.camera, tracks.points), 1e-3, 1e-4)
+        if right:
+            shift, gained = assert_rows_alike(stereo.right, exact.stereo.right, stream.right_camera)
+            if stream.previous:
+                np.testing.assert_allclose(gained, shift / target.seconds_since(stream.previous), atol=0.01)
+            assert np.array_equal(stereo.candidates[stereo.has_right], stereo.right.normalised)
+            both = (tracks.depths > 0) & (exact.tracks.depths > 0)
+            assert (
+                not both.any()
+                or np.median(np.abs(tracks.depths / exact.tracks.depths.clip(1e-9) - 1)[both]) < 0.01
+            )
+        return ours
+
+
 def compare(networks, cameras, frames, gyro=None):
-    """Tracks `update`'s arguments both ways. Gives the results, and the frames that needed the steps."""
-    tracker, reference = (Tracker(*cameras, share=networks) for _ in range(2))
-    reference._graphs = None
-    tracker._steps = steps = ComparedSteps(tracker._steps)
+    """Tracks `update`'s arguments. Gives the results, and the frames that needed more than one launch."""
+    tracker = Tracker(*cameras, share=networks)
+    tracker._backend = checked = Checked(tracker._backend, CpuBackend())
     if gyro is not None:
         for stamp in np.arange(0.99, 2, 0.005):
             tracker.add_imu(stamp, gyro, (0, 0, 9.8))
-            reference.add_imu(stamp, gyro, (0, 0, 9.8))
-    results, stepwise = [], []
-    with tracker, reference:
+    results, relaunched = [], []
+    with tracker:
         for index, frame in enumerate(frames):
-            steps.shares.clear()
-            arguments = {"stamp": 1 + index / 10} | frame
-            results.append(tracker.update(**arguments))
-            assert_alike(results[-1], reference.update(**arguments))
-            if steps.shares:
-                stepwise.append(index)
-    return results, stepwise
+            checked.launches = 0
+            results.append(tracker.update(**{"stamp": 1 + index / 10} | frame))
+            if checked.launches > 1:
+                relaunched.append(index)
+    assert {step: min(shares) for step, shares in checked.shares.items() if min(shares) < MIN_AGREEMENT} == {}
+    return results, relaunched
 
 
 @pytest.mark.parametrize("rig", RIGS)
-def test_a_stereo_stream_needs_the_steps_only_to_start(networks, rig):
+def test_a_stereo_stream_needs_one_launch_a_frame(networks, rig):
     frames = [{"image": shot(3 * n, rig)[0], "right": shot(3 * n, rig, 1)[0]} for n in range(7)]
     del frames[4]["right"]
-    results, stepwise = compare(networks, RIGS[rig], frames)
-    assert stepwise == [0]
+    results, relaunched = compare(networks, RIGS[rig], frames)
+    assert relaunched == []
     assert 1 < sum(tracks.is_keyframe for tracks in results) < 7
     assert np.count_nonzero(results[-1].right.velocities[:, 0]) > 60
     assert results[-1].has_depth.sum() > 80
 
 
 @pytest.mark.parametrize("model", WIDE)
-def test_every_lens_has_a_kernel_but_the_tilted_one(networks, model):
+def test_every_lens_has_a_kernel(networks, model):
     cameras = WIDE[model], replace(WIDE[model], pose=ASKEW)
     left, right = ([scene.render(camera, pose(n))[0] for n in range(3)] for camera in cameras)
     frames = [{"image": a, "right": b} for a, b in zip(left, right, strict=True)]
-    results, stepwise = compare(networks, cameras, frames)
-    assert stepwise == ([0, 1, 2] if model == "tilted" else [0])
+    results, relaunched = compare(networks, cameras, frames)
+    assert relaunched == []
     assert results[-1].has_depth.sum() > 30
 
 
 def test_no_track_starts_where_a_fisheye_has_no_ray(networks):
     camera = Camera(320, 240, 90, 90, 160, 120, "equidistant")
     standing = [{"image": image(0) ^ n} for n in range(3)]  # the room's motion would not fit this lens
-    results, stepwise = compare(networks, [camera], standing)
-    assert stepwise == [0]
+    results, relaunched = compare(networks, [camera], standing)
+    assert relaunched == []
     assert 50 < len(results[-1]) < 120
 
 
@@ -93,8 +139,8 @@ def test_a_pair_without_a_calibration_that_the_networks_see_shrunk(networks):
         {"image": scene.render(cameras[0], pose(n))[0], "right": scene.render(cameras[1], pose(n))[0][:360]}
         for n in range(3)
     ]
-    results, stepwise = compare(networks, [], frames)
-    assert stepwise == [0]
+    results, relaunched = compare(networks, [], frames)
+    assert relaunched == []
     assert results[-1].has_right.sum() > 80
 
 
@@ -102,8 +148,8 @@ def test_a_mask_ends_tracks_and_a_black_right_image_has_none(networks):
     mask = np.ones((240, 320), bool)
     mask[:, 130:190] = False
     frames = [{"image": image(0)}, {"image": image(1), "mask": mask, "right": BLACK}]
-    (_, masked), stepwise = compare(networks, RIGS["rectified"], frames)
-    assert stepwise == [0]
+    (_, masked), relaunched = compare(networks, RIGS["rectified"], frames)
+    assert relaunched == []
     assert not (np.abs(masked.points[:, 0] - 159.5) < 29).any()
     assert not masked.has_right.any()
 
@@ -111,15 +157,15 @@ def test_a_mask_ends_tracks_and_a_black_right_image_has_none(networks):
 def test_an_object_becomes_movers(networks):
     shots = hazards.shots("lorry", frames=16)
     frames = [{"image": pair.left, "right": pair.right, "stamp": pair.stamp} for pair in shots]
-    results, stepwise = compare(networks, hazards.CAMERAS, frames)
-    assert len(stepwise) < 8
+    results, relaunched = compare(networks, hazards.CAMERAS, frames)
+    assert len(relaunched) < 8
     assert (np.abs(results[-1].points - (160, 120)) < (47, 62)).all(1).sum() < 8
 
 
-def test_a_repeat_a_blackout_and_the_recovery_are_left_to_the_steps(networks):
+def test_a_repeat_a_blackout_and_the_recovery_are_further_launches(networks):
     images = [image(0), image(1), image(1), image(2), BLACK, image(3), image(4)]
-    results, stepwise = compare(networks, [PINHOLE], [{"image": each} for each in images])
-    assert stepwise == [0, 2, 5]  # a black frame has nothing to compare
+    results, relaunched = compare(networks, [PINHOLE], [{"image": each} for each in images])
+    assert relaunched == [2, 4, 5]
     assert not results[2].undistorted_velocities.any()
     assert (results[-1].ages == 5).sum() > 70
 
@@ -128,8 +174,8 @@ def test_the_gyro_gets_its_second_try_where_the_matches_find_few_tracks(networks
     rate = np.array([0, 0.3, 0])
     images = [scene.render(PINHOLE, pose(0) @ rigid(rate * n / 10, np.zeros(3)))[0] for n in range(3)]
     images[2][:, :130] = 128
-    results, stepwise = compare(networks, [PINHOLE], [{"image": each} for each in images], gyro=rate)
-    assert stepwise == [0, 2]
+    results, relaunched = compare(networks, [PINHOLE], [{"image": each} for each in images], gyro=rate)
+    assert relaunched == [2]
     assert results[1].ages.sum() > 100
 
 
@@ -142,4 +188,4 @@ def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
             tracks = of_colour.update(pair[0], 1 + index / 10, pair[1])
             assert_alike(tracks, of_grey.update(greys[0], 1 + index / 10, greys[1]))
     assert np.count_nonzero(tracks.ages == 4) > 50
-    assert tracks.stereo_problem  # the right image is frozen, which only the host's copy shows
+    assert tracks.stereo_fault  # the right image is frozen, which only the host's copy shows

@@ -1,4 +1,4 @@
-"""All of a frame's tracking as one CUDA graph, which is queued behind the matcher."""
+"""A whole launch as one CUDA graph, which is queued behind the matcher."""
 
 from functools import partial
 
@@ -7,8 +7,6 @@ import numpy as np
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.runtime.driver.side_stream import SideStream
-from featmatch_ros.runtime.gpu.slot import GpuSlot
-from featmatch_ros.runtime.pipeline import Slot
 from featmatch_ros.tracking.cuda import structs
 from featmatch_ros.tracking.cuda.program import TrackingKernels
 from featmatch_ros.tracking.cuda.structs import FrameCounts
@@ -16,21 +14,7 @@ from featmatch_ros.tracking.cuda.structs import FrameCounts
 COPY_BLOCKS = 4  # that read the request from host memory, and write the result there
 
 
-def image_of(slot: Slot) -> tuple[object, ...]:
-    """The `Image` of frame.cuh, for a slot that keeps its image."""
-    assert isinstance(slot, GpuSlot)
-    assert slot.image
-    fit = slot.fit
-    keypoints = slot.features.field("keypoints")
-    return (
-        (slot.image.address, fit.source_width, fit.source_height),
-        keypoints.field("count").address,
-        keypoints.field("positions").address,
-        (fit.source_width / fit.width, fit.source_height / fit.height),
-    )
-
-
-class FrameGraph:
+class LaunchGraph:
     """Fill in the arrays of `request`; then `start`, `wait`, and read `result`. All are in pinned memory."""
 
     def __init__(self, device: Device, kernels: TrackingKernels) -> None:
@@ -47,6 +31,7 @@ class FrameGraph:
         self._seeds = arena.empty((), structs.SEEDS)
         self.request = structs.members(self._request_on_host)
         self.result = structs.members(self._result_on_host)
+        self.is_running = False
         self._setup = structs.members(self.request["setup"])
         self._side = SideStream(device)
         self._load = device.capture(arena, self._enqueue_load)
@@ -60,27 +45,29 @@ class FrameGraph:
     def _enqueue(self, stereo: bool) -> None:
         kernels = self._kernels
         launch = kernels.launch_wide
-        frame, result = self._frame, self._result
+        frame, located, result = self._frame, self._located, self._result
         locate, motion, seed = kernels.locate_request, kernels.motion, kernels.seed_request
-        state = {"frame": frame, "located": self._located, "following": self._following, "result": result}
+        state = {"frame": frame, "following": self._following, "result": result}
+        verdicts = self._verdicts.field("passed")
 
-        launch("begin_frame", frame=frame, locate=locate, seed=seed)
-        kernels.locate(self._located)
-        launch("describe_motion", locate=locate, motion=motion, **state)
+        launch("begin_frame", frame=frame, locate=locate, located=located, seed=seed)
+        kernels.locate(located)
+        launch("describe_motion", located=located, motion=motion, **state)
         kernels.reject(self._verdicts)
-        launch("apply_verdicts", motion=motion, verdicts=self._verdicts.field("passed"), seed=seed, **state)
+        launch("apply_verdicts", located=located, motion=motion, verdicts=verdicts, seed=seed, **state)
         kernels.seed(self._seeds)
         launch("assemble_tracks", seeds=self._seeds, **state)
         if stereo:
             launch("begin_stereo", frame=frame, result=result, locate=locate)
-            kernels.locate(self._located)
-            launch("triangulate", locate=locate, **state)
+            kernels.locate(located)
+            launch("triangulate", locate=locate, located=located, **state)
         launch("store_frame", COPY_BLOCKS, result=result, on_host=DeviceArray.of_pinned(self._result_on_host))
 
     def start(self, stereo: bool, **setup: object) -> None:
         """Set these members of the request's `setup`, and queue the graph. It loads beside the networks."""
         for name, value in setup.items():
             self._setup[name][...] = value
+        self.is_running = True
         self._side.start(self._load)
         self._side.join()
         (self._launch_stereo if stereo else self._launch_mono)()
@@ -88,6 +75,7 @@ class FrameGraph:
     def wait(self) -> FrameCounts:
         """Block until `result` is written, and give its counts."""
         self._device.wait()
+        self.is_running = False
         return FrameCounts(*self.result["counts"].item())
 
     def rows(self, name: str, count: int) -> np.ndarray:

@@ -1,0 +1,78 @@
+"""The tracker's arithmetic, behind one interface that `cpu/` and `cuda/` implement.
+
+A launch follows a source frame's tracks into a target, rejects outliers, seeds new tracks, and finds all in
+the right image. It changes nothing, so it may be repeated with another guide, or its outcome dropped.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.keyframe import Overlap
+from featmatch_ros.tracking.state import Followed, Picture, TrackedFrame, TrackState
+from featmatch_ros.tracking.stream import Stream
+
+
+class RightImage(NamedTuple):
+    """The target's stereo partner, and the guide that leads there.
+
+    That guide may have a motion only in a launch that has no source and no guide of its own.
+    """
+
+    picture: Picture
+    guide: Guide
+
+
+class Stereo(NamedTuple):
+    """What the right image shows of N tracks."""
+
+    has_right: np.ndarray  # [N]
+    right: TrackState  # a row for each of those
+    candidates: np.ndarray  # as `Tracks.right_candidates`
+
+
+class Completed(NamedTuple):
+    """All of the target's tracks."""
+
+    tracks: TrackState  # the followed ones that are not crowded, and then the new ones
+    ids_used: int
+    overlap: Overlap  # with the keyframe
+    stereo: Stereo | None
+
+
+class Outcome(Protocol):
+    """What a launch has found. The CPU works a part out when it is first read, so ask for no more."""
+
+    @property
+    def located(self) -> int:
+        """How many of the source's tracks were found, before any was rejected."""
+
+    @property
+    def followed(self) -> Followed:
+        """The source's tracks in the target."""
+
+    @property
+    def completed(self) -> Completed:
+        """Those with the new ones, and their depths."""
+
+
+class Backend(Protocol):
+    """Serves one launch at a time."""
+
+    def start(
+        self,
+        stream: Stream,
+        source: TrackedFrame | None,
+        target: TrackedFrame,
+        guide: Guide | None,
+        right: RightImage | None,
+    ) -> None:
+        """Begin a launch, which a GPU works on until `finish`.
+
+        Without a `source`, the target's own tracks count as followed. Then the `guide` only offers the
+        seeds, and without one no track starts.
+        """
+
+    def finish(self) -> Outcome:
+        """Wait for the launch. Later launches leave its outcome as it is."""

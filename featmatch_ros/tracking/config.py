@@ -1,0 +1,164 @@
+"""`TrackerConfig`: all of the tracker's tuning that is not a user's setting.
+
+The kernels get each number as a macro, named by its group and field: `aligning.window` is ALIGNING_WINDOW.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from featmatch_ros.geometry.consensus import ConsensusTuning
+
+
+@dataclass(frozen=True)
+class GuideTuning:
+    """When and how a known motion helps the matches."""
+
+    enough: float = 0.7  # of the tracks; when the matches lead to fewer, there is a second try
+    gain: float = 0.05  # of the tracks, which that must find beyond the first
+    min_matches: int = 8  # fewer may all be wrong, and the motion predicts alone
+    max_roll: float = math.radians(15)  # beyond this the networks' descriptors lose matches
+
+
+@dataclass(frozen=True)
+class PredictTuning:
+    """The affine fit to the matches around a track. Distances are pixels."""
+
+    neighbours: int = 10  # matches in each point's fit
+    tolerance: float = 3.0  # a match with this residual has half its weight
+    initial_stretch: float = 0.3  # residual excused per pixel of distance, until the stretch is known
+    ridge: float = 400.0  # pixels squared; damps a stretch that close neighbours cannot show
+    max_stretch: float = 0.9  # on each entry of the motion's Jacobian
+    own_match: float = 2.5  # a match that starts this near to a point is the point's own
+
+
+@dataclass(frozen=True)
+class AlignTuning:
+    """Lucas-Kanade on a track's patch. Distances are pixels."""
+
+    window: int = 17  # the side of the patch that is aligned
+    core: int = 9  # that of the smaller window of the edge check
+    crop: int = 28  # the window, and a margin for it to move in; the kernels take up to 29
+    black_level: int = 10  # grey levels added to both sides of the gain, which steadies it on dark patches
+    iterations: int = 15
+    converged: float = 0.02  # a smaller step is the last
+    min_texture: float = 3e-4  # the smaller eigenvalue of the structure tensor, in OpenCV's units
+    max_correction: float = 5.5  # from the prediction; the crop's margin
+    max_residual: float = 0.4  # the mean absolute difference, as a share of the template's contrast
+    max_core_shift: float = 0.7  # by which the core may move otherwise than the window, in the edge check
+    max_own_gain: float = 1.25  # times the image's, or its inverse; more suggests a covered point
+
+
+@dataclass(frozen=True)
+class VoteTuning:
+    """Which tracks define the scene's motion. Limits are multiples of the outlier threshold."""
+
+    proven_age: int = 2  # checks that a track must have passed to vote
+    min_share: float = 0.25  # of the voters, which each condition must leave, or it is dropped
+    square: float = 1.5  # the side of a square that has one vote, in mean distances between tracks
+    gyro_share: float = 0.55  # where more agree with the gyro, the rest are too few to mislead, and vote too
+    gyro_limit: float = 3.0  # for the errors of the bias, the mounting and the clock
+    resting: float = 0.5  # the flow under which a track rests in the image
+    clear_majority: float = 0.6  # of the area
+
+
+@dataclass(frozen=True)
+class RejectTuning:
+    """How the outlier threshold is widened, and how few tracks are still believed."""
+
+    drift: float = 2.0  # thresholds allowed over the history; errors add up as the root of its four frames
+    unknown_lens: float = 0.05  # of a point's motion, by which an uncalibrated lens may bend its path
+    widenings: int = 2  # times that those who follow the gyro's voters join them, for a new fit
+    chance: float = 0.15  # of the tracks, which may align with a covered or dark image
+
+
+@dataclass(frozen=True)
+class MoverTuning:
+    """Rejected tracks are an object, and not mistakes, where several near one another move alike."""
+
+    reach: float = 0.12  # of the image's diagonal
+    companions: int = 3
+    alike: float = 1.0  # pixels a frame by which their flows may differ
+    memory: int = 6  # frames; an object that has stopped is scene again after these
+
+
+@dataclass(frozen=True)
+class RecoverTuning:
+    """When lost tracks are searched for. Shares are of a frame's tracks."""
+
+    max_frames: int = 30  # for which a lost track may still return
+    sudden_loss: float = 0.4  # of those that should still be in view; it starts the search
+    settled: float = 0.2  # the search ends when no more are missing
+    replaces: float = 0.8  # of the held frame's established tracks, which a later one needs to replace it
+
+
+@dataclass(frozen=True)
+class SeedTuning:
+    """The image has one square cell per track of the budget.
+
+    A candidate costs its rank from 0 to 1, less its match's score, plus the costs here.
+    """
+
+    spacing: float = 15.0  # pixels between a new track and another, so that their windows hardly overlap
+    max_spacing: float = 0.5  # cells; in a small image, the budget must still fit
+    crowded: float = 0.5  # of the spacing; a track this near to an older one ends
+    mover_reach: float = 0.75  # cells around a point of a moving object, in which none starts
+    neighbour_cost: float = 0.6  # per track in its cell
+    leaving_cost: float = 5.0  # at the image's edge; it falls with the logarithm of its time in view
+    look_ahead: float = 20.0  # frames in view, from which on it costs nothing
+    edge: float = 10.0  # pixels
+    enough_keypoints: float = 2.5  # half-cells that hold one, per track; with fewer, corners are added
+    corner_cost: float = -0.5  # as if each had an average match
+    min_corner: float = 3e-5  # in `best_corners`' units
+
+
+@dataclass(frozen=True)
+class KeyframeTuning:
+    """Either limit makes the next keyframe."""
+
+    min_shared: float = 0.7  # of the last keyframe's tracks
+    max_travel: float = 0.05  # their median motion since then, as a share of the image's diagonal
+
+
+@dataclass(frozen=True)
+class ProjectorTuning:
+    """When to look for a projector's dots, and what counts as evidence."""
+
+    period: int = 200  # frames from one series of looks to the next
+    looks: tuple[int, ...] = (0, 1, 2, 3, 5, 11, 25, 55, 120)  # a series ends early once it has an answer
+    patch_side: int = 88
+    dot_height: int = 10  # grey levels above the scene
+    dots_per_patch: int = 3  # in half of the patches, for an image to be dotted
+    scene_change: int = 5  # grey levels
+    share_in_place: float = 0.7
+    min_crossed: int = 8  # dots under which the scene has moved,
+    min_patches: int = 3  # in this many patches
+
+
+@dataclass(frozen=True)
+class StereoTuning:
+    """What gives a depth, and what shows that the cameras are swapped. Distances are pixels."""
+
+    min_disparity: float = 0.5  # under this a point is matched, but too far for a depth
+    healthy_share: float = 0.3  # of the tracks; when more have a depth, the cameras are the right way round
+    min_matches: int = 12
+    keypoint_error: float = 2.0  # by which a keypoint may miss its line, and a disparity must exceed 0
+    max_pitch: float = math.radians(1)  # by which a right camera that is merely bent may miss all its lines
+    clear_majority: float = 3.0  # times as many matches must fit the swapped pair
+
+
+@dataclass(frozen=True)
+class TrackerConfig:
+    """Both backends follow it. The kernels are compiled once for each."""
+
+    guiding: GuideTuning = GuideTuning()
+    predicting: PredictTuning = PredictTuning()
+    aligning: AlignTuning = AlignTuning()
+    voting: VoteTuning = VoteTuning()
+    consensus: ConsensusTuning = field(default_factory=ConsensusTuning)
+    rejecting: RejectTuning = RejectTuning()
+    movers: MoverTuning = MoverTuning()
+    recovery: RecoverTuning = RecoverTuning()
+    seeding: SeedTuning = SeedTuning()
+    keyframe: KeyframeTuning = KeyframeTuning()
+    stereo: StereoTuning = StereoTuning()
+    projector: ProjectorTuning = ProjectorTuning()

@@ -1,0 +1,88 @@
+"""The tracker's arithmetic in NumPy and OpenCV. It is also the oracle of the kernels."""
+
+from functools import cached_property
+
+from featmatch_ros.tracking.backend import Backend, Completed, Outcome, RightImage
+from featmatch_ros.tracking.cpu.follow import find, judge
+from featmatch_ros.tracking.cpu.locate import Located
+from featmatch_ros.tracking.cpu.seed import seed
+from featmatch_ros.tracking.cpu.stereo import match_stereo
+from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.keyframe import overlap_between
+from featmatch_ros.tracking.state import NO_TRACKS, Followed, TrackedFrame, TrackState
+from featmatch_ros.tracking.stream import Stream
+
+
+class CpuOutcome:
+    """Works each part out when it is first read, from the tracks and movers that were there at the start."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        source: TrackedFrame | None,
+        target: TrackedFrame,
+        guide: Guide | None,
+        right: RightImage | None,
+    ) -> None:
+        self._stream = stream
+        self._source = source
+        self._target = target
+        self._guide = guide
+        self._right = right
+        self._tracks = (source or target).tracks
+        self._movers = stream.movers
+
+    @cached_property
+    def _located(self) -> Located:
+        if self._source is None or self._guide is None:
+            return Located.in_place(self._tracks.points, found=True)
+        return find(
+            self._source.picture, self._target.picture, self._tracks, self._guide, self._stream.config
+        )
+
+    @property
+    def located(self) -> int:
+        """See `Outcome`."""
+        return int(self._located.found.sum())
+
+    @cached_property
+    def followed(self) -> Followed:
+        """See `Outcome`."""
+        if self._source is None:
+            return Followed(self._tracks, self._tracks.size, NO_TRACKS)
+        return judge(self._stream, self._tracks, self._located, self._source, self._target)
+
+    @cached_property
+    def completed(self) -> Completed:
+        """See `Outcome`."""
+        stream, target = self._stream, self._target
+        tracks, _, moving = self.followed
+        ids_used, stereo = 0, None
+        if self._guide:
+            movers, budget = self._movers.joined(moving).points, stream.settings.max_tracks
+            kept, points = seed(
+                target, tracks.points, self._guide.matches, movers, budget, stream.config.seeding
+            )
+            new = TrackState.new(stream.next_id, points, stream.camera)
+            tracks, ids_used = tracks.select(kept).joined(new.with_rays()), new.size
+        if self._right:
+            tracks, stereo = match_stereo(stream, target, tracks, self._right)
+        overlap = overlap_between(tracks, stream.keyframe, stream.config.keyframe)
+        return Completed(tracks, ids_used, overlap, stereo)
+
+
+class CpuBackend(Backend):
+    """A launch costs nothing until its outcome is read."""
+
+    def start(
+        self,
+        stream: Stream,
+        source: TrackedFrame | None,
+        target: TrackedFrame,
+        guide: Guide | None,
+        right: RightImage | None,
+    ) -> None:
+        self._outcome = CpuOutcome(stream, source, target, guide, right)
+
+    def finish(self) -> Outcome:
+        return self._outcome

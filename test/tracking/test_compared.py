@@ -1,0 +1,24 @@
+from dataclasses import replace
+
+from featmatch_ros import Tracker
+from featmatch_ros.tracking.compared import ComparedBackend
+from featmatch_ros.tracking.cpu.backend import CpuBackend
+from support.rigs import RIGS, image, shot
+
+
+class Mistuned(CpuBackend):
+    def start(self, stream, *launch):
+        sound = stream.config
+        stream.config = replace(sound, seeding=replace(sound.seeding, neighbour_cost=0.0, spacing=5.0))
+        super().start(stream, *launch)
+        assert self.finish().completed.tracks.size
+        stream.config = sound
+
+
+def test_only_the_step_that_differs_from_the_oracle_is_blamed(base):
+    with Tracker(*RIGS["rectified"], share=base) as tracker:
+        tracker._backend = compared = ComparedBackend(Mistuned(), CpuBackend())
+        for n in range(2):
+            tracker.update(image(n), right=shot(n, side=1)[0])
+    assert min(compared.shares.pop("seed")) < 0.7
+    assert compared.shares == {"locate": [1], "reject": [1], "stereo": [1, 1]}
