@@ -10,6 +10,7 @@ from featmatch_ros.errors import (
     ContextLostError,
     FeatmatchError,
     InputError,
+    MissingDependencyError,
     ReplayError,
     StaleFrameError,
 )
@@ -50,6 +51,7 @@ __all__ = [
     "InputError",
     "Matcher",
     "Matches",
+    "MissingDependencyError",
     "Observations",
     "Odometry",
     "Place",

@@ -6,27 +6,15 @@ class FeatmatchError(Exception):
 
 
 class InputError(FeatmatchError, ValueError):
-    """A bad image, file or option, unless a subclass names another cause. Nothing has changed."""
-
-
-class MissingDependencyError(InputError):
-    """A package or library that this needs is not installed, is too old, or does not load."""
-
-
-class NoGpuError(InputError):
-    """There is no NVIDIA driver, or no GPU that it can offer."""
-
-
-class EngineBuildError(InputError):
-    """TensorRT cannot make an engine of a graph."""
-
-
-class SelfCheckError(InputError):
-    """The loaded networks gave wrong matches for a pair of images with a known answer."""
+    """A bad image, file or option. Nothing has changed."""
 
 
 class StaleFrameError(InputError):
     """The frame's stamp repeats or precedes the last one. Skip it and carry on."""
+
+
+class MissingDependencyError(FeatmatchError):
+    """A package or library that this needs is not installed, is too old, or does not load."""
 
 
 class ReplayError(FeatmatchError):
@@ -34,7 +22,19 @@ class ReplayError(FeatmatchError):
 
 
 class BackendError(FeatmatchError, RuntimeError):
-    """CUDA, TensorRT or ONNX Runtime failed. Close the matcher and open a new one."""
+    """CUDA, TensorRT or ONNX Runtime cannot start, or has failed. Close the matcher and open a new one."""
+
+
+class NoGpuError(BackendError):
+    """There is no NVIDIA driver, or no GPU that it can offer."""
+
+
+class EngineBuildError(BackendError):
+    """TensorRT cannot make an engine of a graph."""
+
+
+class SelfCheckError(BackendError):
+    """The loaded networks gave wrong matches for a pair of images with a known answer."""
 
 
 class ContextLostError(BackendError):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.cli.report import Report, describe_system, run_steps
-from featmatch_ros.errors import FeatmatchError, InputError
+from featmatch_ros.errors import FeatmatchError, InputError, MissingDependencyError, NoGpuError
 from featmatch_ros.files import cache_home
 from featmatch_ros.models import zoo
 from featmatch_ros.runtime import compatibility
@@ -43,7 +43,7 @@ def _version(module: str) -> str:
     try:
         return str(getattr(importlib.import_module(module), "__version__", "installed"))
     except Exception as error:  # a binary built for another NumPy raises nearly anything
-        raise InputError(str(error)) from error
+        raise MissingDependencyError(str(error)) from error
 
 
 def _ros(module: str) -> str:
@@ -71,7 +71,7 @@ def _chosen_model(settings: Settings) -> str:
 def _driver() -> str:
     version = cuda.driver_version()
     if not version:
-        raise InputError("libcuda.so.1 was not found")
+        raise NoGpuError("libcuda.so.1 was not found")
     return f"for CUDA {version // 1000}.{version % 1000 // 10}"
 
 

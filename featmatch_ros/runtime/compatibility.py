@@ -97,7 +97,7 @@ def usable_gpu(index: int) -> cuda.Gpu:
     remedy = remedies(driver_cuda, is_jetson()).bindings
     try:
         gpu = cuda.describe_gpu(index)
-    except (NoGpuError, RuntimeError):  # newer bindings may find none of the driver's functions
+    except RuntimeError:  # newer bindings may find none of the driver's functions
         require_driver(driver_cuda, "cuda-python", bindings_cuda(), remedy)
         raise
     require_architecture(gpu)  # first, since no update mends this

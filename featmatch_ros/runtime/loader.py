@@ -10,9 +10,10 @@ from typing import NamedTuple
 from featmatch_ros.errors import (
     BackendError,
     ContextLostError,
+    EngineBuildError,
     InputError,
     MissingDependencyError,
-    SelfCheckError,
+    NoGpuError,
 )
 from featmatch_ros.files import locked, write_bytes
 from featmatch_ros.models.extractors.base import Trunk
@@ -61,7 +62,7 @@ def choose_backend(settings: Settings) -> tuple[str, str]:
         gpu = usable_gpu(settings.device)
         require_tensorrt()
         require_compiler(gpu)
-    except InputError as error:
+    except (NoGpuError, MissingDependencyError, InputError) as error:  # the last is a `device` too high
         if settings.backend == "tensorrt":
             raise type(error)(f"backend tensorrt cannot run: {error}. See `featmatch doctor`") from error
         return "cpu", f"{error}. See `featmatch doctor`"
@@ -169,8 +170,8 @@ def _open_tensorrt(
         store = EngineStore(on_failure.enter_context(closing(device)), rebuild)
         try:
             pipeline = _open_checked(model, settings, store, thorough)
-        except (SelfCheckError, BackendError) as error:
-            if not store.has_reused:
+        except BackendError as error:
+            if not store.has_reused or isinstance(error, EngineBuildError):
                 raise
             if isinstance(error, ContextLostError):  # only the next process can rebuild
                 store.discard()

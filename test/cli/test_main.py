@@ -49,7 +49,7 @@ def test_build_refuses_a_file_that_is_no_matcher(weights, capsys):
 def test_build_refuses_networks_that_do_not_belong_together(tmp_path, capsys):
     tensors = safetensors.numpy.load_file(BUILTIN / "extractor.safetensors")
     safetensors.numpy.save_file(tensors | {"convDb.weight": tensors["convDb.weight"] * 0}, "e.safetensors")
-    assert main(["build", *FAST, "--extractor-weights", "e.safetensors"]) == 2
+    assert main(["build", *FAST, "--extractor-weights", "e.safetensors"]) == 1
     assert "the self-check failed" in capsys.readouterr().err
 
 
@@ -81,7 +81,7 @@ def test_doctor_names_each_lack_with_its_cure(home, capsys):
 def test_tensorrt_never_falls_back_silently(capsys):
     if choose_backend(Settings())[0] == "tensorrt":
         pytest.skip("this machine has a GPU")
-    assert main(["match", "a.png", "a.png", "--backend", "tensorrt"]) == 2
+    assert main(["match", "a.png", "a.png", "--backend", "tensorrt"]) == 1
     assert "backend tensorrt cannot run" in capsys.readouterr().err
 
 

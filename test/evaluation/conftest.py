@@ -47,11 +47,11 @@ def figures(tmp_path):
 
 @pytest.fixture
 def refusal(capsys):
-    """Runs a command that must end with status 2 and one line, and returns that line."""
+    """Runs a command that must end with status 2, unless another is given, and one line, and returns that line."""
 
-    def refuse(*words):
+    def refuse(*words, status=2):
         capsys.readouterr()
-        assert main(list(map(str, words))) == 2
+        assert main(list(map(str, words))) == status
         out, err = capsys.readouterr()
         assert (out, len(err.splitlines())) == ("", 1)
         return err

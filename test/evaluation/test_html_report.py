@@ -70,4 +70,4 @@ def test_without_matplotlib_only_the_report_is_refused(lost, tmp_path, monkeypat
         monkeypatch.delattr(f"featmatch_ros.evaluation.{name}", raising=False)
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert figures(lost)["frames"] == 30
-    assert "needs matplotlib" in refusal("evaluate", lost, "--report", tmp_path / "report.html")
+    assert "needs matplotlib" in refusal("evaluate", lost, "--report", tmp_path / "report.html", status=1)
