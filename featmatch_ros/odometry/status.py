@@ -43,10 +43,7 @@ class Reason(Enum):
     NO_DEPTH = (
         "no track has a depth, and one camera cannot tell how far it has moved. It needs stereo or depth"
     )
-    NO_STEREO = (
-        "hardly a track has a depth: left and right are swapped, the right camera is frozen or covered, "
-        "or the calibration is wrong"
-    )
+    NO_STEREO = "hardly a track has a depth: the right camera is covered, or the stereo calibration is wrong"
 
 
 class Status(NamedTuple):
