@@ -141,11 +141,11 @@ def test_the_odometrys_prediction_carries_every_heads_tracks_where_nothing_match
             threshold = base.settings.match_threshold
             base.configure(match_threshold=1.0)
             try:
-                result = front_end.update(images(6, 2), 0.6, guess=pose(6))
+                result = front_end.update(images(8, 2), 0.8, guess=pose(8))
             finally:
                 base.configure(match_threshold=threshold)
         return [np.count_nonzero(tracks.ages) for tracks in result.tracks]
 
     unaided, aided = lasting(odometry=False), lasting(odometry=True)
     assert min(aided) > 60
-    assert min(np.subtract(aided, unaided)) > 8
+    assert min(np.subtract(aided, unaided)) > 15

@@ -47,7 +47,7 @@ def figures(tmp_path):
 
 @pytest.fixture
 def refusal(capsys):
-    """Runs a command that must end with status 2, unless another is given, and one line, and returns that line."""
+    """Runs a command that must end with this status and one line, and returns that line."""
 
     def refuse(*words, status=2):
         capsys.readouterr()

@@ -6,14 +6,13 @@ import numpy as np
 import pytest
 
 from featmatch_ros import Camera, Tracker
-from featmatch_ros.cli.report_steps import MIN_AGREEMENT
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.sensors.grey import to_grey
 from featmatch_ros.tracking.compared import ComparedBackend
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.launches import Launches
-from featmatch_ros.tracking.state import normalise
+from featmatch_ros.tracking.state import NO_TRACKS, normalise
 from support import hazards
 from support.calibrations import WIDE
 from support.encoded import tinted
@@ -41,16 +40,17 @@ def assert_alike(tracks, expected):
     assert np.array_equal(tracks.matches.matches, expected.matches.matches)
 
 
-def assert_rows_alike(ours, exact, camera):
+def assert_rows_alike(ours, exact, camera, earlier, interval):
     """The two alignments differ a little, so all else is held to the GPU's own positions."""
     _, rows, others = np.intersect1d(ours.ids, exact.ids, return_indices=True)
     assert np.array_equal(ours.ages[rows], exact.ages[others])
     np.testing.assert_allclose(ours.normalised, normalise(camera, ours.points), rtol=1e-3, atol=1e-4)
-    shift = ours.points[rows] - exact.points[others]
-    has_moved = exact.velocities[others].any(1)
-    assert np.array_equal(ours.velocities[rows].any(1), has_moved)
-    gained = (ours.velocities[rows] - exact.velocities[others])[has_moved]
-    return shift[has_moved], gained
+    _, now, then = np.intersect1d(ours.ids, earlier.ids, return_indices=True)
+    velocities, normalised_velocities = np.zeros((2, ours.size, 2))
+    velocities[now] = (ours.points[now] - earlier.points[then]) / interval
+    normalised_velocities[now] = (ours.normalised[now] - earlier.normalised[then]) / interval
+    np.testing.assert_allclose(ours.velocities, velocities, atol=0.01)
+    np.testing.assert_allclose(ours.normalised_velocities, normalised_velocities, atol=1e-4)
 
 
 class Checked(ComparedBackend):
@@ -65,8 +65,8 @@ class Checked(ComparedBackend):
         if source:
             exact = Launches(CpuBackend(), stream, target).run(source, guide).followed
             assert abs(ours.followed.in_view - exact.in_view) <= 3
-            shift, gained = assert_rows_alike(ours.followed.tracks, exact.tracks, stream.camera)
-            np.testing.assert_allclose(gained, shift / target.seconds_since(source), atol=0.01)
+            interval = target.seconds_since(source)
+            assert_rows_alike(ours.followed.tracks, exact.tracks, stream.camera, source.tracks, interval)
         tracks, _, overlap, stereo = ours.completed
         exact = (
             Launches(CpuBackend(), stream, replace(target, tracks=tracks), right).run(None, None).completed
@@ -74,9 +74,9 @@ class Checked(ComparedBackend):
         assert overlap == exact.overlap
         np.testing.assert_allclose(tracks.normalised, normalise(stream.camera, tracks.points), 1e-3, 1e-4)
         if right:
-            shift, gained = assert_rows_alike(stereo.right, exact.stereo.right, stream.right_camera)
-            if stream.previous:
-                np.testing.assert_allclose(gained, shift / target.seconds_since(stream.previous), atol=0.01)
+            previous = stream.previous
+            earlier = (previous.right, target.seconds_since(previous)) if previous else (NO_TRACKS, 1)
+            assert_rows_alike(stereo.right, exact.stereo.right, stream.right_camera, *earlier)
             assert np.array_equal(stereo.candidates[stereo.has_right], stereo.right.normalised)
             both = (tracks.depths > 0) & (exact.tracks.depths > 0)
             assert (
@@ -100,7 +100,7 @@ def compare(networks, cameras, frames, gyro=None):
             results.append(tracker.update(**{"stamp": 1 + index / 10} | frame))
             if checked.launches > 1:
                 relaunched.append(index)
-    assert {step: min(shares) for step, shares in checked.shares.items() if min(shares) < MIN_AGREEMENT} == {}
+    assert {step: min(shares) for step, shares in checked.shares.items() if min(shares) < 0.9} == {}
     return results, relaunched
 
 
