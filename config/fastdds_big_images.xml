@@ -17,6 +17,15 @@
   </transport_descriptors>
   <participant profile_name="featmatch_big_images" is_default_profile="true">
     <rtps>
+      <builtin>
+        <discovery_config>
+          <!-- Two processes often miss each other at first, and meet at the next announcement: by default in 3 s. -->
+          <leaseAnnouncement>
+            <sec>0</sec>
+            <nanosec>300000000</nanosec>
+          </leaseAnnouncement>
+        </discovery_config>
+      </builtin>
       <useBuiltinTransports>false</useBuiltinTransports>
       <userTransports>
         <transport_id>roomy_shared_memory</transport_id>

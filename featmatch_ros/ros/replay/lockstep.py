@@ -20,7 +20,7 @@ GUID_PREFIX = 12  # bytes at the start of a DDS endpoint's id, which are its pro
 def _are_together(one: TopicEndpointInfo, other: TopicEndpointInfo) -> bool:
     """Whether two endpoints are known to be in one process.
 
-    Fast DDS tells their nodes' names up to 3 s after their ids, and only DDS has ids with a prefix.
+    DDS tells their ids before their nodes' names. Other middleware has no prefix in its ids.
     """
     if bytes(one.endpoint_gid[:GUID_PREFIX]) == bytes(other.endpoint_gid[:GUID_PREFIX]):
         return True

@@ -33,7 +33,9 @@ def test_a_long_burst_into_a_short_queue_of_a_late_node_is_answered_whole_and_tw
     for run in (1, 2):
         player = play(probe, recording, NAMES, "--rate", "1000")
         probe.until(lambda run=run: probe.log.count("waiting for a subscriber of") == run)
-        probe.launch("matcher.launch.py", queue_size=8, **SMALL)
+        probe.launch("matcher.launch.py", queue_size=8, autostart=False, **SMALL)
+        probe.until(lambda: probe.state_of(f"{probe.namespace}/matcher"))  # so it knows our subscriptions
+        probe.bring_up()
         probe.until(lambda player=player: player.poll() is not None)
         assert player.returncode == 0
         probe.until(lambda: len(probe.received["matches"]) == len(probe.received["tracks"]) == FRAMES)
