@@ -117,11 +117,10 @@ class Probe(Session):
         self.until(future.done)
         return future.result()
 
-    def change(self, transition: str) -> bool:
+    def change(self, transition: str, node: str = "") -> bool:
         number = getattr(Transition, f"TRANSITION_{transition.upper()}")
-        return bool(
-            self.call(ChangeState, f"{self._started}/change_state", transition=Transition(id=number)).success
-        )
+        service = f"{node or self._started}/change_state"
+        return bool(self.call(ChangeState, service, transition=Transition(id=number)).success)
 
     def state(self, node: str = "matcher") -> str:
         return str(self.call(GetState, f"{node}/get_state").current_state.label)

@@ -22,6 +22,7 @@ RATE = 10
 IMU_PER_FRAME = 10
 FOCAL_LENGTH = 400
 BASELINE = 0.12
+FLOW = 40  # pixels a second; it only says that the camera is not at rest
 BASE_FROM_BODY = rigid(np.array([0, 0.3, 0.4]), np.array([0.4, 0.1, 0.8]))  # of the camera, which looks down
 BASE_FROM_CAMERA = BASE_FROM_BODY @ BODY_FROM_OPTICAL
 BASE_FROM_IMU = rigid(np.array([2.0, -0.5, 0.3]), np.array([0.3, 0.1, 0.7]))
@@ -54,7 +55,9 @@ def ideal_tracks(frame, blind=False):
 
     def seen_from(x):
         normalised = (points[:, :2] - (x, 0)) / points[:, 2:]
-        return Observations(FOCAL_LENGTH * normalised + 300, 0 * normalised, normalised, 0 * normalised)
+        return Observations(
+            FOCAL_LENGTH * normalised + 300, np.full_like(normalised, FLOW), normalised, 0 * normalised
+        )
 
     everywhere = np.ones(len(ids), bool)
     return Tracks(

@@ -148,7 +148,9 @@ class CameraWork:
             stamp, [*others, images.left, images.right], [*others, images.depth], [*others, images.mask]
         )
         descriptors = settings.publish_descriptors and self._output.wants_features()
-        self.front_end.odometry = self.odometry and Loan(self.odometry, header, self.tracker)
+        self.front_end.odometry = self.odometry and Loan(
+            self.odometry, header, self.tracker, self._resets.count
+        )
         self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks)
         return images
 

@@ -1,6 +1,7 @@
 """The odometry node's `Odometry`, as the matcher's `FrontEnd` has it for one frame."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 from std_msgs.msg import Header
@@ -17,14 +18,18 @@ class Loan(Odometry):
     """Passes on each member that `FrontEnd` uses, with the wheels' guess. It has no estimate of its own.
 
     Each holds the node's lock only while it runs, so that the node coasts, resets and changes state during
-    a slow frame. While the node is not active, they give None.
+    a slow frame. While the node is not active, they give None. `count_resets` turns the tracker's
+    `reset_count` into the published one, which also rises when the matcher is configured anew.
     """
 
-    def __init__(self, node: OdometryNode, header: Header, tracker: Tracker) -> None:
+    def __init__(
+        self, node: OdometryNode, header: Header, tracker: Tracker, count_resets: Callable[[int], int]
+    ) -> None:
         self.status = Status(State.LOST, Reason.NO_TRACKS)
         self._node = node
         self._header = header
         self._tracker = tracker
+        self._count_resets = count_resets
 
     @property
     def wants_places_since(self) -> int | None:
@@ -42,6 +47,7 @@ class Loan(Odometry):
     ) -> Pose | None:
         """The node publishes the pose under the same lock, so that no reset or coasting comes between."""
         camera = self._tracker.camera
+        tracks = replace(tracks, reset_count=self._count_resets(tracks.reset_count))
         with self._node.lent() as run:
             if run:
                 self._node.hear(tracks.stamp_ns, own=self._header)

@@ -123,6 +123,8 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         with self._lock:
             try:
                 yield self._run if self.is_fed else None
+            except InputError as error:
+                self._run.problems.report("bad", f"dropped a frame: {error}")
             except Exception as error:  # noqa: BLE001  the matcher goes on
                 self.fail(error)
 

@@ -93,7 +93,7 @@ class Run:
         fixes: Iterable[Fix] = (),
         judged: ImuCalibration | None = None,
     ) -> Pose | None:
-        """Answer one frame. The tracks' verdict on the IMU counts if the mounting that was `judged` is ours."""
+        """Answer one frame. Its verdict on the IMU counts if the mounting that was `judged` is ours."""
         stamp = tracks.stamp_ns
         if self._gaps.last_frame is not None and stamp < self._gaps.last_frame:
             self._transforms.forget_motion()

@@ -8,6 +8,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import DescribeParameters
 from sensor_msgs.msg import Image
+from std_srvs.srv import Trigger
 
 from support.nodes import FAST
 from support.rigs import image
@@ -98,20 +99,13 @@ def test_a_lost_cuda_context_ends_the_process_with_an_error(probe):
     assert "the CUDA context is lost" in probe.log
 
 
-def test_an_active_node_keeps_a_bond(probe):
-    status = pytest.importorskip("bond.msg").Status
-    probe.start(node="odometry", autostart=True)
-    beats = probe.listen(status, "bond")
-    probe.until(lambda: len(beats) > 1)
-    assert {(beat.id, beat.active, beat.instance_id) for beat in beats} == {
-        ("odometry", True, beats[0].instance_id)
-    }
-
-
-def test_get_state_is_answered_while_the_networks_load(probe):
+def test_get_state_and_the_odometry_answer_while_the_networks_load(probe):
     os.mkfifo(probe.folder / "mask.png")  # loading waits for it, as it would for engines that are being built
-    probe.start(**FAST, autostart=True, mask=str(probe.folder / "mask.png"))
+    probe.start(node="front_end", **FAST, autostart=True, mask=str(probe.folder / "mask.png"))
     assert probe.state() == "configuring"
+    assert probe.state("odometry") == "active"
+    assert probe.call(Trigger, "odometry/reset").success
+    assert "unknown parameter" not in probe.log
 
 
 @pytest.mark.parametrize("moment", ["importing", "configuring", "busy"])

@@ -88,6 +88,9 @@ def test_the_places_outlast_a_cleanup_and_a_shutdown_and_no_other_file_is_replac
 
     probe.set("places_file", str(file))
     probe.bring_up()
+    revisits = probe.listen(msg.Revisit, "revisits")
+    add_place(10)  # as when a recording is played again
+    assert seconds_of(probe.until(lambda: revisits)[0].place_stamp) == 10
     add_place(20)
     assert probe.stop(probe.process) == 0
     with Matcher(**FAST) as matcher:

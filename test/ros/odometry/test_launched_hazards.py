@@ -9,7 +9,7 @@ from sensor_msgs.msg import Image, Imu
 from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
-from featmatch_ros.ros.base.transforms import BODY_FROM_OPTICAL
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import image_message, seconds_of
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.tracking.tracks import StereoFault
@@ -112,3 +112,11 @@ def test_after_a_long_loss_it_resumes_at_a_place_that_the_matcher_recognises(rea
     assert (errors[1:] <= 3 * sigmas[1:]).all()
     (jump,) = re.findall(r"was recognised: the pose has moved by (\S+) m", str([s.reason for s in statuses]))
     assert float(jump) > 1
+
+
+def test_each_active_node_keeps_a_bond(realsense):
+    beats = realsense.listen(pytest.importorskip("bond.msg").Status, "bond")
+    names = "matcher", "odometry"
+    realsense.until(lambda: all([beat.id for beat in beats].count(name) > 1 for name in names))
+    bonds = {(beat.id, beat.active, beat.instance_id) for beat in beats}
+    assert sorted(bond[:2] for bond in bonds) == [(name, True) for name in names]

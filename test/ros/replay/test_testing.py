@@ -12,13 +12,20 @@ import pytest
 from sensor_msgs.msg import Image
 
 from featmatch_ros import ReplayError
+from featmatch_ros.cli.main import main
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import PERIOD_NS, START_NS, true_pose
+from featmatch_ros.geometry.se3 import rigid, rotation_of
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.io.encodings import stamp_ns
+from featmatch_ros.ros.messages import tracks_of
+from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.testing import isolation, replay
 from support.nodes import FAST, points
+from support.robot import pose_of
 
 FRAMES = 12
+TOPICS = "tracks", "odom", "odom/status"
 BRINGUP = """
 from ament_index_python import get_package_share_directory
 from launch import LaunchDescription
@@ -62,14 +69,36 @@ def test_a_robots_own_launch_file_answers_every_frame_with_true_matches_unheard_
     assert dict(os.environ) == environment
 
 
-def test_stereo_and_an_imu_give_the_same_messages_twice_however_they_travel(room_bag):
-    topics = ["tracks", "odom", "odom/status"]
-    first, second = (
-        replay(room_bag, "odometry.launch.py", topics, FAST | {"transport": transport})
-        for transport in ("raw", "compressed")
-    )
-    assert [len(first[topic]) for topic in topics] == [FRAMES] * 3
-    assert first == second
+@pytest.fixture(scope="module")
+def replayed(room_bag):
+    return replay(room_bag, "odometry.launch.py", TOPICS, FAST)
+
+
+def test_stereo_and_an_imu_give_the_same_messages_twice_however_they_travel(room_bag, replayed):
+    assert [len(replayed[topic]) for topic in TOPICS] == [FRAMES] * 3
+    assert replayed == replay(room_bag, "odometry.launch.py", TOPICS, FAST | {"transport": "compressed"})
+
+
+def test_the_nodes_and_the_command_agree_on_stereo_and_an_imu(room_bag, replayed, tmp_path):
+    flags = [word for name, value in FAST.items() for word in (f"--{name}", value)]
+    assert main(["track", str(room_bag), "--out", str(tmp_path), "--stereo", "--odometry", *flags]) == 0
+
+    table = np.genfromtxt(tmp_path / "tracks.csv", delimiter=",", names=True)
+    for frame, message in enumerate(replayed["tracks"]):
+        left, right = (table[(table["frame"] == frame) & (table["camera"] == side)] for side in (0, 1))
+        tracks = tracks_of(message)
+        assert len(right) > 100
+        assert left["id"].tolist() == tracks.ids.tolist()
+        assert right["id"].tolist() == tracks.ids[tracks.has_right].tolist()
+        for rows, seen in ((left, tracks.points), (right, tracks.right.points[tracks.has_right])):
+            assert np.column_stack([rows["x"], rows["y"]]) == pytest.approx(seen, abs=1e-3)
+
+    rows = np.genfromtxt(tmp_path / "odometry.csv", delimiter=",", names=True)
+    assert rows["inliers"].tolist() == [status.inliers for status in replayed["odom/status"]]
+    for row, message in zip(rows, replayed["odom"], strict=True):
+        written = rigid(rotation_of(*row[["qx", "qy", "qz", "qw"]]), np.array([*row[["x", "y", "z"]]]))
+        published = Mounting(BODY_FROM_OPTICAL).camera_pose(pose_of(message.pose.pose))
+        assert published == pytest.approx(written, abs=2e-6)
 
 
 @pytest.mark.parametrize(
