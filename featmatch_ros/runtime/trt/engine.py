@@ -109,6 +109,8 @@ class Bindings:
     def bind(self, context: Context, replaced: Mapping[str, DeviceArray]) -> None:
         """Point a context, at its own shapes, at this memory, but for the tensors that are `replaced`."""
         context.set_shapes(context.input_shapes)
+        # This also lays the scratch out for these shapes. A larger shape's layout would reach beyond it.
+        context.handle.update_device_memory_size_for_shapes()
         context.handle.set_device_memory(self._scratch.address, self._scratch.nbytes)
         for name in context.engine.dtypes:
             context.bind(name, replaced.get(name, self.tensors[name]))

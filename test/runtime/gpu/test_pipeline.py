@@ -65,7 +65,7 @@ def test_a_size_gives_the_same_features_after_others_have_used_its_engines(reque
         first = matcher.extract(image)
         assert len(first) > 50
         for n in range(1, 11):
-            matcher.extract(image[8 * n :, 32 * n :])
+            matcher.extract(room(448, 448) if n == 1 else image[8 * n :, 32 * n :])  # larger, and smaller
             again = matcher.extract(np.dstack([image] * 3) if n % 2 else image)  # colour is captured late
             assert np.array_equal(again.keypoints, first.keypoints)
             assert np.array_equal(again.descriptors, first.descriptors)
