@@ -15,9 +15,9 @@ def product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
     Threads that BLAS has woken spin for longer than a frame lasts, and their number is the host program's.
     """
-    sizes = (*a.shape, b.shape[1])
-    if math.prod(sizes) <= ONE_THREAD:
+    if a.size * b.shape[1] <= ONE_THREAD:
         return np.asarray(a.dot(b))
+    sizes = (*a.shape, b.shape[1])
     longest = max(sizes)
     step = max(1, ONE_THREAD * longest // math.prod(sizes))
     pieces = [slice(start, start + step) for start in range(0, longest, step)]

@@ -149,4 +149,4 @@ def is_flat(grey: Pixels) -> bool:
 def is_same(first: np.ndarray, second: np.ndarray) -> bool:
     """Bit for bit. Images that differ mostly do so in any one row, which is quick to compare."""
     middle = slice(len(first) // 2, len(first) // 2 + 1)
-    return np.array_equal(first[middle], second[middle]) and np.array_equal(first, second)
+    return first[middle].tobytes() == second[middle].tobytes() and np.array_equal(first, second)

@@ -37,7 +37,7 @@ class Launches:
     def follow(self, source: TrackedFrame, matches: Matches, first_try: Outcome | None = None) -> Outcome:
         """The source's tracks by the matches, or by a known motion too if that finds clearly more.
 
-        A wrong motion finds fewer, and so costs nothing. `first_try` is the matches' launch, if it has run.
+        A wrong motion finds fewer, so it costs no tracks. `first_try` is the matches' launch, if it has run.
         """
         if is_same(source.grey, self.frame.grey):
             return self.run(source, Guide(matches, is_repeat=True))
@@ -54,18 +54,13 @@ class Launches:
         if camera is None:
             return None
         rotation = rotation_between(source.attitude, self.frame.attitude)
-        predicted = None
-        if (
-            self.predict
-            and source is self.stream.previous
-            and (rotation is None or source.tracks.depths.any())
-        ):
-            predicted = self.predict(self.frame.stamp_ns)
+        adds_to_gyro = rotation is None or source.tracks.depths.any()
+        predict = self.predict if source is self.stream.previous and adds_to_gyro else None
+        predicted = predict(self.frame.stamp_ns) if predict else None
         if predicted is None or not np.isfinite(predicted).all():
             return None if rotation is None else KnownMotion(camera, camera, rotation)
-        return KnownMotion(
-            camera, camera, predicted[:3, :3] if rotation is None else rotation, predicted[:3, 3]
-        )
+        rotation = predicted[:3, :3] if rotation is None else rotation
+        return KnownMotion(camera, camera, rotation, predicted[:3, 3])
 
 
 class FrameTracking:

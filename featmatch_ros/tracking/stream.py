@@ -21,6 +21,7 @@ class Stream:
         self.camera: Camera | None = None
         self.right_camera: Camera | None = None
         self.left_from_right: np.ndarray | None = None
+        self.right_from_left: np.ndarray | None = None
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
         self.recovery = Recovery(config.recovery)
@@ -30,13 +31,18 @@ class Stream:
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
         """The tracks carry on, without their history."""
-        self.left_from_right = left_from_right(camera, right_camera) if camera and right_camera else None
+        self.set_stereo(left_from_right(camera, right_camera) if camera and right_camera else None)
         self.camera = camera
         self.right_camera = right_camera if camera else None
         self.inertial.calibrate(camera)
         for frame in self.held_frames():
             frame.tracks = frame.tracks.seen_at(frame.tracks.points, camera).with_rays()
             frame.right = NO_TRACKS
+
+    def set_stereo(self, transform: np.ndarray | None) -> None:
+        """Take the left camera from the right one [4, 4]; None without a calibrated pair."""
+        self.left_from_right = transform
+        self.right_from_left = None if transform is None else np.linalg.inv(transform)
 
     def held_frames(self) -> list[TrackedFrame]:
         """Those whose features and images are still needed."""

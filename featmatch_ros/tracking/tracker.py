@@ -123,7 +123,7 @@ class Tracker(NetworkUser):
         transform = checked_rigid(left_from_right, "left_from_right")
         if distance_of(transform) < MIN_BASELINE:
             raise InputError("left_from_right puts both cameras in one place")
-        self._stream.left_from_right = transform
+        self._stream.set_stereo(transform)
 
     def _set_cameras(
         self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera

@@ -8,7 +8,8 @@ import pytest
 from featmatch_ros import Camera, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.sensors.grey import to_grey
+from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.tracking.compared import ComparedBackend
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.launches import Launches
@@ -17,6 +18,7 @@ from support import hazards
 from support.calibrations import WIDE
 from support.encoded import tinted
 from support.rigs import ASKEW, PINHOLE, RIGS, image, pose, shot
+from support.tracking import assert_same_tracks
 
 pytestmark = pytest.mark.gpu
 BLACK = np.zeros((240, 320), np.uint8)
@@ -26,18 +28,6 @@ BLACK = np.zeros((240, 320), np.uint8)
 def networks():
     with Tracker(model="builtin", backend="tensorrt", preset="fast", max_tracks=120) as tracker:
         yield tracker
-
-
-def assert_alike(tracks, expected):
-    for name in ("ids", "ages", "has_right", "has_depth", "is_keyframe", "stereo_fault"):
-        assert np.array_equal(getattr(tracks, name), getattr(expected, name)), name
-    for ours, theirs in ((tracks, expected), (tracks.right, expected.right)):
-        np.testing.assert_allclose(ours.points, theirs.points, atol=0.02)
-        np.testing.assert_allclose(ours.velocities, theirs.velocities, atol=0.5)
-        np.testing.assert_allclose(ours.undistorted, theirs.undistorted, rtol=1e-3, atol=1e-4)
-        np.testing.assert_allclose(ours.undistorted_velocities, theirs.undistorted_velocities, 0.02, 0.01)
-    np.testing.assert_allclose(tracks.depths, expected.depths, rtol=0.01)
-    assert np.array_equal(tracks.matches.matches, expected.matches.matches)
 
 
 def assert_rows_alike(ours, exact, camera, earlier, interval):
@@ -179,13 +169,33 @@ def test_the_gyro_gets_its_second_try_where_the_matches_find_few_tracks(networks
     assert results[1].ages.sum() > 100
 
 
+def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkeypatch):
+    calls, call = [], cuda.call
+    with Tracker(*RIGS["rectified"], share=networks) as tracker:
+        for n in range(2):
+            tracker.update(image(n), right=shot(n, side=1)[0])
+        monkeypatch.setattr(cuda, "call", lambda name, *more: calls.append(name) or call(name, *more))
+        tracker.submit(HeadImages(image(2), shot(2, side=1)[0]), None)
+        submitted = len(calls)
+        assert tracker.collect()[1].ages.any()
+    launches = [index for index, name in enumerate(calls) if name == "cuGraphLaunch"]
+    assert len(launches) == 5  # two extractions, the matching, the request, and the tracking
+    assert launches[-1] < submitted
+    assert "cuStreamSynchronize" not in calls[launches[0] : submitted]
+
+
+def luma(bgr):
+    """As the GPU rounds it. Some builds of OpenCV differ by a grey level."""
+    return ((bgr @ np.array([3735, 19235, 9798]) + (1 << 14)) >> 15).astype(np.uint8)
+
+
 def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
     rig = next(iter(RIGS))
     with Tracker(*RIGS[rig], share=networks) as of_colour, Tracker(*RIGS[rig], share=networks) as of_grey:
         for index, (left, right) in enumerate([(0, 0), (3, 3), (3, 3), (6, 6), (9, 6)]):
             pair = [tinted(shot(left, rig)[0]), tinted(shot(right, rig, 1)[0])]
-            greys = [to_grey(each) for each in pair]
+            greys = [luma(each) for each in pair]
             tracks = of_colour.update(pair[0], 1 + index / 10, pair[1])
-            assert_alike(tracks, of_grey.update(greys[0], 1 + index / 10, greys[1]))
+            assert_same_tracks(tracks, of_grey.update(greys[0], 1 + index / 10, greys[1]))
     assert np.count_nonzero(tracks.ages == 4) > 50
     assert tracks.stereo_fault  # the right image is frozen, which only the host's copy shows

@@ -16,7 +16,7 @@ def match_stereo(
 
     With a calibration, they must lie within `epipolar_threshold` of their epipolar lines, and in front.
     """
-    camera, left_from_right = stream.right_camera, stream.left_from_right
+    camera, right_from_left = stream.right_camera, stream.right_from_left
     threshold = stream.settings.epipolar_threshold
     points, found, _ = find(
         frame.picture, right.picture, tracks, right.guide, stream.config, check_edges=True
@@ -25,13 +25,13 @@ def match_stereo(
     found &= np.isfinite(seen.normalised[:, 0])
     candidates = np.where(found[:, None], seen.normalised, np.nan).astype(np.float32)
     depths = np.zeros(len(points))
-    if camera and left_from_right is not None:
-        views = tracks.normalised, seen.normalised, np.linalg.inv(left_from_right)
+    if camera and right_from_left is not None:
+        views = tracks.normalised, seen.normalised, right_from_left
         off_line = (
             np.abs(epipolar_distance(*views)) * camera.focal_length / camera.magnification(seen.normalised)
         )
         inverse_depths = inverse_depth(*views)
-        disparities = inverse_depths * np.linalg.norm(left_from_right[:3, 3]) * camera.focal_length
+        disparities = inverse_depths * np.linalg.norm(right_from_left[:3, 3]) * camera.focal_length
         found &= (off_line <= threshold) & (disparities > -threshold)
         has_depth = found & (disparities > stream.config.stereo.min_disparity)
         np.divide(1, inverse_depths, out=depths, where=has_depth)

@@ -30,17 +30,13 @@ class CudaOutcome(NamedTuple):
     completed: Completed
 
 
-def _write_sightings(sightings: np.ndarray, ids: np.ndarray, stream: Stream) -> None:
-    """Where the tracks with these ids were in the keyframe, and in the previous right image."""
-    sightings[: len(ids)].view(np.float32).fill(np.nan)
-    if stream.keyframe:
-        then = stream.keyframe.tracks
-        _, rows, others = np.intersect1d(ids, then.ids, assume_unique=True, return_indices=True)
-        sightings["in_keyframe"][rows] = then.points[others]
-    if stream.previous and (right := stream.previous.right).size:
-        _, rows, others = np.intersect1d(ids, right.ids, assume_unique=True, return_indices=True)
-        sightings["in_right"][rows] = right.points[others]
-        sightings["in_right_normalised"][rows] = right.normalised[others]
+def _write_sightings(rows: np.ndarray, tracks: TrackState) -> int:
+    """Into the first rows of an array of `Sighting`. Returns how many those are."""
+    count = tracks.size
+    rows["id"][:count] = tracks.ids
+    rows["point"][:count] = tracks.points
+    rows["normalised"][:count] = tracks.normalised
+    return count
 
 
 class CudaBackend(Backend):
@@ -93,9 +89,9 @@ class CudaBackend(Backend):
         movers = stream.movers.points[-CAPACITY:]
         graph.request["movers"][: len(movers)] = movers
         write_tracks(graph.request["tracks"], tracks)
-        _write_sightings(graph.request["sightings"], tracks.ids, stream)
+        keyframe, previous = stream.keyframe, stream.previous
         way = Way.GIVEN if not (source and guide) else Way.REPEATED if guide.is_repeat else Way.LOCATED
-        earlier = source or stream.previous
+        earlier = source or previous
         width, height = size = target.view.size
         self._is_stereo = right is not None
         graph.start(
@@ -109,6 +105,10 @@ class CudaBackend(Backend):
             first_id=stream.next_id,
             lens=lens_of(stream.camera),
             track_count=tracks.size,
+            keyframe_count=_write_sightings(graph.request["in_keyframe"], keyframe.tracks) if keyframe else 0,
+            right_count=_write_sightings(graph.request["in_right"], previous.right)
+            if previous and right
+            else 0,
             mover_count=len(movers),
             budget=settings.max_tracks,
             interval=target.seconds_since(earlier) if earlier else 1,
@@ -121,8 +121,7 @@ class CudaBackend(Backend):
         )
 
     def _stereo_members(self, stream: Stream, tracks: TrackState, right: RightImage) -> dict[str, object]:
-        rig = stream.left_from_right
-        right_from_left = np.eye(4) if rig is None else np.linalg.inv(rig)
+        right_from_left = np.eye(4) if stream.right_from_left is None else stream.right_from_left
         return {
             "right": self._picture("right", right.picture),
             "in_stereo": self._in_stereo.write(right.guide, tracks, stream.config.guiding),

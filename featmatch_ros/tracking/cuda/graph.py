@@ -41,6 +41,7 @@ class LaunchGraph:
     def _enqueue_load(self) -> None:
         on_host = DeviceArray.of_pinned(self._request_on_host)
         self._kernels.launch_wide("load_frame", COPY_BLOCKS, on_host=on_host, frame=self._frame)
+        self._kernels.launch_wide("find_sightings", COPY_BLOCKS, frame=self._frame, following=self._following)
 
     def _enqueue(self, stereo: bool) -> None:
         kernels = self._kernels

@@ -8,7 +8,7 @@ import numpy as np
 
 from featmatch_ros.geometry import consensus, lenses
 from featmatch_ros.geometry.camera import MAX_ROUND_TRIP, MODELS, Camera
-from featmatch_ros.geometry.se3 import rotation_by, rotation_vector
+from featmatch_ros.geometry.se3 import angle_of, rotation_by
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.tracking import corners
 from featmatch_ros.tracking.config import TrackerConfig
@@ -66,7 +66,7 @@ def rotation_members(rotation: np.ndarray | None) -> dict[str, object]:
     """The members of a request that give the gyro's rotation."""
     if rotation is None:
         return {"has_rotation": False, "rotation": IDENTITY, "turn": 0}
-    return {"has_rotation": True, "rotation": rotation, "turn": math.hypot(*rotation_vector(rotation))}
+    return {"has_rotation": True, "rotation": rotation, "turn": angle_of(rotation)}
 
 
 def write_tracks(rows: np.ndarray, tracks: TrackState) -> None:

@@ -133,18 +133,19 @@ FRAME_SETUP = _struct(
     ("mask half_size", np.uint64),
     ("first_id", np.int64),
     ("lens right_lens", LENS),
-    ("way track_count mover_count budget has_rotation padding", np.int32),
+    ("way track_count keyframe_count right_count mover_count budget has_rotation padding", np.int32),
     ("rotation", _MATRIX),
     ("turn", np.float32),
     ("rig_rotation", _MATRIX),
     ("rig_translation", (np.float32, (3,))),
     ("interval match_threshold outlier_threshold epipolar_threshold cell spacing", np.float32),
 )
+SIGHTING = _struct(("id", np.int64), ("point normalised", _POINT))
 SIGHTINGS = _struct(("in_keyframe in_right in_right_normalised", _POINT))
 FRAME_REQUEST = _struct(
     ("setup", FRAME_SETUP),
     ("tracks", (TRACK, (CAPACITY,))),
-    ("sightings", (SIGHTINGS, (CAPACITY,))),
+    ("in_keyframe in_right", (SIGHTING, (CAPACITY,))),
     ("movers", _POINTS),
 )
 FRAME_COUNTS = _struct((" ".join(FrameCounts._fields), np.int32))
@@ -154,7 +155,11 @@ FRAME_RESULT = _struct(
     ("candidates", _POINTS),
     ("has_right", _FLAGS),
 )
-FOLLOWING = _struct(("normalised", _POINTS), ("judged passed kept", (np.uint16, (CAPACITY,))))
+FOLLOWING = _struct(
+    ("sightings", (SIGHTINGS, (CAPACITY,))),
+    ("normalised", _POINTS),
+    ("judged passed kept", (np.uint16, (CAPACITY,))),
+)
 
 BY_NAME = {
     "LocateRequest": LOCATE_REQUEST,
@@ -171,6 +176,7 @@ BY_NAME = {
     "Hints": HINTS,
     "Guide": GUIDE,
     "FrameSetup": FRAME_SETUP,
+    "Sighting": SIGHTING,
     "Sightings": SIGHTINGS,
     "FrameRequest": FRAME_REQUEST,
     "FrameCounts": FRAME_COUNTS,

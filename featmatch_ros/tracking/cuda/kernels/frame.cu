@@ -1,13 +1,34 @@
-// tracking/cpu/backend.py and follow.py, between the steps. Each kernel reads one step's result, and writes the
-// next one's request. All but the first and the last are one block.
+// tracking/cpu/backend.py and follow.py, between the steps. Each kernel reads one step's result, and writes
+// the next one's request. All but the first two and the last are one block.
 #include "frame.cuh"
 
 extern "C" __global__ void load_frame(const FrameRequest* on_host, FrameRequest* frame) {
   const int tracks = on_host->setup.track_count, movers = on_host->setup.mover_count;
   copy_items(&frame->setup, &on_host->setup, 1);
   copy_items(frame->tracks, on_host->tracks, tracks);
-  copy_items(frame->sightings, on_host->sightings, tracks);
+  copy_items(frame->in_keyframe, on_host->in_keyframe, on_host->setup.keyframe_count);
+  copy_items(frame->in_right, on_host->in_right, on_host->setup.right_count);
   copy_items(frame->movers, on_host->movers, movers);
+}
+
+// Needs the whole warp.
+__device__ Sighting sighting_of(long long id, const Sighting* sightings, int count) {
+  int row = -1;
+  FOR_EACH_LANE(k, count) row = sightings[k].id == id ? k : row;
+  row = warp_max(row);
+  return row < 0 ? Sighting{id, unknown(), unknown()} : sightings[row];
+}
+
+// Like the loading, it runs beside the networks.
+extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
+    find_sightings(const FrameRequest* frame, Following* following) {
+  const FrameSetup& setup = frame->setup;
+  FOR_EACH_WARP(i, setup.track_count) {
+    const Sighting in_keyframe = sighting_of(frame->tracks[i].id, frame->in_keyframe, setup.keyframe_count);
+    const Sighting in_right = sighting_of(frame->tracks[i].id, frame->in_right, setup.right_count);
+    if (threadIdx.x % WARP == 0)
+      following->sightings[i] = {in_keyframe.point, in_right.point, in_right.normalised};
+  }
 }
 
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
@@ -145,7 +166,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
 
   const float far = KEYFRAME_MAX_TRAVEL * setup.after.diagonal();
   const auto travel = [&](int k) {
-    return result->tracks[k].point - frame->sightings[following->kept[k]].in_keyframe;
+    return result->tracks[k].point - following->sightings[following->kept[k]].in_keyframe;
   };
   const int shared = count_if(kept, [&](int k) { return is_known(travel(k)); });
   const int travelled = count_if(kept, [&](int k) { return length(travel(k)) > far; });

@@ -50,7 +50,7 @@ struct FrameSetup {
   long long first_id;  // of the new tracks
   Lens lens, right_lens;
   int way;  // one of WAY_*: see `Way` in structs.py
-  int track_count, mover_count, budget, has_rotation, padding;
+  int track_count, keyframe_count, right_count, mover_count, budget, has_rotation, padding;
   Matrix3 rotation;  // the target from the source, by the gyro; the identity if there is none
   float turn;        // its angle
   Matrix3 rig_rotation;
@@ -59,15 +59,21 @@ struct FrameSetup {
   float cell, spacing;
 };
 
-// Where a track was in other images; NaN where it was not.
+// A track in an earlier image.
+struct Sighting {
+  long long id;
+  float2 point, normalised;
+};
+
+// Where one of the request's tracks was in the earlier images; NaN where it was not.
 struct Sightings {
-  float2 in_keyframe, in_right, in_right_normalised;  // the right image is the previous frame's
+  float2 in_keyframe, in_right, in_right_normalised;
 };
 
 struct FrameRequest {
   FrameSetup setup;
   Track tracks[CAPACITY];  // the source's, or the given ones
-  Sightings sightings[CAPACITY];
+  Sighting in_keyframe[CAPACITY], in_right[CAPACITY];  // the right image is the previous frame's
   float2 movers[CAPACITY];
 };
 
@@ -88,6 +94,7 @@ struct FrameResult {
 
 // The lists hold rows of the request's tracks.
 struct Following {
+  Sightings sightings[CAPACITY];    // by row
   float2 normalised[CAPACITY];      // of the located points, by row
   unsigned short judged[CAPACITY];  // those of the `Motion`
   unsigned short passed[CAPACITY];  // those of the `SeedRequest`

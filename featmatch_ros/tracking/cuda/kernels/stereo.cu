@@ -45,7 +45,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     Track track = new_track(result->tracks[i].id, located->points[i], normalised[i], setup.right_lens);
     track.age = result->tracks[i].age;
     if (i < result->counts.kept) {
-      const Sightings& earlier = frame->sightings[following->kept[i]];
+      const Sightings& earlier = following->sightings[following->kept[i]];
       if (is_known(earlier.in_right)) {
         track.velocity = (track.point - earlier.in_right) * (1 / setup.interval);
         track.normalised_velocity = (track.normalised - earlier.in_right_normalised) * (1 / setup.interval);
