@@ -10,6 +10,7 @@ from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.runtime.driver import cuda
 from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.sensors.grey import to_grey
 from featmatch_ros.tracking.compared import ComparedBackend
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.launches import Launches
@@ -184,17 +185,15 @@ def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkey
     assert "cuStreamSynchronize" not in calls[launches[0] : submitted]
 
 
-def luma(bgr):
-    """As the GPU rounds it. Some builds of OpenCV differ by a grey level."""
-    return ((bgr @ np.array([3735, 19235, 9798]) + (1 << 14)) >> 15).astype(np.uint8)
-
-
 def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
     rig = next(iter(RIGS))
+    with Tracker(share=networks) as larger:  # so that colour is captured on engines that have moved on
+        for each in (image(0), np.tile(image(0), (2, 2))):
+            larger.update(each, right=each)
     with Tracker(*RIGS[rig], share=networks) as of_colour, Tracker(*RIGS[rig], share=networks) as of_grey:
         for index, (left, right) in enumerate([(0, 0), (3, 3), (3, 3), (6, 6), (9, 6)]):
             pair = [tinted(shot(left, rig)[0]), tinted(shot(right, rig, 1)[0])]
-            greys = [luma(each) for each in pair]
+            greys = [to_grey(each) for each in pair]
             tracks = of_colour.update(pair[0], 1 + index / 10, pair[1])
             assert_same_tracks(tracks, of_grey.update(greys[0], 1 + index / 10, greys[1]))
     assert np.count_nonzero(tracks.ages == 4) > 50
