@@ -187,9 +187,6 @@ def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkey
 
 def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
     rig = next(iter(RIGS))
-    with Tracker(share=networks) as larger:  # so that colour is captured on engines that have moved on
-        for each in (image(0), np.tile(image(0), (2, 2))):
-            larger.update(each, right=each)
     with Tracker(*RIGS[rig], share=networks) as of_colour, Tracker(*RIGS[rig], share=networks) as of_grey:
         for index, (left, right) in enumerate([(0, 0), (3, 3), (3, 3), (6, 6), (9, 6)]):
             pair = [tinted(shot(left, rig)[0]), tinted(shot(right, rig, 1)[0])]
