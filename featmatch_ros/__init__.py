@@ -23,6 +23,8 @@ from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.odometry.anchors import Fix
+from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
+from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import Reason, State, Status
 from featmatch_ros.places.relocaliser import Relocaliser
@@ -39,6 +41,7 @@ __all__ = [
     "BackendError",
     "Camera",
     "ContextLostError",
+    "Correction",
     "FeatmatchError",
     "Features",
     "Fix",
@@ -51,9 +54,11 @@ __all__ = [
     "InputError",
     "Matcher",
     "Matches",
+    "MeasuredCalibration",
     "MissingDependencyError",
     "Observations",
     "Odometry",
+    "OdometryConfig",
     "Place",
     "Places",
     "Pose",

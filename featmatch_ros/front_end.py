@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Rig
-from featmatch_ros.geometry.se3 import checked_rigid, inverse
+from featmatch_ros.geometry.se3 import checked_rigid, inverse, rigid
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser
@@ -204,10 +204,20 @@ class FrontEnd:
                 zip(self.relocalisers, submitted.heads, tracks, strict=False)
             )
         ]
-        if odometry is None or tracks[0] is None:
+        if odometry is None or all(each is None for each in tracks):
             return Result(matches, tracks)
-        pose = odometry.update(tracks[0], submitted.guess, fixes[0] if fixes else ())
+        if len(tracks) > 1:
+            odometry.mount([each.camera.pose if each.camera else np.eye(4) for each in self.trackers])
+        pose = odometry.update(tracks, submitted.guess, fixes[0] if fixes else ())
+        self._correct_pairs(odometry, tracks)
         return Result(matches, tracks, pose, odometry.status)
+
+    def _correct_pairs(self, odometry: Odometry, tracks: Sequence[Tracks | None]) -> None:
+        """Have the trackers use each right camera's rotation as the odometry has measured it."""
+        for head, seen in enumerate(tracks):
+            if seen is not None and seen.left_from_right is not None:
+                rotation = odometry.stereo_rotation(head)
+                self.trackers[head].correct_stereo(seen.left_from_right @ rigid(rotation, np.zeros(3)))
 
     def reset(self) -> None:
         """End all tracks, and drop a frame that has not been collected. The pose and the places stay."""

@@ -1,4 +1,4 @@
-"""Download the weights, write the ONNX graphs, build the engines and check them."""
+"""Download the weights, write the ONNX graphs, build the engines and check them, and compile the odometry."""
 
 import logging
 from argparse import ArgumentParser, Namespace
@@ -6,6 +6,7 @@ from contextlib import closing
 
 from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.models.zoo import download_model
+from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.cache_folder import engine_folder
@@ -29,6 +30,7 @@ def run(args: Namespace) -> None:
     with closing(pipeline):
         if isinstance(pipeline, GpuPipeline):
             pipeline.attached(CudaBackend, TrackerConfig())
+    build_estimator()
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
         log.warning(

@@ -31,6 +31,12 @@ class ImuCalibration:
         transform.flags.writeable = False  # every result refers to it
         object.__setattr__(self, "camera_from_imu", transform)
 
+    def is_like(self, other: "ImuCalibration") -> bool:
+        """Whether the mounting and the clock are the same."""
+        return other is self or (
+            self.time_offset == other.time_offset and np.allclose(self.camera_from_imu, other.camera_from_imu)
+        )
+
 
 def _is_rotation(matrix: np.ndarray) -> bool:
     return bool(np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-2) and np.linalg.det(matrix) > 0)

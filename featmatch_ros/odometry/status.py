@@ -43,7 +43,18 @@ class Reason(Enum):
     NO_DEPTH = (
         "no track has a depth, and one camera cannot tell how far it has moved. It needs stereo or depth"
     )
-    NO_STEREO = "hardly a track has a depth: the right camera is covered, or the stereo calibration is wrong"
+    NO_SCALE = (
+        "one camera needs a change of speed that the IMU feels, or the wheels, to tell how far it moves"
+    )
+    TOO_FAR = "the scene is too far for the stereo baseline to measure, or left and right are swapped"
+    MISFIT = (
+        "the right image does not fit the calibration, and no rotation or delay explains it: check the "
+        "intrinsics, the distortion and the image size. The covariance is widened"
+    )
+    NO_STEREO = (
+        "hardly a track has a depth: left and right are swapped, the right camera is frozen or covered, "
+        "or the calibration is wrong"
+    )
 
 
 class Status(NamedTuple):

@@ -7,11 +7,10 @@ import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, left_from_right, rays
 from featmatch_ros.geometry.pnp import solve_pnp
-from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse
+from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse, perturbed
 from featmatch_ros.geometry.two_view import MIN_POINTS, epipolar_distance, inverse_depth
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.odometry.visual.landmarks import TUNING as LANDMARKS
-from featmatch_ros.odometry.visual.pose import Correspondences, linearise, project, refine, state_prior
+from featmatch_ros.odometry.heads import DEPTH_BASELINE
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class RelativePoseTuning:
     threshold: float = 0.004
     min_share: float = 0.5  # of the matches that have a depth, which must agree on the pose
     iterations: int = 200
+    refinements: int = 4
     sigma: float = 0.25  # of the threshold: a keypoint's, at least
     inflation: float = 4.0  # of the covariance, since neighbouring keypoints err alike
     gain: float = 0.02  # of the motion, for the calibration and a bias of the disparities
@@ -33,7 +33,7 @@ class Depths(NamedTuple):
     """Those of an image's keypoints."""
 
     metres: np.ndarray  # 0 where unknown
-    baseline: float = LANDMARKS.depth_baseline  # of a stereo pair that measures as well
+    baseline: float = DEPTH_BASELINE  # of a stereo pair that measures as well
 
 
 class RelativePose(NamedTuple):
@@ -87,9 +87,12 @@ def relative_pose(
     solution = solve_pnp(points, observed, threshold, tuning.iterations)
     if solution is None or len(solution.inliers) < max(MIN_POINTS, tuning.min_share * len(indices)):
         return None
-    pairs = _correspondences(landmarks[:, indices], observed, threshold, depths.baseline, tuning)
-    pose, covariance = _refined(pairs, solution.camera_from_points, tuning)
-    coverage = _coverage(matches, landmarks, pose, indices[solution.inliers], camera, tuning)
+    agreeing, seen = indices[solution.inliers], observed[solution.inliers]
+    sigma = tuning.sigma * threshold
+    pose, covariance = _refined(
+        landmarks[:, agreeing], seen, solution.camera_from_points, sigma, depths.baseline, tuning
+    )
+    coverage = _coverage(matches, landmarks, pose, agreeing, camera, tuning)
     return RelativePose(pose, len(solution.inliers), covariance, coverage)
 
 
@@ -98,25 +101,40 @@ def _landmarks(normalised: np.ndarray, depths: np.ndarray) -> np.ndarray:
     return np.vstack([rays(normalised).T, 1 / np.where(depths > 0, depths, np.nan)])
 
 
-def _correspondences(
-    points: np.ndarray, seen: np.ndarray, threshold: float, baseline: float, tuning: RelativePoseTuning
-) -> Correspondences:
-    """For the odometry's solver, which allows for the depths' noise. The stored image has no depths."""
-    observed = np.vstack([rays(seen).T, np.zeros(len(seen))])
-    weights = np.outer([1, 1, baseline, 0], np.full(len(seen), 1 / (tuning.sigma * threshold)))
-    return Correspondences(points, observed, weights, state_prior(tuning.skew_sigma, offset_sigma=1e-9))
-
-
 def _refined(
-    pairs: Correspondences, place_from_current: np.ndarray, tuning: RelativePoseTuning
+    landmarks: np.ndarray,
+    seen: np.ndarray,
+    place_from_current: np.ndarray,
+    sigma: float,
+    baseline: float,
+    tuning: RelativePoseTuning,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The pose and its covariance. To the solver, the current image is the keyframe."""
-    fit, _ = refine(pairs, linearise(pairs, inverse(place_from_current)), np.ones(pairs.points.shape[1]))
-    current_from_place = fit.pose
-    to_current = adjoint(current_from_place)
-    motion = np.repeat([distance_of(current_from_place), angle_of(current_from_place)], 3)
-    covariance = tuning.inflation * to_current @ fit.covariance @ to_current.T
-    return inverse(current_from_place), covariance + np.diag((tuning.gain * motion) ** 2)
+    """The pose and its covariance, by Gauss-Newton over it and a rolling shutter's skew.
+
+    The Jacobians are those of `odometry.observations`. A depth's noise lies along its epipolar line.
+    """
+    pose, skew = inverse(place_from_current), np.zeros(3)
+    prior = np.diag(np.repeat([1e-9, 1e-9, tuning.skew_sigma**-2], 3))
+    for _ in range(tuning.refinements):
+        moved = inverse(pose) @ landmarks
+        x, y, _, rho = moved / moved[2]
+        rows = [[-rho, 0 * x, x * rho, x * y, -1 - x * x, y], [0 * x, -rho, y * rho, 1 + y * y, -x * y, -x]]
+        by_pose = np.array(rows).transpose(2, 0, 1)
+        jacobian = np.concatenate([by_pose, by_pose[:, :, 3:] * seen[:, 1, None, None]], 2)
+        residual = seen - np.stack([x, y], 1) - jacobian[:, :, 6:] @ skew
+        shift = inverse(pose)[:3, 3]
+        line = np.stack([shift[0] - x * shift[2], shift[1] - y * shift[2]], 1) / (
+            moved[2, :, None] * baseline
+        )
+        weights = np.linalg.inv(np.eye(2) + line[:, :, None] * line[:, None]) / sigma**2
+        chi_square = np.einsum("ni,nij,nj->n", residual, weights, residual)
+        weighted = (weights * (5 / (3 + chi_square))[:, None, None]) @ jacobian  # Student's t
+        spread = np.linalg.inv(np.einsum("nia,nib->ab", jacobian, weighted) + prior)
+        change = spread @ (np.einsum("nia,ni->a", weighted, residual) - prior[:, 6:] @ skew)
+        pose, skew = perturbed(pose, change[:6]), skew + change[6:]
+    motion = np.repeat([distance_of(pose), angle_of(pose)], 3)
+    covariance = tuning.inflation * adjoint(pose) @ spread[:6, :6] @ adjoint(pose).T
+    return inverse(pose), covariance + np.diag((tuning.gain * motion) ** 2)
 
 
 def _coverage(
@@ -129,7 +147,8 @@ def _coverage(
 ) -> float:
     """Of the cells whose keypoints the stored image should show, the share that has an `agreeing` one."""
     stored = camera.undistort(matches.keypoints0)
-    expected = project(place_from_current, landmarks)[0][:2].T
+    moved = place_from_current @ landmarks
+    expected = (moved[:2] / np.where(moved[2] > 0, moved[2], np.nan)).T
     in_view = ((expected > np.nanmin(stored, 0)) & (expected < np.nanmax(stored, 0))).all(1)
     size = matches.features1.width, matches.features1.height
     columns, rows = (matches.keypoints1 / size * tuning.cells).astype(int).clip(0, tuning.cells - 1).T

@@ -2,9 +2,7 @@
 
 import math
 import threading
-from bisect import bisect_left
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +15,7 @@ from featmatch_ros.sensors.clock import SECOND, has_jumped_back, nanoseconds
 MAX_SAMPLES = 20_000  # at least are kept: 50 s at 400 Hz, so that queued frames find theirs still there
 MAX_GAP = 3 * SECOND // 10  # between two samples that may be bridged by interpolation
 MAX_HOLD = SECOND // 10  # for which the first or last sample may stand in for one that is missing
+LEAD = 15 * SECOND // 100  # by which an IMU's clock may turn out to be off, either way
 
 Vector = tuple[float, float, float]
 
@@ -42,10 +41,7 @@ class ImuSample(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ImuSamples:
-    """The readings between two frames, in the IMU's axes, with their biases still in them.
-
-    The first and the last are interpolated to the two frames' stamps.
-    """
+    """An IMU's readings over some time, in its own axes, with their biases still in them."""
 
     times: np.ndarray  # [K] seconds since the first
     gyro: np.ndarray  # [K, 3] rad/s
@@ -67,59 +63,81 @@ class ImuBuffer:
     """The latest samples. One thread may `add` while another reads."""
 
     def __init__(self) -> None:
-        self._samples: list[ImuSample] = []
+        self._stamps = np.empty(2 * MAX_SAMPLES, np.int64)
+        self._readings = np.empty((2 * MAX_SAMPLES, 6))
+        self._count = 0
         self._lock = threading.Lock()
-
-    @property
-    def latest_ns(self) -> int | None:
-        """The newest sample's stamp, on the IMU's clock."""
-        with self._lock:
-            return self._samples[-1].stamp_ns if self._samples else None
+        self.latest_ns: int | None = None  # the newest sample's stamp, on the IMU's clock
 
     def add(self, sample: ImuSample) -> None:
         """Keep one sample. One that repeats or slightly precedes the last is ignored."""
-        if not all(map(math.isfinite, (*sample.gyro, *sample.accel))):
+        reading = (*sample.gyro, *sample.accel)
+        if not all(map(math.isfinite, reading)):
             raise InputError("an IMU sample holds NaN or infinity")
         with self._lock:
-            samples = self._samples
-            if samples and has_jumped_back(samples[-1].stamp_ns, sample.stamp_ns):
-                samples.clear()
-            if not samples or sample.stamp_ns > samples[-1].stamp_ns:
-                samples.append(sample)
-            if len(samples) > 2 * MAX_SAMPLES:
-                del samples[:MAX_SAMPLES]
+            if self.latest_ns is not None and sample.stamp_ns <= self.latest_ns:
+                if not has_jumped_back(self.latest_ns, sample.stamp_ns):
+                    return
+                self._count = 0
+            if self._count == len(self._stamps):
+                for array in (self._stamps, self._readings):
+                    array[:MAX_SAMPLES] = array[MAX_SAMPLES:]
+                self._count = MAX_SAMPLES
+            self._stamps[self._count], self._readings[self._count] = sample.stamp_ns, reading
+            self._count += 1
+            self.latest_ns = sample.stamp_ns
+
+    def _span(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+        """The stamps and the readings between two stamps of the IMU's, with one more on either side."""
+        with self._lock:
+            first, last = self._stamps[: self._count].searchsorted((start, end)).tolist()
+            rows = slice(max(first - 1, 0), min(last + 1, self._count))
+            return self._stamps[rows].copy(), self._readings[rows].copy()
 
     def between(self, start_ns: int, end_ns: int, calibration: ImuCalibration) -> ImuSamples | None:
-        """The samples between two stamps of the camera's clock; None unless they cover that time."""
+        """The samples between two stamps of the camera's clock; None unless they cover that time.
+
+        The first and the last are interpolated to those stamps.
+        """
         offset = round(calibration.time_offset * SECOND)
         start, end = start_ns + offset, end_ns + offset
-        with self._lock:
-            first = bisect_left(self._samples, (start,))
-            last = bisect_left(self._samples, (end,))
-            recent = self._samples[max(first - 1, 0) : last + 1]  # with one more on either side
-        if not recent or end <= start:
+        stamps, readings = self._span(start, end)
+        if not len(stamps) or end <= start:
             return None
-        stamps = [sample.stamp_ns for sample in recent]
-        oldest, newest = stamps[0], stamps[-1]
+        oldest, newest = int(stamps[0]), int(stamps[-1])
         if oldest > start + MAX_HOLD or newest < end - MAX_HOLD or newest <= start or oldest >= end:
             return None
-        if any(later > start and later - earlier > MAX_GAP for earlier, later in pairwise(stamps)):
+        if newest - oldest > MAX_GAP and np.diff(stamps)[stamps[1:] > start].max(initial=0) > MAX_GAP:
             return None
-        inside = [sample for sample in recent if start < sample.stamp_ns < end]
-        rows = np.array(
-            [
-                _interpolated(recent[:2], start),
-                *(sample.gyro + sample.accel for sample in inside),
-                _interpolated(recent[-2:], end),
-            ]
-        )
-        times = np.array([0, *(sample.stamp_ns - start for sample in inside), end - start]) / SECOND
+        inside = slice(*stamps.searchsorted((start + 1, end)).tolist())
+        ends = _interpolated(stamps[:2], readings[:2], start), _interpolated(stamps[-2:], readings[-2:], end)
+        rows = np.concatenate([ends[0], readings[inside], ends[1]])
+        times = np.concatenate([[0], stamps[inside] - start, [end - start]]) / SECOND
         return ImuSamples(times, rows[:, :3], rows[:, 3:], calibration, start_ns)
 
+    def around(
+        self, start_ns: int, end_ns: int, calibration: ImuCalibration, lead: int = LEAD
+    ) -> ImuSamples | None:
+        """The samples as they came, from before one stamp of the camera's clock until `lead` after another.
 
-def _interpolated(samples: list[ImuSample], stamp_ns: int) -> list[float]:
-    """The six readings at a stamp, from one or two samples. Beyond them they are the nearest one's."""
-    earlier, later = samples[0], samples[-1]
-    share = min(max((stamp_ns - earlier.stamp_ns) / max(later.stamp_ns - earlier.stamp_ns, 1), 0.0), 1.0)
-    pairs = zip(earlier.gyro + earlier.accel, later.gyro + later.accel, strict=True)
-    return [(1 - share) * a + share * b for a, b in pairs]
+        Where there are gaps, it is the last unbroken run that begins before the second stamp.
+        """
+        offset = round(calibration.time_offset * SECOND)
+        stamps, readings = self._span(start_ns + offset - 2 * LEAD, end_ns + offset + lead)
+        for gap in reversed(np.flatnonzero(stamps[1:] - stamps[:-1] > MAX_GAP).tolist()):
+            is_before = stamps[gap + 1] < end_ns + offset
+            rows = slice(gap + 1, None) if is_before else slice(gap + 1)
+            stamps, readings = stamps[rows], readings[rows]
+            if is_before:
+                break
+        if len(stamps) < 2 or stamps[0] >= end_ns + offset or stamps[-1] < end_ns + offset - 2 * LEAD:
+            return None
+        times = (stamps - stamps[0]) / SECOND
+        return ImuSamples(times, readings[:, :3], readings[:, 3:], calibration, int(stamps[0]) - offset)
+
+
+def _interpolated(stamps: np.ndarray, readings: np.ndarray, stamp_ns: int) -> np.ndarray:
+    """The readings [1, 6] at a stamp, from one or two samples. Beyond them they are the nearest one's."""
+    earlier, later = int(stamps[0]), int(stamps[-1])
+    share = min(max((stamp_ns - earlier) / max(later - earlier, 1), 0.0), 1.0)
+    return np.asarray((1 - share) * readings[:1] + share * readings[-1:])

@@ -31,6 +31,7 @@ class Inertial:
         self._bias = BiasFilter(BiasTuning())
         self._judge = ImuJudge()
         self._samples: ImuSamples | None = None  # since the previous frame, sound or not
+        self.window: ImuSamples | None = None  # round them, as `Tracks.imu_window`
         self._noted: tuple[ImuSamples | None, TrackState, int] | None = None
         self._latest_seen: int | None = None  # the buffer's newest stamp at the previous frame
         self._logged_at = -np.inf
@@ -61,7 +62,7 @@ class Inertial:
         self._camera = camera
         self._noted = None  # its tracks are in another camera's coordinates
         calibration = camera.imu or ImuCalibration(np.linalg.inv(camera.pose)) if camera else None
-        if calibration and not (self._calibration and _same_place(calibration, self._calibration)):
+        if calibration and not (self._calibration and calibration.is_like(self._calibration)):
             self.start_anew()
         self._calibration = calibration
 
@@ -72,12 +73,13 @@ class Inertial:
 
     def advance(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
         """Give the frame its attitude, from the samples since the previous one."""
-        self._samples = None
+        self._samples = self.window = None
         latest_ns = self.buffer.latest_ns
         if latest_ns is None or previous is None:
             return
         if self._calibration:
             self._samples = self.buffer.between(previous.stamp_ns, frame.stamp_ns, self._calibration)
+            self.window = self.buffer.around(previous.stamp_ns, frame.stamp_ns, self._calibration)
         if self._samples:
             self._judge.note_samples(self._samples)
         else:
@@ -129,7 +131,3 @@ class Inertial:
         return ImuHealth(
             ImuFault.OTHER_CLOCK, (latest_ns - stamp_ns) / SECOND - self._calibration.time_offset
         )
-
-
-def _same_place(a: ImuCalibration, b: ImuCalibration) -> bool:
-    return np.allclose(a.camera_from_imu, b.camera_from_imu) and a.time_offset == b.time_offset

@@ -20,7 +20,8 @@ class Stream:
         self.settings = settings  # as they are for the frame at hand
         self.camera: Camera | None = None
         self.right_camera: Camera | None = None
-        self.left_from_right: np.ndarray | None = None
+        self.calibrated_rig: np.ndarray | None = None
+        self.left_from_right: np.ndarray | None = None  # the same, or as it has been corrected
         self.right_from_left: np.ndarray | None = None
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
@@ -31,7 +32,8 @@ class Stream:
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
         """The tracks carry on, without their history."""
-        self.set_stereo(left_from_right(camera, right_camera) if camera and right_camera else None)
+        self.calibrated_rig = left_from_right(camera, right_camera) if camera and right_camera else None
+        self.set_stereo(self.calibrated_rig)
         self.camera = camera
         self.right_camera = right_camera if camera else None
         self.inertial.calibrate(camera)

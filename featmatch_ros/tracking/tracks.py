@@ -43,7 +43,7 @@ class Tracks(Observations):
     is_keyframe: bool
     reset_count: int
     focal_length: float  # 0 without a calibration
-    left_from_right: np.ndarray | None  # [4, 4], for a calibrated stereo pair
+    left_from_right: np.ndarray | None  # [4, 4], a stereo pair's, as calibrated
     matches: Matches | None  # None only in tracks that were read from a message
     imu: ImuSamples | None = None  # since the last frame; None without a gyro that can be used
     stereo_fault: StereoFault | None = None  # why the right camera was not used
@@ -52,6 +52,9 @@ class Tracks(Observations):
     # float32 [N, 2]: normalised coordinates in the right camera before the epipolar and disparity tests,
     # and NaN where the alignment failed. None without a calibrated right image that can be used.
     right_candidates: np.ndarray | None = None
+    # For the odometry, which measures the IMU's time offset: the samples as they came, sound or not, from a
+    # little before the last frame until a little after this one.
+    imu_window: ImuSamples | None = None
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -56,7 +56,7 @@ def _observations(plane, velocities):
 
 def _imu_buffer(path, frames, random):
     buffer = ImuBuffer()
-    for seconds in np.arange(frames * 100 // RATE) / 100:
+    for seconds in np.arange(frames * 100 // RATE + 10) / 100:
         gyro, accel = scene.imu_reading(path, seconds, IMU.camera_from_imu)
         noise = random.normal(0, 10, (2, 3)) * [[IMU.gyro_noise], [IMU.accel_noise]]
         buffer.add(ImuSample.of(seconds, gyro + GYRO_BIAS + noise[0], accel + ACCEL_BIAS + noise[1]))
@@ -121,6 +121,9 @@ def stream(
             left_from_right=rigid(np.eye(3), [baseline, 0, 0]),
             matches=None,
             imu=buffer.between(made[-1].stamp_ns, nanoseconds(seconds), IMU) if buffer and frame else None,
+            imu_window=buffer.around(made[-1].stamp_ns, nanoseconds(seconds), IMU)
+            if buffer and frame
+            else None,
             is_repeat=bool(frame and len(velocities) and not velocities.any() and ages.any()),
         )
         made.append(tracks)
@@ -131,7 +134,17 @@ def frozen(made, frames):
     """Both cameras repeat the image before `frames`."""
     held = made[frames[0] - 1]
     still = replace(held, velocities=0 * held.velocities, ages=held.ages + 1, is_repeat=True)
-    return [replace(still, stamp_ns=t.stamp_ns, imu=t.imu) if k in frames else t for k, t in enumerate(made)]
+    return [
+        replace(still, stamp_ns=t.stamp_ns, imu=t.imu, imu_window=t.imu_window) if k in frames else t
+        for k, t in enumerate(made)
+    ]
+
+
+def with_imu(tracks, change):
+    """With other samples, by a function of them."""
+    return replace(
+        tracks, imu=tracks.imu and change(tracks.imu), imu_window=tracks.imu and change(tracks.imu_window)
+    )
 
 
 def without_right(tracks):

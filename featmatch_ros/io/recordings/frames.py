@@ -124,10 +124,13 @@ class Recording:
                 "the images are twice as wide as the calibration. For stereo pairs, give --side-by-side"
             )
 
-    def frames(self, stride: int = 1, tolerance: float = STEREO_TOLERANCE) -> Iterator[Frame]:
+    def frames(
+        self, stride: int = 1, tolerance: float = STEREO_TOLERANCE, imu_lead_ns: int = 0
+    ) -> Iterator[Frame]:
         """Every `stride`th frame in which a head has an image. The others' IMU samples go to the next one.
 
-        Images are grey [H, W] at their own depth; a `GreyConverter` makes them 8 bits.
+        Images are grey [H, W] at their own depth; a `GreyConverter` makes them 8 bits. A frame has the IMU's
+        samples until `imu_lead_ns` after it.
         """
         # Every stream is opened before any is read, so that a bag serves them all in one pass.
         first_shots = self.left.shots()
@@ -135,7 +138,7 @@ class Recording:
         depths = _Follower(self.depth, self.left, DEPTH_TOLERANCE)
         imu = ImuFollower(self.imu.samples() if self.imu else iter(()))
         mounting = self.left.camera.imu if self.left.camera else None
-        imu_offset_ns = nanoseconds(mounting.time_offset) if mounting else 0
+        imu_offset_ns = imu_lead_ns + (nanoseconds(mounting.time_offset) if mounting else 0)
         heads = self.rig.heads
         deputy = others[heads[1].left - 1] if len(heads) > 1 else None
 

@@ -1,6 +1,6 @@
 """The odometry node's `Odometry`, as the matcher's `FrontEnd` has it for one frame."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -42,11 +42,21 @@ class Loan(Odometry):
         with self._node.lent() as run:
             return run.odometry.motion_to(stamp_ns, run.guess(stamp_ns)) if run else None
 
+    def stereo_rotation(self, head: int = 0) -> np.ndarray:
+        """As the node's odometry has measured it."""
+        with self._node.lent() as run:
+            return run.odometry.stereo_rotation(head) if run else np.zeros(3)
+
     def update(
-        self, tracks: Tracks, guess: np.ndarray | None = None, fixes: Iterable[Fix] = ()
+        self,
+        tracks: Tracks | Sequence[Tracks | None],
+        guess: np.ndarray | None = None,
+        fixes: Iterable[Fix] = (),
     ) -> Pose | None:
         """The node publishes the pose under the same lock, so that no reset or coasting comes between."""
         camera = self._tracker.camera
+        (tracks,) = [tracks] if isinstance(tracks, Tracks) else tracks  # type: ignore[assignment]
+        assert isinstance(tracks, Tracks)
         tracks = replace(tracks, reset_count=self._count_resets(tracks.reset_count))
         with self._node.lent() as run:
             if run:

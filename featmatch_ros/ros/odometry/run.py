@@ -103,7 +103,7 @@ class Run:
         self._imu_health = tracks.imu_health if _is_same(judged, self._imu) else SOUND
         wheels = self._wheel_pose(stamp)
         # The tracker's samples do not span frames that it has missed, and may be on a guessed mounting.
-        tracks = replace(tracks, imu=self._imu_until(stamp), imu_health=self._imu_health)
+        tracks = replace(tracks, imu=self._imu_until(stamp), imu_window=None, imu_health=self._imu_health)
         pose = self.odometry.update(tracks, _guess(wheels, mounting), fixes)
         self._gaps.add(stamp, time.monotonic_ns())
 

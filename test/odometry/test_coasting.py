@@ -7,7 +7,7 @@ import pytest
 
 from featmatch_ros import Odometry, Reason
 from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth
-from support.synthetic import STREET, drive, run, stream, walk, without_right
+from support.synthetic import STREET, drive, run, stream, walk, with_imu, without_right
 
 DARK = range(15, 27)
 
@@ -73,7 +73,7 @@ def test_predict_coasts_while_no_tracks_come_and_changes_nothing():
     ],
 )
 def test_a_wrong_imu_is_named_and_set_aside(spoil, problem):
-    made = [replace(t, imu=t.imu and spoil(t.imu)) for t in stream(walk, 28, dark=[27], imu=True)]
+    made = [with_imu(t, spoil) for t in stream(walk, 28, dark=[27], imu=True)]
     result = run(made, walk)
     assert problem in result.odometry.imu_problem
     assert result.states == ["tracking"] * 27 + ["lost"]
@@ -94,7 +94,7 @@ def test_the_verdict_that_the_tracks_carry_is_obeyed_for_as_long_as_they_do(heal
 
 def test_an_imu_that_is_right_again_is_taken_back():
     made = stream(walk, 95, dark=[94], imu=True, count=40)
-    made[1:8] = [replace(t, imu=replace(t.imu, gyro=np.degrees(t.imu.gyro))) for t in made[1:8]]
+    made[1:8] = [with_imu(t, lambda s: replace(s, gyro=np.degrees(s.gyro))) for t in made[1:8]]
     result = run(made, walk)
     assert (result.odometry.imu_problem, result.states[-1]) == ("", "coasting")
 
@@ -102,9 +102,7 @@ def test_an_imu_that_is_right_again_is_taken_back():
 def test_an_imu_that_is_noisier_than_stated_is_weighed_less_and_kept():
     random = np.random.default_rng(0)
     made = stream(walk, 40, dark=range(35, 40), imu=True)
-    made[1:] = [
-        replace(t, imu=replace(t.imu, gyro=t.imu.gyro + random.normal(0, 0.012, 3))) for t in made[1:]
-    ]
+    made[1:] = [with_imu(t, lambda s: replace(s, gyro=s.gyro + random.normal(0, 0.012, 3))) for t in made[1:]]
     result = run(made, walk)
     assert (result.odometry.imu_problem, result.states[-1]) == ("", "coasting")
     assert result.honest

@@ -1,0 +1,231 @@
+"""Small dense matrices in compiled loops, which wake no BLAS threads. All are C-contiguous float64."""
+
+import math
+
+import numpy as np
+
+from featmatch_ros.odometry.compiled import compiled
+
+
+@compiled
+def zeros(rows: int, columns: int) -> np.ndarray:
+    """A matrix of zeros."""
+    return np.zeros((rows, columns))
+
+
+@compiled
+def identity(size: int) -> np.ndarray:
+    """The identity matrix."""
+    matrix = zeros(size, size)
+    add_diagonal(matrix, 0, 0, size, 1.0)
+    return matrix
+
+
+@compiled
+def add_diagonal(matrix: np.ndarray, row: int, column: int, size: int, value: float) -> None:
+    """Add a multiple of the identity to the block at a row and a column."""
+    for i in range(size):
+        matrix[row + i, column + i] += value
+
+
+@compiled
+def add_block(matrix: np.ndarray, row: int, column: int, block: np.ndarray, factor: float) -> None:
+    """Add a multiple of a block at a row and a column."""
+    for i in range(block.shape[0]):
+        for j in range(block.shape[1]):
+            matrix[row + i, column + j] += factor * block[i, j]
+
+
+@compiled
+def add_outer(matrix: np.ndarray, row: int, column: int, a: np.ndarray, b: np.ndarray, factor: float) -> None:
+    """Add a multiple of a b^T at a row and a column."""
+    for i in range(len(a)):
+        for j in range(len(b)):
+            matrix[row + i, column + j] += factor * a[i] * b[j]
+
+
+@compiled
+def add_column(matrix: np.ndarray, row: int, column: int, vector: np.ndarray, factor: float) -> None:
+    """Add a multiple of a vector to a column, from a row on."""
+    for i in range(len(vector)):
+        matrix[row + i, column] += factor * vector[i]
+
+
+@compiled
+def add_to(target: np.ndarray, vector: np.ndarray, factor: float) -> None:
+    """Add a multiple of a vector to the start of another."""
+    for i in range(len(vector)):
+        target[i] += factor * vector[i]
+
+
+@compiled
+def scaled(vector: np.ndarray, factor: float) -> np.ndarray:
+    """A multiple of a vector."""
+    result = np.zeros(len(vector))
+    add_to(result, vector, factor)
+    return result
+
+
+@compiled
+def assign(target: np.ndarray, source: np.ndarray) -> None:
+    """Copy a block over the top left corner of a matrix."""
+    for i in range(source.shape[0]):
+        for j in range(source.shape[1]):
+            target[i, j] = source[i, j]
+
+
+@compiled
+def block_of(matrix: np.ndarray, row: int, column: int, rows: int, columns: int) -> np.ndarray:
+    """A copy of the block at a row and a column."""
+    block = np.empty((rows, columns))
+    for i in range(rows):
+        source = matrix[row + i, column:]
+        for j in range(columns):
+            block[i, j] = source[j]
+    return block
+
+
+@compiled
+def transposed(matrix: np.ndarray) -> np.ndarray:
+    """A copy of the transpose."""
+    result = np.empty((matrix.shape[1], matrix.shape[0]))
+    for i in range(matrix.shape[0]):
+        for j in range(matrix.shape[1]):
+            result[j, i] = matrix[i, j]
+    return result
+
+
+@compiled
+def dot(a: np.ndarray, b: np.ndarray) -> float:
+    """The product of two vectors."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@compiled
+def apply(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """A v."""
+    result = np.zeros(len(matrix))
+    for i in range(len(matrix)):
+        for j in range(len(vector)):
+            result[i] += matrix[i, j] * vector[j]
+    return result
+
+
+@compiled
+def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A B. The zeros of A cost nothing, and Jacobians are mostly zeros."""
+    product = zeros(a.shape[0], b.shape[1])
+    for i in range(a.shape[0]):
+        for k in range(a.shape[1]):
+            factor = a[i, k]
+            if factor != 0.0:
+                for j in range(b.shape[1]):
+                    product[i, j] += factor * b[k, j]
+    return product
+
+
+@compiled
+def sandwich(jacobian: np.ndarray, covariance: np.ndarray) -> np.ndarray:
+    """J P J^T, for a symmetric P."""
+    return times(jacobian, transposed(times(jacobian, covariance)))
+
+
+@compiled
+def cholesky(matrix: np.ndarray) -> np.ndarray:
+    """The lower L with L L^T = A. Where A is singular, L has a column of zeros."""
+    size = len(matrix)
+    lower = zeros(size, size)
+    for j in range(size):
+        inverse = 0.0
+        for i in range(j, size):
+            rest = matrix[i, j]
+            for k in range(j):
+                rest -= lower[i, k] * lower[j, k]
+            if i == j and rest > 1e-13 * matrix[j, j]:
+                inverse = 1.0 / math.sqrt(rest)
+            lower[i, j] = rest * inverse
+    return lower
+
+
+@compiled
+def whitened(lower: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """L^-1 B, with a row of zeros where L is singular."""
+    result = matrix.copy()
+    for i in range(len(lower)):
+        inverse = 1.0 / lower[i, i] if lower[i, i] > 0.0 else 0.0
+        for j in range(result.shape[1]):
+            result[i, j] *= inverse
+        pivot = result[i]
+        for k in range(i + 1, len(lower)):
+            factor = lower[k, i]
+            row = result[k]
+            for j in range(len(row)):
+                row[j] -= factor * pivot[j]
+    return result
+
+
+@compiled
+def forward(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """L^-1 b, with a zero where L is singular."""
+    result = np.zeros(len(vector))
+    for i in range(len(vector)):
+        if lower[i, i] > 0.0:
+            result[i] = (vector[i] - dot(lower[i, :i], result)) / lower[i, i]
+    return result
+
+
+@compiled
+def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    """A^-1 b, for a symmetric and positive A."""
+    lower = cholesky(matrix)
+    result = forward(lower, vector)
+    for i in range(len(result) - 1, -1, -1):
+        if lower[i, i] > 0.0:
+            result[i] /= lower[i, i]
+            add_to(result, lower[i, :i], -result[i])
+    return result
+
+
+@compiled
+def inverted(matrix: np.ndarray) -> np.ndarray:
+    """A^-1, for a symmetric and positive A."""
+    root = whitened(cholesky(matrix), identity(len(matrix)))
+    return times(transposed(root), root)
+
+
+@compiled
+def add_gram(normal: np.ndarray, columns: np.ndarray, places: np.ndarray, weights: np.ndarray) -> None:
+    """Add J^T W J. `columns` [C, K] holds J^T, and `places` [C] says where each belongs in `normal`."""
+    weighted = np.empty(len(weights))
+    for i in range(len(places)):
+        for k in range(len(weights)):
+            weighted[k] = weights[k] * columns[i, k]
+        for j in range(i + 1):
+            total = 0.0
+            for k in range(len(weights)):
+                total += weighted[k] * columns[j, k]
+            normal[places[i], places[j]] += total
+            if j < i:
+                normal[places[j], places[i]] += total
+
+
+@compiled
+def quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:
+    """The value, from 1e-6 to 1e6, that has this share of the weight below it. Bisection gives it to 1%."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    low, high = 1e-6, 1e6
+    for _ in range(11):
+        middle = math.sqrt(low * high)
+        below = 0.0
+        for i in range(len(weights)):
+            below += weights[i] * (values[i] < middle)
+        if below < share * total:
+            low = middle
+        else:
+            high = middle
+    return math.sqrt(low * high)

@@ -1,0 +1,152 @@
+"""The errors that the filter cannot see: of what it does not estimate, and of following the wrong motion.
+
+A calibration's error is the same in every frame, so it grows with the displacement and not with its root. A
+step s is taken to be measured as (I + E) s, where E [6, 6] is constant and has independent entries. The
+pose's sensitivity C [6, 36] to them, in their sigmas, is carried along like any error of the pose.
+
+Where the images overrule an aid, the aid may have been right. What they have forced on it is summed: its
+dissent. Noise cancels in that sum and a lasting disagreement does not, however gently it comes. While the sum
+stands out, the place that the aid would have led to is in the covariance.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.odometry.algebra import (
+    add_block,
+    add_diagonal,
+    add_outer,
+    add_to,
+    apply,
+    assign,
+    dot,
+    sandwich,
+    scaled,
+    times,
+    transposed,
+    zeros,
+)
+from featmatch_ros.odometry.compiled import compiled
+from featmatch_ros.odometry.config import OdometryConfig
+from featmatch_ros.odometry.filter import CURRENT, PREVIOUS, Filter, metric_motion, world_pose
+from featmatch_ros.odometry.lie import adjoint, compose, inverse, log, motion_of
+
+INERTIA, WHEELS, SOURCES = range(3)  # of dissent. That of the first is a velocity, and the other's a way
+SIGNIFICANT = 6.0  # times its variance, the square of a sum stands out
+LEVER = 0.01  # metres of translation for a radian of rotation
+RESTING = 1e-3, 3e-4  # metres and radians that no pose is better than
+
+
+class Drift(NamedTuple):
+    """Along the body's axes in the last frame. The functions here change it in place."""
+
+    pose: np.ndarray  # [4, 4], that frame's
+    covariance: np.ndarray  # [6, 6], that pose's, without the sensitivity's part
+    sensitivity: np.ndarray  # [6, 36]
+    settled: np.ndarray  # [6, 6], the covariance of the doubts that are past
+    dissent: np.ndarray  # [SOURCES, 6], fading
+    variance: np.ndarray  # [SOURCES]: what noise would give the square of that
+    offset: np.ndarray  # [SOURCES, 6]: where the dissent has led
+    is_open: np.ndarray  # [SOURCES]: 1 while it stands out
+
+    @classmethod
+    def none(cls) -> "Drift":
+        """At the origin."""
+        shapes = (6, 6), (6, 36), (6, 6), (SOURCES, 6), (SOURCES,), (SOURCES, 6), (SOURCES,)
+        return cls(np.eye(4), *(np.zeros(shape) for shape in shapes))
+
+    def copy(self) -> "Drift":
+        """One that can be changed on trial."""
+        return Drift(*[each.copy() for each in self])
+
+
+class Estimate(NamedTuple):
+    """The fields are those of `Pose`."""
+
+    transform: np.ndarray
+    covariance: np.ndarray
+    twist: np.ndarray
+    twist_covariance: np.ndarray
+
+
+@compiled
+def _way_of(drift: Drift, source: int) -> np.ndarray:
+    """Where a source would have led [6]. For the wheels, the offset is what has faded from their sum."""
+    way = drift.offset[source].copy()
+    add_to(way, drift.dissent[source], 1.0 if source == WHEELS else 0.0)
+    return way
+
+
+@compiled
+def _carry_doubts(drift: Drift, back: np.ndarray, interval: float, memory: float) -> None:
+    assign(drift.settled, sandwich(back, drift.settled))
+    fading = math.exp(-interval / memory)
+    for source in range(SOURCES):
+        dissent, offset = drift.dissent[source], drift.offset[source]
+        is_open = dot(dissent, dissent) > SIGNIFICANT * drift.variance[source] + RESTING[0] ** 2
+        carried = apply(back, offset)
+        if drift.is_open[source] and not is_open:
+            way = _way_of(drift, source)
+            add_outer(drift.settled, 0, 0, way, way, 1.0)
+            carried[:] = 0.0
+        offset[:] = 0.0
+        add_to(offset, carried, 1.0 if is_open else fading)
+        add_to(offset, dissent, interval if source == INERTIA else 1.0 - fading)
+        drift.is_open[source] = is_open
+        turned = apply(back, dissent)
+        for i in range(6):
+            dissent[i] = fading * turned[i]
+        drift.variance[source] *= fading**2
+
+
+@compiled
+def estimate(
+    state: Filter,
+    drift: Drift,
+    elapsed: float,
+    interval: float,
+    scale_error: float,
+    inverse_depth: float,
+    jitter: float,
+    config: OdometryConfig,
+) -> Estimate:
+    """Carry the drift on by `elapsed` seconds to the frame in hand, and give its pose with all errors.
+
+    The twist is the mean over the `interval` since the frame before. `scale_error` is the share by which the
+    way may be off, and `inverse_depth` the scene's typical one.
+    """
+    pose, by_state = world_pose(state)
+    step = compose(inverse(drift.pose), pose)
+    assign(drift.pose, pose)
+    back, motion = adjoint(inverse(step)), motion_of(step)
+    assign(drift.sensitivity, times(back, drift.sensitivity))
+    for i in range(6):
+        for j in range(6):
+            if i < 3:
+                sigma = LEVER if j >= 3 else scale_error if i == j else config.alignment
+            else:  # a lens's misfit bends a straight way, by more among near things
+                sigma = config.rotation_gain if j >= 3 else config.alignment * inverse_depth
+            drift.sensitivity[i, 6 * i + j] += sigma * motion[j]
+    _carry_doubts(drift, back, elapsed, config.memory)
+
+    covariance = sandwich(by_state, state.covariance)
+    add_block(covariance, 0, 0, drift.settled, 1.0)
+    for source in range(SOURCES):
+        way = _way_of(drift, source)
+        add_outer(covariance, 0, 0, way, way, drift.is_open[source])
+    assign(drift.covariance, covariance)
+    add_block(covariance, 0, 0, times(drift.sensitivity, transposed(drift.sensitivity)), 1.0)
+    add_diagonal(covariance, 0, 0, 3, RESTING[0] ** 2)
+    add_diagonal(covariance, 3, 3, 3, RESTING[1] ** 2)
+
+    step, by_state = metric_motion(state, PREVIOUS, CURRENT)
+    twist = scaled(log(step), 1.0 / interval)
+    spread = zeros(6, 6)
+    add_block(spread, 0, 0, sandwich(by_state, state.covariance), 1.0 / interval**2)
+    add_outer(spread, 0, 0, twist, twist, 2 * (jitter / interval) ** 2)
+    add_outer(spread, 0, 0, twist[:3], twist[:3], scale_error**2)
+    add_outer(spread, 3, 3, twist[3:], twist[3:], config.alignment**2)
+    add_outer(spread, 0, 0, drift.dissent[INERTIA], drift.dissent[INERTIA], drift.is_open[INERTIA])
+    return Estimate(pose, covariance, twist, spread)

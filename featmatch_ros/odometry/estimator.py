@@ -1,0 +1,308 @@
+"""The filter with its clock, its heads and its aids: one frame's prediction and corrections."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.geometry.se3 import inverse, log
+from featmatch_ros.odometry.camera_update import Outcome, Situation
+from featmatch_ros.odometry.compiled import native
+from featmatch_ros.odometry.config import OdometryConfig
+from featmatch_ros.odometry.dissent import Dissent
+from featmatch_ros.odometry.drift import Drift
+from featmatch_ros.odometry.filter import (
+    CURRENT,
+    PREVIOUS,
+    RATE,
+    SCALE,
+    TWIST,
+    UNKNOWN_TWIST,
+    VELOCITY,
+    Filter,
+    metric_motion,
+    renew_keyframe,
+    scale_of,
+)
+from featmatch_ros.odometry.heads import HeadState, ranged_in
+from featmatch_ros.odometry.health import Health
+from featmatch_ros.odometry.imu_aid import ImuAid
+from featmatch_ros.odometry.propagation import advance
+from featmatch_ros.odometry.repeats import Liveness, RepeatWatch
+from featmatch_ros.odometry.status import Reason
+from featmatch_ros.odometry.timing import MIN_INTERVAL, Timing
+from featmatch_ros.odometry.wheels import fuse_wheels, wheel_residual
+from featmatch_ros.sensors.clock import SECOND
+from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.tracking.tracks import StereoFault, Tracks
+
+HORIZON = 2.0  # seconds for which the last twist is extrapolated
+LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
+UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
+STILL = 1e-3  # metres and radians that a repeated image may hide
+
+
+class Step(NamedTuple):
+    """What a frame has given."""
+
+    inliers: int  # 0 unless a head was located
+    begun: int  # the ranged tracks of heads that had no landmarks, and have started with these
+    is_renewed: bool  # some head has a new keyframe
+    reason: Reason | StereoFault | None
+
+
+class Estimator:
+    """`state` is that at the `timing`'s stamp. `config` may be replaced between frames."""
+
+    def __init__(self, mountings: Sequence[np.ndarray], config: OdometryConfig) -> None:
+        self.mountings, self.config = mountings, config
+        self.state = Filter.at_origin(len(mountings))
+        self.drift = Drift.none()
+        self.dissent = Dissent(self.drift)
+        self.timing = Timing()
+        self.heads: list[HeadState | None] = [None] * len(mountings)
+        self.imu = ImuAid()
+        self.wheels = Health()
+        self.unseen = 0.0  # seconds since a head was located,
+        self.unscaled = 0.0  # since a range or an aid has measured a length,
+        self.waited = 0.0  # and for which nothing has predicted the motion
+        self.by_imu = self.by_wheels = False  # the last prediction
+        self.has_scale = False
+        self.inverse_depth = 0.0  # the scene's typical one, in metres
+        self.range_error = 0.0  # as that of the last head with ranges
+        self._is_aided = False  # by wheels or a proven IMU
+        self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
+        self._measuring = 0.0  # seconds for which the IMU has been measuring that map's unit
+        self._push = 0.0  # m/s by which the last prediction has changed the velocity
+        self._body_time = 0.0  # seconds after the frame's stamp
+        self._guess: np.ndarray | None = None  # the wheels' pose in the frame before
+
+    def can_coast(self, max_coast: float) -> bool:
+        """Whether the last prediction may stand in for the images."""
+        return self.by_wheels or (self._is_aided and self.unseen <= max_coast + 1e-6)
+
+    def preview(
+        self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None
+    ) -> tuple[Filter, bool, bool]:
+        """A copy of the filter at a later stamp, and whether the IMU and the wheels have led there."""
+        state, interval, config = self.state.copy(), (stamp_ns - self.timing.stamp_ns) / SECOND, self.config
+        inertial = self.imu.inertial(samples if self.imu.is_proven else None, stamp_ns, config)
+        _, by_imu = native(advance)(
+            state, inertial, self._body_time - interval, True, self.timing.jitter, config
+        )
+        return state, by_imu, self._fuse_wheels(state, self._wheel_step(guess), interval)
+
+    def update(self, views: dict[int, Tracks], guess: np.ndarray | None, max_coast: float) -> Step:
+        """Take in the calibrated tracks of one moment, by their heads' numbers."""
+        timing = self.timing
+        heads = [(self._head(number, tracks), tracks) for number, tracks in views.items()]
+        timing.advance(views, heads[0][1].stamp_ns)
+        self._age(timing.elapsed)
+        wheel_step = self._wheel_step(guess) if timing.is_next and timing.is_continuous else None
+        if timing.is_next:
+            self._guess = guess
+        if not self.has_scale:
+            self._choose_unit(views.values(), guess is not None)
+        self._predict(heads, wheel_step, max_coast)
+
+        inliers = begun = 0
+        reason: Reason | StereoFault | None = None
+        renewed = []
+        for head, tracks in heads:
+            is_fresh = not len(head.head.ids)
+            outcome, own_reason = self._look(head, tracks, max_coast)
+            reason = reason or own_reason
+            if outcome is None:
+                continue
+            if outcome.inliers and not inliers:
+                self._judge_aids(outcome, wheel_step)
+                self.unseen = 0.0
+            inliers += outcome.inliers
+            if outcome.is_keyframe:
+                renewed.append(head.head.number)
+                begun += outcome.ranged * is_fresh
+        if inliers and timing.interval > LONG_INTERVAL and not self.by_imu:
+            self._take_mean_twist()
+        if begun and not self.can_coast(max_coast):
+            self.unseen = 0.0
+        for number in renewed:
+            native(renew_keyframe)(self.state, number)
+            self._is_mapping = True
+        self._review_scale(heads, inliers > 0)
+        return Step(inliers, begun, bool(renewed), reason)
+
+    def _head(self, number: int, tracks: Tracks) -> HeadState:
+        head = self.heads[number]
+        if head is None or not head.fits(tracks):
+            head = self.heads[number] = HeadState(
+                number, self.mountings[number], tracks, self.state, self.config
+            )
+        elif tracks.reset_count != head.reset_count:
+            head.reset_count, head.repeats = tracks.reset_count, RepeatWatch()
+            head.forget()
+        return head
+
+    def _age(self, seconds: float) -> None:
+        self.unseen = max(self.unseen + seconds, 0.0)
+        self.unscaled = max(self.unscaled + seconds, 0.0)
+        for head in filter(None, self.heads):
+            head.unseen += seconds
+
+    def _choose_unit(self, views: Iterable[Tracks], has_wheels: bool) -> None:
+        """Ranges or wheels make the map's unit a metre. Without any, the IMU is to measure it."""
+        is_metric = has_wheels or any(ranged_in(tracks) >= self.config.min_inliers for tracks in views)
+        if is_metric or not self._is_mapping:
+            self._drop_map()
+            self.has_scale = is_metric
+
+    def _drop_map(self) -> None:
+        self.imu.stop(self.state)
+        self.state.reset(np.array([SCALE]), 1.0, 0.0)
+        self.state.reset(TWIST, 0.0, UNKNOWN_TWIST)
+        for head in filter(None, self.heads):
+            head.forget()
+        self.has_scale = self._is_mapping = False
+        self.unscaled = self.unseen = 0.0
+        self._measuring = 0.0
+
+    def _review_scale(self, heads: list[tuple[HeadState, Tracks]], is_located: bool) -> None:
+        """A map whose scale nothing has checked for long gives way, once there is a view to start another."""
+        state, config = self.state, self.config
+        if self._is_aided:
+            self.unscaled = 0.0
+        if not self._is_mapping:
+            self.has_scale &= self._guess is not None
+        elif self.unscaled > config.memory:
+            if is_located or any(head.may_go_unranged(tracks, config) for head, tracks in heads):
+                self._drop_map()
+        elif not self.has_scale and self._is_aided:
+            sigma = math.sqrt(state.covariance[SCALE, SCALE])
+            self._measuring += self.timing.elapsed * (sigma > 0)
+            limit = min(config.scale_error * max(self._measuring, 1.0), config.max_scale_error)
+            self.has_scale = bool(0 < sigma < limit * state.mean[SCALE])
+            if not sigma and any(head.is_triangulated for head, _ in heads):
+                state.covariance[SCALE, SCALE] = UNKNOWN_SCALE**2
+
+    def _predict(
+        self, heads: list[tuple[HeadState, Tracks]], wheel_step: np.ndarray | None, max_coast: float
+    ) -> None:
+        """By the IMU or at a constant twist, and then by the wheels. Past the horizon, the body waits."""
+        state, timing, imu, config = self.state, self.timing, self.imu, self.config
+        head, tracks = next((each for each in heads if _samples_of(each[1])), heads[0])
+        samples = _samples_of(tracks)
+        horizon = max(HORIZON, max_coast) if samples and imu.is_proven else HORIZON
+        waiting = 0.0
+        if is_overdue := self.unseen > horizon and wheel_step is None:
+            self.waited += min(self.unseen - horizon, timing.elapsed)
+            newest = min(each.unseen for each in self.heads if each)  # a new keyframe needs its motion
+            waiting = max(min(newest - horizon, timing.elapsed), 0.0)
+            imu.stop(state)
+        else:
+            self.waited += timing.elapsed * (not self.has_scale)
+            imu.admit(state, samples, tracks.imu_health, head.head.body_from_camera, timing.stamp_ns, config)
+        if samples and not imu.has_gravity and (self.has_scale or state.covariance[SCALE, SCALE]):
+            imu.use_accelerometer(state, samples, config)
+        if imu.calibration is None and not imu.verdict.gyro_is_sound:
+            self.dissent.acquit_of_imu()
+
+        inertial = imu.inertial(samples, timing.stamp_ns, config)
+        velocity = state.mean[VELOCITY:RATE].tolist()
+        start = self._body_time - timing.elapsed + waiting
+        self._body_time, self.by_imu = native(advance)(
+            state, inertial, start, timing.is_next, timing.jitter, config
+        )
+        self._push = math.dist(velocity, state.mean[VELOCITY:RATE].tolist()) / scale_of(state)
+        if is_overdue:
+            state.reset(TWIST, 0.0, UNKNOWN_TWIST)
+        if timing.is_next:
+            self.by_wheels = self._fuse_wheels(state, wheel_step, timing.interval)
+        self._is_aided = self.by_wheels or (self.by_imu and imu.is_proven)
+        state.is_adrift[0] = self.has_scale and timing.interval + MIN_INTERVAL < self.unseen <= horizon
+
+    def _take_mean_twist(self) -> None:
+        step, _ = native(metric_motion)(self.state, PREVIOUS, CURRENT)
+        twist = log(step) / self.timing.interval
+        twist[:3] = scale_of(self.state) * (twist[:3] + np.cross(twist[3:], self.state.lever))
+        walks = np.repeat([self.config.speed_walk, self.config.rate_walk], 3)
+        self.state.reset(TWIST, twist, np.minimum(walks * math.sqrt(self.timing.interval), UNKNOWN_TWIST))
+
+    def _wheel_step(self, guess: np.ndarray | None) -> np.ndarray | None:
+        return None if guess is None or self._guess is None else inverse(self._guess) @ guess
+
+    def _fuse_wheels(self, state: Filter, step: np.ndarray | None, interval: float) -> bool:
+        return (
+            step is not None
+            and self.wheels.is_sound
+            and native(fuse_wheels)(state, step, interval, self.config)
+        )
+
+    def _says_still(self) -> bool | None:
+        """Whether the IMU or the wheels allow that the body has not moved. None without them."""
+        if not self._is_aided:
+            return None
+        step, jacobian = native(metric_motion)(self.state, PREVIOUS, CURRENT)
+        covariance = jacobian @ self.state.covariance @ jacobian.T + STILL**2 * np.eye(6)
+        motion = log(step)
+        return bool(motion @ np.linalg.solve(covariance, motion) < self.config.gate)
+
+    def _look(
+        self, head: HeadState, tracks: Tracks, max_coast: float
+    ) -> tuple[Outcome | None, Reason | StereoFault | None]:
+        """Correct the filter by one head, unless it is frozen. Gives what is amiss with it."""
+        state, config = self.state, self.config
+        liveness = head.repeats.judge(tracks, self.timing.interval, self._says_still)
+        if liveness is Liveness.FROZEN:
+            return None, Reason.FROZEN
+        if liveness is Liveness.UNSURE:
+            self.dissent.of_rival(Reason.UNSURE, state.mean[VELOCITY:RATE] / scale_of(state))
+        if self.unseen > config.memory:
+            head.forgive()
+        is_proven = self._is_aided and (self.wheels.is_proven or (self.by_imu and self.imu.is_proven))
+        is_led = self.by_imu or self.by_wheels or (self._is_mapping and not self.unseen)
+        situation = Situation(
+            interval=max(head.unseen, MIN_INTERVAL),
+            is_aided=is_proven and self.has_scale and self.unseen <= max_coast,
+            has_scale=self.has_scale,
+            may_go_unranged=is_led and head.may_go_unranged(tracks, config),
+        )
+        outcome = head.update(state, tracks, situation, config)
+        if not outcome.inliers and not outcome.is_keyframe:
+            return None, Reason.OVERRULED if outcome.was_overruled else head.why_not_located(tracks, config)
+        warning = head.warning(tracks, outcome.ranged, config)
+        if outcome.ranged >= config.min_inliers and warning is not Reason.TOO_FAR:
+            self.unscaled, self.range_error = 0.0, head.range_error
+        self.inverse_depth = outcome.inverse_depth * state.mean.item(SCALE)
+        if not outcome.inliers and warning is not Reason.TOO_FAR:
+            return outcome, head.why_not_located(tracks, config)
+        if outcome.is_split and self.has_scale:
+            self.dissent.of_rival(Reason.SPLIT, outcome.rival[:3] / (scale_of(state) * situation.interval))
+        return outcome, warning
+
+    def _judge_aids(self, outcome: Outcome, wheel_step: np.ndarray | None) -> None:
+        """Hold each prediction against the images. If the wheels are off, they have misled the gate."""
+        if wheel_step is not None and not self.state.is_adrift[0] and self._are_wheels_off(wheel_step):
+            return
+        if self.has_scale and not self.waited and not outcome.is_split:
+            if not self.by_imu:
+                self.dissent.of_twist(outcome, self.timing.interval, self.config)
+            elif self.imu.is_proven:
+                self.dissent.of_imu(
+                    outcome, self._push, self.imu.health.gains[0], self.timing.interval, self.config
+                )
+        if self.by_imu:
+            self.imu.record(self.state, outcome.verdict, self.timing.stamp_ns, self.config)
+
+    def _are_wheels_off(self, step: np.ndarray) -> bool:
+        config, interval = self.config, self.timing.interval
+        residual, _, sigmas = native(wheel_residual)(self.state, step, interval, config)
+        translation, rotation = (residual * residual).reshape(2, 3).sum(1).tolist()
+        self.wheels.record(translation, rotation, config.gate)
+        lasting_slip = config.wheel_slip**2 * (step[:3, 3] @ step[:3, 3]) * config.memory / interval
+        worst = max(translation, rotation)
+        self.dissent.of_wheels(residual * sigmas, sigmas @ sigmas + lasting_slip, worst > config.gate)
+        return self.by_wheels and worst > config.gate / 2
+
+
+def _samples_of(tracks: Tracks) -> ImuSamples | None:
+    return tracks.imu_window or tracks.imu

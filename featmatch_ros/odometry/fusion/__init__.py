@@ -1,1 +1,0 @@
-"""The odometry's filter: its motion models, and the errors that it cannot see."""

@@ -1,0 +1,118 @@
+"""Tests a frame against the prediction, and lets the prediction give way where it is contradicted.
+
+Each suspect is a direction G in the errors: the body has moved otherwise than predicted, or turned otherwise,
+or the right camera has been knocked. With the measurement U w = r and its innovation's covariance C C^T, the
+discrepancy along G is a least-squares problem in Z = C^-1 U G, and what that explains is the suspect's NIS.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from featmatch_ros.odometry.algebra import (
+    add_block,
+    add_diagonal,
+    add_to,
+    apply,
+    block_of,
+    cholesky,
+    dot,
+    forward,
+    sandwich,
+    solve,
+    times,
+    transposed,
+    whitened,
+    zeros,
+)
+from featmatch_ros.odometry.compiled import compiled
+from featmatch_ros.odometry.config import OdometryConfig
+from featmatch_ros.odometry.filter import (
+    GRAVITY,
+    KEYFRAME,
+    PREVIOUS,
+    RATE,
+    STEREO_ROTATION,
+    VELOCITY,
+    Filter,
+    row_of,
+)
+from featmatch_ros.odometry.lie import hat
+
+TRANSLATION, ROTATION, KNOCK, SUSPECTS = range(4)
+
+
+class Verdict(NamedTuple):
+    """By suspect."""
+
+    nis: np.ndarray  # [SUSPECTS], of three degrees of freedom each
+    discrepancy: np.ndarray  # [3 * SUSPECTS], for those that have failed the gate; else 0
+
+
+@compiled
+def _suspects(state: Filter, head: int) -> np.ndarray:
+    """The directions [n, 3 * SUSPECTS] in the state."""
+    directions = zeros(len(state.mean), 3 * SUSPECTS)
+    for pose in range(PREVIOUS, len(state.poses)):
+        add_diagonal(directions, row_of(pose), 3 * TRANSLATION, 6, 1.0)
+    add_block(directions, GRAVITY, 3 * ROTATION, hat(state.mean[GRAVITY : GRAVITY + 3]), 1.0)
+    add_block(directions, VELOCITY, 3 * ROTATION, hat(state.mean[VELOCITY : VELOCITY + 3]), 1.0)
+    add_diagonal(directions, row_of(KEYFRAME + head) + STEREO_ROTATION, 3 * KNOCK, 3, 1.0)
+    return directions
+
+
+@compiled
+def reconcile(
+    state: Filter,
+    head: int,
+    joint: np.ndarray,
+    jacobian: np.ndarray,
+    root: np.ndarray,
+    residual: np.ndarray,
+    interval: float,
+    misfit: float,
+    config: OdometryConfig,
+) -> Verdict:
+    """Widen the `joint` covariance of the state and the parameters until the measurement passes the gate.
+
+    `jacobian` gives the parameters by the state, and `root` is U. A step that was wrong leaves its part of
+    the twist unknown too, by as much over the `interval`. A rotation within the lenses' `misfit` is no knock.
+    """
+    size, count = len(state.mean), len(jacobian)
+    in_state = _suspects(state, head)
+    in_parameters = times(jacobian, in_state)
+    measured = times(root, in_parameters)
+    verdict = Verdict(np.zeros(SUSPECTS), np.zeros(3 * SUSPECTS))
+    has_failed = np.zeros(SUSPECTS)
+    for _ in range(SUSPECTS):
+        innovation = sandwich(root, block_of(joint, size, size, count, count))
+        add_diagonal(innovation, 0, 0, count, 1.0)
+        lower = cholesky(innovation)
+        whitened_ = whitened(lower, measured)
+        across = transposed(whitened_)
+        gradient, information = apply(across, forward(lower, residual)), times(across, whitened_)
+        worst, discrepancy = -1, np.zeros(3)
+        for suspect in range(SUSPECTS):
+            if not has_failed[suspect]:
+                own = block_of(information, 3 * suspect, 3 * suspect, 3, 3)
+                add_diagonal(own, 0, 0, 3, 1.0 / config.stereo_rotation**2 if suspect == KNOCK else 1e-2)
+                found = solve(own, gradient[3 * suspect : 3 * suspect + 3])
+                verdict.nis[suspect] = dot(found, gradient[3 * suspect : 3 * suspect + 3])
+                if suspect == KNOCK and dot(found, found) < misfit**2:
+                    verdict.nis[suspect] = 0.0
+                if verdict.nis[suspect] > (config.gate if worst < 0 else verdict.nis[worst]):
+                    worst, discrepancy = suspect, found
+        if worst < 0:
+            break
+        has_failed[worst] = 1.0
+        add_to(verdict.discrepancy[3 * worst :], discrepancy, 1.0)
+        variance = 4 * dot(discrepancy, discrepancy)
+        direction = zeros(size + count, 3)
+        add_block(direction, 0, 0, block_of(in_state, 0, 3 * worst, size, 3), 1.0)
+        add_block(direction, size, 0, block_of(in_parameters, 0, 3 * worst, count, 3), 1.0)
+        if worst != KNOCK:
+            row = VELOCITY if worst == TRANSLATION else RATE
+            add_diagonal(direction, row, 0, 3, 1.0 / interval)
+            add_diagonal(joint, row, row, 3, variance / (4 * interval**2))
+        add_block(joint, 0, 0, times(direction, transposed(direction)), variance)
+    return verdict

@@ -1,0 +1,147 @@
+"""One head between its frames: its landmarks, whether it is frozen, and what its last frame has shown."""
+
+import math
+
+import numpy as np
+
+from featmatch_ros.geometry.se3 import distance_of, rigid
+from featmatch_ros.odometry.camera_update import Outcome, Situation, update
+from featmatch_ros.odometry.compiled import native
+from featmatch_ros.odometry.config import OdometryConfig
+from featmatch_ros.odometry.filter import (
+    HEAD_ROWS,
+    KEYFRAME,
+    KEYFRAME_SKEW,
+    LATENT,
+    LATENTS,
+    STEREO_ROTATION,
+    Filter,
+    row_of,
+)
+from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, LANDMARK_ROWS, TRUST, VARIANCE, Head, View
+from featmatch_ros.odometry.repeats import RepeatWatch
+from featmatch_ros.odometry.status import Reason
+from featmatch_ros.tracking.tracks import StereoFault, Tracks
+
+DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
+DEPTH_RIG = rigid(np.zeros(3), np.array([DEPTH_BASELINE, 0.0, 0.0]))
+FIRST_NOISE = 0.3  # pixels, until it has been measured
+MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
+MAX_MISFIT = 1.0  # pixels off the epipolar lines, where a good calibration leaves a third of that
+_NO_POINTS = np.zeros((0, 2), np.float32)
+
+
+class HeadState:
+    """It owns a head's rows of the filter, which start from the calibration that the tracks give."""
+
+    def __init__(
+        self, number: int, mounting: np.ndarray, tracks: Tracks, state: Filter, config: OdometryConfig
+    ) -> None:
+        is_stereo = tracks.left_from_right is not None
+        rig = DEPTH_RIG if tracks.left_from_right is None else np.array(tracks.left_from_right, float)
+        ids, landmarks = np.zeros(0, np.uint32), np.zeros((LANDMARK_ROWS, 0))
+        focal, noise = float(tracks.focal_length), np.full(3, FIRST_NOISE)
+        self.head = Head(number, np.array(mounting, float), rig, is_stereo, focal, noise, ids, landmarks)
+        self.repeats = RepeatWatch()
+        self.reset_count = tracks.reset_count
+        self.unseen = 0.0  # seconds since it was located, or since its keyframe
+        self.has_had_range = is_stereo
+        self.unranged = 0  # frames in a row
+        self.disparity = 0.0  # pixels, of the scene's typical depth
+        self._rig_bytes = _bytes_of(tracks)
+        self._pixels = focal * distance_of(rig)
+
+        first = row_of(KEYFRAME + number)
+        rows = np.arange(first + STEREO_ROTATION, first + HEAD_ROWS)
+        stereo = np.array([*[config.stereo_rotation] * 3, config.stereo_delay]) * is_stereo
+        sigmas = [*stereo, config.readout, *[0.0] * (LATENT - KEYFRAME_SKEW), *[1.0] * LATENTS]
+        state.reset(rows, 0.0, sigmas)
+
+    def fits(self, tracks: Tracks) -> bool:
+        """Whether the tracks are of the same calibration."""
+        return tracks.focal_length == self.head.focal and _bytes_of(tracks) == self._rig_bytes
+
+    def forget(self) -> None:
+        """Drop the landmarks."""
+        self.head = self.head._replace(ids=np.zeros(0, np.uint32), landmarks=np.zeros((LANDMARK_ROWS, 0)))
+
+    def forgive(self) -> None:
+        """Give the supposed movers another chance, when nothing else has been seen for long."""
+        np.maximum(self.head.landmarks[TRUST], 0.0, out=self.head.landmarks[TRUST])
+
+    def update(self, state: Filter, tracks: Tracks, situation: Situation, config: OdometryConfig) -> Outcome:
+        """Correct the filter by a frame."""
+        head = self.head
+        outcome = native(update)(state, head, view_of(tracks), situation, config)
+        if outcome.is_keyframe:
+            self.head = Head(*head[:-2], outcome.ids, outcome.landmarks)
+        if outcome.inliers or outcome.is_keyframe:
+            self.unseen = 0.0
+            self.disparity = outcome.inverse_depth * self._pixels
+            self.unranged = 0 if outcome.ranged else self.unranged + 1
+            self.has_had_range |= outcome.ranged > 0
+        return outcome
+
+    def may_go_unranged(self, tracks: Tracks, config: OdometryConfig) -> bool:
+        """Whether tracks without depths may replace its landmarks. Those of a dark image must not."""
+        has_better = self.has_had_range and len(self.head.ids) > 0 and self.unseen < config.memory
+        return not has_better and bool(np.count_nonzero(tracks.ages) >= 2 * config.min_inliers)
+
+    @property
+    def is_triangulated(self) -> bool:
+        """Whether half of its depths are known to a tenth. Until then the map's unit still shifts."""
+        table = self.head.landmarks
+        return bool(
+            np.count_nonzero(table[VARIANCE] < (0.1 * table[INVERSE_DEPTH]) ** 2) > table.shape[1] / 2
+        )
+
+    @property
+    def range_error(self) -> float:
+        """The share by which its depths may all be off: what lies across the epipolar lines may lie along."""
+        return float(self.head.noise[2]) / max(self.disparity, MIN_DISPARITY) if self.head.is_stereo else 0.0
+
+    def warning(self, tracks: Tracks, ranged: int, config: OdometryConfig) -> Reason | StereoFault | None:
+        """What is amiss with a frame in which so many tracks had a range."""
+        if not self.has_had_range:
+            return None
+        if ranged < config.min_inliers:
+            if self.unranged == 1 and not tracks.stereo_fault:  # the keyframe has them
+                return None
+            return tracks.stereo_fault or (Reason.NO_STEREO if self.head.is_stereo else Reason.NO_DEPTH)
+        if self.head.is_stereo and self.head.noise[2] > MAX_MISFIT:
+            return Reason.MISFIT
+        is_far = self.head.is_stereo and self.disparity < MIN_DISPARITY
+        return Reason.TOO_FAR if is_far and np.count_nonzero(tracks.has_depth) < config.min_inliers else None
+
+    def why_not_located(self, tracks: Tracks, config: OdometryConfig) -> Reason | StereoFault:
+        """The noise of a dark image gives tracks too, but they do not last."""
+        enough = 2 * config.min_inliers
+        if len(tracks) >= enough and ranged_in(tracks) >= config.min_inliers:
+            return Reason.NO_CONSENSUS
+        if len(tracks) < enough or (self.has_had_range and np.count_nonzero(tracks.ages) < enough):
+            return tracks.stereo_fault or Reason.FEW_TRACKS
+        return tracks.stereo_fault or (Reason.NO_STEREO if self.head.is_stereo else Reason.NO_DEPTH)
+
+
+def _bytes_of(tracks: Tracks) -> bytes:
+    return b"" if tracks.left_from_right is None else tracks.left_from_right.tobytes()
+
+
+def ranged_in(tracks: Tracks) -> int:
+    """How many tracks may have a range."""
+    if tracks.right_candidates is not None:
+        return int(np.isfinite(tracks.right_candidates[:, 0]).sum())
+    return int(np.count_nonzero(tracks.has_depth))
+
+
+def view_of(tracks: Tracks) -> View:
+    """Tracks from a message have only those right matches that the tracker has accepted."""
+    right = tracks.right_candidates
+    if right is None and tracks.left_from_right is not None:
+        right = np.where(tracks.has_right[:, None], tracks.right.undistorted, math.nan)
+    return View(
+        np.array(tracks.ids, np.uint32),
+        np.array(tracks.undistorted, np.float32, order="C"),
+        _NO_POINTS if right is None else np.array(right, np.float32, order="C"),
+        np.multiply(tracks.depths, tracks.has_depth, dtype=np.float32),
+    )

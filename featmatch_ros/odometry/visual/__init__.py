@@ -1,1 +1,0 @@
-"""What the odometry measures from the tracks."""
