@@ -5,10 +5,11 @@ import math
 import time
 from argparse import ArgumentParser, Namespace
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from tqdm import tqdm
@@ -32,9 +33,10 @@ from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.read_ahead import ReadAhead
 from featmatch_ros.odometry.odometry import Odometry
-from featmatch_ros.odometry.status import Reason, State, Status
+from featmatch_ros.odometry.status import Reason, Status
 from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
 from featmatch_ros.sensors.frame import Frame
+from featmatch_ros.sensors.imu import LEAD
 from featmatch_ros.sensors.sync import STEREO_TOLERANCE
 from featmatch_ros.tracking.tracker import Tracker
 
@@ -75,7 +77,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--odometry",
         action="store_true",
-        help="also write odometry.csv and trajectory.txt; needs stereo or depth",
+        help="also write odometry.csv and trajectory.txt; needs stereo, depth or an IMU",
     )
     add("--kitti", action="store_true", help="also write poses_kitti.txt and poses_kitti_frames.txt")
     add("--colmap", action="store_true", help="also write colmap, a sparse model with its images")
@@ -96,19 +98,26 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_settings(parser, tracking=True)
 
 
-def _odometry_of(args: Namespace) -> Odometry | None:
-    given = {name: getattr(args, name) for name in ODOMETRY_OPTIONS if getattr(args, name) is not None}
-    flags = [*given, *(name for name in ("kitti", "colmap", "relocalise") if getattr(args, name))]
+def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
+def _check_flags(args: Namespace) -> None:
+    switches = (name for name in ("kitti", "colmap", "relocalise") if getattr(args, name))
+    flags = [*_given(args, ODOMETRY_OPTIONS), *switches]
     if flags and not args.odometry:
         raise InputError(f"--{flags[0].replace('_', '-')} needs --odometry")
-    return Odometry(**given, max_places=MAX_PLACES if args.relocalise else 0) if args.odometry else None
+
+
+def _odometry_of(args: Namespace) -> Odometry:
+    return Odometry(**_given(args, ODOMETRY_OPTIONS), max_places=MAX_PLACES if args.relocalise else 0)
 
 
 def _check_rig(recording: Recording, with_odometry: bool) -> None:
-    if with_odometry and len(recording.streams) == 1 and not recording.depth:
+    if with_odometry and len(recording.streams) == 1 and not (recording.depth or recording.imu):
         raise InputError(
-            "--odometry needs a second camera (--stereo, --right, --side-by-side) or depth images (--depth): "
-            "one camera cannot tell how far it has moved"
+            "--odometry needs a second camera (--stereo, --right, --side-by-side), depth images (--depth) or "
+            "an IMU with its mounting (--imu, --calibration): one camera cannot tell how far it has moved"
         )
     if len(recording.cameras) < len(recording.streams):
         problem = f"found no calibration for the {'right camera' if recording.cameras else 'camera'}"
@@ -135,26 +144,42 @@ class _Mishaps:
         self._relocalisations = 0
         self._reasons = Counter[object]()  # frames
         self._texts: dict[object, str] = {}  # each reason's first sentence
-        self._has_imu_problem = False
+        self._warned: set[object] = set()
+        self._imu_problem = ""  # the first
+        has_range = recording.depth or any(head.right is not None for head in recording.rig.heads)
+        self._awaits_scale = bool(recording.imu and not has_range)  # the IMU has not yet given a first pose
 
     def note(self, index: int, frame: Frame, result: Result) -> None:
         if len(frame.images) > 1 or self._recording.depth:
             is_whole = len(frame.images) > 1 and all(image is not None for image in frame.images)
             self._unpaired += not is_whole and frame.depths[0] is None
         if result.pose:
+            if self._awaits_scale:
+                log.info("frame %d: the scale is known, and the poses start here", index)
+            self._awaits_scale = False
             self._restarts += result.pose.restarted
             self._relocalisations += result.pose.relocalised
         if (status := result.status) and status.reason:
-            if status.reason not in self._texts:
-                self._texts[status.reason] = status.text
-                log.warning("frame %d, %s: %s", index, status.state, status.text)
-            self._reasons[status.reason] += 1
+            self._note_reason(index, status)
 
-    def note_imu(self, index: int, problem: str) -> None:
-        """Give the first that the odometry finds. The tracker logs its own."""
-        if problem and not self._has_imu_problem:
-            self._has_imu_problem = True
-            log.warning("frame %d, %s", index, problem)
+    def _note_reason(self, index: int, status: Status) -> None:
+        """One camera always starts without a scale, so that is no warning."""
+        if self._awaits_scale and status.reason in (Reason.NO_SCALE, Reason.NO_DEPTH):
+            status = status._replace(reason=Reason.NO_SCALE)
+            if status.reason not in self._reasons:
+                log.info("no pose until the scale is known: %s", status.text)
+        elif status.reason not in self._warned:
+            self._warned.add(status.reason)
+            log.warning("frame %d, %s: %s", index, status.state, status.text)
+        self._texts.setdefault(status.reason, status.text)
+        self._reasons[status.reason] += 1
+
+    def note_imu(self, index: int, of_tracker: str, of_odometry: str) -> None:
+        """Keep the first problem, and give the odometry's first. The tracker logs its own."""
+        self._imu_problem = self._imu_problem or of_tracker or of_odometry
+        if of_odometry and not of_tracker and "imu" not in self._warned:
+            self._warned.add("imu")
+            log.warning("frame %d, %s", index, of_odometry)
 
     def report(self) -> None:
         counts = {
@@ -182,6 +207,8 @@ class _Mishaps:
     def _main_cause(self, frames: int) -> str:
         if self._unpaired == frames and len(self._recording.rig.heads) == 1:
             return "no image has a right or depth image that can be read at the same time"
+        if self._awaits_scale and self._imu_problem:
+            return f"one camera has its scale from the IMU, but {self._imu_problem}"
         commonest = (self._texts[reason] for reason, _ in self._reasons.most_common(1))
         return next(commonest, "too few tracks have a depth")
 
@@ -229,13 +256,15 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
     """
     summary = Summary(origin=origin_of(args))
     with summary.collecting_warnings(), ExitStack() as stack:
-        odometry = _odometry_of(args)
         recording = recording_of(args, find_range=args.odometry, every_camera=args.odometry)
         earlier = check_outputs(args)
         _check_rig(recording, args.odometry)
         if args.colmap:
             colmap_lens(recording.cameras[0])  # refuses a lens that COLMAP lacks
-        frames = stack.enter_context(closing(ReadAhead(recording.frames(args.stride, args.sync_tolerance))))
+        odometry = _odometry_of(args) if args.odometry else None  # after the checks, for it may compile
+        imu_lead_ns = LEAD if odometry else 0  # to measure an IMU's clock that is late
+        reader = ReadAhead(recording.frames(args.stride, args.sync_tolerance, imu_lead_ns))
+        frames = stack.enter_context(closing(reader))
         first_frames = list(islice(frames, 3))
         front_end = stack.enter_context(_front_end(args, recording, odometry, networks))
         tracker = front_end.trackers[0]
@@ -255,11 +284,9 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             if outputs is None:
                 earlier.remove()
                 outputs = Outputs(stack, args, recording, tracker, summary, _frame_rate(first_frames))
-            if odometry and not result.status:  # it had no image that it can use
-                result = replace(result, status=Status(State.LOST, Reason.NO_TRACKS))
             mishaps.note(summary.frames, frame, result)
-            if odometry and not tracker.imu_problem:
-                mishaps.note_imu(summary.frames, odometry.imu_problem)
+            if odometry:
+                mishaps.note_imu(summary.frames, tracker.imu_problem, odometry.imu_problem)
             outputs.add(frame, result, seconds)
         mishaps.report()
         if odometry and (failure := mishaps.failure(summary)):
@@ -272,8 +299,8 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
 
 def run(args: Namespace) -> None:
     """One recording's results go into `--out` itself."""
+    _check_flags(args)
     if len(args.inputs) == 1:
         track_recording(Namespace(**vars(args), input=args.inputs[0]))
     else:
-        _odometry_of(args)  # wrong flags are refused once, not for each recording
         track_many(args, track_recording)
