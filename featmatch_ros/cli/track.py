@@ -7,6 +7,7 @@ from argparse import ArgumentParser, Namespace
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,13 @@ from featmatch_ros.cli.track_many import origin_of, track_many
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.front_end import FrontEnd, Result
+from featmatch_ros.io.calibration.rig import NOISES
 from featmatch_ros.io.output.colmap_model import colmap_lens
-from featmatch_ros.io.output.provenance import describe_camera, provenance
+from featmatch_ros.io.output.provenance import describe_camera, describe_noises, provenance
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.read_ahead import ReadAhead
-from featmatch_ros.odometry.odometry import Odometry
+from featmatch_ros.odometry.odometry import DEFAULTS, Odometry
 from featmatch_ros.odometry.status import Reason, Status
 from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
 from featmatch_ros.sensors.frame import Frame
@@ -43,8 +45,19 @@ from featmatch_ros.tracking.tracker import Tracker
 log = logging.getLogger(__name__)
 
 ODOMETRY_OPTIONS = "planar", "max_coast", "covariance_scale"
+NOISE_OPTIONS = {
+    "depth_noise": f"the depth camera's sigma at 1 m, in metres. Default: {DEFAULTS.depth_noise}",
+    "gyro_noise": "the gyro's noise density in rad/s/sqrt(Hz), in place of the calibration's",
+    "accel_noise": "the accelerometer's noise density in m/s^2/sqrt(Hz), likewise",
+    "gyro_walk": "the random walk of the gyro's bias in rad/s^2/sqrt(Hz), likewise",
+    "accel_walk": "the random walk of the accelerometer's bias in m/s^3/sqrt(Hz), likewise",
+}
 MAX_PLACES = 2000
 MAX_VIDEO_RATE = 240
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -77,7 +90,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add(
         "--odometry",
         action="store_true",
-        help="also write odometry.csv and trajectory.txt; needs stereo, depth or an IMU",
+        help="also write the poses and the measured calibration; needs stereo, depth or an IMU",
     )
     add("--kitti", action="store_true", help="also write poses_kitti.txt and poses_kitti_frames.txt")
     add("--colmap", action="store_true", help="also write colmap, a sparse model with its images")
@@ -89,6 +102,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="seconds for which the IMU alone may carry the pose",
     )
     add("--covariance-scale", type=positive(float), metavar="X", help="a factor on the covariances")
+    for name, text in NOISE_OPTIONS.items():
+        add(_flag(name), type=positive(float), metavar="X", help=text)
     add(
         "--relocalise",
         action="store_true",
@@ -104,13 +119,28 @@ def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 def _check_flags(args: Namespace) -> None:
     switches = (name for name in ("kitti", "colmap", "relocalise") if getattr(args, name))
-    flags = [*_given(args, ODOMETRY_OPTIONS), *switches]
+    flags = [*_given(args, [*ODOMETRY_OPTIONS, *NOISE_OPTIONS]), *switches]
     if flags and not args.odometry:
-        raise InputError(f"--{flags[0].replace('_', '-')} needs --odometry")
+        raise InputError(f"{_flag(flags[0])} needs --odometry")
 
 
 def _odometry_of(args: Namespace) -> Odometry:
-    return Odometry(**_given(args, ODOMETRY_OPTIONS), max_places=MAX_PLACES if args.relocalise else 0)
+    return Odometry(
+        **_given(args, ODOMETRY_OPTIONS),
+        max_places=MAX_PLACES if args.relocalise else 0,
+        config=DEFAULTS._replace(**_given(args, ["depth_noise"])),
+    )
+
+
+def _apply_noises(args: Namespace, recording: Recording) -> None:
+    """Put the IMU's into its calibration. One for a sensor that is not used gets a warning."""
+    for name in _given(args, NOISE_OPTIONS):
+        sensor, stream = ("IMU", recording.imu) if name in NOISES else ("depth camera", recording.depth)
+        if not stream:
+            log.warning("%s has no effect, for no %s is used", _flag(name), sensor)
+    for each in recording.streams:
+        if each.camera and each.camera.imu:
+            each.camera = replace(each.camera, imu=replace(each.camera.imu, **_given(args, NOISES)))
 
 
 def _check_rig(recording: Recording, with_odometry: bool) -> None:
@@ -259,6 +289,7 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         recording = recording_of(args, find_range=args.odometry, every_camera=args.odometry)
         earlier = check_outputs(args)
         _check_rig(recording, args.odometry)
+        _apply_noises(args, recording)
         if args.colmap:
             colmap_lens(recording.cameras[0])  # refuses a lens that COLMAP lacks
         odometry = _odometry_of(args) if args.odometry else None  # after the checks, for it may compile
@@ -269,6 +300,10 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         front_end = stack.enter_context(_front_end(args, recording, odometry, networks))
         tracker = front_end.trackers[0]
         summary.origin |= _setup(recording, tracker, first_frames[0])
+        if odometry:
+            summary.origin["noises"] = describe_noises(
+                odometry.config, recording.cameras[0], bool(recording.depth)
+            )
         total = math.ceil(recording.left.count / args.stride) or None
         mishaps = _Mishaps(recording)
         outputs = None
@@ -283,7 +318,9 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             seconds = time.perf_counter() - started
             if outputs is None:
                 earlier.remove()
-                outputs = Outputs(stack, args, recording, tracker, summary, _frame_rate(first_frames))
+                outputs = Outputs(
+                    stack, args, recording, tracker, odometry, summary, _frame_rate(first_frames)
+                )
             mishaps.note(summary.frames, frame, result)
             if odometry:
                 mishaps.note_imu(summary.frames, tracker.imu_problem, odometry.imu_problem)
@@ -292,6 +329,8 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         if odometry and (failure := mishaps.failure(summary)):
             summary.error = failure
             summary.warnings.append(failure)
+        elif outputs:
+            outputs.save_calibration()
     _print_totals(summary, args)
     if summary.error:
         raise InputError(summary.error)

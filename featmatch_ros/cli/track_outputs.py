@@ -1,5 +1,6 @@
 """The files of one run of `featmatch track`."""
 
+import logging
 from argparse import Namespace
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -8,9 +9,11 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.front_end import Result
+from featmatch_ros.io.calibration.writer import write_calibration
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.checkpoints import Checkpoints
 from featmatch_ros.io.output.colmap_model import ColmapModel
+from featmatch_ros.io.output.corrections import by_sensor, is_significant
 from featmatch_ros.io.output.drawing import TrackPainter
 from featmatch_ros.io.output.earlier_run import NAMED_FLAGS, EarlierRun, file_digest
 from featmatch_ros.io.output.rerun_log import RerunLog, import_rerun
@@ -19,13 +22,15 @@ from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.output.trajectory_drawing import TrajectoryPainter
 from featmatch_ros.io.output.video_writer import VideoWriter, check_video_name
 from featmatch_ros.io.recordings.frames import Recording
-from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import State
 from featmatch_ros.pictures import check_picture_name, write_picture
 from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import GreyConverter
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
+
+log = logging.getLogger(__name__)
 
 
 def _named_files(args: Namespace) -> list[Path]:
@@ -39,6 +44,7 @@ def _fixed_names(args: Namespace) -> list[str]:
         result_files.SUMMARY: True,
         result_files.TRAJECTORY: args.odometry,
         result_files.ODOMETRY: args.odometry,
+        result_files.CALIBRATION: args.odometry,
         result_files.KITTI_POSES: args.kitti,
         result_files.KITTI_FRAMES: args.kitti,
         result_files.COLMAP_FOLDER: args.colmap,
@@ -48,9 +54,11 @@ def _fixed_names(args: Namespace) -> list[str]:
 
 
 def _check_inputs_stay(args: Namespace, replaced: list[Path]) -> None:
-    """A run may read an earlier one's video, bag or pictures, which must then not be replaced."""
+    """A run may read an earlier one's video, bag, pictures or calibration, which must then stay."""
     given = [Path(name) for name in (args.right, args.depth, args.imu, args.mask) if name]
-    for source in filter(Path.exists, [args.input, *given, *(args.input / path for path in given)]):
+    for source in filter(
+        Path.exists, [args.input, *args.calibration, *given, *(args.input / path for path in given)]
+    ):
         is_a_result = source.is_dir() and args.out.resolve() in source.resolve().parents
         for path in filter(Path.exists, replaced):
             if path.samefile(source):
@@ -94,6 +102,7 @@ class Outputs:
         args: Namespace,
         recording: Recording,
         tracker: Tracker,
+        odometry: Odometry | None,
         summary: Summary,
         rate: float,
     ) -> None:
@@ -101,6 +110,8 @@ class Outputs:
             return stack.enter_context(closing(result_files.GrowingFile(args.out / name, header)))
 
         self._folder: Path = args.out.resolve()
+        self._rig = recording.rig
+        self._odometry = odometry
         self._summary = summary
         self._summary_path: Path = args.out / result_files.SUMMARY
         self._checkpoints = Checkpoints()
@@ -112,10 +123,8 @@ class Outputs:
         stack.push(self._finish_summary)
 
         camera = recording.left.camera
-        self._heads = recording.rig.heads
         self._has_rate = recording.left.has_rate
         self._plot: Path | None = args.plot
-        self._with_odometry: bool = args.odometry
         self._to_grey = GreyConverter(args.bit_depth or 0)
         self._track_painter = TrackPainter()
         self._trajectory_painter = TrajectoryPainter()
@@ -126,7 +135,7 @@ class Outputs:
         self._tracks = text_file(result_files.TRACKS, result_files.TRACKS_HEADER)
         if args.odometry:
             self._trajectory = text_file(result_files.TRAJECTORY, result_files.TRAJECTORY_HEADER)
-            self._odometry = text_file(result_files.ODOMETRY, result_files.ODOMETRY_HEADER)
+            self._odometry_table = text_file(result_files.ODOMETRY, result_files.ODOMETRY_HEADER)
         self._kitti = None
         if args.kitti:
             self._kitti = text_file(result_files.KITTI_POSES), text_file(result_files.KITTI_FRAMES)
@@ -151,19 +160,36 @@ class Outputs:
             self._add_pictures(index, np.asarray(frame.images[0]), tracks, result.pose, reason)
         self._summary.add(result.tracks, result.status, seconds)
         if self._checkpoints.reached(self._summary.frames):
-            self._summary.write(self._summary_path)
+            self._write_summary()
             self._write_plot()
+
+    def save_calibration(self) -> None:
+        """Write the corrected rig, if the odometry measures any of it. Name the corrections that matter."""
+        measured = self._odometry.calibration if self._odometry else None
+        if measured is None or not (corrections := by_sensor(measured, self._rig)):
+            return
+        path = self._summary_path.with_name(result_files.CALIBRATION)
+        write_calibration(path, measured.applied_to(self._rig))
+        if found := [f"{name}: {each}" for name, each in corrections.items() if is_significant(each)]:
+            log.info(
+                "the odometry has corrected the calibration, and saved it in %s. %s", path, "; ".join(found)
+            )
+
+    def _write_summary(self) -> None:
+        if self._odometry and self._summary.frames:
+            self._summary.corrections = by_sensor(self._odometry.calibration, self._rig)
+        self._summary.write(self._summary_path)
 
     def _add_records(self, index: int, frame: Frame, result: Result, reason: str) -> None:
         stamp_ns, pose = frame.stamp_ns or 0, result.pose
         rows = (
             result_files.track_rows(index, stamp_ns, head, tracks, frame.names, self._has_rate)
-            for head, tracks in zip(self._heads, result.tracks, strict=True)
+            for head, tracks in zip(self._rig.heads, result.tracks, strict=True)
             if tracks is not None
         )
         self._tracks.add("".join(rows))
-        if self._with_odometry:
-            self._odometry.add(result_files.odometry_row(stamp_ns, pose, reason, self._has_rate))
+        if self._odometry:
+            self._odometry_table.add(result_files.odometry_row(stamp_ns, pose, reason, self._has_rate))
         if pose:
             self._trajectory.add(result_files.trajectory_row(stamp_ns, pose.transform))
             if self._kitti:
@@ -183,12 +209,12 @@ class Outputs:
             self._draw(grey, tracks, pose, reason)
         if self._rerun:
             self._rerun.add(index, grey, tracks)
-            if self._with_odometry:
+            if self._odometry:
                 self._rerun.add_odometry(pose, reason)
 
     def _draw(self, grey: np.ndarray, tracks: Tracks, pose: Pose | None, reason: str) -> None:
         picture = self._track_painter.draw(grey, tracks)
-        if self._with_odometry:
+        if self._odometry:
             self._trajectory_painter.add(pose, reason)
             self._trajectory_painter.draw(picture)
         self._picture = picture
@@ -205,4 +231,4 @@ class Outputs:
         for name in summary.named_files:
             if (self._folder / name).is_file():
                 summary.named_files[name] = file_digest(self._folder / name)
-        summary.write(self._summary_path)
+        self._write_summary()

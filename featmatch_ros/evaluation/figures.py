@@ -12,6 +12,7 @@ from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.timeline import Timeline, read_timeline
 from featmatch_ros.evaluation.track_statistics import TrackStatistics, track_statistics
 from featmatch_ros.evaluation.truth_file import Truth
+from featmatch_ros.io.output.corrections import as_entry
 from featmatch_ros.io.output.summary import STATES
 
 Figures = dict[str, Any]  # a figure that cannot be had is None
@@ -123,6 +124,7 @@ def evaluate(path: Path, name: str, truth: Truth | None = None) -> Evaluation:
         "epipolar_px": _distribution(tracks.epipolar.values),
         "states": _states(timeline),
         "reasons": _reasons(timeline),
+        "measured_calibration": {name: as_entry(each) for name, each in folder.corrections().items()} or None,
         "warnings": warnings,
         "run_warnings": list(map(str, folder.summary.get("warnings", []))),
         **{key: folder.summary.get(key) for key in ("version", "model", "backend", "weights")},

@@ -33,6 +33,10 @@ RESIDUALS = (
     "The reprojection error is that of points up to ten frames after their depth was measured. "
     "It and the epipolar distance grow if the calibration is wrong."
 )
+CORRECTIONS = (
+    "How each right camera and the IMU differ from the calibration that was given, with one sigma. "
+    "The odometry has allowed for it. A value within three sigmas of 0 shows nothing."
+)
 
 
 def _tag(name: str, *content: Element | str, **attributes: str) -> Element:
@@ -153,6 +157,24 @@ def _reasons(run: Evaluation) -> Element:
     return _table(["Reason", "Frames", "When"], rows)
 
 
+def _calibration(run: Evaluation) -> Iterator[Element]:
+    rows = [
+        [
+            name,
+            *(
+                f"{angle:+.3f} ± {sigma:.3f}°"
+                for angle, sigma in zip(each.degrees, each.degrees_sigma, strict=True)
+            ),
+            f"{each.milliseconds:+.1f} ± {each.milliseconds_sigma:.1f} ms",
+        ]
+        for name, each in run.folder.corrections().items()
+    ]
+    if rows:
+        yield _tag("h3", "Measured calibration")
+        yield _table(["Sensor", "Pitch", "Yaw", "Roll", "Time"], rows)
+        yield _tag("p", CORRECTIONS, class_="note")
+
+
 def _warnings(run: Evaluation) -> Element:
     items = [_tag("li", _without_folders(text, run)) for text in run.figures["run_warnings"]]
     if items:
@@ -180,6 +202,7 @@ def _frames(run: Evaluation) -> Iterator[Element]:
 
 def _run_section(run: Evaluation, key: Element) -> Iterator[Element]:
     yield _tag("h2", key)
+    yield from _calibration(run)
     yield from (_tag("h3", "Reasons"), _reasons(run))
     yield from (_tag("h3", "Warnings"), _warnings(run))
     yield from (_tag("h3", "Frames"), *_frames(run))

@@ -15,8 +15,10 @@ from featmatch_ros.evaluation.result_tables import (
     ResultTable,
 )
 from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.io.output.corrections import from_entry
 from featmatch_ros.io.output.result_files import ODOMETRY, SUMMARY, TRACKS, TRAJECTORY
 from featmatch_ros.io.text import read_text
+from featmatch_ros.odometry.calibration import Correction
 
 MAP_TRAJECTORY = "map_trajectory.txt"
 FILES = TRACKS, ODOMETRY, TRAJECTORY, MAP_TRAJECTORY, SUMMARY
@@ -28,6 +30,7 @@ SUMMARY_TYPES = {
     "options": dict,
     "cameras": list,
     "heads": list,
+    "measured_calibration": dict,
 }
 
 
@@ -98,6 +101,16 @@ class ResultFolder:
     def _pose_table(self, name: str) -> ResultTable | None:
         path = self.path / name
         return ResultTable(path, ["stamp", *POSE_COLUMNS], " ") if path.is_file() else None
+
+    def corrections(self) -> dict[str, Correction]:
+        """What the odometry measured of each sensor's calibration. Releases up to 0.2.0 measured nothing."""
+        try:
+            entries = self.summary.get("measured_calibration", {})
+            return {name: from_entry(entry) for name, entry in entries.items()}
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"{self.path / SUMMARY} is damaged in its measured_calibration: {error}"
+            ) from error
 
     def cameras(self) -> list[Camera]:
         """The calibration of the run's first head, left first. Releases up to 0.2.0 did not keep it."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from featmatch_ros.evaluation.figures import Figures
+from featmatch_ros.io.output.corrections import from_entry
 from featmatch_ros.io.output.summary import STATES
 
 UNKNOWN = "-"
@@ -70,13 +71,20 @@ def when(reason: Figures) -> str:
 
 
 def as_text(runs: Sequence[Figures]) -> str:
-    """The runs side by side, and then each one's reasons and the warnings that it gave."""
+    """The runs side by side, and then each one's measured calibration, reasons and warnings."""
     rows = [["", *(printable(run["name"]) for run in runs)], *table_rows(runs)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     for run in runs:
         reasons = [f"{reason['reason']}: {when(reason)}" for reason in run["reasons"] or []]
-        for title, entries in (("Reasons in", reasons), ("Warnings of", run["run_warnings"])):
+        measured = [
+            f"{name}: {from_entry(each)}" for name, each in (run["measured_calibration"] or {}).items()
+        ]
+        for title, entries in (
+            ("Corrections to the calibration of", measured),
+            ("Reasons in", reasons),
+            ("Warnings of", run["run_warnings"]),
+        ):
             if entries:
                 lines += ["", f"{title} {run['name']}", *(f"  {entry}" for entry in entries)]
     return "\n".join(map(printable, lines))

@@ -97,7 +97,7 @@ def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
     room_bag, tmp_path, monkeypatch, flags, spans
 ):
     seen = []
-    monkeypatch.setattr(Odometry, "update", lambda odometry, tracks, *_: seen.append((odometry, tracks.imu)))
+    monkeypatch.setattr(Odometry, "update", lambda odometry, heads, *_: seen.append((odometry, heads[0].imu)))
     options = ["--odometry", "--planar", "--max-coast", "0", "--covariance-scale", "4", "--stride", "5"]
     assert main(["track", str(room_bag), "--out", str(tmp_path), *options, *flags, *FAST]) == 2  # no pose
     odometry = seen[0][0]

@@ -99,7 +99,7 @@ def test_a_full_disk_leaves_readable_exports(recording, tmp_path):
     script += ' && { "$@"; status=$?; cp -r disk out; exit $status; }'
     words = [*mount, script, "sh", *command(recording, disk)]
     ended = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert (ended.returncode, "cannot write" in ended.stderr) == (2, True)
+    assert (ended.returncode, "cannot write" in ended.stderr) == (2, True), ended.stderr
     assert not list(tmp_path.rglob("*.partial"))
     out = tmp_path / "out"
     assert json.loads((out / "summary.json").read_text())["frames"] >= frames_done(out) - 1

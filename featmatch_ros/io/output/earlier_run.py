@@ -11,6 +11,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from featmatch_ros.files import remove_abandoned, writing
+from featmatch_ros.io.calibration.writer import FIRST_LINE
 from featmatch_ros.io.output import result_files as names
 from featmatch_ros.io.output.colmap_model import NEXT_PICTURE, TABLES
 from featmatch_ros.io.output.growing_bag import METADATA, TWIN_SUFFIX
@@ -112,7 +113,13 @@ class EarlierRun:
         self._summary = read_summary(summary) if _is_plain_file(summary) else {}
         options = self._summary.get("options")
         self._options = options if isinstance(options, dict) else {}
-        found = [*self._tables(), *self._bag(), *self._colmap_model(), *self._named_files()]
+        found = [
+            *self._tables(),
+            *self._calibration(),
+            *self._bag(),
+            *self._colmap_model(),
+            *self._named_files(),
+        ]
         self.files = [path for path in found if _is_plain_file(path)] + ([summary] if self._summary else [])
 
     def _tables(self) -> list[Path]:
@@ -130,6 +137,10 @@ class EarlierRun:
         if (is_expected or is_beside_poses) and _starts_with(frames, rb"\d+\n|\Z"):
             found.insert(1, frames)
         return found
+
+    def _calibration(self) -> list[Path]:
+        path = self._folder / names.CALIBRATION
+        return [path] if _starts_with(path, re.escape(FIRST_LINE.encode())) else []
 
     def _was_cut_short(self, flag: str) -> bool:
         return bool(self._options.get(flag)) and not self._summary["complete"]
@@ -212,7 +223,7 @@ class EarlierRun:
         for path in self.files:
             with writing(path):
                 path.unlink(missing_ok=True)
-        for name in (names.SUMMARY, *(self._options.get(flag) for flag in NAMED_FLAGS)):
+        for name in (names.SUMMARY, names.CALIBRATION, *(self._options.get(flag) for flag in NAMED_FLAGS)):
             if isinstance(name, str):
                 remove_abandoned(self._folder, re.escape(name))
         for folder in folders:

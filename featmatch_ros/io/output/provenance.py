@@ -2,7 +2,9 @@
 
 from featmatch_ros import __version__
 from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.io.calibration.rig import NOISES
 from featmatch_ros.matching.networks import NetworkUser
+from featmatch_ros.odometry.config import OdometryConfig
 
 
 def provenance(networks: NetworkUser) -> dict[str, object]:
@@ -13,6 +15,12 @@ def provenance(networks: NetworkUser) -> dict[str, object]:
         "backend": networks.backend,
         "weights": networks.digests,
     }
+
+
+def describe_noises(config: OdometryConfig, camera: Camera, has_depth: bool) -> dict[str, float]:
+    """Those that the odometry assumes of the depth camera and of the IMU, if the rig has them."""
+    noises = {name: float(getattr(camera.imu, name)) for name in NOISES if camera.imu}
+    return noises | ({"depth_noise": config.depth_noise} if has_depth else {})
 
 
 def describe_camera(camera: Camera, image_shape: tuple[int, ...]) -> dict[str, object]:

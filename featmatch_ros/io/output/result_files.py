@@ -23,6 +23,7 @@ ODOMETRY = "odometry.csv"
 KITTI_POSES = "poses_kitti.txt"
 KITTI_FRAMES = "poses_kitti_frames.txt"
 SUMMARY = "summary.json"
+CALIBRATION = "measured_calibration.yaml"  # no name that a recording's own calibration is found by
 COLMAP_FOLDER = "colmap"
 BAG_FOLDER = "tracks_bag"
 

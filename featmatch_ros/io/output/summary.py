@@ -12,6 +12,8 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes, write_bytes, writing
+from featmatch_ros.io.output.corrections import as_entry
+from featmatch_ros.odometry.calibration import Correction
 from featmatch_ros.odometry.status import State, Status
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -60,6 +62,7 @@ class Summary:
     warnings: list[str] = field(default_factory=list)
     complete: bool = False  # the recording was read to its end, and every file was finished
     error: str = ""  # why a complete run is of no use
+    corrections: dict[str, Correction] = field(default_factory=dict)  # of the calibration, by sensor
     origin: dict[str, object] = field(default_factory=dict)  # the input, the options, and what made it
     # The plot, the video and the Rerun recording if they lie in the folder, with their SHA-256 once finished.
     named_files: dict[str, str | None] = field(default_factory=dict)
@@ -97,6 +100,7 @@ class Summary:
             "warnings": self.warnings,
             "complete": self.complete,
             "error": self.error,
+            "measured_calibration": {name: as_entry(each) for name, each in self.corrections.items()},
             **self.origin,
             "named_files": self.named_files,
         }
