@@ -31,6 +31,10 @@ def samples(n):
     return [(1 + stamp, *scene.imu_reading(scene.walk, stamp, np.eye(4))) for stamp in stamps]
 
 
+def correct(tracker, tracks, rotation):
+    tracker.correct_stereo(tracks.left_from_right @ rigid(rotation, np.zeros(3)))
+
+
 def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
     tracker, odometry = Tracker(*FRONT, share=base), Odometry(max_places=10)
     states = []
@@ -50,6 +54,7 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
             tracks = tracker.update(left, stamp, right, descriptors=True)
             fixes = relocaliser.update(tracks, right=right, since=odometry.wants_places_since)
             expected = odometry.update(tracks, fixes=fixes)
+            correct(tracker, tracks, odometry.stereo_rotation())
             for result in (whole.update([left, right], stamp), halves.collect()):
                 assert_same_tracks(result.tracks[0], tracks)
                 assert result.matches[0] is result.tracks[0].matches
@@ -77,7 +82,8 @@ def test_each_head_has_the_tracks_that_it_would_have_alone_and_may_miss_a_frame(
                     assert_same_tracks(
                         result.tracks[head], tracker.update(given[2 * head], n / 10, given[2 * head + 1])
                     )
-            assert (result.pose is None) == (missing == 0)
+                    correct(tracker, result.tracks[head], front_end.odometry.stereo_rotation(head))
+            assert np.allclose(result.pose.transform, inverse(pose(0)) @ pose(n), atol=0.02)
     assert all((tracks.has_depth & (tracks.ages == 2)).sum() > 60 for tracks in result.tracks)
 
 
