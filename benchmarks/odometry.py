@@ -1,23 +1,35 @@
-"""The odometry's error, the honesty of its covariances and its time, on real and on rendered sequences."""
+"""The odometry's error and the honesty of its covariances, on real and on rendered sequences."""
 
-import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
-from pathlib import Path
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from benchmarks.tables import print_table
 from benchmarks.truth import Sequence, data_parser
 from featmatch_ros import ImuCalibration, Odometry, Pose, Tracker, Tracks
 from featmatch_ros.demo import scene
 from featmatch_ros.evaluation.accuracy import GATE_95, PosePairs, nees
 from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.se3 import difference, inverse, log, rigid
+from featmatch_ros.io.output.result_files import sigmas
+from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.recording import open_recording
+from featmatch_ros.odometry.calibration import MeasuredCalibration
+from featmatch_ros.sensors.clock import SECOND
+from featmatch_ros.sensors.imu import LEAD
 
-SEQUENCES = ("kitti_06", "kitti_raw_39", "euroc_MH_01", "tum_fr1_rpy", "euroc_V1_01_stereo_still")
+SEQUENCES = (
+    "kitti_06",
+    "kitti_raw_39",
+    "euroc_MH_01",
+    "euroc_V1_01_mono",
+    "tum_fr1_rpy",
+    "euroc_V1_01_stereo_still",
+)
+TURN = 0.3  # degrees
 ROOM_IMU = ImuCalibration(rigid(np.array([1.2, -1.2, 1.2]), np.array([0.05, 0.01, -0.02])))
 ROOM_IMU_RATE = 200
 ROOM_FRAMES = 20
@@ -27,22 +39,37 @@ class Run(NamedTuple):
     """The frames that have a pose."""
 
     poses: list[Pose]
-    truth: list[np.ndarray]  # in the first frame
-    seconds: list[float]  # of processor time in `update`
+    truth: list[np.ndarray]  # in the frame of the first pose
+    frames: int  # all, with those that have none
+    calibration: MeasuredCalibration  # at the end
 
     @classmethod
     def of(cls, stream: Iterable[Tracks], truth: Iterable[np.ndarray]) -> "Run":
         """Run the odometry on tracks."""
         odometry = Odometry()
-        run = cls([], [], [])
-        for tracks, true in zip(stream, truth, strict=True):
-            start = time.thread_time()
-            pose = odometry.update(tracks)
-            run.seconds.append(time.thread_time() - start)
-            if pose:
-                run.poses.append(pose)
-                run.truth.append(true)
-        return run
+        return cls._located(list(map(odometry.update, stream)), truth, odometry)
+
+    @classmethod
+    def of_recording(
+        cls, base: Tracker, recording: Recording, sequence: Sequence, frames: int | None
+    ) -> "Run":
+        """Run the whole front end, so that the tracker has the odometry's predictions and corrections."""
+        odometry = Odometry()
+        with FrontEnd(recording.rig, odometry=odometry, share=base) as front_end:
+            results = map(front_end.update, islice(recording.frames(imu_lead_ns=LEAD), frames))
+            poses = [result.pose for result in results]
+        return cls._located(poses, [sequence.motion(n, 0) for n in range(len(sequence))[:frames]], odometry)
+
+    @classmethod
+    def _located(cls, poses: list[Pose | None], truth: Iterable[np.ndarray], odometry: Odometry) -> "Run":
+        kept = [true for pose, true in zip(poses, truth, strict=True) if pose]
+        from_first = [inverse(kept[0]) @ true for true in kept]
+        return cls([pose for pose in poses if pose], from_first, len(poses), odometry.calibration)
+
+    @property
+    def share(self) -> str:
+        """The table's cell for the number of poses."""
+        return f"{len(self.poses)} of {self.frames}"
 
     def pairs(self) -> PosePairs:
         """The poses beside the true ones."""
@@ -66,36 +93,78 @@ def _honesty(values: list[float]) -> str:
     return f"{np.median(values):.1f}, {np.mean(np.less(values, GATE_95)):.0%}"
 
 
-def _recorded(base: Tracker, folder: Path, imu: bool) -> list[Tracks]:
-    recording = open_recording(folder, find_range=True, imu=imu)
-    with FrontEnd(recording.rig, odometry=False, share=base) as front_end:
-        results = map(front_end.update, recording.frames())
-        return [tracks for result in results for tracks in result.tracks if tracks is not None]
+def _within_three_sigmas(run: Run) -> str:
+    """The shares of the positions and of the rotations, after the first."""
+    errors = run.pairs().errors_since_start()[1:] * (1, np.radians(1))
+    bounds = 3 * np.array([sigmas(pose) for pose in run.poses[1:]])
+    return "{:.0%}, {:.0%}".format(*(errors <= bounds).mean(0))
 
 
-def real_table(base: Tracker, data: Path, names: list[str]) -> None:
-    """A row per sequence, and a second one where it has an IMU."""
-    print("| Sequence | Poses | Path m | ATE m | Drift | At the end | Pose NEES | Twist NEES | p50, p99 ms |")
-    print("|---" * 9 + "|")
-    for name in names:
-        sequence = Sequence(data / "sequences" / name)
-        truth = [sequence.motion(index, 0) for index in range(len(sequence))]
+def real_rows(base: Tracker, sequences: list[Sequence], frames: int | None) -> Iterator[list[str]]:
+    """A row for each sequence with stereo or depth, and a second one where it has an IMU."""
+    for sequence in sequences:
         for imu in (False, True) if sequence.camera_with_imu else (False,):
-            run = Run.of(_recorded(base, sequence.folder, imu), truth)
-            pairs = run.pairs()
-            drift = pairs.drift()
-            cells = (
-                f"{name}, IMU" if imu else name,
-                f"{len(run.poses)} of {len(truth)}",
-                f"{pairs.distances()[-1]:.2f}",
-                f"{pairs.ate():.4f}",
-                "{:.2%}, {:.3f}°/m".format(*drift) if drift else "",
-                "{:.4f} m, {:.2f}°".format(*pairs.error_between(0, -1)),
-                _honesty(run.pose_nees()),
-                _honesty(run.twist_nees()),
-                "{:.2f}, {:.2f}".format(*1e3 * np.percentile(run.seconds, [50, 99])),
-            )
-            print("|", " | ".join(cells), "|", flush=True)
+            recording = open_recording(sequence.folder, find_range=True, imu=imu)
+            if len(recording.streams) == 1 and not recording.depth:
+                continue
+            run = Run.of_recording(base, recording, sequence, frames)
+            cells = [sequence.folder.name + ", IMU" * imu, run.share]
+            if len(run.poses) > 1:
+                pairs = run.pairs()
+                drift = pairs.drift()
+                cells += [
+                    f"{pairs.distances()[-1]:.2f}",
+                    f"{pairs.ate():.4f}",
+                    "{:.2%}, {:.3f}°/m".format(*drift) if drift else "",
+                    "{:.4f} m, {:.2f}°".format(*pairs.error_between(0, -1)),
+                    _within_three_sigmas(run),
+                    _honesty(run.pose_nees()),
+                    _honesty(run.twist_nees()),
+                ]
+            yield cells
+
+
+def one_camera_rows(base: Tracker, sequences: list[Sequence], frames: int | None) -> Iterator[list[str]]:
+    """The left camera with the IMU. No scale is fitted: the column is the path's size over the truth's."""
+    for sequence in sequences:
+        if sequence.camera_with_imu:
+            run = Run.of_recording(base, open_recording(sequence.folder), sequence, frames)
+            cells = [sequence.folder.name, run.share]
+            if len(run.poses) > 1:
+                pairs = run.pairs()
+                cells += [
+                    f"{run.poses[0].stamp - sequence.frames[0]['stamp']:.2f}",
+                    f"{pairs.distances()[-1]:.2f}",
+                    f"{pairs.ate():.4f}",
+                    f"{pairs.scale():.3f}",
+                    _within_three_sigmas(run),
+                ]
+            yield cells
+
+
+def turned_rows(base: Tracker, sequences: list[Sequence], frames: int | None) -> Iterator[list[str]]:
+    """KITTI without the IMU: as calibrated, and with the right camera's pose turned about each axis."""
+    for sequence in sequences:
+        if not sequence.folder.name.startswith("kitti"):
+            continue
+        errors = []
+        for name, axis in zip(("none", "pitch", "yaw", "roll"), [np.zeros(3), *np.eye(3)], strict=True):
+            recording = open_recording(sequence.folder, stereo=True, imu=False)
+            right = recording.cameras[1]
+            turn = rigid(np.radians(TURN) * axis, np.zeros(3))
+            recording.streams[1].camera = replace(right, pose=right.pose @ turn)
+            run = Run.of_recording(base, recording, sequence, frames)
+            errors.append(run.pairs().ate() if len(run.poses) > 1 else np.nan)
+            figures = f"{errors[-1]:.4f}", f"{errors[-1] / errors[0]:.2f}", str(run.calibration.stereo[0])
+            yield [sequence.folder.name, name, run.share, *figures]
+
+
+# The columns of each table on real sequences, and its rows.
+TABLES = {
+    "real": ("Poses|Path m|ATE m|Drift|At the end|Within 3 sigma|Pose NEES|Twist NEES", real_rows),
+    "one-camera": ("Poses|First after s|Path m|ATE m|Scale|Within 3 sigma", one_camera_rows),
+    "turned": (f"Turned by {TURN}°|Poses|ATE m|Ratio|Measured", turned_rows),
+}
 
 
 def _rendered(base: Tracker, times: np.ndarray, random: np.random.Generator, width: int) -> Iterator[Tracks]:
@@ -105,7 +174,7 @@ def _rendered(base: Tracker, times: np.ndarray, random: np.random.Generator, wid
     biases = random.normal(0, [[0.02], [0.1]], (2, 3))
     imu_sigmas = np.sqrt(ROOM_IMU_RATE) * np.array([[ROOM_IMU.gyro_noise], [ROOM_IMU.accel_noise]])
     with Tracker(replace(left, imu=ROOM_IMU), right, share=base) as tracker:
-        for stamp in np.arange(times[0], times[-1] + 0.02, 1 / ROOM_IMU_RATE):
+        for stamp in np.arange(times[0], times[-1] + LEAD / SECOND, 1 / ROOM_IMU_RATE):
             reading = scene.imu_reading(scene.walk, stamp, ROOM_IMU.camera_from_imu)
             tracker.add_imu(stamp, *(reading + biases + random.normal(0, imu_sigmas, (2, 3))))
         for stamp in times.tolist():
@@ -122,7 +191,9 @@ def rendered_table(base: Tracker, seeds: int, width: int) -> None:
         times = random.uniform(1, 30) + np.arange(ROOM_FRAMES) / (10, 20, 30)[seed % 3]
         truth = [inverse(scene.walk(times[0])) @ scene.walk(stamp) for stamp in times]
         stream = list(_rendered(base, times, random, width))
-        runs["images alone"].append(Run.of([replace(tracks, imu=None) for tracks in stream], truth))
+        runs["images alone"].append(
+            Run.of([replace(tracks, imu=None, imu_window=None) for tracks in stream], truth)
+        )
         runs["with the IMU"].append(Run.of(stream, truth))
     print("| Rendered room | Twists | Pose NEES | Twist NEES |\n|---|---|---|---|")
     for name, group in runs.items():
@@ -132,18 +203,21 @@ def rendered_table(base: Tracker, seeds: int, width: int) -> None:
 
 
 def main() -> None:
-    """Print the manual's two tables."""
+    """Print the manual's tables."""
     parser = data_parser(__doc__)
     parser.add_argument("--sequences", nargs="*", default=SEQUENCES)
+    parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--frames", type=int, help="use only the first so many of each sequence")
     parser.add_argument("--preset", choices=("quality", "fast"), default="quality")
     parser.add_argument("--seeds", type=int, default=20, help="rendered runs")
     parser.add_argument("--width", type=int, default=320, help="of the rendered images")
     args = parser.parse_args()
     with Tracker(model="builtin", preset=args.preset) as base:
-        if args.sequences:
-            real_table(base, args.data, args.sequences)
+        sequences = [Sequence(args.data / "sequences" / name) for name in args.sequences]
+        for name in args.tables if sequences else ():
+            columns, rows = TABLES[name]
+            print_table(["Sequence", *columns.split("|")], rows(base, sequences, args.frames))
         if args.seeds:
-            print()
             rendered_table(base, args.seeds, args.width)
 
 
