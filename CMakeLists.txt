@@ -18,7 +18,9 @@ ament_export_dependencies(rosidl_default_runtime)
 
 # rosidl has claimed ament_python_install_package, so the modules go in beside its messages.
 ament_get_python_install_dir(python_dir)
-install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
+# --symlink-install excludes only by a file's own name, and a link to the lock of Numba's cache cannot be locked.
+install(DIRECTORY ${PROJECT_NAME}/ DESTINATION ${python_dir}/${PROJECT_NAME}
+  PATTERN "__pycache__" EXCLUDE PATTERN "*.lock" EXCLUDE PATTERN "*.nb?" EXCLUDE)
 install(DIRECTORY engines/builtin DESTINATION ${python_dir}/${PROJECT_NAME})
 install(DIRECTORY msg/ DESTINATION ${python_dir}/${PROJECT_NAME}/msg_files)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME} PATTERN "__pycache__" EXCLUDE)
@@ -39,6 +41,8 @@ add_program(odometry ros.odometry.node 0)
 if(NOT FEATMATCH_MODEL STREQUAL "none")
   configure_file(engines/install_hook.cmake.in install_hook.cmake @ONLY)
   install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/install_hook.cmake)
+  configure_file(resource/compile_odometry.cmake.in compile_odometry.cmake @ONLY)
+  install(SCRIPT ${CMAKE_CURRENT_BINARY_DIR}/compile_odometry.cmake)
 endif()
 
 if(BUILD_TESTING)
