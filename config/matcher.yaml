@@ -52,7 +52,7 @@
     matcher_kernels: true
     # Configure and activate at start-up. The launch files turn it on.
     autostart: false
-    # Names of independent cameras. Each prefixes that camera's topics.
+    # Names of several cameras. Each prefixes that camera's topics.
     cameras: [""]
     # compressed: read CompressedImage from image/compressed. Allowed: raw, compressed.
     transport: "raw"
@@ -100,7 +100,7 @@
   ros__parameters:
     # Configure and activate at start-up. The launch files turn it on.
     autostart: false
-    # The fixed frame. It is where base_frame was at the first pose.
+    # The fixed frame: where base_frame was at the first pose. With an IMU, its z is up.
     odom_frame: "odom"
     # The robot's frame. Without a TF to the camera, the camera looks along its x.
     base_frame: "base_link"
@@ -112,15 +112,33 @@
     guess_frame: ""
     # The robot moves in the plane of base_frame's x and y, and turns about its z.
     planar: false
-    # Seconds for which the IMU or the wheels alone may carry the pose. Allowed: 0 to 45. (live)
+    # Seconds for which the IMU alone may carry the pose. The wheels have no limit. Allowed: 0 to 45. (live)
     max_coast: 2.0
     # A factor on the pose's and the twist's covariance. Allowed: 1e-06 to 1e+06. (live)
     covariance_scale: 1.0
-    # A calibration file with the IMU's mounting and time offset. Else TF is used.
+    # A calibration file with the mountings of the cameras and the IMU. Else TF is used.
     calibration: ""
-    # The matcher's cameras. The odometry follows the first.
+    # The file that save_calibration writes. With {camera} in it, one for each camera. (live)
+    calibration_output: ""
+    # The matcher's cameras. They are one rigid rig, with one pose.
     cameras: [""]
     # For replay: publish a pose for every frame, however late it comes.
     lossless: false
     # After a loss, jump to where the matcher recognises a place. That needs its max_places.
     relocalise: true
+    # Also publish odom and TF for each sample of the IMU.
+    publish_at_imu_rate: false
+    # A depth camera's sigma at 1 m, in metres. It grows with the square of the distance. Allowed: 1e-06 to 1. (live)
+    depth_noise: 0.005
+    # The wheels' sigma, as a share of the distance and of the angle. Allowed: 1e-06 to 10. (live)
+    wheel_slip: 0.05
+    # The motion that the wheels do not see, in metres and radians per root second. Allowed: 1e-06 to 10. (live)
+    wheel_sway: 0.02
+    # The gyro's noise density in rad/s/sqrt(Hz), where no calibration file gives it. Allowed: 1e-09 to 10.
+    gyro_noise: 0.001
+    # The accelerometer's noise density in m/s^2/sqrt(Hz), where no calibration file gives it. Allowed: 1e-09 to 10.
+    accel_noise: 0.01
+    # The gyro's bias walk in rad/s^2/sqrt(Hz), where no calibration file gives it. Allowed: 1e-09 to 10.
+    gyro_walk: 0.0001
+    # The accelerometer's bias walk in m/s^3/sqrt(Hz), where no calibration file gives it. Allowed: 1e-09 to 10.
+    accel_walk: 0.003

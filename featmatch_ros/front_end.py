@@ -23,6 +23,7 @@ from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.frame import Frame, HeadImages
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.tracking.launches import Predictor
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -120,12 +121,14 @@ class FrontEnd:
         guess: np.ndarray | None = None,
         descriptors: bool = False,
         tracks: bool = True,
+        predict: Predictor | None = None,
     ) -> None:
         """Start on a frame. A GPU works on it until `collect`, and until then its arrays must not change.
 
         `images`, `depths` and `masks` have an entry for each camera, and `stamp` is seconds; a `Frame` holds
         all four. `guess` is wheel odometry's pose of the first camera. Without `tracks` the frame is only
         matched, and all tracks end. A frame that any head refuses changes none, but its IMU samples count.
+        `predict` guides the trackers in place of the odometry, as for `Tracker.submit`.
         """
         if self._submitted:
             raise InputError("collect the last frame before submitting the next")
@@ -140,8 +143,8 @@ class FrontEnd:
         self._check_stamp(frame.stamp_ns, checked)
         descriptors = descriptors or bool(self.relocalisers)
         for index, head in checked.items():
-            predict = partial(self._predict, index, guess)
-            self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, predict)
+            guide = predict or partial(self._predict, index, guess)
+            self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, guide)
         self._submitted = _Submitted(heads, guess)
 
     def _check_stamp(self, stamp_ns: int | None, heads: Iterable[int]) -> None:

@@ -5,9 +5,18 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.settings import MAX_KEYPOINTS, MAX_QUEUE, PRESET_TEXT, PRESETS, Options, Settings, option
 
 CAMERA_FRAME_TEXT = "The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id."
+USUAL = OdometryConfig()
+
+
+def _imu_noise(name: str, text: str) -> Any:
+    return option(
+        getattr(ImuCalibration, name), f"{text}, where no calibration file gives it.", between=(1e-9, 10.0)
+    )
 
 
 def _camera_names(given: tuple[str, ...]) -> tuple[str, ...]:
@@ -33,7 +42,7 @@ class MatcherSettings(NodeSettings, Settings):
     """The matcher node's parameters: the library's options, and those of its topics."""
 
     preset: str = option("auto", PRESET_TEXT, choices=("auto", *PRESETS))
-    cameras: tuple[str, ...] = option((), "Names of independent cameras. Each prefixes that camera's topics.")
+    cameras: tuple[str, ...] = option((), "Names of several cameras. Each prefixes that camera's topics.")
     transport: str = option(
         "raw", "compressed: read CompressedImage from image/compressed.", choices=("raw", "compressed")
     )
@@ -115,7 +124,9 @@ class MatcherSettings(NodeSettings, Settings):
 class OdometrySettings(NodeSettings):
     """The odometry node's parameters."""
 
-    odom_frame: str = option("odom", "The fixed frame. It is where base_frame was at the first pose.")
+    odom_frame: str = option(
+        "odom", "The fixed frame: where base_frame was at the first pose. With an IMU, its z is up."
+    )
     base_frame: str = option(
         "base_link", "The robot's frame. Without a TF to the camera, the camera looks along its x."
     )
@@ -129,7 +140,7 @@ class OdometrySettings(NodeSettings):
     )
     max_coast: float = option(
         2.0,
-        "Seconds for which the IMU or the wheels alone may carry the pose.",
+        "Seconds for which the IMU alone may carry the pose. The wheels have no limit.",
         between=(0.0, 45.0),
         live=True,
     )
@@ -137,13 +148,39 @@ class OdometrySettings(NodeSettings):
         1.0, "A factor on the pose's and the twist's covariance.", between=(1e-6, 1e6), live=True
     )
     calibration: str = option(
-        "", "A calibration file with the IMU's mounting and time offset. Else TF is used."
+        "", "A calibration file with the mountings of the cameras and the IMU. Else TF is used."
     )
-    cameras: tuple[str, ...] = option((), "The matcher's cameras. The odometry follows the first.")
+    calibration_output: str = option(
+        "", "The file that save_calibration writes. With {camera} in it, one for each camera.", live=True
+    )
+    cameras: tuple[str, ...] = option((), "The matcher's cameras. They are one rigid rig, with one pose.")
     lossless: bool = option(False, "For replay: publish a pose for every frame, however late it comes.")
     relocalise: bool = option(
         True, "After a loss, jump to where the matcher recognises a place. That needs its max_places."
     )
+    publish_at_imu_rate: bool = option(False, "Also publish odom and TF for each sample of the IMU.")
+    depth_noise: float = option(
+        USUAL.depth_noise,
+        "A depth camera's sigma at 1 m, in metres. It grows with the square of the distance.",
+        between=(1e-6, 1.0),
+        live=True,
+    )
+    wheel_slip: float = option(
+        USUAL.wheel_slip,
+        "The wheels' sigma, as a share of the distance and of the angle.",
+        between=(1e-6, 10.0),
+        live=True,
+    )
+    wheel_sway: float = option(
+        USUAL.wheel_sway,
+        "The motion that the wheels do not see, in metres and radians per root second.",
+        between=(1e-6, 10.0),
+        live=True,
+    )
+    gyro_noise: float = _imu_noise("gyro_noise", "The gyro's noise density in rad/s/sqrt(Hz)")
+    accel_noise: float = _imu_noise("accel_noise", "The accelerometer's noise density in m/s^2/sqrt(Hz)")
+    gyro_walk: float = _imu_noise("gyro_walk", "The gyro's bias walk in rad/s^2/sqrt(Hz)")
+    accel_walk: float = _imu_noise("accel_walk", "The accelerometer's bias walk in m/s^3/sqrt(Hz)")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -161,6 +198,13 @@ class OdometrySettings(NodeSettings):
             )
 
     @property
-    def camera(self) -> str:
-        """The name of the camera that is followed; empty without `cameras`."""
-        return self.cameras[0] if self.cameras else ""
+    def head_names(self) -> tuple[str, ...]:
+        """`cameras`, or one empty name."""
+        return self.cameras or ("",)
+
+    @property
+    def config(self) -> OdometryConfig:
+        """The estimator's settings, with this robot's noises."""
+        return OdometryConfig(
+            depth_noise=self.depth_noise, wheel_slip=self.wheel_slip, wheel_sway=self.wheel_sway
+        )

@@ -1,5 +1,7 @@
 """A simulated ground robot that feeds the odometry node: ideal stereo tracks, an IMU, wheels and TF."""
 
+from dataclasses import replace
+
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
@@ -13,6 +15,7 @@ from featmatch_ros.io import cdr
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.messages import seconds_of
+from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.sensors.clock import nanoseconds
 from support.nodes import imu_message, send_static, stamped
 from tools.probe import header
@@ -27,6 +30,7 @@ BASE_FROM_BODY = rigid(np.array([0, 0.3, 0.4]), np.array([0.4, 0.1, 0.8]))  # of
 BASE_FROM_CAMERA = BASE_FROM_BODY @ BODY_FROM_OPTICAL
 BASE_FROM_IMU = rigid(np.array([2.0, -0.5, 0.3]), np.array([0.3, 0.1, 0.7]))
 WHEELS_FROM_ODOM = rigid(np.array([0, 0, 2.0]), np.array([5, -3, 0]))
+BASE_FROM_SIDE = rigid(np.array([0, 0.1, 0.8]), np.array([-0.2, 0.3, 0.5])) @ BODY_FROM_OPTICAL
 LANDMARKS = np.random.default_rng(0).uniform((4, -4, -3), (9, 9, 1), (400, 3))
 
 
@@ -34,6 +38,10 @@ def drive(seconds):
     """odom_from_base on a circle of 4 m, at 0.6 m/s."""
     angle = 0.15 * seconds
     return rigid(np.array([0, 0, angle]), np.array([4 * np.sin(angle), 4 - 4 * np.cos(angle), 0]))
+
+
+def pitched(radians):
+    return rigid(np.array([0, radians, 0]), np.zeros(3))
 
 
 def pose_of(message):
@@ -47,8 +55,8 @@ def error_of(odometry):
     return np.linalg.norm(pose_of(odometry.pose.pose)[:3, 3] - true[:3, 3])
 
 
-def ideal_tracks(frame, blind=False):
-    camera_from_odom = np.linalg.inv(drive(frame / RATE) @ BASE_FROM_CAMERA)
+def ideal_tracks(frame, blind=False, base_from_camera=BASE_FROM_CAMERA):
+    camera_from_odom = np.linalg.inv(drive(frame / RATE) @ base_from_camera)
     points = LANDMARKS @ camera_from_odom[:3, :3].T + camera_from_odom[:3, 3]
     ids = np.flatnonzero((np.abs(points[:, :2]) < 0.7 * points[:, 2:]).all(1) & (not blind))
     points = points[ids]
@@ -63,7 +71,7 @@ def ideal_tracks(frame, blind=False):
     return Tracks(
         **vars(seen_from(0)),
         ids=ids,
-        ages=np.full(len(ids), frame),
+        ages=np.full(len(ids), int(frame)),
         has_right=everywhere,
         right=seen_from(BASELINE),
         has_depth=everywhere,
@@ -88,6 +96,7 @@ class Robot:
             probe,
             ("base_link", "body", BASE_FROM_BODY),
             ("body", "body_optical", BODY_FROM_OPTICAL),
+            ("base_link", "side_optical", BASE_FROM_SIDE),
             ("base_link", "imu", BASE_FROM_IMU),
         )
         assert probe.change("configure")
@@ -104,15 +113,18 @@ class Robot:
         probe = self.probe
         assert probe.change("deactivate")
         assert probe.change("cleanup")
-        defaults = {name: type(value)() for name, value in self._parameters.items()}
-        defaults |= {"max_coast": 2.0, "covariance_scale": 1.0}
+        defaults = {name: getattr(OdometrySettings, name) for name in self._parameters}
+        defaults["cameras"] = [""]
         for name, value in (defaults | parameters).items():
             assert not probe.set(name, value)
         self._parameters = parameters
         probe.until(lambda: not any(each.get_subscription_count() for each in self._inputs.values()))
         assert probe.change("configure")
         assert probe.change("activate")
-        probe.until(lambda: all(each.get_subscription_count() for each in self._inputs.values()))
+        topics = [f"{name}/tracks" for name in parameters.get("cameras", ())] or ["tracks"]
+        self._inputs |= {topic: probe.publisher(msg.Tracks, topic, wait=False) for topic in topics}
+        read = [self._inputs[topic] for topic in (*topics, "imu", "set_pose")]
+        probe.until(lambda: all(each.get_subscription_count() for each in read))
         probe.settle()
         for received in probe.received.values():
             received.clear()
@@ -120,12 +132,12 @@ class Robot:
     def transforms(self, parent="odom"):
         return [each for message in self._tf for each in message.transforms if each.header.frame_id == parent]
 
-    def send_imu(self, frame, base_from_imu=BASE_FROM_IMU, clock_offset=0):
+    def send_imu(self, frame, base_from_imu=BASE_FROM_IMU, clock_offset=0, slope=0.0, frame_id="imu"):
         """The samples since the frame before. The room's y is down, and odom's z up."""
-        room_from_odom = np.linalg.inv(BODY_FROM_OPTICAL)
+        room_from_odom = np.linalg.inv(BODY_FROM_OPTICAL) @ pitched(slope)
         for seconds in (frame - np.arange(IMU_PER_FRAME)[::-1] / IMU_PER_FRAME) / RATE:
             reading = scene.imu_reading(lambda t: room_from_odom @ drive(t), seconds, base_from_imu)
-            self._inputs["imu"].publish(imu_message(START + seconds + clock_offset, *reading))
+            self._inputs["imu"].publish(imu_message(START + seconds + clock_offset, *reading, frame_id))
 
     def send_wheels(self, frame):
         """They trail the frame by 20 ms."""
@@ -133,16 +145,16 @@ class Robot:
             wheels = stamped("wheels", "base_link", WHEELS_FROM_ODOM @ drive(seconds), START + seconds)
             self.probe.publisher(TFMessage, "/tf").publish(TFMessage(transforms=[wheels]))
 
+    def send(self, tracks, frame_id="body_optical", topic="tracks"):
+        header = cdr.Header(tracks.stamp_ns, frame_id)
+        self._inputs[topic].publish(cdr.serialised_tracks(header, tracks, (600, 600)))
+
     def ask(self, frame, frame_id="body_optical", blind=False, shown=None):
         """Send a frame's tracks, or under its stamp those of the frame `shown`, and wait for its status."""
         stamp = header(START + frame / RATE).stamp
-        data = cdr.serialised_tracks(
-            cdr.Header(stamp_ns(stamp), frame_id),
-            ideal_tracks(frame if shown is None else shown, blind),
-            (600, 600),
-        )
+        tracks = ideal_tracks(frame if shown is None else shown, blind)
         count = len(self.statuses)
-        self._inputs["tracks"].publish(data)
+        self.send(replace(tracks, stamp_ns=stamp_ns(stamp)), frame_id)
         return self.probe.until(
             lambda: [each for each in self.statuses[count:] if each.header.stamp == stamp]
         )[-1]

@@ -1,5 +1,6 @@
 """The `imu` topic."""
 
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -97,7 +98,10 @@ class ImuInput:
             raise InputError("it has no angular velocity. Use a topic that unites gyro and accelerometer")
         gyro = message.angular_velocity
         accel = message.linear_acceleration
-        self._sink(ImuSample(self._newest_ns, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z)))
+        sample = ImuSample(self._newest_ns, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
+        if not all(map(math.isfinite, (*sample.gyro, *sample.accel))):  # a sink may keep it for later
+            raise InputError("an IMU sample holds NaN or infinity")
+        self._sink(sample)
 
     @property
     def is_silent(self) -> bool:

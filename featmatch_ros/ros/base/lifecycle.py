@@ -4,8 +4,9 @@ import logging
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from typing import Any, Generic
 
@@ -124,6 +125,15 @@ class ManagedNode(LifecycleNode, Generic[S]):
         self.active.callback(self.destroy_timer, timer)
         return timer
 
+    def wait_for(self, future: "Future[None]", may_abandon: bool = False) -> None:
+        """Wait for another thread. A build can take minutes, which Ctrl-C and get_state must not."""
+        started = time.monotonic()
+        while wait([future], 0.1).not_done:
+            if may_abandon and self.stopping and time.monotonic() - started > 1:
+                exit_now(0)
+            internals.answer_state_requests(self)
+        future.result()
+
     def fail(self, error: BaseException) -> None:
         """From any thread: log the cause, free everything and go back to unconfigured."""
         self._fault = error
@@ -197,7 +207,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
 
 
 def exit_now(status: int) -> None:
-    """For when TensorRT is busy or broken. Every file is written atomically, so nothing is harmed."""
+    """For when a compiler is busy or TensorRT broken. Files are written atomically, so none is harmed."""
     sys.stdout.flush()
     os._exit(status)
 

@@ -1,6 +1,7 @@
 """One camera's frames, from message to publication."""
 
 import logging
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
@@ -29,11 +30,12 @@ from featmatch_ros.ros.matcher.topics import topics_of
 from featmatch_ros.ros.matcher.worker import Collect, Collected
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.ros.odometry.loan import Loan
-from featmatch_ros.ros.odometry.node import OdometryNode
+from featmatch_ros.ros.odometry.node import Feed, OdometryNode
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.colour import Pixels
 from featmatch_ros.sensors.depth import check_depth
 from featmatch_ros.sensors.frame import Frame
+from featmatch_ros.sensors.imu import MAX_SAMPLES, ImuSample
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -57,7 +59,7 @@ class CameraWork:
         self, node: ManagedNode[MatcherSettings], head: int, name: str, transforms: Transforms
     ) -> None:
         self.name = name
-        self.odometry: OdometryNode | None = None  # in this process; given by the node, to the first head
+        self.odometry: OdometryNode | None = None  # in this process; given by the node
         self._head = head
         self._parameters = node.parameters
         self._settings = settings = node.parameters.current
@@ -76,6 +78,23 @@ class CameraWork:
         self._reset_count = 0
         self._has_tracked = False
         self._live_tracks = 0  # of the previous frame
+        self._has_imu_mounting = False
+        self._held_samples: deque[ImuSample] = deque(maxlen=MAX_SAMPLES)  # until it has one
+
+    @property
+    def feed(self) -> Feed:
+        """What an odometry in this process may ask."""
+        return Feed(
+            has_backlog=lambda: self.health.has_backlog,
+            has_player=lambda: self.progress is not None and self.progress.has_player,
+        )
+
+    def add_sample(self, sample: ImuSample) -> None:
+        """The tracker gets no samples without their mounting, for it would give them the camera's axes."""
+        if self._has_imu_mounting:
+            self.tracker.add_sample(sample)
+        else:
+            self._held_samples.append(sample)
 
     @property
     def tracker(self) -> Tracker:
@@ -95,7 +114,7 @@ class CameraWork:
         """Whether anything needs tracks, and with them the right image and the depth."""
         settings = self._parameters.current
         needs_keyframes = settings.reference == "keyframe" or self.revisits is not None  # tracks choose them
-        is_followed = self.odometry is not None and self.odometry.is_fed
+        is_followed = self.odometry is not None and self.odometry.follows(self.tracks_topic)
         return needs_keyframes or is_followed or self._output.wants_tracks()
 
     def submit(self, bundle: Bundle) -> Collect:
@@ -148,10 +167,12 @@ class CameraWork:
             stamp, [*others, images.left, images.right], [*others, images.depth], [*others, images.mask]
         )
         descriptors = settings.publish_descriptors and self._output.wants_features()
-        self.front_end.odometry = self.odometry and Loan(
-            self.odometry, header, self.tracker, self._resets.count
+        loan = self.odometry and Loan(
+            self.odometry, self.tracks_topic, header, self.tracker, self._resets.count
         )
-        self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks)
+        self.front_end.odometry = loan
+        predict = loan.camera_motion_to if loan else None
+        self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks, predict=predict)
         return images
 
     def _collect(self, bundle: Bundle, images: FrameImages) -> Collected:
@@ -206,6 +227,9 @@ class CameraWork:
         missing = self.calibration.apply(
             self.tracker, left, right, self.imu.frame_id if self.imu.received else None
         )
+        self._has_imu_mounting = self.imu.received > 0 and not self.calibration.imu_problem
+        while self._has_imu_mounting and self._held_samples:
+            self.tracker.add_sample(self._held_samples.popleft())
         if self._stamps:  # the first image often overtakes its camera_info, and TF
             for kind, text in (("calibration", missing), ("mounting", self.calibration.imu_problem)):
                 if text:

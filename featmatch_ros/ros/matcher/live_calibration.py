@@ -10,12 +10,12 @@ from sensor_msgs.msg import CameraInfo
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.io.calibration.camera_info import from_camera_info, is_rectified_topic, rectified_choice
 from featmatch_ros.io.calibration.rig import warn_of_principal_point
 from featmatch_ros.io.calibration.tf_links import DepthSource, TfLinks
 from featmatch_ros.io.depth import DepthRegistration
 from featmatch_ros.ros.base.imu_input import missing_mounting
+from featmatch_ros.ros.base.stored_cameras import stored_cameras
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.topics import Topics
 from featmatch_ros.ros.node_settings import MatcherSettings
@@ -69,12 +69,8 @@ class LiveCalibration:
         self._rectified = bool(rectified)
         if settings.right_calibration and not settings.calibration:
             raise InputError("right_calibration is set, but calibration, the left camera's, is not")
-        files = [
-            path.replace("{camera}", camera)
-            for path in (settings.calibration, settings.right_calibration)
-            if path
-        ]
-        self._stored = read_rig(files, rectified)
+        files = [path for path in (settings.calibration, settings.right_calibration) if path]
+        self._stored = stored_cameras(files, settings.cameras, camera, rectified).cameras
         self._applied: object = None  # the sizes and messages from which the tracker was last calibrated
         self._right: Seen | None = None  # the last right image
         self._missing = ""

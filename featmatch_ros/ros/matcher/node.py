@@ -1,9 +1,7 @@
 """The `matcher` node: camera images in; matches, features and tracks out."""
 
 import logging
-import time
 from collections.abc import Callable
-from concurrent.futures import wait
 from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -13,15 +11,15 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.ros.base.imu_input import ImuInput
-from featmatch_ros.ros.base.internals import answer_state_requests
-from featmatch_ros.ros.base.lifecycle import ManagedNode, exit_now, spin
+from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_input import CameraInput
 from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.revisits import Revisits, load_places, save_places
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
-from featmatch_ros.ros.odometry.node import Feed, OdometryNode
+from featmatch_ros.ros.odometry.node import OdometryNode
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
     """Each camera has a thread that receives its messages and pairs them.
 
     One worker thread reads the IMU and TF, runs the `FrontEnd` and publishes. `odometry` is a node in
-    the same process, which then gets the first camera's frames without a message.
+    the same process, which then gets the cameras' frames without a message.
     """
 
     def __init__(self, odometry: OdometryNode | None = None) -> None:
@@ -49,14 +47,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self.create_service(Trigger, "~/load_places", partial(self._on_places, load_places))
 
     def _on_worker(self, function: Callable[[], None], may_abandon: bool = False) -> None:
-        """Run it there, and wait. Building engines can take minutes, which Ctrl-C and get_state must not."""
-        future = self._worker.call(function)
-        started = time.monotonic()
-        while wait([future], 0.1).not_done:
-            if may_abandon and self.stopping and time.monotonic() - started > 1:
-                exit_now(0)
-            answer_state_requests(self)
-        future.result()
+        self.wait_for(self._worker.call(function), may_abandon)
 
     def load(self) -> None:
         """Start the worker, make the publishers, and load the networks."""
@@ -66,14 +57,10 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         names = self.parameters.current.cameras or ("",)
         self._cameras += [CameraWork(self, head, name, self._transforms) for head, name in enumerate(names)]
         if self._odometry:
-            first = self._cameras[0]
-            first.odometry = self._odometry
-            self._odometry.feed = Feed(
-                first.tracks_topic,
-                has_backlog=lambda: first.health.has_backlog,
-                has_player=lambda: first.progress is not None and first.progress.has_player,
-            )
-            self.configured.callback(self._odometry.lose_feed)
+            for camera in self._cameras:
+                camera.odometry = self._odometry
+            self._odometry.feeds = {camera.tracks_topic: camera.feed for camera in self._cameras}
+            self.configured.callback(self._odometry.lose_feeds)
         self._on_worker(self._load_networks, may_abandon=True)
 
     def _load_networks(self) -> None:
@@ -97,7 +84,7 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         """Subscribe to the IMU and to every camera."""
         self.active.callback(self._on_worker, self._reset)  # also waits for the frame in hand
         self._transforms.forget_mountings()
-        self._imu = ImuInput(self, self._cameras[0].front_end.add_sample)
+        self._imu = ImuInput(self, self._add_sample)
         for camera in self._cameras:
             camera.imu = self._imu
         if self.parameters.current.lossless:
@@ -127,6 +114,10 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         check()
         if not timer.is_canceled():
             log.info("a player starts once the odometry node is active too")
+
+    def _add_sample(self, sample: ImuSample) -> None:
+        for camera in self._cameras:
+            camera.add_sample(sample)
 
     def _read_imu(self) -> float:
         self._imu.read()

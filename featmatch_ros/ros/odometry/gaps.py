@@ -24,19 +24,25 @@ class Gaps:
         self._is_replay = is_replay
         self._arrived = 0
         self._filled_until = 0
+        self._last_of: dict[int, tuple[int, int]] = {}  # each head's last stamp, and its arrival
         self._intervals: deque[int] = deque(maxlen=15)  # between stamps
         self._waits: deque[int] = deque(maxlen=15)  # between arrivals
 
-    def add(self, stamp: int, now: int) -> None:
-        """A frame has arrived."""
-        if self.last_frame is not None and stamp > self.last_frame:
-            self._intervals.append(stamp - self.last_frame)
-            self._waits.append(now - self._arrived)
-            self._filled_until = max(stamp, self._filled_until)
-        else:
-            self._filled_until = stamp
-        self.last_frame = stamp
-        self._arrived = now
+    def add(self, stamp: int, now: int, head: int = 0) -> None:
+        """A frame has arrived. The period is that of a head's own frames, since heads may expose together."""
+        if head in self._last_of:
+            last, arrived = self._last_of[head]
+            if stamp > last:
+                self._intervals.append(stamp - last)
+                self._waits.append(now - arrived)
+            else:
+                self._last_of.clear()
+                self.last_frame = None
+        self._last_of[head] = stamp, now
+        if self.last_frame is None or stamp >= self.last_frame:
+            self._filled_until = stamp if self.last_frame is None else max(stamp, self._filled_until)
+            self.last_frame = stamp
+            self._arrived = now
 
     @property
     def _period(self) -> int:

@@ -15,37 +15,49 @@ from featmatch_ros.tracking.tracks import Tracks
 
 
 class Loan(Odometry):
-    """Passes on each member that `FrontEnd` uses, with the wheels' guess. It has no estimate of its own.
+    """Passes on each member that `FrontEnd` uses, for the camera whose tracks have this `topic`.
 
-    Each holds the node's lock only while it runs, so that the node coasts, resets and changes state during
-    a slow frame. While the node is not active, they give None. `count_resets` turns the tracker's
-    `reset_count` into the published one, which also rises when the matcher is configured anew.
+    It has no estimate of its own. Each member holds the node's lock only while it runs, so that the node
+    coasts, resets and changes state during a slow frame. While the node does not follow the camera, they
+    give None. `count_resets` turns the tracker's `reset_count` into the published one, which also rises
+    when the matcher is configured anew.
     """
 
     def __init__(
-        self, node: OdometryNode, header: Header, tracker: Tracker, count_resets: Callable[[int], int]
+        self,
+        node: OdometryNode,
+        topic: str,
+        header: Header,
+        tracker: Tracker,
+        count_resets: Callable[[int], int],
     ) -> None:
         self.status = Status(State.LOST, Reason.NO_TRACKS)
         self._node = node
+        self._topic = topic
         self._header = header
         self._tracker = tracker
         self._count_resets = count_resets
 
     @property
     def wants_places_since(self) -> int | None:
-        """As the node's odometry says."""
-        with self._node.lent() as run:
-            return run.odometry.wants_places_since if run else None
+        """As the node's odometry says, for its first camera."""
+        with self._node.lent(self._topic) as (run, head):
+            return run.odometry.wants_places_since if run and head == 0 else None
 
-    def motion_to(self, stamp_ns: int, guess: np.ndarray | None = None) -> np.ndarray | None:
-        """As the node's odometry predicts it."""
-        with self._node.lent() as run:
-            return run.odometry.motion_to(stamp_ns, run.guess(stamp_ns)) if run else None
+    def camera_motion_to(self, stamp_ns: int) -> np.ndarray | None:
+        """This camera at a coming stamp from the one at its last frame [4, 4], as the node predicts it."""
+        with self._node.lent(self._topic) as (run, head):
+            return run.motion_to(head, stamp_ns) if run else None
+
+    def mount(self, mountings: Sequence[np.ndarray]) -> None:
+        """Nothing: the matcher's cameras share no frame, and the node finds the mountings itself."""
 
     def stereo_rotation(self, head: int = 0) -> np.ndarray:
-        """As the node's odometry has measured it."""
-        with self._node.lent() as run:
-            return run.odometry.stereo_rotation(head) if run else np.zeros(3)
+        """As the node's odometry has measured it for this camera, whichever number the matcher gives it."""
+        with self._node.lent(self._topic) as (run, own):
+            if run:
+                return run.odometry.stereo_rotation(own)
+        return np.zeros(3)
 
     def update(
         self,
@@ -54,14 +66,13 @@ class Loan(Odometry):
         fixes: Iterable[Fix] = (),
     ) -> Pose | None:
         """The node publishes the pose under the same lock, so that no reset or coasting comes between."""
-        camera = self._tracker.camera
-        (tracks,) = [tracks] if isinstance(tracks, Tracks) else tracks  # type: ignore[assignment]
-        assert isinstance(tracks, Tracks)
-        tracks = replace(tracks, reset_count=self._count_resets(tracks.reset_count))
-        with self._node.lent() as run:
+        (own,) = [tracks] if isinstance(tracks, Tracks) else [each for each in tracks if each is not None]
+        own = replace(own, reset_count=self._count_resets(own.reset_count))
+        cameras = [*filter(None, (self._tracker.camera, self._tracker.right_camera))]
+        with self._node.lent(self._topic) as (run, head):
             if run:
-                self._node.hear(tracks.stamp_ns, own=self._header)
-                pose = run.update(self._header, tracks, fixes, camera.imu if camera else None)
+                self._node.hear(head, own.stamp_ns, own=self._header)
+                pose = run.update(head, self._header, own, fixes, cameras)
                 self.status = run.odometry.status
                 return pose
         return None

@@ -31,6 +31,11 @@ class Mounting:
         """The base's z on the camera's axes."""
         return self.base_from_camera[2, :3].copy()
 
+    @property
+    def base_origin(self) -> np.ndarray:
+        """Where the base is [3], in the camera's frame."""
+        return self._camera_from_base[:3, 3].copy()
+
     def base_pose(self, camera_pose: np.ndarray) -> np.ndarray:
         """odom_from_base [4, 4]."""
         return np.asarray(self.base_from_camera @ camera_pose @ self._camera_from_base)
@@ -45,27 +50,28 @@ class Mounting:
 
 
 class MountingFinder:
-    """Reads the mounting from TF, and says so where it has to guess."""
+    """Reads the mounting of the camera with this `name` from TF."""
 
-    def __init__(self, transforms: Transforms, settings: OdometrySettings) -> None:
+    def __init__(self, transforms: Transforms, settings: OdometrySettings, name: str) -> None:
+        self.frame_id = ""  # its images'
         self._transforms = transforms
         self._settings = settings
+        self._chosen_frame = settings.camera_frame.replace("{camera}", name)
         self._log = Throttle(log)
-        self.frame = ""  # the camera's, in TF
         self._frame_from_camera = np.eye(4)  # not the identity where that is a body frame
 
-    def find(self, frame_id: str) -> Mounting:
-        """The mounting of the camera whose images name this frame."""
-        base = self._settings.base_frame
-        self.frame = frame = (
-            self._settings.camera_frame.replace("{camera}", self._settings.camera) or frame_id
-        )
+    @property
+    def frame(self) -> str:
+        """The camera's name in TF."""
+        return self._chosen_frame or self.frame_id
+
+    def find(self) -> np.ndarray | None:
+        """base_from_camera [4, 4]; None if TF lacks it."""
+        frame = self.frame
         self._frame_from_camera = np.eye(4)
-        base_from_frame = self._transforms.at(base, frame)
+        base_from_frame = self._transforms.at(self._settings.base_frame, frame)
         if base_from_frame is None:
-            text = f"no TF from {base} to '{frame}', so the camera is taken to sit at {base} and look forward"
-            self._log.warn("mount", text, interval=math.inf)
-            return Mounting(BODY_FROM_OPTICAL)
+            return None
         said_to_be_optical = bool(self._settings.camera_frame) or "optical" in frame.lower()
         if base_from_frame[2, 2] > UPRIGHT and not said_to_be_optical:
             self._frame_from_camera = BODY_FROM_OPTICAL
@@ -76,7 +82,12 @@ class MountingFinder:
                 "camera_frame to that name",
                 interval=math.inf,
             )
-        return Mounting(base_from_frame @ self._frame_from_camera)
+        return np.asarray(base_from_frame @ self._frame_from_camera)
+
+    def camera_from_other(self, other: "MountingFinder") -> np.ndarray | None:
+        """As `camera_from`, for another camera's optical frame."""
+        found = self.camera_from(other.frame)
+        return None if found is None else np.asarray(found @ other._frame_from_camera)
 
     def camera_from(self, other_frame: str) -> np.ndarray | None:
         """The transform [4, 4] into the optical frame of the last `find`; None if TF lacks it."""

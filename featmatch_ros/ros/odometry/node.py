@@ -1,10 +1,12 @@
-"""The `odometry` node: stereo or RGB-D tracks in; nav_msgs/Odometry and a TF out."""
+"""The `odometry` node: a rig's tracks in; nav_msgs/Odometry and a TF out."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -14,8 +16,7 @@ from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.imu_calibration import ImuCalibration
-from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message
 from featmatch_ros.ros.base.imu_input import ImuInput
@@ -23,6 +24,8 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.messages import tracks_of
 from featmatch_ros.ros.node_settings import OdometrySettings
+from featmatch_ros.ros.odometry.heads import read_stored
+from featmatch_ros.ros.odometry.measured import calibration_values, corrected_rigs, save_rigs
 from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.run import NO_TRACKS, Run
 from featmatch_ros.ros.odometry.tracks_input import TracksInput, with_repeat
@@ -32,13 +35,13 @@ from featmatch_ros.tracking.tracks import Tracks
 log = logging.getLogger(__name__)
 
 COAST_CHECK = 0.05  # seconds between two looks at whether frames are overdue
+IMU_POLL = 0.005  # and between two looks for samples, with publish_at_imu_rate
 PATH_PERIOD = 0.5  # seconds
 
 
 class Feed(NamedTuple):
-    """The first camera of a configured matcher in this process."""
+    """A camera of a configured matcher in this process."""
 
-    topic: str  # of its tracks
     has_backlog: Callable[[], bool]
     has_player: Callable[[], bool]  # that sends nothing until a frame has been answered
 
@@ -53,26 +56,22 @@ class OdometryNode(ManagedNode[OdometrySettings]):
 
     def __init__(self) -> None:
         super().__init__("odometry", OdometrySettings)
-        self.feed: Feed | None = None
+        self.feeds: dict[str, Feed] = {}  # by the topics of their tracks; replaced whole
         self.is_active = False
         self._lock = threading.RLock()
         self._transforms = Transforms(self)
         self._outputs: Outputs | None = None
-        self._stored_imu: ImuCalibration | None = None
-        self._heard_at = 0.0
-        self._last_read: Tracks | None = None  # from a message
+        self._heads: dict[str, int] = {}  # each camera's number, by the topic of its tracks
+        self._heard_at: list[float] = []  # for each camera
+        self._last_read: dict[int, Tracks] = {}  # from messages
         self.create_service(Trigger, "~/reset", self._on_reset)
+        self.create_service(Trigger, "~/save_calibration", self._on_save_calibration)
 
     def load(self) -> None:
-        """Read the IMU's calibration, and make the publishers."""
-        settings = self.parameters.current
-        camera = settings.camera
-        self._prefix = f"{camera}/" if camera else ""
-        if len(settings.cameras) > 1:
-            log.info("of the cameras, the odometry follows the first: %s", camera)
-        self._stored_imu = None
-        if settings.calibration:
-            self._stored_imu = read_calibration(settings.calibration.replace("{camera}", camera))[0].imu
+        """Read the calibration, compile the estimator, and make the publishers."""
+        self._stored = read_stored(self.parameters.current)
+        with ThreadPoolExecutor(1, "featmatch compiler") as thread:
+            self.wait_for(thread.submit(build_estimator), may_abandon=True)
         self._outputs = Outputs(self)
         self.configured.callback(setattr, self, "_outputs", None)
         self._reset()
@@ -81,18 +80,25 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         if self._outputs:
             self._transforms.forget_motion()
             self._outputs.clear_path()
-            self._run = Run(self.parameters, self._transforms, self._outputs, self._stored_imu)
+            self._run = Run(self.parameters, self._transforms, self._outputs, self._stored)
 
     def start(self) -> None:
         """Subscribe, and watch for missing frames."""
-        self._heard_at = time.monotonic()
+        settings = self.parameters.current
+        self._heard_at = [time.monotonic()] * len(settings.head_names)
         self._imu = ImuInput(self, self._add_imu)
-        if self.parameters.current.lossless:
+        if settings.lossless:
             self._imu.prefer_reliable()
             self.every(COAST_CHECK, self._imu.prefer_reliable)
+        elif settings.publish_at_imu_rate:
+            self.every(IMU_POLL, self._on_imu_poll)
         self.subscribe(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
-        self._tracks = TracksInput(self, f"{self._prefix}tracks", self._on_tracks)
-        self._tracks.search(has_own_publisher=self._followed_feed is not None)
+        self._tracks = [
+            TracksInput(self, f"{name}/tracks" if name else "tracks", partial(self._on_tracks, head))
+            for head, name in enumerate(settings.head_names)
+        ]
+        self._heads = {each.topic: head for head, each in enumerate(self._tracks)}
+        self._search_publishers()
         self.every(COAST_CHECK, self._on_coast_check)
         self.every(PATH_PERIOD, self._publish_path)
         self.is_active = True
@@ -102,44 +108,46 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         with self._lock:
             self.is_active = False
 
-    def lose_feed(self) -> None:
+    def lose_feeds(self) -> None:
         """From any thread: the matcher is about to destroy its publishers."""
         with self._lock:
-            self.feed = None
+            self.feeds = {}
+
+    def _search_publishers(self) -> None:
+        for each in self._tracks:
+            each.search(has_own_publisher=each.topic in self.feeds)
 
     @property
-    def _followed_feed(self) -> Feed | None:
-        feed = self.feed
-        return feed if feed and feed.topic == self._tracks.topic else None
+    def _followed_feeds(self) -> list[Feed]:
+        return [feed for topic, feed in self.feeds.items() if topic in self._heads]
 
-    @property
-    def is_fed(self) -> bool:
-        """Whether it takes the frames of `feed`. Any thread may ask."""
-        return self.is_active and self._followed_feed is not None
+    def follows(self, topic: str) -> bool:
+        """Whether it takes the frames of the feed whose tracks have this topic. Any thread may ask."""
+        return self.is_active and topic in self._heads and topic in self.feeds
 
     @contextmanager
-    def lent(self) -> Iterator[Run | None]:
-        """The run under the lock, if it takes the frames of `feed`. An error is this node's fault."""
+    def lent(self, topic: str) -> Iterator[tuple[Run | None, int]]:
+        """The run under the lock and the feed's head, if it `follows` that. An error is this node's fault."""
         with self._lock:
             try:
-                yield self._run if self.is_fed else None
+                yield (self._run, self._heads[topic]) if self.follows(topic) else (None, 0)
             except InputError as error:
                 self._run.problems.report("bad", f"dropped a frame: {error}")
             except Exception as error:  # noqa: BLE001  the matcher goes on
                 self.fail(error)
 
-    def hear(self, stamp: int, own: Header | None = None) -> None:
-        """Under the lock: read what belongs to a frame. `own` is its header if it is from `feed`."""
+    def hear(self, head: int, stamp: int, own: Header | None = None) -> None:
+        """Under the lock: read what belongs to a frame. `own` is its header if it is from a feed."""
         if own is not None:
-            self._tracks.skip(own)
+            self._tracks[head].skip(own)
         if self.parameters.current.lossless:
-            self._imu.await_stamp(stamp + self._run.imu_offset, 0)
+            self._imu.await_stamp(stamp + self._run.imu.offset, 0)
         self._read_inboxes()
-        self._heard_at = time.monotonic()
+        self._heard_at[head] = time.monotonic()
 
     def _add_imu(self, sample: ImuSample) -> None:
-        self._run.imu_samples.add(sample)
-        self._run.imu_frame = self._imu.frame_id
+        self._run.imu.buffer.add(sample)
+        self._run.imu.frame = self._imu.frame_id
 
     def _read_inboxes(self) -> None:
         self._imu.read()
@@ -148,24 +156,29 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         is_own = settings.guess_frame not in ("", settings.odom_frame)
         self._transforms.refresh((settings.odom_frame, settings.base_frame) if is_own else None)
 
-    def _on_tracks(self, message: msg.Tracks) -> None:
+    def _on_tracks(self, head: int, message: msg.Tracks) -> None:
         with self._lock:
             try:
-                self._last_read = tracks = with_repeat(self._last_read, tracks_of(message))
-                self.hear(tracks.stamp_ns)
-                self._run.update(message.header, tracks)
+                self._last_read[head] = tracks = with_repeat(self._last_read.get(head), tracks_of(message))
+                self.hear(head, tracks.stamp_ns)
+                self._run.update(head, message.header, tracks)
             except InputError as error:
-                self._heard_at = time.monotonic()
+                self._heard_at[head] = time.monotonic()
                 self._run.problems.report("bad", f"dropped a bad tracks message: {error}")
 
     def _on_coast_check(self) -> None:
         """In a replay, a frame that the matcher or the player has yet to get to is not missing."""
         with self._lock:
-            feed = self._followed_feed
-            self._tracks.search(has_own_publisher=feed is not None)
+            self._search_publishers()
             self._read_inboxes()
-            if not (self.parameters.current.lossless and feed and (feed.has_backlog() or feed.has_player())):
+            is_coming = (feed.has_backlog() or feed.has_player() for feed in self._followed_feeds)
+            if not (self.parameters.current.lossless and any(is_coming)):
                 self._run.coast_if_overdue()
+
+    def _on_imu_poll(self) -> None:
+        with self._lock:
+            self._read_inboxes()
+            self._run.publish_new_samples()
 
     def _publish_path(self) -> None:
         assert self._outputs is not None
@@ -187,14 +200,34 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         response.message = "the next pose is the origin"
         return response
 
+    def _on_save_calibration(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
+        path = self.parameters.current.calibration_output
+        try:
+            if self._outputs is None or not path:
+                raise InputError("the node is not configured, or calibration_output names no file")
+            with self._lock:
+                run = self._run
+                rigs = corrected_rigs(path, run.odometry.calibration, run.heads, run.imu)
+            response.message = f"wrote {save_rigs(rigs)}"
+            response.success = True
+        except InputError as error:
+            response.message = str(error)
+        return response
+
+    def _silent_topics(self) -> list[str]:
+        return [
+            each.topic
+            for each, heard_at in zip(self._tracks, self._heard_at, strict=True)
+            if time.monotonic() - heard_at > SILENT_SECONDS
+            and not ((feed := self.feeds.get(each.topic)) and feed.has_backlog())
+        ]
+
     def diagnose(self) -> list[DiagnosticStatus]:
-        """The state, the counts since the last reset, and what is wrong."""
+        """The state, the counts since the last reset, the measured calibration, and what is wrong."""
         with self._lock:
             run = self._run
-            feed = self._followed_feed
-            is_silent = (
-                not (feed and feed.has_backlog()) and time.monotonic() - self._heard_at > SILENT_SECONDS
-            )
+            silent = self._silent_topics()
+            is_silent = len(silent) == len(self._tracks)
             if self._imu.problem and (is_silent or not self.parameters.current.lossless):
                 run.problems.report("imu topic", self._imu.problem, lasts=0.5, log_interval=30)
             problems = run.problems.texts()
@@ -202,7 +235,10 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             if is_silent and state is not State.COASTING:
                 problems = [NO_TRACKS, *(text for text in problems if NO_TRACKS not in text)]
                 state = State.LOST
+            elif silent and not is_silent:
+                problems.append(f"no tracks arrive on {', '.join(silent)}; the other cameras carry on")
             values = {**run.counts, "state": state, "imu_received": self._imu.received}
+            values |= calibration_values(run.odometry.calibration, run.heads)
         return [status_message(self.get_fully_qualified_name(), "", problems, values)]
 
 

@@ -19,6 +19,7 @@ from featmatch_ros.ros.messages import pose_message, time_message, transform_mes
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.trail import Trail, Waypoint
+from featmatch_ros.sensors.clock import MAX_LATENESS
 
 STATE_COLOURS = {State.TRACKING: 0x30C030, State.COASTING: 0xFF9900, State.LOST: 0xFF2020}  # 0xRRGGBB
 
@@ -90,7 +91,13 @@ class Outputs:
             transform = transform_message(base_pose if wheels is None else base_pose @ np.linalg.inv(wheels))
             stamped = TransformStamped(header=header, child_frame_id=child, transform=transform)
             self._tf.publish(TFMessage(transforms=[stamped]))
-        self._trail.add(Waypoint(stamp_ns(stamp), base_pose, pose.state))
+
+    def add_to_path(self, stamp: Time, pose: Pose, mounting: Mounting) -> None:
+        """A pose that is older than the path's end is left out, unless time has jumped back."""
+        waypoints = self._trail.waypoints
+        if waypoints and 0 < waypoints[-1].stamp_ns - stamp_ns(stamp) <= MAX_LATENESS:
+            return
+        self._trail.add(Waypoint(stamp_ns(stamp), mounting.base_pose(pose.transform), pose.state))
         self._path_is_new = True
 
     def publish_status(self, stamp: Time, state: State, inliers: int, reason: str) -> None:

@@ -3,8 +3,8 @@
 import logging
 import math
 import time
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,30 +13,34 @@ from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import Header
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.anchors import Fix
-from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.odometry import Pose
 from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.diagnostics import Problems
-from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.base.logs import Throttle
 from featmatch_ros.ros.base.parameters import Parameters
+from featmatch_ros.ros.base.stored_cameras import StoredCameras
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.messages import pose_of, time_message
 from featmatch_ros.ros.node_settings import OdometrySettings
-from featmatch_ros.ros.odometry.gaps import Gaps
-from featmatch_ros.ros.odometry.mounting import Mounting, MountingFinder
+from featmatch_ros.ros.odometry.gaps import OVERDUE, Gaps
+from featmatch_ros.ros.odometry.heads import Head, Heads
+from featmatch_ros.ros.odometry.imu_source import ImuSource
+from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.outputs import Outputs
+from featmatch_ros.ros.odometry.rig_odometry import RigOdometry
+from featmatch_ros.ros.odometry.tracks_input import blind
 from featmatch_ros.ros.odometry.wheels import Wheels
-from featmatch_ros.sensors.clock import nanoseconds
-from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
-from featmatch_ros.sensors.imu_health import SOUND
+from featmatch_ros.sensors.clock import MAX_LATENESS, SECOND
 from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
 
 NO_TRACKS = "no tracks arrive. Is the matcher active, and does it get images?"
 MAX_PLACES = 5000  # keyframes whose poses are kept, at 3 KiB each
+MAX_BURST = 20  # poses at the IMU's rate that a live node catches up on
 OPENINGS = {
     State.TRACKING: "",
     State.COASTING: "coasting: ",
@@ -47,7 +51,7 @@ OPENINGS = {
 class Run:
     """One run of the odometry, from configure or a reset on. For one thread at a time.
 
-    `stored_imu` is the IMU of the calibration file, if that has one. Stamps are nanoseconds.
+    `stored` is what the calibration files hold for each head. Stamps are nanoseconds.
     """
 
     def __init__(
@@ -55,115 +59,249 @@ class Run:
         parameters: Parameters[OdometrySettings],
         transforms: Transforms,
         outputs: Outputs,
-        stored_imu: ImuCalibration | None,
+        stored: Sequence[StoredCameras],
     ) -> None:
         settings = parameters.current
         self.problems = Problems(log)
         self.counts = Counter(poses=0, lost=0, restarts=0, inliers=0, coasting=0, relocalised=0)
         self.state = State.LOST
-        self.imu_samples = ImuBuffer()
-        self.imu_frame = ""
+        self.heads = Heads(transforms, settings, stored)
+        self.imu = ImuSource(self.heads, settings)
         self._log = Throttle(log)
         self._parameters = parameters
         self._transforms = transforms
         self._outputs = outputs
-        self._stored_imu = self._imu = stored_imu
-        self._imu_health = SOUND  # as the tracker has judged it
-        self.odometry = Odometry(settings.planar, max_places=MAX_PLACES if settings.relocalise else 0)
-        self._finder = MountingFinder(transforms, settings)
         self._wheels = Wheels(transforms, settings.guess_frame, settings.base_frame)
         self._gaps = Gaps(is_replay=settings.lossless)
-        self._mounting: Mounting | None = None  # known from the first frame on
         self._wanted_pose: tuple[np.ndarray, np.ndarray] | None = None  # from set_pose, with its covariance
-        self._coasted_until: int | None = None
+        self._start_odometry()
+        self._forget_stamps()
 
-    @property
-    def imu_offset(self) -> int:
-        """By how much the IMU's clock is ahead of the camera's."""
-        return nanoseconds(self._imu.time_offset) if self._imu else 0
+    def _start_odometry(self) -> None:
+        settings = self._parameters.current
+        places = MAX_PLACES if settings.relocalise else 0
+        self.odometry = RigOdometry(len(self.heads.all), settings.planar, places)
+        self._applied: OdometrySettings | None = None
+        self._is_upright = True  # until set_pose says how the robot stands
+        self._last_head: Head | None = None  # whose frame the odometry has had last
 
-    def guess(self, stamp: int) -> np.ndarray | None:
-        """The camera's pose [4, 4] by the wheels."""
-        return _guess(self._wheels.pose(stamp), self._mounting) if self._mounting else None
+    def _forget_stamps(self) -> None:
+        self._used_until = -math.inf  # the newest frame that the odometry has had
+        self._answered_until = -math.inf  # the newest that has had a pose
+        self._given_up_until = -math.inf  # the newest that the wheels have stood in for, for good
+        self._published_until = -math.inf
+        self._missed: deque[tuple[int, np.ndarray]] = (
+            deque()
+        )  # stamps that may yet come, with the wheels' guess
+        for head in self.heads.all:
+            head.stamp, head.carries_until = None, -math.inf
+
+    def motion_to(self, number: int, stamp: int) -> np.ndarray | None:
+        """A head's camera at a coming stamp from the one at its last frame [4, 4], to guide its tracker."""
+        head, last, mounting = self.heads.all[number], self._last_head, self.heads.mounting
+        if head.body_from_camera is None or last is None or mounting is None:
+            return None
+        motion = self.odometry.motion_to(stamp, _guess(self._wheels.pose(stamp), mounting))
+        if stamp == self.odometry.stamp_ns and head is not last:
+            motion = np.eye(4)
+        if motion is None or head.pose is None or last.pose is None:
+            return None
+        if head is not last:
+            motion = motion @ inverse(last.pose.transform) @ head.pose.transform
+        return np.asarray(inverse(head.body_from_camera) @ motion @ head.body_from_camera)
 
     def update(
         self,
+        number: int,
         header: Header,
         tracks: Tracks,
         fixes: Iterable[Fix] = (),
-        judged: ImuCalibration | None = None,
+        cameras: Sequence[Camera] = (),
     ) -> Pose | None:
-        """Answer one frame. Its verdict on the IMU counts if the mounting that was `judged` is ours."""
-        stamp = tracks.stamp_ns
-        if self._gaps.last_frame is not None and stamp < self._gaps.last_frame:
-            self._transforms.forget_motion()
-            self._coasted_until = None
+        """Answer one head's frame. `cameras` are its tracker's, if that is in this process."""
+        head, stamp = self.heads.all[number], tracks.stamp_ns
+        if head.stamp is not None and stamp <= head.stamp:
+            if stamp < head.stamp:
+                self._transforms.forget_motion()
+            self._forget_stamps()
+        interval = MAX_LATENESS if head.stamp is None else stamp - head.stamp
+        head.stamp, head.cameras = stamp, cameras or head.cameras
+        if why := self._place(head, header.frame_id):
+            return self._leave_out(head, header.stamp, why)
         self._coast(self._gaps.before(stamp))  # where that fails, this frame may still bridge the gap
-        mounting = self._prepare(header.frame_id)
-        self._imu_health = tracks.imu_health if _is_same(judged, self._imu) else SOUND
+        self._gaps.add(stamp, time.monotonic_ns(), number)
+        if stamp <= self._given_up_until or stamp < self._used_until - MAX_LATENESS:
+            why = (
+                f"its frames are over {MAX_LATENESS / SECOND:g} s behind the other sensors. Check its stamps"
+            )
+            return self._leave_out(head, header.stamp, why)
+        self._publish_samples(stamp)
+        self._missed.clear()
+        mounting = self._prepare()
         wheels = self._wheel_pose(stamp)
-        # The tracker's samples do not span frames that it has missed, and may be on a guessed mounting.
-        tracks = replace(tracks, imu=self._imu_until(stamp), imu_window=None, imu_health=self._imu_health)
-        pose = self.odometry.update(tracks, _guess(wheels, mounting), fixes)
-        self._gaps.add(stamp, time.monotonic_ns())
+        is_carried = any(stamp <= each.carries_until for each in self.heads.all if each is not head)
+        tracks = replace(tracks, imu_health=self.imu.verdict(head, tracks.imu_health))
+        pose = self._locate(head, tracks, _guess(wheels, mounting), fixes, is_carried)
 
-        # A frame that comes after all must not take a live robot's odom back in time.
-        is_overtaken = self._coasted_until is not None and stamp <= self._coasted_until
-        if pose and (self._parameters.current.lossless or not is_overtaken):
-            self._outputs.publish_pose(header.stamp, pose, mounting, wheels)
-        self._report(header.stamp, pose, self.odometry.reason)
-        if self._outputs.wants_landmarks:
-            self._outputs.publish_landmarks(header.stamp, self.odometry.landmarks, mounting)
+        is_located = pose is not None and pose.state is State.TRACKING
+        head.carries_until = stamp + (1 + OVERDUE) * min(interval, SECOND) if is_located else -math.inf
+        self.problems.clear(f"camera {head.name}")
+        if pose and (stamp <= self._answered_until or (is_carried and not is_located)):
+            self._note_other_head(head, pose)
+        else:
+            self._answer(header.stamp, pose, mounting, wheels)
         return pose
+
+    def _place(self, head: Head, frame_id: str) -> str:
+        """Mount a head for its frame. Gives why it is left out, if it is."""
+        body = self.heads.body
+        why = self.heads.place(head, frame_id)
+        if body and body is not self.heads.body:
+            log.warning("%s has no mounting, so the odometry starts again with %s", body.name, head.name)
+            self._start_odometry()
+            self.imu.calibration = None
+            self.state = State.LOST
+            self._outputs.clear_path()
+        if head.tracks is None and head.body_from_camera is not None:
+            self.odometry.join(head.number, head.body_from_camera)
+        return why
+
+    def _leave_out(self, head: Head, stamp: Time, why: str) -> Pose | None:
+        text = f"{head.name or 'the camera'} is left out: {why}"
+        head.carries_until = -math.inf
+        self.problems.report(f"camera {head.name}", text, log_interval=60)
+        if self.state is not State.TRACKING:
+            self._outputs.publish_status(stamp, self.state, 0, text)
+        return None
+
+    def _locate(
+        self,
+        head: Head,
+        tracks: Tracks,
+        guess: np.ndarray | None,
+        fixes: Iterable[Fix] = (),
+        is_carried: bool = False,
+    ) -> Pose | None:
+        """The tracker's samples do not span frames that it has missed, so the odometry gets our own."""
+        stamp = tracks.stamp_ns
+        window = self.imu.window(self.odometry.stamp_ns if self._used_until > -math.inf else stamp, stamp)
+        given = replace(tracks, imu=None, imu_window=window)
+        pose = self.odometry.update_head(head.number, given, guess, fixes, is_carried)
+        if pose and pose.relocalised:
+            self._forget_poses()
+        head.tracks, head.pose, self._last_head = tracks, pose, head
+        self._used_until = max(self._used_until, stamp)
+        return pose
+
+    def _forget_poses(self) -> None:
+        """For when the pose jumps, so that no tracker is guided across that."""
+        for head in self.heads.all:
+            head.pose = None
+
+    def _note_other_head(self, head: Head, pose: Pose) -> None:
+        """A frame has corrected the estimate at most, and another head speaks for its moment."""
+        self.counts["relocalised"] += pose.relocalised
+        if self.odometry.reason:
+            self.problems.report(
+                f"camera {head.name}", f"{head.name}: {self.odometry.reason}", log_interval=30
+            )
+
+    def _answer(self, stamp: Time, pose: Pose | None, mounting: Mounting, wheels: np.ndarray | None) -> None:
+        if pose:
+            self._answered_until = pose.stamp_ns
+            settings = self._parameters.current
+            self._publish(stamp, pose, mounting, wheels, settings.lossless and len(self.heads.all) == 1)
+            self._outputs.add_to_path(stamp, pose, mounting)
+        self._report(stamp, pose, self.odometry.reason)
+        if self._outputs.wants_landmarks:
+            self._outputs.publish_landmarks(stamp, self.odometry.landmarks, mounting)
+
+    def _publish(
+        self,
+        stamp: Time,
+        pose: Pose,
+        mounting: Mounting,
+        wheels: np.ndarray | None,
+        even_if_late: bool = False,
+    ) -> None:
+        """A pose that has been overtaken must not take a live robot's odom back in time."""
+        if even_if_late or pose.stamp_ns > self._published_until:
+            self._published_until = max(self._published_until, pose.stamp_ns)
+            self._outputs.publish_pose(stamp, pose, mounting, wheels)
+
+    def publish_new_samples(self) -> None:
+        """For a live node with `publish_at_imu_rate`: a pose for each sample that has arrived."""
+        if (newest := self.imu.newest_stamp) is not None:
+            self._publish_samples(newest + 1)
+
+    def _publish_samples(self, until: int) -> None:
+        settings, mounting = self._parameters.current, self.heads.mounting
+        if not settings.publish_at_imu_rate or self.state is State.LOST or mounting is None:
+            return
+        stamps = self.imu.stamps_between(int(max(self._published_until, self.odometry.stamp_ns)), until)
+        for stamp in stamps if settings.lossless else stamps[-MAX_BURST:]:
+            pose, wheels = self._predict(stamp, mounting)
+            if pose is None:
+                return
+            self._publish(time_message(stamp), pose, mounting, wheels)
+
+    def _predict(self, stamp: int, mounting: Mounting) -> tuple[Pose | None, np.ndarray | None]:
+        """The pose at a stamp after the last frame, and the wheels' [4, 4]."""
+        wheels = self._wheel_pose(stamp)
+        window = self.imu.window(self.odometry.stamp_ns, stamp)
+        return self.odometry.predict_at(stamp, window, _guess(wheels, mounting)), wheels
 
     def coast_if_overdue(self) -> None:
         """Keep the poses coming while no tracks arrive, for as long as the IMU or the wheels carry on."""
-        stamps = [self._wheels.newest_stamp]
-        if self._imu and (latest := self.imu_samples.latest_ns) is not None:
-            stamps.append(latest - self.imu_offset)
-        if known := [stamp for stamp in stamps if stamp is not None]:
+        if known := [each for each in (self._wheels.newest_stamp, self.imu.newest_stamp) if each is not None]:
             lost_at = self._coast(self._gaps.overdue(time.monotonic_ns(), max(known)))
             if lost_at is not None:
                 self._report(lost_at, None, NO_TRACKS)
 
     def _coast(self, stamps: Iterable[int]) -> Time | None:
         """Publish a predicted pose for each stamp. Gives the first stamp that has none, if there is one."""
-        if self.state is State.LOST or self._mounting is None:
+        mounting = self.heads.mounting
+        if self.state is State.LOST or mounting is None:
             return None
         for stamp in stamps:
+            self._publish_samples(stamp)
+            self._give_up(stamp - MAX_LATENESS)
             ros_stamp = time_message(stamp)
-            wheels = self._wheel_pose(stamp)
-            pose = self.odometry.predict_at(stamp, self._imu_until(stamp), _guess(wheels, self._mounting))
+            pose, wheels = self._predict(stamp, mounting)
             if pose is None:
                 return ros_stamp
-            self._coasted_until = stamp
-            self._outputs.publish_pose(ros_stamp, pose, self._mounting, wheels)
+            if (guess := _guess(wheels, mounting)) is not None:
+                self._missed.append((stamp, guess))
+            self._publish(ros_stamp, pose, mounting, wheels)
+            self._outputs.add_to_path(ros_stamp, pose, mounting)
             self._report(ros_stamp, pose, NO_TRACKS)
         return None
 
-    def _prepare(self, frame_id: str) -> Mounting:
-        """Bring the mountings and the live parameters up to date."""
-        settings = self._parameters.current
-        self._mounting = mounting = self._finder.find(frame_id)
-        self.odometry.up = mounting.up
-        self.odometry.max_coast = settings.max_coast
-        self.odometry.covariance_scale = settings.covariance_scale
-        self._apply_wanted_pose()
-        if self._stored_imu is None and self.imu_samples.latest_ns is not None:
-            camera_from_imu = self._finder.camera_from(self.imu_frame)
-            if camera_from_imu is None:
-                self.problems.report(
-                    "mounting", missing_mounting(self._finder.frame, self.imu_frame), log_interval=60
-                )
-            elif self._imu is None or not np.allclose(camera_from_imu, self._imu.camera_from_imu):
-                self._imu = ImuCalibration(camera_from_imu)
-                self.problems.clear("mounting")
-        return mounting
+    def _give_up(self, until: int) -> None:
+        """Take missed frames for blind ones. One prediction could not follow the wheels round a long way."""
+        head = self._last_head
+        while self._missed and self._missed[0][0] <= until and head and head.tracks is not None:
+            stamp, guess = self._missed.popleft()
+            self._locate(head, blind(head.tracks, stamp), guess)
+            self._given_up_until = stamp
 
-    def _imu_until(self, stamp: int) -> ImuSamples | None:
-        if self._imu is None or not self._imu_health.gyro_is_sound or self._gaps.last_frame is None:
-            return None
-        return self.imu_samples.between(self._gaps.last_frame, stamp, self._imu)
+    def _prepare(self) -> Mounting:
+        """Give the odometry the mountings and the live parameters."""
+        settings, odometry, mounting = self._parameters.current, self.odometry, self.heads.mounting
+        assert mounting is not None
+        if settings is not self._applied:
+            self._applied = settings
+            odometry.max_coast = settings.max_coast
+            odometry.covariance_scale = settings.covariance_scale
+            odometry.config = settings.config
+        odometry.up, odometry.pivot = mounting.up, mounting.base_origin
+        self._apply_wanted_pose()
+        odometry.vertical = mounting.up if self._is_upright else None
+        if why := self.imu.mount():
+            self.problems.report("mounting", why, log_interval=60)
+        else:
+            self.problems.clear("mounting")
+        return mounting
 
     def _wheel_pose(self, stamp: int) -> np.ndarray | None:
         settings = self._parameters.current
@@ -208,21 +346,18 @@ class Run:
 
     def _apply_wanted_pose(self) -> None:
         """A pose that was set before the first frame has to wait for the camera's mounting."""
-        if self._wanted_pose is None or self._mounting is None:
+        mounting = self.heads.mounting
+        if self._wanted_pose is None or mounting is None:
             return
         pose, covariance = self._wanted_pose
         self._wanted_pose = None
-        to_camera = np.linalg.inv(self._mounting.error_to_odom(pose))
-        self.odometry.set_pose(self._mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
+        to_camera = np.linalg.inv(mounting.error_to_odom(pose))
+        self.odometry.set_pose(mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
+        self._is_upright, self.odometry.vertical = False, None
+        self._forget_poses()
         self._outputs.clear_path()
 
 
 def _guess(wheels: np.ndarray | None, mounting: Mounting) -> np.ndarray | None:
     """The camera's pose by the wheels."""
     return None if wheels is None else wheels @ mounting.base_from_camera
-
-
-def _is_same(one: ImuCalibration | None, other: ImuCalibration | None) -> bool:
-    if one is None or other is None:
-        return False
-    return one.time_offset == other.time_offset and np.allclose(one.camera_from_imu, other.camera_from_imu)

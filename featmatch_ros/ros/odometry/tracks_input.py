@@ -12,7 +12,7 @@ from std_msgs.msg import Header
 from featmatch_ros import msg
 from featmatch_ros.ros.base.inbox import Inbox
 from featmatch_ros.ros.base.lifecycle import ManagedNode
-from featmatch_ros.tracking.tracks import Tracks
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 HISTORY = 100
 REPEAT_PIXELS = 1e-4  # rounding
@@ -25,6 +25,17 @@ def with_repeat(before: Tracks | None, now: Tracks) -> Tracks:
     _, rows0, rows1 = np.intersect1d(before.ids, now.ids, return_indices=True)
     steps = np.abs(now.undistorted[rows1] - before.undistorted[rows0]) * now.focal_length
     return replace(now, is_repeat=bool(len(steps) and steps.max() < REPEAT_PIXELS))
+
+
+def blind(before: Tracks, stamp_ns: int) -> Tracks:
+    """A later frame of the same camera, in which it sees nothing."""
+
+    def emptied(record: Observations) -> dict[str, Any]:
+        return {name: value[:0] for name, value in vars(record).items() if isinstance(value, np.ndarray)}
+
+    nothing: dict[str, Any] = emptied(before) | {"left_from_right": before.left_from_right}
+    right = Observations(**emptied(before.right))
+    return replace(before, **nothing, right=right, stamp_ns=stamp_ns, is_keyframe=False, is_repeat=False)
 
 
 class TracksInput:
