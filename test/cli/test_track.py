@@ -15,12 +15,13 @@ import numpy as np
 import pytest
 from rosbags.highlevel import AnyReader
 
-from featmatch_ros import Camera, Odometry, __version__
+from featmatch_ros import Camera, Odometry, __version__, read_calibration
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import CAMERA_FROM_IMU, PERIOD_NS, START_NS, true_pose
 from featmatch_ros.evaluation.figures import evaluate
 from featmatch_ros.evaluation.sample_frames import sample_frames
+from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.recordings.recording import open_recording
 from featmatch_ros.models.zoo import BUILTIN
 from support import hazards, sample
@@ -142,13 +143,13 @@ def test_relocalise_resumes_where_the_camera_was_carried_to(tmp_path):
 
 def test_every_camera_of_a_rig_is_tracked_and_judged(tmp_path):
     front = scene.stereo_rig(320, 240)
-    rear = [replace(camera, pose=np.diag([-1, 1, -1, 1]) @ camera.pose) for camera in front]
-    for index, camera in enumerate([*front, *rear]):
+    side = [replace(camera, pose=rigid(np.array([0, 1.2, 0]), np.zeros(3)) @ camera.pose) for camera in front]
+    for index, camera in enumerate([*front, *side]):
         folder = tmp_path / f"mav0/cam{index}"
         (folder / "data").mkdir(parents=True)
         (folder / "sensor.yaml").write_text(euroc(camera))
         for n in range(4):
-            image, _ = scene.render(front[index % 2], scene.walk(n / 20 + index // 2))
+            image, _ = scene.render(camera, scene.walk(n / 20))
             cv2.imwrite(str(folder / f"data/{START_NS + n * PERIOD_NS}.png"), image)
     (tmp_path / f"mav0/cam0/data/{START_NS + 2 * PERIOD_NS}.png").write_text("damaged")
     out = tmp_path / "out"
@@ -160,7 +161,11 @@ def test_every_camera_of_a_rig_is_tracked_and_judged(tmp_path):
     summary = json.loads((out / "summary.json").read_text())
     assert (len(summary["cameras"]), summary["heads"]) == (4, [[0, 1], [2, 3]])
     assert summary["tracks"] == len({(int(row["camera"]) // 2, row["id"]) for row in found})
-    assert len(rows(out, "odometry.csv")) == sum(summary["states"].values()) == 4
+    assert len(rows(out, "odometry.csv")) == summary["states"]["tracking"] == 4
+    positions = np.array([scene.walk(n / 20)[:3, 3] for n in range(4)])
+    assert np.loadtxt(out / "trajectory.txt")[:, 1:4] == pytest.approx(positions, abs=0.01)
+    assert list(summary["measured_calibration"]) == ["cam1", "cam3"]
+    assert len(read_calibration(out / "measured_calibration.yaml")) == 4
 
     evaluation = evaluate(out, "rig")
     counts = Counter(int(row["frame"]) for row in found if row["camera"] == "0")
