@@ -11,8 +11,13 @@ from sensor_msgs.msg import Image, Imu
 from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
+from featmatch_ros.demo import scene
+from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.ros.messages import image_message, seconds_of
+from featmatch_ros.ros.odometry.mounting import Mounting
 from support import hazards
 from support.nodes import FAST, imu_message, play, send_static
 from support.robot import pose_of
@@ -113,6 +118,68 @@ def test_in_a_replay_a_slow_frame_is_neither_a_gap_nor_silence(probe):
     probe.process.send_signal(signal.SIGUSR2)
     probe.until(lambda: matches)
     assert len(camera.statuses) == FRAMES
+
+
+def start_front_end(probe, **parameters):
+    probe.start(node="front_end", autostart=True, lossless=True, **FAST, **parameters)
+    probe.until(lambda: probe.state() == probe.state("odometry") == "active")
+    return probe.listen(Odometry, "odom"), probe.listen(msg.OdometryStatus, "odom/status")
+
+
+def position_errors(poses):
+    """Metres from the walk through the room, which the first camera makes."""
+    seconds = [seconds_of(each.header.stamp) - hazards.START for each in poses]
+    true = np.array([Mounting(BODY_FROM_OPTICAL).base_pose(scene.walk(each))[:3, 3] for each in seconds])
+    found = np.array([pose_of(each.pose.pose)[:3, 3] for each in poses])
+    return np.linalg.norm(found - (true - true[0]), axis=1)
+
+
+def test_the_side_camera_carries_the_rigs_pose_while_the_front_one_is_covered(probe, tmp_path):
+    mountings = {"front": np.eye(4), "side": rigid(np.array([0, 0.9, 0]), np.array([0.2, 0, -0.1]))}
+    send_static(probe, *(("base_link", name, BODY_FROM_OPTICAL @ each) for name, each in mountings.items()))
+    saved = tmp_path / "rig.yaml"
+    poses, statuses = start_front_end(
+        probe, cameras=list(mountings), camera_frame="{camera}", calibration_output=str(saved)
+    )
+    for name in mountings:
+        probe.publisher(Image, f"{name}/depth")
+        probe.send_calibration(hazards.LEFT, sides=[f"{name}/"])
+    for frame in range(8):
+        stamp = hazards.START + frame / hazards.RATE
+        for name, mounting in mountings.items():
+            image, depth = scene.render(hazards.LEFT, scene.walk(frame / hazards.RATE) @ mounting)
+            probe.send(depth.astype(np.float32), stamp, f"{name}/depth")
+            is_covered = name == "front" and frame > 2
+            probe.ask(image * np.uint8(not is_covered), stamp, f"{name}/image", f"{name}/matches")
+    assert "front: too few tracks" in probe.diagnosis("odometry")["message"]
+    assert [each.state for each in statuses] == ["tracking"] * 8
+    assert (len(poses), position_errors(poses).max() < 0.02) == (8, True)
+    assert probe.call(Trigger, "odometry/save_calibration").success
+    assert read_calibration(saved)[1].pose == pytest.approx(mountings["side"], abs=1e-6)
+
+
+def test_one_camera_with_an_imu_has_a_pose_once_its_scale_is_known(probe):
+    send_static(
+        probe, ("base_link", "camera", BODY_FROM_OPTICAL), ("camera", "imu", hazards.IMU.camera_from_imu)
+    )
+    poses, statuses = start_front_end(probe)
+    imu = probe.publisher(Imu, "imu")
+    probe.until(lambda: imu.get_subscription_count() == 4)  # each node's, best effort and reliable
+    probe.send_calibration(hazards.LEFT)
+    rows = hazards.imu_rows("clean", 40)
+    for frame in range(40):
+        stamp = hazards.START + frame / hazards.RATE
+        while rows[0][0] < stamp + 0.5 / hazards.IMU_RATE:
+            imu.publish(imu_message(*rows.pop(0)))
+        probe.ask(scene.render(hazards.LEFT, scene.walk(frame / hazards.RATE))[0], stamp, answer="matches")
+    probe.until(lambda: len(statuses) == 40 and poses and poses[-1].header == statuses[-1].header)
+    assert Reason.NO_SCALE.value in {each.reason for each in statuses}
+    assert {each.state for each in statuses[-10:]} == {"tracking"}
+    true = [
+        scene.walk(seconds_of(each.header.stamp) - hazards.START)[:3, 3] for each in (poses[0], poses[-1])
+    ]
+    way = np.linalg.norm(pose_of(poses[-1].pose.pose)[:3, 3])
+    assert way == pytest.approx(np.linalg.norm(true[1] - true[0]), rel=0.1)
 
 
 def test_a_player_waits_for_the_odometry(probe, room_bag):

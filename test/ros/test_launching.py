@@ -50,7 +50,7 @@ def test_the_shipped_config_file_loads_and_launch_arguments_override_it(probe):
     assert "WARN" not in probe.log.partition("active on")[0]
 
 
-def test_odometry_follows_the_first_camera_and_text_stays_text(probe):
+def test_one_camera_of_two_gives_the_pose_and_text_stays_text(probe):
     (probe.folder / "p.yaml").write_text(
         "/**/odometry:\n  ros__parameters:\n    base_frame: 'y'\n    max_cost: 1.0\n"
         "/**:\n  ros__parameters:\n    odom_frame: overridden\n    max_tracks: 200\n"

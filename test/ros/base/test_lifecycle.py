@@ -103,7 +103,7 @@ def test_get_state_and_the_odometry_answer_while_the_networks_load(probe):
     os.mkfifo(probe.folder / "mask.png")  # loading waits for it, as it would for engines that are being built
     probe.start(node="front_end", **FAST, autostart=True, mask=str(probe.folder / "mask.png"))
     assert probe.state() == "configuring"
-    assert probe.state("odometry") == "active"
+    probe.until(lambda: probe.state("odometry") == "active")
     assert probe.call(Trigger, "odometry/reset").success
     assert "unknown parameter" not in probe.log
 
