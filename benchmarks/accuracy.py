@@ -73,6 +73,11 @@ def _classical(detector: Any, image: np.ndarray) -> Points:
     return np.array([k.pt for k in keypoints]), descriptors
 
 
+def sift_matches(keypoints: int) -> Method:
+    """Mutual nearest neighbours among so many of SIFT's keypoints."""
+    return partial(_mutual_nearest, partial(_classical, cv2.SIFT.create(keypoints)), cv2.NORM_L2)
+
+
 def _learned(matcher: Matcher, image: np.ndarray) -> Points:
     features = matcher.extract(image)
     assert features.descriptors is not None
@@ -98,7 +103,7 @@ def methods(stack: ExitStack, weights: Path, **shared: Any) -> dict[str, Method]
         "aliked": partial(lightglue_matches, load("aliked")),
         "superpoint" + ", stand-in matcher" * (not official): partial(lightglue_matches, superpoint),
         "SuperPoint, nearest neighbour": partial(_mutual_nearest, partial(_learned, superpoint), cv2.NORM_L2),
-        "SIFT": partial(_mutual_nearest, partial(_classical, cv2.SIFT.create(KEYPOINTS)), cv2.NORM_L2),
+        "SIFT": sift_matches(KEYPOINTS),
         "ORB": partial(_mutual_nearest, partial(_classical, cv2.ORB.create(KEYPOINTS)), cv2.NORM_HAMMING),
     }
 

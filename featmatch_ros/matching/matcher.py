@@ -1,7 +1,8 @@
 """`Matcher`: two images, or a stream of them, in; matches out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from typing import TypeVar
 
 import numpy as np
 from typing_extensions import Unpack
@@ -11,10 +12,14 @@ from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.features import Features, checked, require_extractor
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, View, serialised
+from featmatch_ros.matching.roll import Turn, at_best_roll, confident_count
+from featmatch_ros.sensors.colour import Pixels, grey_on_host
 from featmatch_ros.sensors.grey import GreyConverter, undone_if_refused
 from featmatch_ros.sensors.image_like import ImageLike
 
 log = logging.getLogger(__name__)
+
+K = TypeVar("K", bound=Hashable)
 
 
 class Matcher(NetworkUser):
@@ -56,59 +61,110 @@ class Matcher(NetworkUser):
             log.warning("features that do not name their weights are taken to come from %s", self.extractor)
         return features
 
-    def _load(self, view: View, source: ImageLike | Features) -> None:
+    def _read(self, source: ImageLike | Features) -> Pixels | Features:
         if isinstance(source, Features):
-            self._networks.fill(view, self.accept(source))
-        else:
-            self._networks.extract(view, GreyConverter(self.settings.bit_depth).pixels(source))
+            return self.accept(source)
+        return GreyConverter(self.settings.bit_depth).pixels(source)
+
+    def _load(self, view: View, source: Pixels | Features, turn: Turn | None = None) -> None:
+        if isinstance(source, Features):
+            self._networks.fill(view, source)
+            return
+        self._networks.set_mask(view, turn.mask(self._mask) if turn else self._mask)
+        self._networks.extract(view, turn.image(grey_on_host(source)) if turn else source)
 
     @serialised
     def extract(self, image: ImageLike, descriptors: bool = True) -> Features:
         """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
-        self._networks.extract(view, GreyConverter(self.settings.bit_depth).pixels(image))
+        self._load(view, GreyConverter(self.settings.bit_depth).pixels(image))
         return self._networks.features(view, descriptors)
 
     @serialised
     def match(
-        self, image0: ImageLike | Features, image1: ImageLike | Features, descriptors: bool = False
+        self,
+        image0: ImageLike | Features,
+        image1: ImageLike | Features,
+        descriptors: bool = False,
+        *,
+        any_roll: bool = True,
     ) -> Matches:
-        """Match two images of any sizes, or their `Features`. The stream of `push` is left as it is."""
-        first, second, *_ = self._spare()
-        self._load(first, image0)
-        self._load(second, image1)
-        return self._networks.match(first, second, descriptors)
+        """Match two images of any sizes, or their `Features`. The stream of `push` is left as it is.
+
+        With `any_roll`, a pair that does not match upright is tried with one image turned: image 1, unless
+        that is `Features`. Its features are then those of the turned image, in the source's pixels.
+        """
+        views = self._spare()[:2]
+        sources = []
+        for view, image in zip(views, (image0, image1), strict=True):
+            sources.append(self._read(image))
+            self._load(view, sources[-1])
+        side = 0 if isinstance(sources[1], Features) else 1
+        size = views[side].size
+
+        def attempt(roll: float) -> tuple[Matches, Matches]:
+            turn = Turn(size, -roll if side else roll) if roll else None
+            if turn:
+                self._load(views[side], sources[side], turn)
+            matches = self._networks.match(views[0], views[1], descriptors)
+            matches = turn.back(matches, side) if turn else matches
+            return matches, matches
+
+        can_turn = any_roll and not isinstance(sources[side], Features)
+        return at_best_roll(attempt) if can_turn else attempt(0)[1]
 
     @serialised
     def match_chosen(
         self,
         query: ImageLike | Features,
-        choose: Callable[[np.ndarray], list[Features]],
+        choose: Callable[[np.ndarray], dict[K, Features]],
         verify: Callable[[Matches], Matches | None],
-    ) -> list[Matches | None]:
-        """For `Places`: the query is loaded once, and is image 1 for all that its descriptors `choose`.
+        any_roll: bool = True,
+    ) -> dict[K, Matches]:
+        """For `Places`: the query is image 1 for all that its descriptors `choose`. Gives the verified ones.
 
         Those are not checked again, so they must come from `accept` or `extract`. On a GPU, `verify` gets
-        each result while the next is being matched.
+        each result while the next is being matched. With `any_roll`, a query image is turned as in `match`.
         """
         first, second, *_ = self._spare()
-        if isinstance(query, Features):
-            query = self.accept(query)
-            self._networks.fill(second, query)
-            descriptors = query.descriptors
-        else:
-            self._load(second, query)
-            descriptors = self._networks.descriptors(second)
-        assert descriptors is not None
-        results = []
+        source = self._read(query)
+        self._load(second, source)
+        size = second.size
+
+        def attempt(roll: float) -> tuple[Matches, dict[K, Matches]]:
+            turn = Turn(size, -roll) if roll else None
+            if turn:
+                self._load(second, source, turn)
+            descriptors = (
+                source.descriptors if isinstance(source, Features) else self._networks.descriptors(second)
+            )
+            assert descriptors is not None
+            tried, passed = [], {}
+            for key, found in self._match_each(first, choose(descriptors), second):
+                tried.append(turn.back(found, 1) if turn else found)
+                if kept := verify(tried[-1]):
+                    passed[key] = kept
+            return max(tried, key=confident_count) if tried else self._no_matches(second), passed
+
+        can_turn = any_roll and not isinstance(source, Features)
+        return at_best_roll(attempt) if can_turn else attempt(0)[1]
+
+    def _match_each(
+        self, first: View, stored: dict[K, Features], second: View
+    ) -> Iterator[tuple[K, Matches]]:
+        """Gives each one's matches once the next has been started."""
         last = None
-        for features in choose(descriptors):
+        for key, features in stored.items():
             self._networks.fill(first, features)
             (matching,) = self._networks.start_matches([(first, second)])
-            if last is not None:
-                results.append(verify(last))
-            last = matching.result()
-        return results if last is None else [*results, verify(last)]
+            if last:
+                yield last
+            last = key, matching.result()
+        if last:
+            yield last
+
+    def _no_matches(self, view: View, descriptors: bool = False) -> Matches:
+        return Matches.none(self._networks.features(view, descriptors))
 
     @serialised
     def push(self, image: ImageLike, descriptors: bool = False) -> Matches:
@@ -116,10 +172,10 @@ class Matcher(NetworkUser):
         previous = self._previous
         current = self._spare()[0]
         with undone_if_refused(self._to_grey):
-            self._networks.extract(current, self._to_grey.pixels(image))
+            self._load(current, self._to_grey.pixels(image))
         self._previous = current
         if previous is None or previous.size != current.size:
-            return Matches.none(self._networks.features(current, descriptors))
+            return self._no_matches(current, descriptors)
         return self._networks.match(previous, current, descriptors)
 
     @serialised

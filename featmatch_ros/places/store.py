@@ -141,21 +141,25 @@ class Places:
         return names
 
     def find(
-        self, x: ImageLike | Features, shortlist: int = 3, skip: Callable[[Name], bool] | None = None
+        self,
+        x: ImageLike | Features,
+        shortlist: int = 3,
+        skip: Callable[[Name], bool] | None = None,
+        *,
+        any_roll: bool = True,
     ) -> list[Place]:
         """The places that an image or `Features` shows, by their number of verified matches, best first.
 
         Only the `shortlist` most similar places are matched, among those for whose name `skip` is false.
+        With `any_roll`, an image that shows no place upright is turned, and looked up again.
         """
         count = _count("shortlist", shortlist)
-        names: list[Name] = []
 
-        def choose(descriptors: np.ndarray) -> list[Features]:
-            names.extend(self._shortlist(descriptors, count, skip))
-            return [self._kept[name].features for name in names]
+        def choose(descriptors: np.ndarray) -> dict[Name, Features]:
+            return {name: self._kept[name].features for name in self._shortlist(descriptors, count, skip)}
 
-        candidates = self._matcher.match_chosen(x, choose, verified)
-        found = [Place(name, matches) for name, matches in zip(names, candidates, strict=True) if matches]
+        candidates = self._matcher.match_chosen(x, choose, verified, any_roll)
+        found = [Place(name, matches) for name, matches in candidates.items()]
         return sorted(found, key=lambda place: len(place.matches), reverse=True)
 
     def save(self, path: FilePath) -> None:
