@@ -10,7 +10,7 @@
     preset: "auto"
     # Keypoints per image. 0: the preset's. Allowed: 0 to 4096.
     max_keypoints: 0
-    # Longer images are shrunk to this. 0: the preset's. Allowed: 0 to 4096.
+    # Longer images are shrunk to this, and very wide or tall ones less. 0: the preset's. Allowed: 0 to 4096.
     max_side: 0
     # The most matcher layers to run. 0: the preset's. Allowed: 0 to 32.
     layers: 0

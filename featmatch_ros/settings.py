@@ -97,7 +97,11 @@ class Settings(Options):
     )
     preset: str = option("quality", PRESET_TEXT, choices=("auto", *PRESETS))
     max_keypoints: int = option(0, "Keypoints per image. 0: the preset's.", between=(0, MAX_KEYPOINTS))
-    max_side: int = option(0, "Longer images are shrunk to this. 0: the preset's.", between=(0, 4096))
+    max_side: int = option(
+        0,
+        "Longer images are shrunk to this, and very wide or tall ones less. 0: the preset's.",
+        between=(0, 4096),
+    )
     layers: int = option(0, "The most matcher layers to run. 0: the preset's.", between=(0, 32))
     early_exit: bool = option(True, "Stop the matcher once 95% of the keypoints are confident.")
     keypoint_threshold: float = option(

@@ -14,11 +14,13 @@ from featmatch_ros.models.lightglue.network import any_layer, assignment, stage
 from featmatch_ros.models.lightglue.weights import LightGlueWeights
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.driver.memory import Shape
-from featmatch_ros.runtime.pipeline import MIN_SIDE
+from featmatch_ros.runtime.pipeline import MIN_SIDE, STRIP_ASPECT
 from featmatch_ros.settings import Settings
 
 Span = tuple[int, int, int]  # smallest, usual, largest
 Profile = dict[str, Span]  # by dimension: the image's W and H, the extractor's K and the matcher's N points
+LONGEST_IN_ENGINE = 1280
+LONGEST_BEHIND_KERNELS = 2560
 USUAL_IMAGE = {"W": 752, "H": 480}
 BUCKET_STEP = 64  # keypoint buffers come in multiples of this, which also aligns them
 SMALLEST_BUCKET = 256
@@ -82,12 +84,24 @@ def bucket_sizes(max_keypoints: int) -> list[int]:
     return sorted({size for size in smaller if size >= SMALLEST_BUCKET} | {keypoint_capacity(max_keypoints)})
 
 
-def _image_profile(max_side: int, pad_to: int) -> Profile:
+def longest_side(model: Model, settings: Settings) -> int:
+    """How long a strip may be at the input of our own extractors.
+
+    An engine is built for a square of this side. That costs little where our kernels run the layers at full
+    size, and most beside another project's matcher, where the engine keeps memory for the whole square.
+    """
+    if settings.matcher_onnx:
+        return settings.max_side
+    limit = LONGEST_BEHIND_KERNELS if model.extractor.stem else LONGEST_IN_ENGINE
+    return max(settings.max_side, min(STRIP_ASPECT * settings.max_side, limit))
+
+
+def _image_profile(max_side: int, pad_to: int, longest: int = 0) -> Profile:
     return {
         name: (
             _round_up(MIN_SIDE, pad_to),
             _round_up(min(usual, max_side), pad_to),
-            _round_up(max_side, pad_to),
+            _round_up(max(max_side, longest), pad_to),
         )
         for name, usual in USUAL_IMAGE.items()
     }
@@ -97,7 +111,7 @@ def extractor_parts(model: Model, settings: Settings) -> tuple[Part, Part]:
     """The dense graph and the describe graph."""
     extractor = model.extractor
     capacity = keypoint_capacity(settings.max_keypoints)
-    image = _image_profile(settings.max_side, extractor.detection.pad_to)
+    image = _image_profile(settings.max_side, extractor.detection.pad_to, longest_side(model, settings))
     image_and_keypoints = {**image, "K": (capacity, capacity, capacity)}
     return (
         Part(f"{model.name}-dense", model.extractor_hash, extractor.dense, image, on_cpu=extractor.trunk),

@@ -11,6 +11,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.sensors.colour import Pixels
 
 MIN_SIDE = 16  # a smaller image has no keypoints
+STRIP_ASPECT = 4  # a longer image is a strip, whose short side keeps `max_side` over this
 FOREIGN_SLOT = "this slot has been freed, or belongs to other networks"
 
 
@@ -34,9 +35,14 @@ class Fit:
     padded_height: int
 
     @classmethod
-    def within(cls, width: int, height: int, max_side: int, pad_to: int) -> "Fit":
-        """Shrink to `max_side` if need be, then pad each side to a multiple of `pad_to`."""
-        scale = min(1, max_side / max(width, height))
+    def within(cls, width: int, height: int, max_side: int, pad_to: int, longest: int = 0) -> "Fit":
+        """Shrink to `max_side` if need be, then pad each side to a multiple of `pad_to`.
+
+        A strip is shrunk less: it keeps its share of `max_side` across, up to a length of `longest`.
+        """
+        short, long = sorted((width, height))
+        as_strip = min(max_side / STRIP_ASPECT / max(short, 1), longest / long)
+        scale = min(1, max(max_side / long, as_strip))
         new_width = max(1, round(width * scale))
         new_height = max(1, round(height * scale))
         padded_width = new_width + -new_width % pad_to

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Matcher
+from featmatch_ros.runtime.pipeline import Fit
 from featmatch_ros.runtime.self_check import agreement
 from support.images import golden_image, pairs_of, room, shift_errors, shifted
 
@@ -122,6 +123,23 @@ def test_a_shrunk_image_gives_source_pixels(options):
     assert (shrunk.width, shrunk.height) == (1280, 720)
     # On a GPU each size has its own context, and two contexts do not agree to the last bit.
     assert agreement(shrunk.keypoints, direct.keypoints * 2 + 0.5, tolerance=0.25) > 0.9
+
+
+@pytest.mark.parametrize("is_tall", [False, True])
+def test_a_strip_keeps_enough_pixels_to_match(base, is_tall):
+    strip = np.hstack([room(320, 240, seconds)[20:225] for seconds in range(8)])
+    pair = strip[:-5, :-90], strip[5:, 90:]
+    with Matcher(share=base) as fast:
+        result = fast.match(*(image.T if is_tall else image for image in pair))
+    assert (shift_errors(result, *((5, 90) if is_tall else (90, 5))) < 3).sum() > 100
+
+
+@pytest.mark.parametrize(
+    ("size", "fitted"),
+    [((1241, 376), (320, 97)), ((2469, 205), (964, 80)), ((100, 8000), (16, 1280)), ((700, 60), (700, 60))],
+)
+def test_only_strips_get_more_than_max_side(size, fitted):
+    assert Fit.within(*size, 320, 1, 1280).region[2:] == fitted
 
 
 def test_a_mask_removes_keypoints_before_the_top_k(options, tmp_path):

@@ -71,14 +71,15 @@ def test_tensorrt_builds_every_graph(graphs):
         assert len(build_engine(graph, part.profile, capability=86)) > 1000
 
 
-def test_one_profile_holds_every_image_size_and_refuses_the_rest(graphs):
+def test_one_profile_holds_every_image_size_and_refuses_the_rest(loaded, graphs):
+    longest = 1280 if loaded[0].name == "aliked" else 2560
     part, _ = graphs[0]
     limits = input_shapes(part.graph(False), part.profile)
-    for height, width in ((32, 32), (480, 768), (1280, 736), (1280, 1280)):
+    for height, width in ((32, 32), (480, 768), (1280, 736), (1280, 1280), (320, longest), (longest, 320)):
         check_shapes("dense", limits, {"image": (1, 1, height, width)})
     with pytest.raises(BackendError, match="shape of input image is not set"):
         check_shapes("dense", limits, {})
-    for shape in ((1, 1, 480, 1312), (1, 1, 0, 640), (480, 640)):
+    for shape in ((1, 1, 480, longest + 32), (1, 1, 0, 640), (480, 640)):
         with pytest.raises(BackendError, match="outside its profile"):
             check_shapes("dense", limits, {"image": shape})
 

@@ -38,6 +38,7 @@ class GpuExtractor:
         spare_slot: GpuSlot,
         extractor: Extractor,
         max_side: int,
+        longest: int,
         on_warmed: Callable[[], None],
     ) -> None:
         """`engines` are the dense one and, unless the extractor has `heads`, the one that describes."""
@@ -49,6 +50,7 @@ class GpuExtractor:
         self._network = Network(device, kernels, convolutions, dense, describe, tile, spare_slot)
         self._detection = extractor.detection
         self._max_side = max_side
+        self._longest = longest
         self._on_warmed = on_warmed
         self._side_stream = SideStream(device)
         self._graphs: OrderedDict[tuple[Shape, int], ExtractionGraph] = OrderedDict()  # by shape and lane
@@ -61,7 +63,7 @@ class GpuExtractor:
 
     def fit(self, width: int, height: int) -> Fit:
         """How an image of this size becomes the network's input."""
-        return Fit.within(width, height, self._max_side, self._detection.pad_to)
+        return Fit.within(width, height, self._max_side, self._detection.pad_to, self._longest)
 
     def graph(self, shape: Shape, lane: int) -> ExtractionGraph | None:
         """The graph for this (height, width), made now if need be. None if that is too small."""

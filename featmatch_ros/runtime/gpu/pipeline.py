@@ -17,7 +17,7 @@ from featmatch_ros.runtime.gpu.kernels.program import kernel_program
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, PendingMatch, SlotPair
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.heap import trim_heap
-from featmatch_ros.runtime.parts import extractor_parts
+from featmatch_ros.runtime.parts import extractor_parts, longest_side
 from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot
 from featmatch_ros.runtime.trt.store import EngineStore
 from featmatch_ros.sensors.colour import Pixels
@@ -52,7 +52,13 @@ class GpuPipeline(Pipeline):
         dense, describe = extractor_parts(model, settings)
         engines = [store.engine(part) for part in ([dense] if model.extractor.heads else [dense, describe])]
         self._extractor = GpuExtractor(
-            engines, kernels, self.new_slot(), model.extractor, settings.max_side, self._keep_compiled
+            engines,
+            kernels,
+            self.new_slot(),
+            model.extractor,
+            settings.max_side,
+            longest_side(model, settings),
+            self._keep_compiled,
         )
         self.matches_by_kernels = settings.matcher_kernels and kernels_can_run(
             model.matcher, self._device.capability

@@ -10,7 +10,7 @@ from featmatch_ros.models.lightglue.network import may_stop
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.host.selection import select
 from featmatch_ros.runtime.host.session import Session
-from featmatch_ros.runtime.parts import Part, extractor_parts, matcher_parts
+from featmatch_ros.runtime.parts import Part, extractor_parts, longest_side, matcher_parts
 from featmatch_ros.runtime.pipeline import Assignment, Fit
 from featmatch_ros.settings import Settings
 
@@ -71,13 +71,14 @@ class OwnExtractor:
         self.descriptor_size = model.extractor.descriptor_size
         self._detection = model.extractor.detection
         self._settings = settings
+        self._longest = longest_side(model, settings)
         dense, describe = extractor_parts(model, settings)
         self._dense = open_session(dense.through_host())
         self._describe = open_session(describe.through_host())
 
     def fit(self, width: int, height: int) -> Fit:
         """How an image of this size becomes the network's input."""
-        return Fit.within(width, height, self._settings.max_side, self._detection.pad_to)
+        return Fit.within(width, height, self._settings.max_side, self._detection.pad_to, self._longest)
 
     def __call__(self, grey: np.ndarray, threshold: float, mask: np.ndarray | None) -> HostFeatures:
         fit = self.fit(grey.shape[1], grey.shape[0])
