@@ -1,6 +1,6 @@
 """The library's `Odometry` for a live rig, whose heads join and give their frames one at a time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,9 +14,22 @@ from featmatch_ros.odometry.estimator import Estimator, Step
 from featmatch_ros.odometry.filter import Filter
 from featmatch_ros.odometry.imu_aid import ImuAid
 from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.timing import Timing
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.sensors.imu_health import ImuHealth
 from featmatch_ros.tracking.tracks import Tracks
+
+TOGETHER = SECOND // 100  # within which two heads' stamps are of one moment
+
+
+class _RigTiming(Timing):
+    """A head that exposes after another begins a step of its own, so that the wheels measure every step."""
+
+    def advance(self, heads: Collection[int], stamp_ns: int) -> None:
+        if stamp_ns - self.stamp_ns > TOGETHER:
+            self._cycle.update(heads)
+        super().advance(heads, stamp_ns)
 
 
 class _BodyImuAid(ImuAid):
@@ -39,7 +52,7 @@ class _RigEstimator(Estimator):
 
     def __init__(self, mountings: Sequence[np.ndarray], config: OdometryConfig) -> None:
         super().__init__(mountings, config)
-        self.imu = _BodyImuAid()
+        self.imu, self.timing = _BodyImuAid(), _RigTiming()
         self.is_carried = False
 
     def update(self, views: dict[int, Tracks], guess: np.ndarray | None, max_coast: float) -> Step:

@@ -283,7 +283,7 @@ class Run:
         while self._missed and self._missed[0][0] <= until and head and head.tracks is not None:
             stamp, guess = self._missed.popleft()
             self._locate(head, blind(head.tracks, stamp), guess)
-            self._given_up_until = stamp
+            self._given_up_until, head.pose = stamp, None  # its tracker's last frame is older
 
     def _prepare(self) -> Mounting:
         """Give the odometry the mountings and the live parameters."""

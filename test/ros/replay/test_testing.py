@@ -79,10 +79,13 @@ def test_stereo_and_an_imu_give_the_same_messages_twice_however_they_travel(room
     assert replayed == replay(room_bag, "odometry.launch.py", TOPICS, FAST | {"transport": "compressed"})
 
 
-def test_the_nodes_and_the_command_agree_on_stereo_and_an_imu(room_bag, replayed, tmp_path):
+def track(bag, folder, *more):
     flags = [word for name, value in FAST.items() for word in (f"--{name}", value)]
-    assert main(["track", str(room_bag), "--out", str(tmp_path), "--stereo", "--odometry", *flags]) == 0
+    assert main(["track", str(bag), "--out", str(folder), "--stereo", "--odometry", *flags, *more]) == 0
 
+
+def test_the_nodes_and_the_command_agree_on_the_tracks_of_stereo_and_an_imu(room_bag, replayed, tmp_path):
+    track(room_bag, tmp_path)
     table = np.genfromtxt(tmp_path / "tracks.csv", delimiter=",", names=True)
     for frame, message in enumerate(replayed["tracks"]):
         left, right = (table[(table["frame"] == frame) & (table["camera"] == side)] for side in (0, 1))
@@ -93,6 +96,11 @@ def test_the_nodes_and_the_command_agree_on_stereo_and_an_imu(room_bag, replayed
         for rows, seen in ((left, tracks.points), (right, tracks.right.points[tracks.has_right])):
             assert np.column_stack([rows["x"], rows["y"]]) == pytest.approx(seen, abs=1e-3)
 
+
+def test_the_nodes_and_the_command_agree_on_the_poses_of_stereo(room_bag, tmp_path):
+    """With an IMU they differ: the command reads it ahead, and the node keeps its z up."""
+    track(room_bag, tmp_path, "--no-imu")
+    replayed = replay(room_bag, "odometry.launch.py", TOPICS, FAST, imu=False)
     rows = np.genfromtxt(tmp_path / "odometry.csv", delimiter=",", names=True)
     assert rows["inliers"].tolist() == [status.inliers for status in replayed["odom/status"]]
     for row, message in zip(rows, replayed["odom"], strict=True):
