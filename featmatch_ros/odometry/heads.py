@@ -116,6 +116,8 @@ class HeadState:
     def why_not_located(self, tracks: Tracks, config: OdometryConfig) -> Reason | StereoFault:
         """The noise of a dark image gives tracks too, but they do not last."""
         enough = 2 * config.min_inliers
+        if tracks.view_fault and len(tracks) < enough:
+            return Reason(tracks.view_fault.value)
         if len(tracks) >= enough and ranged_in(tracks) >= config.min_inliers:
             return Reason.NO_CONSENSUS
         if len(tracks) < enough or (self.has_had_range and np.count_nonzero(tracks.ages) < enough):

@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import NamedTuple
 
-from featmatch_ros.tracking.tracks import StereoFault
+from featmatch_ros.tracking.tracks import StereoFault, ViewFault
 
 
 class State(str, Enum):
@@ -39,6 +39,8 @@ class Reason(Enum):
     LOOK_ALIKE = "the view looks like several places from before the loss, so none of them is trusted"
     OUT_OF_REACH = "the view looks like a place that is too far to have been reached, so it is not trusted"
     FEW_TRACKS = "too few tracks last: the view is dark, covered, blurred or without texture"
+    FIXED_VIEW = ViewFault.FIXED.value
+    LIT = ViewFault.LIT.value
     NO_CONSENSUS = "too few tracks agree on a motion: the view has changed, or most of it moves"
     NO_DEPTH = (
         "no track has a depth, and one camera cannot tell how far it has moved. It needs stereo or depth"

@@ -20,6 +20,17 @@ class GuideTuning:
 
 
 @dataclass(frozen=True)
+class LookAlikeTuning:
+    """When the expected motion overrules the matches."""
+
+    min_period: float = 8.0  # pixels; the alignment itself bridges less
+    slipped: float = 0.2  # of the matches, which must be that far from it for a try without them
+    as_many: float = 0.8  # of the matches' share of the tracks in view, which it must find elsewhere
+    as_alike: float = 1.25  # times the difference between the patches that the matches leave, at most
+    gain: float = 0.1  # of the tracks, which it must find beyond the matches where both agree
+
+
+@dataclass(frozen=True)
 class PredictTuning:
     """The affine fit to the matches around a track. Distances are pixels."""
 
@@ -109,6 +120,8 @@ class SeedTuning:
     enough_keypoints: float = 2.5  # half-cells that hold one, per track; with fewer, corners are added
     corner_cost: float = -0.5  # as if each had an average match
     min_corner: float = 3e-5  # in `best_corners`' units
+    noise_detail: float = 0.65  # of the detail at half size, which noise keeps at most at a quarter
+    noise_matches: float = 0.4  # of the keypoints; with more matched, it is a fine texture and not noise
 
 
 @dataclass(frozen=True)
@@ -120,18 +133,46 @@ class KeyframeTuning:
 
 
 @dataclass(frozen=True)
-class ProjectorTuning:
-    """When to look for a projector's dots, and what counts as evidence."""
+class FixedTuning:
+    """What shows that resting tracks are fixed to the camera, and what follows. Distances are pixels."""
 
-    period: int = 200  # frames from one series of looks to the next
-    looks: tuple[int, ...] = (0, 1, 2, 3, 5, 11, 25, 55, 120)  # a series ends early once it has an answer
-    patch_side: int = 88
-    dot_height: int = 10  # grey levels above the scene
-    dots_per_patch: int = 3  # in half of the patches, for an image to be dotted
-    scene_change: int = 5  # grey levels
-    share_in_place: float = 0.7
-    min_crossed: int = 8  # dots under which the scene has moved,
-    min_patches: int = 3  # in this many patches
+    resting: float = 1.0  # from its place in the anchor frame
+    resting_share: float = 0.5  # of the tracks; fewer are left to the vote
+    anchor_life: float = 2.0  # seconds over which a slow motion may add up
+    pause: float = 0.3  # seconds for which tracks that have just moved may rest against the other sensors
+    seen_share: float = 0.15  # of the flow that a sensor implies; tracks that show more do not miss it
+    gyro_bias: float = 0.1  # rad/s that a gyro may read at rest
+    gyro_patience: float = 1.5  # seconds after which a reading that has never changed is a bias too
+    gyro_smoothing: float = 0.4  # seconds over which that reading is averaged
+    sigmas: float = 4.0  # of the depths' noise, which their change must exceed
+    exactly: float = 0.5  # within which a track must rest for its surroundings to be compared
+    samples: int = 32  # tracks whose surroundings are compared,
+    square: int = 32  # in four squares of this side
+    change: float = 1.5  # grey levels, RMS, by which a square has changed,
+    noise_margin: float = 2.0  # beside so many times its noise,
+    codec_margin: float = 2.0  # and beyond so many times the lower quartile of all squares' changes,
+    max_artefacts: float = 4.0  # up to these grey levels
+    look_period: float = 0.2  # seconds between such comparisons, after the first frames at rest
+    changed_share: float = 0.25  # of those tracks
+    strikes: int = 3  # frames with evidence, from which on tracks end
+    doubt: float = 0.5  # seconds after the first evidence; each further one doubles them,
+    max_doubt: float = 10.0  # up to these
+    travel: float = 4.0  # that a track must move in doubt
+    mask_radius: int = 8  # around a fixed point; half the alignment's window
+    mask_life: float = 1.0  # seconds until what is masked gets another try
+
+
+@dataclass(frozen=True)
+class EmitterTuning:
+    """What makes an image a lit one."""
+
+    min_side: int = 100  # pixels, of an image that is worth a look
+    patch_side: int = 64
+    dot_height: int = 10  # grey levels above all that is around it
+    dots_per_patch: int = 3  # in half of the patches,
+    rise: float = 2.0  # beyond so many times those of the last dark image
+    max_gain: float = 2.0  # of the brightness since that; more is a change of light
+    max_run: int = 3  # lit or dark images in a row, as when frames are dropped
 
 
 @dataclass(frozen=True)
@@ -151,6 +192,7 @@ class TrackerConfig:
     """Both backends follow it. The kernels are compiled once for each."""
 
     guiding: GuideTuning = GuideTuning()
+    look_alikes: LookAlikeTuning = LookAlikeTuning()
     predicting: PredictTuning = PredictTuning()
     aligning: AlignTuning = AlignTuning()
     voting: VoteTuning = VoteTuning()
@@ -161,4 +203,5 @@ class TrackerConfig:
     seeding: SeedTuning = SeedTuning()
     keyframe: KeyframeTuning = KeyframeTuning()
     stereo: StereoTuning = StereoTuning()
-    projector: ProjectorTuning = ProjectorTuning()
+    fixed: FixedTuning = FixedTuning()
+    emitter: EmitterTuning = EmitterTuning()

@@ -6,6 +6,8 @@ import numpy as np
 from featmatch_ros.tracking.config import SeedTuning
 
 MARGIN = 2  # half-size pixels at the image's edge, whose gradients are the padding's
+PARTS = 4, 3  # columns and rows, in any of which an image may show more than noise
+MIN_SIDE = 100  # pixels; a smaller image's parts are too small to tell
 
 
 def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarray:
@@ -34,3 +36,15 @@ def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarr
 def has_texture(grey: np.ndarray, tuning: SeedTuning) -> bool:
     """Whether any corner of the image is strong enough to be tracked."""
     return bool(len(best_corners(grey, min(grey.shape), tuning.min_corner)))
+
+
+def looks_like_noise(grey: np.ndarray, tuning: SeedTuning) -> bool:
+    """Whether every part of the image loses its detail as it shrinks, which a scene does not."""
+    if min(grey.shape) < MIN_SIDE:
+        return False
+    half = cv2.pyrDown(grey.astype(np.float32))
+    fine, coarse = (
+        cv2.resize(np.abs(cv2.Laplacian(level, -1)), PARTS, interpolation=cv2.INTER_AREA)
+        for level in (half, cv2.pyrDown(half))
+    )
+    return bool((coarse <= tuning.noise_detail * fine).all())

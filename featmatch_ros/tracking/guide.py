@@ -12,6 +12,7 @@ from featmatch_ros.geometry.camera import Camera, rays
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import Matching
 from featmatch_ros.tracking.config import GuideTuning
+from featmatch_ros.tracking.look_alikes import SteadyFlow
 from featmatch_ros.tracking.spacing import nearest
 from featmatch_ros.tracking.state import TrackState
 
@@ -48,8 +49,9 @@ class Guide(NamedTuple):
     """It says where to look for a track, and has no say in whether one is kept."""
 
     matching: Matches | Matching  # a `Matching` must be the networks' latest, and a GPU reads it in place
-    motion: KnownMotion | None = None
+    motion: KnownMotion | SteadyFlow | None = None
     is_repeat: bool = False  # the two images are the same, so no track may creep
+    reach: float = math.inf  # pixels; a match that ends farther from where the motion leads is left out
 
     @property
     def matches(self) -> Matches:
@@ -62,7 +64,7 @@ class Guide(NamedTuple):
         if motion is None:
             return Hints(points, _NO_WARP, matches.points0, matches.points1)
         starts = motion.moved(matches.points0, _inverse_depths(matches.points0, tracks))
-        usable = np.isfinite(starts[:, 0])
+        usable = np.hypot(*(matches.points1 - starts).T) < self.reach
         if usable.sum() < tuning.min_matches:
             usable[:] = False
         probes = points[:, None] + np.array([[0, 0], [1, 0], [0, 1]], np.float32)
@@ -70,6 +72,11 @@ class Guide(NamedTuple):
         moved = np.nan_to_num(moved, nan=-1).reshape(probes.shape)
         jacobians = (moved[:, 1:] - moved[:, :1]).transpose(0, 2, 1)
         return Hints(moved[:, 0], jacobians, starts[usable], matches.points1[usable])
+
+
+def expected_points(motion: KnownMotion | SteadyFlow, tracks: TrackState) -> np.ndarray:
+    """Where the motion alone takes the tracks [N, 2]."""
+    return motion.moved(tracks.points, _inverse_depths(tracks.points, tracks))
 
 
 def _inverse_depths(pixels: np.ndarray, tracks: TrackState) -> np.ndarray:

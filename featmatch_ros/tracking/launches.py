@@ -2,16 +2,26 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
+from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.backend import Backend, Completed, Outcome, RightImage
-from featmatch_ros.tracking.corners import has_texture
-from featmatch_ros.tracking.guide import Guide, KnownMotion, is_rolled, match_unrolled, reversed_matches
+from featmatch_ros.tracking.corners import has_texture, looks_like_noise
+from featmatch_ros.tracking.guide import (
+    Guide,
+    KnownMotion,
+    expected_points,
+    is_rolled,
+    match_unrolled,
+    reversed_matches,
+)
+from featmatch_ros.tracking.look_alikes import SteadyFlow, has_jumped, prefers_expected, strays_from
 from featmatch_ros.tracking.state import Followed, Picture, TrackedFrame
 from featmatch_ros.tracking.stream import Stream
 
@@ -42,11 +52,48 @@ class Launches:
         if is_same(source.grey, self.frame.grey):
             return self.run(source, Guide(matches, is_repeat=True))
         tuning, count = self.stream.config.guiding, source.tracks.size
-        first_try = first_try or self.run(source, Guide(matches))
-        if first_try.located >= tuning.enough * count or not (motion := self._known_motion(source)):
-            return first_try
-        second_try = self.run(source, Guide(matches, motion))
-        return second_try if second_try.located > first_try.located + tuning.gain * count else first_try
+        known_motion = cache(partial(self._known_motion, source))
+        best = first_try or self.run(source, Guide(matches))
+        if best.located < tuning.enough * count and (motion := known_motion()):
+            second_try = self.run(source, Guide(matches, motion))
+            if second_try.located > best.located + tuning.gain * count:
+                best = second_try
+        if source is self.stream.previous and count >= MIN_POINTS:
+            return self._among_look_alikes(source, matches, best, known_motion)
+        return best
+
+    def _among_look_alikes(
+        self,
+        source: TrackedFrame,
+        matches: Matches,
+        best: Outcome,
+        known_motion: Callable[[], KnownMotion | None],
+    ) -> Outcome:
+        """`best`, or else a launch without the matches that contradict the expected motion.
+
+        That is tried if the tracks have jumped, or if many are lost, as when only some of the matches slip.
+        """
+        config, interval = self.stream.config, self.frame.seconds_since(source)
+        tuning, before, followed = config.look_alikes, source.tracks, best.followed
+        is_whole = followed.tracks.size >= config.guiding.enough * followed.in_view
+        if is_whole and before.ages.any() and not has_jumped(before, followed.tracks, interval, tuning):
+            return best
+        known = known_motion()
+        if (
+            is_whole
+            and known
+            and not strays_from(expected_points(known, before), before, followed.tracks, tuning)
+        ):
+            return best
+        has_parallax = known and known.translation is not None and before.depths.any()
+        motion = known if has_parallax else SteadyFlow.of(before, interval)
+        if motion is None:
+            return best
+        guide = Guide(matches, motion, reach=tuning.min_period)
+        if len(guide.hints(before, config.guiding).starts) >= (1 - tuning.slipped) * len(matches):
+            return best
+        expected = self.run(source, guide)
+        return expected if prefers_expected(source, self.frame, followed, expected.followed, tuning) else best
 
     def _known_motion(self, source: TrackedFrame) -> KnownMotion | None:
         """The gyro's rotation or else the prediction's, and the prediction's translation."""
@@ -55,7 +102,8 @@ class Launches:
             return None
         rotation = rotation_between(source.attitude, self.frame.attitude)
         adds_to_gyro = rotation is None or source.tracks.depths.any()
-        predict = self.predict if source is self.stream.previous and adds_to_gyro else None
+        is_last = source is self.stream.previous and self.stream.lit is None
+        predict = self.predict if is_last and adds_to_gyro else None
         predicted = predict(self.frame.stamp_ns) if predict else None
         if predicted is None or not np.isfinite(predicted).all():
             return None if rotation is None else KnownMotion(camera, camera, rotation)
@@ -101,16 +149,22 @@ class FrameTracking:
             self._guide = Guide(Matches.none(networks.features(frame.view, descriptors)))
         launches.backend.start(stream, previous, frame, self._guide, launches.right)
 
+    def drop(self) -> Matches:
+        """Instead of `finish`: the matches from the previous frame, and no tracks."""
+        matches = self._guide.matches
+        self._fetch_right_matches()
+        self._launches.backend.finish()
+        return matches
+
     def finish(self) -> tuple[Matches, Completed, Matches | None]:
         """The matches from the previous frame, the frame's tracks, and the matches to the right image."""
         launches, stream, frame = self._launches, self._stream, self._frame
         matches = self._guide.matches
-        if launches.right:  # further matching would overwrite them on a GPU
-            launches.right = launches.right._replace(guide=Guide(launches.right.guide.matches))
+        self._fetch_right_matches()
         outcome = launches.backend.finish()
         if stream.previous:
             outcome = self._follow_and_recover(stream.previous, matches, outcome)
-        if not frame.tracks.size and not has_texture(frame.grey, stream.config.seeding):
+        if not frame.tracks.size and not self._shows_anything(matches):
             outcome = launches.run(None, None)  # the extractor finds keypoints even in a dark camera's noise
         completed = outcome.completed
         stream.next_id += completed.ids_used
@@ -119,6 +173,17 @@ class FrameTracking:
             launches.right = self._unrolled_right(self.right_picture)
             completed = launches.run(None, None).completed
         return matches, completed, launches.right.guide.matches if launches.right else None
+
+    def _fetch_right_matches(self) -> None:
+        """Further matching would overwrite them on a GPU."""
+        if right := self._launches.right:
+            self._launches.right = right._replace(guide=Guide(right.guide.matches))
+
+    def _shows_anything(self, matches: Matches) -> bool:
+        """Whether the frame has more than noise to start tracks on."""
+        grey, tuning = self._frame.grey, self._stream.config.seeding
+        is_matched = len(matches) > tuning.noise_matches * len(matches.keypoints1)
+        return has_texture(grey, tuning) and (is_matched or not looks_like_noise(grey, tuning))
 
     def _follow_and_recover(self, previous: TrackedFrame, matches: Matches, first_try: Outcome) -> Outcome:
         """Give the frame the previous one's tracks, and those of a recent loss."""

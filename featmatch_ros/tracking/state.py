@@ -65,6 +65,11 @@ class TrackState(NamedTuple):
         """These tracks, and then the other's."""
         return TrackState(*map(np.concatenate, zip(self, other, strict=True)))
 
+    def shared_with(self, other: "TrackState") -> tuple["TrackState", "TrackState"]:
+        """These tracks and the other's, each with the ids that both have, in the same order."""
+        _, rows, others = np.intersect1d(self.ids, other.ids, assume_unique=True, return_indices=True)
+        return self.select(rows), other.select(others)
+
     def with_rays(self) -> "TrackState":
         """Without those that have no ray under the camera's model."""
         return self.select(np.isfinite(self.normalised[:, 0]))

@@ -5,6 +5,8 @@ import numpy as np
 from featmatch_ros.geometry.camera import Camera, left_from_right
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.emitter import EmitterCheck
+from featmatch_ros.tracking.fixed import FixedCheck
 from featmatch_ros.tracking.inertial import Inertial
 from featmatch_ros.tracking.keyframe import Overlap, is_keyframe
 from featmatch_ros.tracking.movers import NO_MOVERS
@@ -25,9 +27,15 @@ class Stream:
         self.right_from_left: np.ndarray | None = None
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
+        self.lit: TrackedFrame | None = (
+            None  # the last frame, if the emitter has kept it from being `previous`
+        )
+        self.lit_depth: np.ndarray | None = None  # its depth image
         self.recovery = Recovery(config.recovery)
         self.movers = NO_MOVERS
         self.inertial = Inertial()
+        self.fixed = FixedCheck(config.fixed)
+        self.emitter = EmitterCheck(config.emitter)
         self.next_id = 0
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
@@ -48,25 +56,33 @@ class Stream:
 
     def held_frames(self) -> list[TrackedFrame]:
         """Those whose features and images are still needed."""
-        return [frame for frame in (self.previous, self.keyframe, *self.recovery.frames) if frame]
+        return [frame for frame in (self.previous, self.lit, self.keyframe, *self.recovery.frames) if frame]
 
     def note_movers(self, moving: TrackState) -> None:
         """Remember a frame's `moving` tracks, which must not come back."""
         if moving.size:
             self.movers = self.movers.joined(moving)
-            for held in self.held_frames():
-                held.tracks = held.tracks.select(~np.isin(held.tracks.ids, moving.ids))
+            self.end(moving.ids)
+
+    def end(self, ids: np.ndarray) -> None:
+        """Take these tracks from every frame that is held."""
+        for held in self.held_frames() if len(ids) else ():
+            held.tracks = held.tracks.select(~np.isin(held.tracks.ids, ids))
 
     def remember(self, frame: TrackedFrame, overlap: Overlap) -> None:
         """Make it the previous frame, and the keyframe if that is due."""
         if is_keyframe(frame, self.keyframe, overlap, self.settings.max_tracks, self.config.keyframe):
             self.keyframe = frame
         self.previous = frame
+        self.lit = self.lit_depth = None
 
     def restart(self) -> None:
         """Forget every frame. Ids keep counting."""
         self.previous = None
         self.keyframe = None
+        self.lit = self.lit_depth = None
+        self.fixed = FixedCheck(self.config.fixed)
+        self.emitter = EmitterCheck(self.config.emitter)
         self.recovery.frames = []
         self.movers = NO_MOVERS
         self.inertial.start_anew()

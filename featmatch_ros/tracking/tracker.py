@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -26,20 +27,31 @@ from featmatch_ros.tracking.backend import Backend, Stereo
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.cuda.backend import CudaBackend
+from featmatch_ros.tracking.emitter import ALTERNATING, carried_depths
 from featmatch_ros.tracking.guide import is_rolled
 from featmatch_ros.tracking.inputs import Images, Inputs
 from featmatch_ros.tracking.launches import FrameTracking, Launches, Predictor
-from featmatch_ros.tracking.projector import ProjectorCheck
 from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
 from featmatch_ros.tracking.stream import Stream
-from featmatch_ros.tracking.tracks import StereoFault, Tracks
+from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
 
 log = logging.getLogger(__name__)
 
 ID_LIMIT = 1 << 32
 
 Collected = tuple[Matches, Tracks | None]
+
+
+def _only(kept: np.ndarray, frame: TrackedFrame, stereo: Stereo | None) -> tuple[TrackedFrame, Stereo | None]:
+    """Copies of a frame and its stereo with the tracks that are `kept` [N]."""
+    if stereo:
+        stereo = Stereo(
+            stereo.has_right[kept], stereo.right.select(kept[stereo.has_right]), stereo.candidates[kept]
+        )
+    return replace(
+        frame, tracks=frame.tracks.select(kept), right=stereo.right if stereo else NO_TRACKS
+    ), stereo
 
 
 class Tracker(NetworkUser):
@@ -70,7 +82,6 @@ class Tracker(NetworkUser):
         self._stream = Stream(self.config, Settings())
         self._clock = Clock()
         self._stereo_check = StereoCheck(self.config.stereo)
-        self._projector_check = ProjectorCheck(self.config.projector)
         self._collectable: Collected | Exception | None = None
         self.reset_count = 0
         self.stereo_fault: StereoFault | None = None  # why the last right image was not used
@@ -97,8 +108,10 @@ class Tracker(NetworkUser):
 
     @property
     def projector_problem(self) -> str:
-        """Empty, unless the images show the dots of an IR projector."""
-        return self._projector_check.problem
+        """Empty, unless most of the view is fixed to the camera, as dots are, or an emitter alternates."""
+        if self._stream.fixed.is_proven:
+            return ViewFault.FIXED.value
+        return ALTERNATING if self._stream.emitter.alternates else ""
 
     @property
     def gyro_bias(self) -> np.ndarray:
@@ -220,8 +233,8 @@ class Tracker(NetworkUser):
         return collected
 
     def _view_masks(self) -> list[np.ndarray | None]:
-        # A right and an unrolled image; then this frame, the last, the keyframe, and two for recovery.
-        return [None, None, *[self._mask] * 5]
+        # A right and an unrolled image; this frame, the last, a lit one, the keyframe, and two for recovery.
+        return [None, None, *[self._mask] * 6]
 
     def _picture(self, view: View, pixels: Pixels) -> Picture:
         return Picture(partial(self._networks.own_grey, view, pixels), view.slot)
@@ -232,7 +245,7 @@ class Tracker(NetworkUser):
         stream = self._stream
         held = [frame.view for frame in stream.held_frames()]
         view = next(view for view in self._claim_views()[2:] if view not in held)
-        self._networks.set_mask(view, images.mask)
+        self._networks.set_mask(view, stream.fixed.masked(images.mask, images.left.shape))
         if right_view and images.right is not None:
             self._networks.extract_pair([view, right_view], [images.left, images.right])
         else:
@@ -253,7 +266,8 @@ class Tracker(NetworkUser):
     ) -> Callable[[], Collected]:
         stream = self._stream
         frame = self._extract(images, stamp_ns, None)
-        pairs = [(stream.previous.view, frame.view)] if stream.previous else []
+        last = stream.lit or stream.previous
+        pairs = [(last.view, frame.view)] if last else []
         matchings = self._networks.start_matches(pairs, descriptors)
 
         def finish() -> Collected:
@@ -261,6 +275,9 @@ class Tracker(NetworkUser):
             matches = matchings[0].result() if matchings else self._match(None, frame, descriptors)
             if any(held.tracks.size for held in stream.held_frames()):
                 self._restart()
+            if last:
+                stream.fixed.watch_matches(last, frame, matches)
+            stream.lit = stream.lit_depth = None
             stream.previous = frame
             return matches, None
 
@@ -286,23 +303,42 @@ class Tracker(NetworkUser):
         self, frame: TrackedFrame, tracking: FrameTracking, depth: np.ndarray | None, descriptors: bool
     ) -> Collected:
         stream = self._stream
-        self._watch(frame, tracking.right_picture)
+        is_lit = self._watch(frame, tracking.right_picture)
+        if is_lit and stream.previous:
+            matches = self._reference_matches(frame, tracking.drop(), descriptors)
+            stream.lit, stream.lit_depth = frame, None if depth is None else depth.copy()
+            return matches, self._result(frame, None, matches, False, ViewFault.LIT)
         is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
         matches, (frame.tracks, _, overlap, stereo), right_matches = tracking.finish()
-        if self.settings.reference == "keyframe" and stream.keyframe is not stream.previous:
-            matches = self._match(stream.keyframe, frame, descriptors)
+        matches = self._reference_matches(frame, matches, descriptors)
         stereo = self._trusted(frame, stereo, right_matches)
         frame.right = stereo.right if stereo else NO_TRACKS
         self._measure_depth(frame, depth)
         stream.remember(frame, overlap)
-        return matches, self._result(frame, stereo, matches, is_repeat)
+        is_scene = stream.fixed.judge(
+            frame, stream.camera, stream.inertial.samples, depth is not None, is_repeat
+        )
+        if is_scene is None:
+            return matches, self._result(frame, stereo, matches, is_repeat)
+        tracks = self._result(*_only(is_scene, frame, stereo), matches, is_repeat, ViewFault.FIXED)
+        stream.inertial.note(frame.tracks.select(is_scene), frame.stamp_ns)  # the rest would blame the gyro
+        stream.end(stream.fixed.ended)
+        return matches, tracks
 
-    def _watch(self, frame: TrackedFrame, right: Picture | None) -> None:
-        """The work that needs nothing from the matcher, which runs meanwhile on a GPU."""
-        self._projector_check.watch(frame.grey)
+    def _watch(self, frame: TrackedFrame, right: Picture | None) -> bool:
+        """The work that needs nothing from the matcher, which runs meanwhile on a GPU. True if it is lit."""
         if right:
             self._stereo_check.watch(frame.grey, right.grey)
         self._stream.inertial.compare()
+        return self._stream.emitter.is_lit(frame.grey)
+
+    def _reference_matches(self, frame: TrackedFrame, from_previous: Matches, descriptors: bool) -> Matches:
+        """The matches from the frame that the option `reference` names."""
+        stream = self._stream
+        reference = (
+            stream.keyframe if self.settings.reference == "keyframe" else stream.lit or stream.previous
+        )
+        return from_previous if reference is stream.previous else self._match(reference, frame, descriptors)
 
     def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool) -> Matches:
         if source is None:
@@ -323,14 +359,25 @@ class Tracker(NetworkUser):
         return None
 
     def _measure_depth(self, frame: TrackedFrame, depth: np.ndarray | None) -> None:
-        """Fill in from a depth image the depths that stereo has not given."""
+        """Fill in from a depth image the depths that stereo has not given, and then from a lit frame's."""
+        stream = self._stream
+
+        def fill(depths: np.ndarray) -> None:
+            known = frame.tracks.depths
+            frame.tracks = frame.tracks._replace(depths=np.where(known > 0, known, depths))
+
         if depth is not None:
-            tracks = frame.tracks
-            sampled = sample_depth(depth, tracks.points)
-            frame.tracks = tracks._replace(depths=np.where(tracks.depths > 0, tracks.depths, sampled))
+            fill(sample_depth(depth, frame.tracks.points))
+        if stream.lit and stream.lit_depth is not None and stream.previous and stream.camera:
+            fill(carried_depths(stream.lit_depth, stream.lit.stamp_ns, stream.previous, frame, stream.camera))
 
     def _result(
-        self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches, is_repeat: bool
+        self,
+        frame: TrackedFrame,
+        stereo: Stereo | None,
+        matches: Matches,
+        is_repeat: bool,
+        view_fault: ViewFault | None = None,
     ) -> Tracks:
         """Nothing in it is shared with the tracker's state."""
         stream, tracks = self._stream, frame.tracks
@@ -344,7 +391,7 @@ class Tracker(NetworkUser):
             has_depth=tracks.depths > 0,
             depths=tracks.depths.astype(np.float32),
             stamp_ns=frame.stamp_ns,
-            is_keyframe=frame is stream.keyframe,
+            is_keyframe=stream.keyframe is not None and frame.view is stream.keyframe.view,
             reset_count=self.reset_count,
             focal_length=stream.camera.focal_length if stream.camera else 0.0,
             left_from_right=None if stream.calibrated_rig is None else stream.calibrated_rig.copy(),
@@ -354,6 +401,7 @@ class Tracker(NetworkUser):
             imu_health=stream.inertial.health,
             stereo_fault=self.stereo_fault,
             is_repeat=is_repeat,
+            view_fault=view_fault,
             right_candidates=stereo.candidates if stereo and stream.left_from_right is not None else None,
         )
 

@@ -19,6 +19,16 @@ class StereoFault(Enum):
     SAME = "the left and the right image are one and the same"
 
 
+class ViewFault(Enum):
+    """Why a frame's tracks are withheld, with the sentence that says so."""
+
+    FIXED = (
+        "what is in view moves with the camera, and hides its motion: the dots of an IR projector, hot "
+        "pixels, dirt or the robot itself. Switch the emitter off, clean the lens, or give a mask"
+    )
+    LIT = "the dots of an IR projector are in this image, so it is not tracked"
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Where one camera sees each track. All are [N, 2], and 0 where they are not known."""
@@ -45,7 +55,7 @@ class Tracks(Observations):
     focal_length: float  # 0 without a calibration
     left_from_right: np.ndarray | None  # [4, 4], a stereo pair's, as calibrated
     matches: Matches | None  # None only in tracks that were read from a message
-    imu: ImuSamples | None = None  # since the last frame; None without a gyro that can be used
+    imu: ImuSamples | None = None  # since the last frame that was not lit; None without a sound gyro
     stereo_fault: StereoFault | None = None  # why the right camera was not used
     is_repeat: bool = False  # the left image is the last one again, bit for bit
     imu_health: ImuHealth = SOUND  # why the IMU, or its accelerometer alone, is set aside
@@ -55,6 +65,7 @@ class Tracks(Observations):
     # For the odometry, which measures the IMU's time offset: the samples as they came, sound or not, from a
     # little before the last frame until a little after this one.
     imu_window: ImuSamples | None = None
+    view_fault: ViewFault | None = None  # why there are no tracks, or only those that have moved
 
     def __len__(self) -> int:
         return len(self.ids)

@@ -130,7 +130,10 @@ def test_a_wrong_prediction_rejects_nothing_and_good_matches_need_none(arithmeti
         asked.append(stamp_ns)
         return inverse(predicted)
 
-    follow(arithmetic, source, tracked_frame(image(1), 2), true_matches(0, 1), wrong)
+    points = source.tracks.points
+    flow = scene.transfer(points, PINHOLE, pose(0), pose(1)) - points
+    steady = replace(source, tracks=source.tracks._replace(ages=source.tracks.ages + 1, velocities=flow))
+    follow(arithmetic, steady, tracked_frame(image(1), 2), true_matches(0, 1), wrong)
     assert not asked
     target.grey[:, :150] = 90
     seen = np.flatnonzero(inside(truth, SIZE) & (truth[:, 0] > 160))[:7]

@@ -248,10 +248,11 @@ class CameraWork:
         problems = self.health.problems
         for partner, text in images.problems.items():
             problems.report(partner, text)
+        has_lost_all = tracks is not None and not tracks.view_fault and not tracks.ages.any()
         enough = min(MIN_POINTS, self.tracker.settings.max_keypoints // 4)
         if matches.has_reference and len(matches) < enough:
             problems.report("tracking", f"tracking is lost, with {len(matches)} matches. {LOST_REMEDY}")
-        elif matches.has_reference and tracks is not None and self._live_tracks and not tracks.ages.any():
+        elif matches.has_reference and self._live_tracks and has_lost_all:
             problems.report(
                 "survival",
                 f"no track survives, though there are {len(matches)} matches: they agree on no motion of "

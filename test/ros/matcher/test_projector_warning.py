@@ -12,6 +12,6 @@ def test_an_alternating_emitter_is_named(probe):
     dotted = room().copy()
     for x, y in np.random.default_rng(0).integers((320, 240), size=(500, 2)).tolist():
         cv2.circle(dotted, (x, y), 1, 255, -1)
-    for image in (dotted, room(), dotted):
+    for image in (room(), dotted, room(), dotted):
         probe.ask(image)
     assert "IR projector" in probe.diagnosis()["message"]

@@ -1,0 +1,229 @@
+"""Tells what is fixed to the camera from the scene: it rests in the image while the camera moves.
+
+The backends reject such tracks while they are a minority. Where they are most of the view, they agree that
+the camera stands, and only the evidence of `witnesses.py` can contradict them.
+"""
+
+import logging
+import math
+
+import cv2
+import numpy as np
+
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.two_view import MIN_POINTS
+from featmatch_ros.matching.matches import Matches
+from featmatch_ros.sensors.clock import SECOND
+from featmatch_ros.sensors.gyro import rotation_between
+from featmatch_ros.sensors.imu import ImuSamples
+from featmatch_ros.tracking import witnesses
+from featmatch_ros.tracking.config import FixedTuning
+from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
+from featmatch_ros.tracking.tracks import ViewFault
+
+log = logging.getLogger(__name__)
+
+
+class _GyroRange:
+    """Whether the gyro has always read the same. That may be a bias, however large it is."""
+
+    def __init__(self, tuning: FixedTuning) -> None:
+        self._tuning = tuning
+        self._seconds = 0.0
+        self._rate = self._lowest = self._highest = np.zeros(3)
+        self._has_varied = False
+
+    @property
+    def is_constant(self) -> bool:
+        """False until it has been watched for long enough."""
+        return not self._has_varied and self._seconds > self._tuning.gyro_patience
+
+    def add(self, samples: ImuSamples | None) -> None:
+        """Take in a frame's samples."""
+        if samples is None or self._has_varied:
+            return
+        tuning = self._tuning
+        self._seconds += samples.duration
+        weight = min(samples.duration / min(self._seconds, tuning.gyro_smoothing), 1.0)
+        self._rate = self._rate + weight * (samples.gyro.mean(0) - self._rate)
+        if self._seconds <= tuning.gyro_smoothing or weight == 1:
+            self._lowest = self._highest = self._rate
+        self._lowest, self._highest = (
+            np.minimum(self._lowest, self._rate),
+            np.maximum(self._highest, self._rate),
+        )
+        self._has_varied = bool((self._highest - self._lowest).max() > tuning.gyro_bias / 2)
+
+
+class FixedCheck:
+    """Follows one stream. From any evidence on it is in doubt, and a track is scene only once it has moved.
+
+    Evidence that comes once, as from a change of light, only withholds tracks for a moment. If it comes
+    again, the doubt lasts longer, and the resting tracks end and are masked, so that others get the budget.
+    """
+
+    def __init__(self, tuning: FixedTuning) -> None:
+        self._tuning = tuning
+        self._gyro = _GyroRange(tuning)
+        self._anchor: TrackedFrame | None = None  # the frame since which the tracks have rested
+        self._moved_ns = -math.inf  # when most tracks last left their anchor,
+        self._last_moved_id = -1  # and the newest of those
+        self._rested = 0  # frames in which most have rested, since the last in which they did not
+        self._looked_ns = 0  # when two images were last compared
+        self._strikes = 0  # frames with evidence
+        self._evidence_ns = 0  # the last of those
+        self._is_gyro_alone = True  # no other witness has given any
+        self._mask: np.ndarray | None = None
+        self._masked_ns = 0  # when that was begun
+        self._origins = NO_TRACKS  # the live tracks, where they were first seen in doubt
+        self._scene_ids = NO_TRACKS.ids  # those that have moved since
+        self.is_in_doubt = False
+        self.ended = NO_TRACKS.ids  # the last frame's tracks that must not go on
+
+    @property
+    def is_proven(self) -> bool:
+        """Whether the doubt rests on more than a passing event."""
+        return self.is_in_doubt and self._strikes >= self._tuning.strikes
+
+    def masked(self, mask: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
+        """The caller's mask for the next image, uint8 [H, W], with 0 on what is fixed too."""
+        if self._mask is None or self._mask.shape != shape:
+            return mask
+        return self._mask if mask is None else self._mask & mask
+
+    def judge(
+        self,
+        frame: TrackedFrame,
+        camera: Camera | None,
+        samples: ImuSamples | None,
+        has_depth_image: bool,
+        is_repeat: bool,
+    ) -> np.ndarray | None:
+        """Which of the frame's tracks [N] are scene; None if there is no doubt. `samples` lead up to it."""
+        tuning, now_ns = self._tuning, frame.stamp_ns
+        self._gyro.add(samples)
+        if self._gyro.is_constant and self._is_gyro_alone:
+            self._strikes = 0
+        if now_ns - self._masked_ns > tuning.mask_life * SECOND:
+            self._mask = None
+        self.ended = NO_TRACKS.ids
+        if is_repeat:  # the odometry judges a frozen camera
+            self._anchor = None
+        fixed = self._fixed(frame, camera, has_depth_image)
+        if fixed.size:
+            self._strike(frame)
+            if self._strikes >= tuning.strikes:
+                self._end(frame, fixed)
+        self._review(now_ns)
+        if not self.is_in_doubt:
+            self._mask, self._origins, self._scene_ids = None, NO_TRACKS, NO_TRACKS.ids
+            return None
+        is_scene = self._have_moved(frame.tracks, fixed)
+        if self._mask is None and not fixed.size and 2 * np.count_nonzero(is_scene) > frame.tracks.size > 0:
+            self._strikes = 0  # the scene has the majority, and the vote can do the rest
+        return is_scene
+
+    def watch_matches(self, last: TrackedFrame, frame: TrackedFrame, matches: Matches) -> None:
+        """Instead of `judge`, for a frame that is only matched. All that it can do is name the fault."""
+        tuning, starts, ends = self._tuning, matches.points0, matches.points1
+        resting = np.count_nonzero(np.hypot(*(ends - starts).T) < tuning.resting)
+        is_due = resting > tuning.resting_share * len(matches) and self._looks_at(frame)
+        if is_due and witnesses.scene_has_passed(last.grey, frame.grey, starts, ends, tuning):
+            self._strike(frame)
+        self._review(frame.stamp_ns)
+
+    def _review(self, now_ns: int) -> None:
+        """The doubt ends when the last evidence has grown old."""
+        tuning, waited = self._tuning, (now_ns - self._evidence_ns) / SECOND
+        if waited > tuning.max_doubt:
+            self._strikes = 0
+        self.is_in_doubt = self._strikes > 0 and waited <= tuning.doubt * 2 ** (self._strikes - 1)
+
+    def _fixed(self, frame: TrackedFrame, camera: Camera | None, has_depth_image: bool) -> TrackState:
+        """The tracks that have rested since the anchor, if they are the most and the camera has moved."""
+        tuning, anchor = self._tuning, self._anchor
+        if frame.tracks.size < MIN_POINTS:
+            return NO_TRACKS
+        self._anchor = frame
+        if anchor is None:
+            return NO_TRACKS
+        then, now = anchor.tracks.shared_with(frame.tracks)
+        rests = np.hypot(*(now.points - then.points).T) < tuning.resting
+        if np.count_nonzero(rests) < max(MIN_POINTS, tuning.resting_share * now.size):
+            self._rested = 0
+            if now.size >= MIN_POINTS and not self.is_in_doubt:
+                self._moved_ns, self._last_moved_id = frame.stamp_ns, int(now.ids.max())
+            return NO_TRACKS
+        then, now = then.select(rests), now.select(rests)
+        if self._has_moved(anchor, frame, then, now, camera, has_depth_image):
+            return now
+        if frame.seconds_since(anchor) < tuning.anchor_life:
+            self._anchor = anchor
+        return NO_TRACKS
+
+    def _has_moved(
+        self,
+        anchor: TrackedFrame,
+        frame: TrackedFrame,
+        then: TrackState,
+        now: TrackState,
+        camera: Camera | None,
+        has_depth_image: bool,
+    ) -> bool:
+        """Whether any witness says so of the camera, between two frames in which these tracks rest."""
+        tuning = self._tuning
+        # The scene's own tracks pause where a turn cancels a step, and before a late gyro or depth does.
+        has_just_moved = frame.stamp_ns - self._moved_ns < tuning.pause * SECOND
+        may_pause = has_just_moved and np.median(now.ids) <= self._last_moved_id
+        then_right, now_right = anchor.right.shared_with(frame.right.shared_with(now)[0])
+        has_ranged = not may_pause and (
+            witnesses.disparities_have_changed(then_right, now_right, tuning)
+            or (has_depth_image and witnesses.depths_have_changed(then, now, tuning))
+        )
+        if has_ranged or (
+            self._looks_at(frame)
+            and witnesses.scene_has_passed(anchor.grey, frame.grey, then.points, now.points, tuning)
+        ):
+            self._is_gyro_alone = False
+            return True
+        rotation = rotation_between(anchor.attitude, frame.attitude)
+        if may_pause or camera is None or rotation is None or self._gyro.is_constant:
+            return False
+        return witnesses.has_turned(
+            then, now, rotation, frame.seconds_since(anchor), camera.focal_length, tuning
+        )
+
+    def _looks_at(self, frame: TrackedFrame) -> bool:
+        """Whether its image is to be compared. That takes time, so a long rest is only sampled."""
+        self._rested += 1
+        is_due = frame.stamp_ns - self._looked_ns >= self._tuning.look_period * SECOND
+        if is_due or self.is_in_doubt or self._rested <= self._tuning.strikes:
+            self._looked_ns = frame.stamp_ns
+        return self._looked_ns == frame.stamp_ns
+
+    def _strike(self, frame: TrackedFrame) -> None:
+        tuning = self._tuning
+        self._strikes = min(self._strikes + 1, tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt))
+        self._evidence_ns = frame.stamp_ns
+        if self._strikes == tuning.strikes:
+            log.warning("%s", ViewFault.FIXED.value)
+
+    def _end(self, frame: TrackedFrame, fixed: TrackState) -> None:
+        self.ended = fixed.ids
+        if self._mask is None:
+            self._mask, self._masked_ns = np.ones(frame.grey.shape, np.uint8), frame.stamp_ns
+        else:
+            self._mask = self._mask.copy()  # frames that are held have the old one
+        for x, y in np.rint(fixed.points).astype(int).tolist():
+            cv2.circle(self._mask, (x, y), self._tuning.mask_radius, (0,), -1)
+
+    def _have_moved(self, tracks: TrackState, fixed: TrackState) -> np.ndarray:
+        """Which tracks have moved while in doubt. A few may do so by chance, and then none counts."""
+        origins, known = self._origins.shared_with(tracks)
+        has_moved = np.hypot(*(known.points - origins.points).T) > self._tuning.travel
+        is_scene = np.isin(tracks.ids, np.concatenate([self._scene_ids, known.ids[has_moved]]))
+        is_scene &= ~np.isin(tracks.ids, fixed.ids)
+        self._scene_ids = tracks.ids[is_scene]
+        origins = origins.select(~np.isin(origins.ids, fixed.ids))
+        self._origins = origins.joined(tracks.select(~np.isin(tracks.ids, origins.ids)))
+        return np.asarray(is_scene & (np.count_nonzero(is_scene) >= 2 * MIN_POINTS))

@@ -1,0 +1,88 @@
+"""On repeating texture the matches may slip by a period. These checks let the expected motion choose."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from featmatch_ros.geometry.two_view import MIN_POINTS, median
+from featmatch_ros.tracking.config import LookAlikeTuning
+from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
+
+_GRID = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).astype(np.float32)  # the offsets of a patch's samples
+
+
+class SteadyFlow(NamedTuple):
+    """The image's motion so far, carried on. It needs no calibration and no depth."""
+
+    homography: np.ndarray  # [3, 3], from the source's pixels to the target's
+
+    @classmethod
+    def of(cls, tracks: TrackState, interval: float) -> "SteadyFlow | None":
+        """The tracks at their velocities for `interval` seconds; None if too few have one."""
+        tracks = tracks.select(tracks.ages > 0)
+        if tracks.size < MIN_POINTS:
+            return None
+        homography, _ = cv2.findHomography(tracks.points, tracks.points + tracks.velocities * interval)
+        return None if homography is None else cls(homography)
+
+    def moved(self, pixels: np.ndarray, inverse_depths: np.ndarray) -> np.ndarray:
+        """As `KnownMotion.moved`. The flow holds the parallax already."""
+        moved = pixels @ self.homography[:, :2].T + self.homography[:, 2]
+        return np.asarray(moved[:, :2] / moved[:, 2:].clip(1e-3), np.float32)
+
+
+def _shared(first: TrackState, second: TrackState) -> tuple[np.ndarray, np.ndarray]:
+    _, rows, others = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
+    return rows, others
+
+
+def _most_are_far(offsets: np.ndarray, tuning: LookAlikeTuning) -> bool:
+    return bool(2 * np.count_nonzero(np.hypot(*offsets.T) > tuning.min_period) > len(offsets))
+
+
+def has_jumped(before: TrackState, now: TrackState, interval: float, tuning: LookAlikeTuning) -> bool:
+    """Whether most tracks are a period or more from where their velocities led."""
+    rows, others = _shared(before, now)
+    known = before.ages[rows] > 0
+    return _most_are_far((now.velocities[others[known]] - before.velocities[rows[known]]) * interval, tuning)
+
+
+def strays_from(expected: np.ndarray, before: TrackState, now: TrackState, tuning: LookAlikeTuning) -> bool:
+    """Whether most tracks are a period or more from where those of `before` are `expected` [N, 2]."""
+    rows, others = _shared(before, now)
+    return _most_are_far(now.points[others] - expected[rows], tuning)
+
+
+def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """A row for each point [N, 2], less its mean."""
+    x, y = (points[:, axis, None].astype(np.float32) + _GRID[axis] for axis in (0, 1))
+    patches = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
+    return np.asarray(patches - patches.mean(1, keepdims=True))
+
+
+def _misfit(source: TrackedFrame, target: TrackedFrame, tracks: TrackState) -> float:
+    """The median difference in grey levels between the tracks' patches in the two frames."""
+    rows, others = _shared(source.tracks, tracks)
+    before = _patches(source.grey, source.tracks.points[rows])
+    return float(median(np.abs(_patches(target.grey, tracks.points[others]) - before).mean(1)))
+
+
+def prefers_expected(
+    source: TrackedFrame, target: TrackedFrame, matched: Followed, expected: Followed, tuning: LookAlikeTuning
+) -> bool:
+    """Whether the tracks that were found where they were `expected` replace those that the matches led to.
+
+    They do if they are clearly more. If they are about as many, but elsewhere, the texture repeats: then they
+    do unless the images tell the copies apart, so that a wrong motion cannot lock itself in.
+    """
+    ours, theirs = expected.tracks, matched.tracks
+    if ours.size < MIN_POINTS:
+        return False
+    rows, others = _shared(ours, theirs)
+    if _most_are_far(ours.points[rows] - theirs.points[others], tuning):
+        is_as_many = ours.size * matched.in_view >= tuning.as_many * theirs.size * expected.in_view
+        return is_as_many and _misfit(source, target, ours) < tuning.as_alike * _misfit(
+            source, target, theirs
+        )
+    return ours.size > theirs.size + tuning.gain * source.tracks.size

@@ -1,0 +1,127 @@
+"""Evidence that the camera has moved between two frames, although their tracks rest in the image.
+
+A camera that stands gives none: its gyro reads a bias, its depths stay, and what passes by leaves the
+surroundings of most tracks alone.
+"""
+
+import functools
+import math
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.se3 import angle_of
+from featmatch_ros.geometry.two_view import MIN_POINTS, median
+from featmatch_ros.tracking.config import FixedTuning
+from featmatch_ros.tracking.state import TrackState
+
+SIGMA_PER_MAD = 1.48  # of a normal distribution
+SMOOTHED_NOISE = 0.45  # the sigma of white noise after a binomial 3x3 filter, per that of what it removes
+STEP = 3  # pixels between a square's samples
+
+
+def _is_missed(flow: float, then: TrackState, now: TrackState, tuning: FixedTuning) -> bool:
+    """Whether the tracks show next to nothing of a flow of so many pixels."""
+    seen = float(median(np.hypot(*(now.points - then.points).T)))
+    return flow > max(tuning.resting, seen / tuning.seen_share)
+
+
+def has_turned(
+    then: TrackState, now: TrackState, rotation: np.ndarray, seconds: float, focal: float, tuning: FixedTuning
+) -> bool:
+    """Whether the gyro's `rotation` [3, 3], less a bias, would have moved the tracks."""
+    angle, bias = angle_of(rotation), tuning.gyro_bias * seconds
+    if angle <= bias:
+        return False
+    before = rays(then.normalised)
+    before = before / np.linalg.norm(before, axis=1, keepdims=True)
+    flow = focal * float(median(np.linalg.norm(before @ rotation.T - before, axis=1)))
+    return _is_missed(flow * (1 - bias / angle), then, now, tuning)
+
+
+def depths_have_changed(then: TrackState, now: TrackState, tuning: FixedTuning) -> bool:
+    """Whether a depth camera's readings have changed so that the tracks would have spread or closed up."""
+    known = (then.depths > 0) & (now.depths > 0)
+    if np.count_nonzero(known) < MIN_POINTS:
+        return False
+    changes = np.log(now.depths[known] / then.depths[known])
+    change = float(median(changes))
+    error = SIGMA_PER_MAD * float(median(np.abs(changes - change))) / math.sqrt(len(changes))
+    radius = float(median(np.hypot(*(then.points - then.points.mean(0)).T)))
+    return _is_missed((abs(change) - tuning.sigmas * error) * radius, then, now, tuning)
+
+
+def disparities_have_changed(then: TrackState, now: TrackState, tuning: FixedTuning) -> bool:
+    """Whether tracks that rest in the left camera have moved in the right one, where these are."""
+    if then.size < MIN_POINTS:
+        return False
+    return bool(median(np.hypot(*(now.points - then.points).T)) > tuning.resting)
+
+
+@functools.cache
+def _shading(side: int) -> np.ndarray:
+    """1, x, y and, for the bands of a flickering lamp, y^2 [4, samples] over a square."""
+    ramp = np.linspace(-1, 1, len(range(2, side - 2, STEP)), dtype=np.float32)
+    x, y = np.meshgrid(ramp, ramp)
+    return np.stack([np.ones(x.size, np.float32), x.ravel(), y.ravel(), y.ravel() ** 2])
+
+
+def _squares(grey: np.ndarray, corners: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
+    """The squares [N, side, side] with these top left corners [N, 2], as they are and smoothed."""
+    raw = sliding_window_view(grey, (side, side))[corners[:, 1], corners[:, 0]].astype(np.float32)
+    return raw, cv2.GaussianBlur(raw.reshape(-1, side), (3, 3), 0).reshape(raw.shape)
+
+
+def _unexplained(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The RMS of each square's change [N] that no change of light, small shift or blur accounts for."""
+    count, side, _ = before.shape
+
+    def at(squares: np.ndarray, x: int = 0, y: int = 0) -> np.ndarray:
+        return squares[:, 2 + y : side - 2 + y : STEP, 2 + x : side - 2 + x : STEP].reshape(count, -1)
+
+    middle = at(before)
+    centred = middle - middle.mean(1, keepdims=True)
+    shading = _shading(side)
+    terms = [at(before, x, y) - middle for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    terms += [centred * centred / 64, *(centred * each for each in shading[:3])]
+    terms += [np.broadcast_to(each, middle.shape) for each in shading]
+    basis, change = np.stack(terms, 1), (at(after) - middle)[:, :, None]
+    weights = np.linalg.solve(basis @ basis.transpose(0, 2, 1) + np.eye(len(terms)), basis @ change)
+    residuals = change - basis.transpose(0, 2, 1) @ weights
+    return np.asarray(np.sqrt((residuals * residuals).mean((1, 2))))
+
+
+def share_passed_under(
+    before: np.ndarray, after: np.ndarray, points: np.ndarray, tuning: FixedTuning
+) -> float:
+    """The share of resting `points` [N, 2] around which the grey image has changed on most sides.
+
+    The scene does that as it moves behind a fixed pattern. An object that passes by changes one side.
+    """
+    side = tuning.square
+    corners = np.rint(points).astype(int) - side
+    corners = corners[((corners >= 0) & (corners + 2 * side <= before.shape[::-1])).all(1)]
+    if len(corners) < MIN_POINTS:
+        return 0.0
+    corners = corners[:: -(-len(corners) // tuning.samples)]
+    corners = (corners[:, None] + side * np.array([(0, 0), (1, 0), (0, 1), (1, 1)])).reshape(-1, 2)
+    (raw_before, smooth_before), (raw_after, smooth_after) = (
+        _squares(each, corners, side) for each in (before, after)
+    )
+    removed = ((raw_after - smooth_after) - (raw_before - smooth_before))[:, 1:-1:4, 1:-1:4]
+    noise = SMOOTHED_NOISE * SIGMA_PER_MAD * float(median(np.abs(removed).ravel()))
+    changes = _unexplained(smooth_before, smooth_after)
+    # A codec changes all squares a little, and the scene's edges some of them much.
+    artefacts = min(tuning.codec_margin * float(np.sort(changes)[len(changes) // 4]), tuning.max_artefacts)
+    has_changed = changes > max(math.hypot(tuning.change, tuning.noise_margin * noise), artefacts)
+    return float((has_changed.reshape(-1, 4).sum(1) >= 3).mean())
+
+
+def scene_has_passed(
+    before: np.ndarray, after: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: FixedTuning
+) -> bool:
+    """Whether it has done so under enough of those points that rest, from `starts` to `ends` [N, 2]."""
+    rests = np.hypot(*(ends - starts).T) < tuning.exactly
+    return share_passed_under(before, after, starts[rests], tuning) >= tuning.changed_share

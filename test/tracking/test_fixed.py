@@ -1,0 +1,191 @@
+"""What is fixed to the camera gives no tracks, and a camera that stands keeps its own."""
+
+import cv2
+import numpy as np
+import pytest
+
+from featmatch_ros import Camera, Odometry, Tracker
+from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.tracking.config import EmitterTuning, FixedTuning
+from featmatch_ros.tracking.emitter import ALTERNATING, EmitterCheck
+from featmatch_ros.tracking.tracks import ViewFault
+from featmatch_ros.tracking.witnesses import share_passed_under
+from support.images import room
+from support.rigs import PINHOLE, PINHOLE_RIGHT, image, shot
+from support.tracking import corners
+
+WIDTH, HEIGHT = 320, 240
+PATTERNS = [
+    {},
+    {"count": 800},
+    {"count": 4000},
+    {"sigma": 0.8},
+    {"sigma": 1.8},
+    {"height": 35},
+    {"spacing": 11},
+]
+
+
+def wall():
+    return room(640, 400) * np.float32(0.7)
+
+
+def dots(count=1500, sigma=1.2, height=90, spacing=0):
+    """Grey levels to add to `wall`: at random, or on a grid."""
+    layer = np.zeros(wall().shape, np.float32)
+    if spacing:
+        layer[::spacing, ::spacing] = 1
+    else:
+        layer.flat[np.random.default_rng(0).integers(layer.size, size=count)] = 1
+    return cv2.GaussianBlur(layer, (0, 0), sigma) * height * 2 * np.pi * sigma**2
+
+
+def window(canvas, x=0.0):
+    return cv2.warpAffine(canvas, np.array([[1.0, 0, -100 - x], [0, 1, -80 - x / 3]]), (WIDTH, HEIGHT))
+
+
+def exposed(frames, noise=2):
+    random = np.random.default_rng(1)
+    return [(each + random.normal(0, noise, each.shape)).clip(0, 255).astype(np.uint8) for each in frames]
+
+
+def projected(pattern, lit=lambda n: True, speed=3.0, count=6):
+    return exposed(window(wall(), speed * n) + window(pattern) * lit(n) for n in range(count))
+
+
+def bare_wall(count):
+    return exposed([100 + window(dots(3000))] * count)
+
+
+def run(tracker, frames, **more):
+    return [
+        tracker.update(grey, 1 + n / 10, **{name: given(n) for name, given in more.items()})
+        for n, grey in enumerate(frames)
+    ]
+
+
+def with_gyro(base, rate, seconds=1):
+    tracker = Tracker(PINHOLE, share=base)
+    for stamp in np.arange(-1, 100 * seconds + 2) / 100:
+        tracker.add_imu(1 + stamp, [0, rate, 0], [0, -9.81, 0])
+    return tracker
+
+
+def is_passed_under(before, after, noise=2):
+    before, after = exposed([before, after], noise)
+    return share_passed_under(before, after, corners(before), FixedTuning()) >= FixedTuning().changed_share
+
+
+@pytest.mark.parametrize("pattern", [*PATTERNS, {"height": -60, "sigma": 2.5, "count": 900}])
+def test_the_scene_shows_its_motion_behind_any_pattern(pattern):
+    assert is_passed_under(*(window(wall(), x) + window(dots(**pattern)) for x in (0, 4)))
+
+
+def test_what_happens_before_a_standing_camera_is_no_such_motion():
+    surface = wall() + dots()
+    view = window(surface)
+    assert not is_passed_under(view, view, noise=12)
+    assert not is_passed_under(view, window(surface, 0.8))
+    assert not is_passed_under(view, cv2.GaussianBlur(view, (0, 0), 0.7))
+    before, after = (
+        cv2.imdecode(cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, 20])[1], cv2.IMREAD_GRAYSCALE)
+        for grey in exposed([view, view])
+    )
+    assert not is_passed_under(before, after, noise=0)
+    shadow, flicker = 0.75 + 0.25 * np.sin(np.arange(WIDTH) / 40), 1 + 0.2 * np.sin(np.c_[:HEIGHT] / 16)
+    for light in (0.4, 1.6, shadow, flicker):
+        assert not is_passed_under(view, view * light)
+
+
+def test_a_projectors_dots_give_no_tracks_and_no_pose_and_the_status_says_why(base, caplog):
+    tracker, odometry = Tracker(PINHOLE, share=base), Odometry()
+    results = run(tracker, projected(dots(4000)), depth=lambda _: np.full((HEIGHT, WIDTH), 2.0))
+    assert [len(tracks) for tracks in results] == [120, 0, 0, 0, 0, 0]
+    assert [odometry.update(tracks) for tracks in results][1:] == [None] * 5
+    assert odometry.reason == tracker.projector_problem == ViewFault.FIXED.value
+    assert caplog.text.count("IR projector") == 1
+
+
+def test_a_projector_is_named_where_frames_are_only_matched(base):
+    tracker = Tracker(share=base)
+    for grey in projected(dots(4000)):
+        tracker.submit(HeadImages(grey), None, tracks=False)
+        tracker.collect()
+    assert tracker.projector_problem == ViewFault.FIXED.value
+
+
+@pytest.mark.parametrize("witness", ["none", "gyro", "depth", "right"])
+def test_dots_on_a_bare_wall_need_another_sensor_to_say_that_the_camera_moves(base, witness):
+    frames, noise = bare_wall(4), np.random.default_rng(0).normal(1, 0.01, (4, HEIGHT, WIDTH))
+    tracker = with_gyro(base, 0.4 if witness == "gyro" else 0.08)
+    tracker.calibrate(PINHOLE, PINHOLE_RIGHT)
+    given = {"right": lambda n: np.roll(frames[n], -8 - 2 * n, 1)} if witness == "right" else {}
+    results = run(tracker, frames, depth=lambda n: noise[n] * (2 - 0.06 * n * (witness == "depth")), **given)
+    if witness == "none":
+        assert np.count_nonzero(results[-1].ages == 3) > 110
+    else:
+        assert [len(tracks) for tracks in results[1:]] == [0, 0, 0]
+        assert not tracker.imu_problem
+
+
+def test_a_gyro_that_always_reads_the_same_is_biased(base):
+    results = run(with_gyro(base, 0.3, seconds=2), exposed([image(0)] * 19))
+    assert not len(results[1])
+    assert np.count_nonzero(results[-1].ages) > 100
+
+
+def test_a_change_that_comes_once_withholds_the_tracks_for_a_moment(base):
+    view = window(wall() + dots(4000))
+    results = run(Tracker(share=base), exposed([view, *[view + 0.6 * window(wall(), 60) - 50] * 7]))
+    assert not len(results[1])
+    assert len(np.intersect1d(results[0].ids, results[-1].ids)) > 60
+
+
+def test_the_scene_is_tracked_beside_a_body_that_fills_most_of_the_view(base):
+    frames = [np.vstack([window(wall(), 5 * n)[:100], image(0)[100:]]) for n in range(9)]
+    tracker = Tracker(Camera(WIDTH, HEIGHT, 200, 200, 160, 120), share=base)
+    for stamp in np.arange(-1, 102) / 100:
+        tracker.add_imu(1 + stamp, [0, 0.13, 0], [0, -9.81, 0])
+    last = run(tracker, exposed(frames), depth=lambda n: np.full((HEIGHT, WIDTH), 2 - 0.05 * n))[-1]
+    assert len(last) > 30
+    assert (last.points[:, 1] < 105).all()
+
+
+@pytest.mark.parametrize("sigma", [3, 25])
+def test_noise_alone_gives_no_tracks(base, sigma):
+    assert not any(map(len, run(Tracker(share=base), exposed([np.full((HEIGHT, WIDTH), 60)] * 3, sigma))))
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+@pytest.mark.parametrize("phase", [0, 1])
+def test_the_lit_frames_of_an_alternating_emitter_are_known(pattern, phase):
+    check = EmitterCheck(EmitterTuning())
+    frames = projected(dots(**pattern), lambda n: n % 2 == phase)
+    assert [check.is_lit(grey) for grey in frames] == [n > 0 and n % 2 == phase for n in range(6)]
+    assert check.alternates
+
+
+def test_dots_that_stay_or_flicker_with_the_light_are_no_lit_frames():
+    surface = wall() + dots()
+    for light in (0, 0.3, 0.6, 1):
+        check = EmitterCheck(EmitterTuning())
+        assert not any(
+            map(check.is_lit, exposed(window(surface, n) * (light if n % 2 else 1) for n in range(4)))
+        )
+    check = EmitterCheck(EmitterTuning())
+    assert sum(map(check.is_lit, projected(dots(), lambda n: n > 0))) == 1
+
+
+def test_the_dark_frames_are_tracked_with_the_depth_of_the_lit_ones(base):
+    tracker = Tracker(PINHOLE, share=base)
+    frames = exposed(0.7 * image(n) + window(dots()) * (n % 2) for n in range(5))
+    results = run(tracker, frames, depth=lambda n: shot(n)[1] * (n % 2))
+    assert [tracks.view_fault for tracks in results] == [None, ViewFault.LIT] * 2 + [None]
+    lit, last = results[-2:]
+    assert not len(lit)
+    assert np.array_equal(last.matches.keypoints0, lit.matches.keypoints1)
+    assert np.count_nonzero(last.ages == 2) > 80
+    x, y = np.rint(last.points[last.has_depth]).astype(int).T
+    assert last.has_depth.sum() > 70
+    assert np.median(np.abs(last.depths[last.has_depth] / shot(4)[1][y, x] - 1)) < 0.005
+    assert tracker.projector_problem == ALTERNATING
