@@ -286,7 +286,7 @@ def test_a_pitched_right_camera_has_candidates_and_its_correction_gives_them_dep
     x, y = np.rint(second.points[second.has_depth]).astype(int).T
     assert second.has_depth.sum() > 90
     assert np.median(np.abs(second.depths[second.has_depth] / shot(1)[1][y, x] - 1)) < 0.03
-    assert np.allclose(second.left_from_right, true.pose)
+    assert np.allclose(second.left_from_right, right.pose)
     assert np.array_equal(
         second.right_candidates[second.has_right], second.right.undistorted[second.has_right]
     )
