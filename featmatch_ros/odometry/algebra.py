@@ -1,4 +1,7 @@
-"""Small dense matrices in compiled loops, which wake no BLAS threads. All are C-contiguous float64."""
+"""Small dense matrices in compiled loops, which wake no BLAS threads. All are C-contiguous float64.
+
+An unsigned index needs no test for a negative one, which lets its loop become vector code.
+"""
 
 import math
 
@@ -33,7 +36,7 @@ def add_block(matrix: np.ndarray, row: int, column: int, block: np.ndarray, fact
     """Add a multiple of a block at a row and a column."""
     for i in range(block.shape[0]):
         for j in range(block.shape[1]):
-            matrix[row + i, column + j] += factor * block[i, j]
+            matrix[row + i, np.uint64(column + j)] += factor * block[i, j]
 
 
 @compiled
@@ -79,9 +82,8 @@ def block_of(matrix: np.ndarray, row: int, column: int, rows: int, columns: int)
     """A copy of the block at a row and a column."""
     block = np.empty((rows, columns))
     for i in range(rows):
-        source = matrix[row + i, column:]
         for j in range(columns):
-            block[i, j] = source[j]
+            block[i, j] = matrix[row + i, np.uint64(column + j)]
     return block
 
 

@@ -23,14 +23,14 @@ def build_estimator() -> None:
     head = Head(0, matrix, matrix, True, 1.0, vector, ids, matrix)
     situation = camera_update.Situation(1.0, False, False, False)
     folder = cache_folder()
-    if not any(folder.rglob("*.nbi")):
+    if not any(folder.glob("*/*.nbi")):
         log.info("compiling the odometry, which takes a minute or two, once")
     with locked(folder):
         prepare(camera_update.update, state, head, View(ids, points, points, points[0]), situation, config)
         prepare(propagation.advance, state, NO_SAMPLES, 0.0, True, 0.0, config)
-        prepare(drift.estimate, state, errors, 0.0, 0.0, 0.0, 0.0, 0.0, config)
+        prepare(drift.estimate, state, errors, drift.Sight(0.0, 0.0, 0.0), 0.0, 0.0, 0.0, config)
         prepare(wheels.fuse_wheels, state, matrix, 0.0, config)
         prepare(wheels.wheel_residual, state, matrix, 0.0, config)
-        prepare(filter.renew_keyframe, state, 0)
+        prepare(filter.renew_keyframe, state, 0, True)
         prepare(filter.metric_motion, state, 0, 0)
         prepare(filter.replace_rows, matrix, np.arange(2), matrix, matrix)

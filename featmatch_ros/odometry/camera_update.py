@@ -64,8 +64,8 @@ from featmatch_ros.odometry.lie import adjoint, inverse, perturbed, translation_
 from featmatch_ros.odometry.observations import RESIDUAL, right_rows
 
 MAX_ITERATIONS = 6
-HOLD = 0.3  # of a frame's information, at most, with which the calibration's prior is repeated
 INFLATION = 1.5  # of a frame's covariance, since neighbouring tracks err alike
+STILL_SHARE = 0.25  # of the inliers; while so many stand, the keyframe is held and what creeps shows itself
 MIN_SHARED = 0.7  # of the tracks; a keyframe that has fewer as its inliers is replaced
 
 
@@ -194,7 +194,7 @@ def _hold_calibration(state: Filter, head: Head, joint: np.ndarray, correction: 
         row = first + k
         angle = state.mean[row] + correction[row]
         information = max(1.0 / joint[row, row] - 1.0 / state.covariance[row, row], 0.0)
-        jacobian[k, row] = math.sqrt(information * HOLD * misfit / (misfit + angle**2))
+        jacobian[k, row] = math.sqrt(information * misfit / (misfit + angle**2))
         residual[k] = -angle * jacobian[k, row]
     add_to(correction, condition(joint, jacobian, residual, True), 1.0)
 
@@ -222,6 +222,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
             outliers.slack_of(known, head.noise[0]),
             camera_model.skew_of(state, head, twist),
             head.noise[0],
+            typical,
             camera_model.pose_at(prediction, offset[:6]),
             inverted(predicted),
         )
@@ -285,8 +286,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         head.noise[k] = min(math.sqrt(head.noise[k] * bundle.noise[k]), config.max_noise * (k + 1))
 
     flows = flows_of(known, seen)
-    flow = quantile(flows, used, 0.5) if inliers else 0.0
-    has_moved = flow > config.keyframe_flow
+    has_moved = inliers > 0 and quantile(flows, used, STILL_SHARE) > config.keyframe_flow
     is_keyframe = has_moved or inliers < MIN_SHARED * candidates or state.anchor[0] < KEYFRAME
     landmarks = head.landmarks
     if is_keyframe:

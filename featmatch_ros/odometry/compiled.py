@@ -21,6 +21,7 @@ OPTIONS = {
 }
 
 _functions: list[Callable[..., Any]] = []
+_machine_code: dict[Callable[..., Any], Any] = {}
 
 
 def compiled(function: F) -> F:
@@ -49,29 +50,25 @@ def _register() -> None:
         register_jitable(**OPTIONS)(function)
 
 
-@functools.cache
-def _dispatcher(function: Callable[..., Any]) -> Any:
+def native(function: F) -> F:
+    """Its machine code, from `prepare`. Arrays must be of the examples' types, and C-ordered."""
+    return cast(F, _machine_code[function])
+
+
+def prepare(function: Callable[..., Any], *examples: object) -> None:
+    """Compile it for arguments like these, or load it from the cache. No call will compile it again.
+
+    Matching the arguments' types takes a tenth of a frame, so that is only done along with bounds checks.
+    """
     import numba
 
     _register()
     folder = str(cache_folder())
     hosts_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, folder
     try:
-        return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+        dispatcher = numba.njit(cache=True, nogil=True, **OPTIONS)(function)
     finally:
         numba.config.CACHE_DIR = hosts_folder
-
-
-def native(function: F) -> F:
-    """Its machine code, which `prepare` must have made."""
-    return cast(F, _dispatcher(function))
-
-
-def prepare(function: Callable[..., Any], *examples: object) -> None:
-    """Compile it for arguments like these, or load it from the cache. No call will compile it again."""
-    import numba
-
-    dispatcher = _dispatcher(function)
-    if not dispatcher.signatures:
-        dispatcher.compile(tuple(map(numba.typeof, examples)))
-        dispatcher.disable_compile()
+    unchecked = dispatcher.compile(tuple(map(numba.typeof, examples)))
+    dispatcher.disable_compile()
+    _machine_code[function] = dispatcher if numba.config.BOUNDSCHECK else unchecked

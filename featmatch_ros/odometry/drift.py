@@ -62,6 +62,14 @@ class Drift(NamedTuple):
         return Drift(*[each.copy() for each in self])
 
 
+class Sight(NamedTuple):
+    """What the size of a step's errors depends on."""
+
+    scale_error: float  # the share by which the way may be off
+    inverse_depth: float  # the scene's typical one
+    misfit: float  # 1 for the lenses of a well calibrated robot, and 0 for a simulator's
+
+
 class Estimate(NamedTuple):
     """The fields are those of `Pose`."""
 
@@ -69,6 +77,14 @@ class Estimate(NamedTuple):
     covariance: np.ndarray
     twist: np.ndarray
     twist_covariance: np.ndarray
+
+
+@compiled
+def _sigma(row: int, column: int, sight: Sight, config: OdometryConfig) -> float:
+    """Of an entry of E. A lens's misfit bends a straight way, by more among near things."""
+    if row < 3:
+        return LEVER if column >= 3 else sight.scale_error if row == column else config.alignment
+    return config.rotation_gain if column >= 3 else config.alignment * sight.inverse_depth
 
 
 @compiled
@@ -105,17 +121,15 @@ def _carry_doubts(drift: Drift, back: np.ndarray, interval: float, memory: float
 def estimate(
     state: Filter,
     drift: Drift,
+    sight: Sight,
     elapsed: float,
     interval: float,
-    scale_error: float,
-    inverse_depth: float,
     jitter: float,
     config: OdometryConfig,
 ) -> Estimate:
     """Carry the drift on by `elapsed` seconds to the frame in hand, and give its pose with all errors.
 
-    The twist is the mean over the `interval` since the frame before. `scale_error` is the share by which the
-    way may be off, and `inverse_depth` the scene's typical one.
+    The twist is the mean over the `interval` since the frame before.
     """
     pose, by_state = world_pose(state)
     step = compose(inverse(drift.pose), pose)
@@ -124,11 +138,7 @@ def estimate(
     assign(drift.sensitivity, times(back, drift.sensitivity))
     for i in range(6):
         for j in range(6):
-            if i < 3:
-                sigma = LEVER if j >= 3 else scale_error if i == j else config.alignment
-            else:  # a lens's misfit bends a straight way, by more among near things
-                sigma = config.rotation_gain if j >= 3 else config.alignment * inverse_depth
-            drift.sensitivity[i, 6 * i + j] += sigma * motion[j]
+            drift.sensitivity[i, 6 * i + j] += _sigma(i, j, sight, config) * motion[j]
     _carry_doubts(drift, back, elapsed, config.memory)
 
     covariance = sandwich(by_state, state.covariance)
@@ -146,7 +156,10 @@ def estimate(
     spread = zeros(6, 6)
     add_block(spread, 0, 0, sandwich(by_state, state.covariance), 1.0 / interval**2)
     add_outer(spread, 0, 0, twist, twist, 2 * (jitter / interval) ** 2)
-    add_outer(spread, 0, 0, twist[:3], twist[:3], scale_error**2)
+    add_outer(spread, 0, 0, twist[:3], twist[:3], sight.scale_error**2)
     add_outer(spread, 3, 3, twist[3:], twist[3:], config.alignment**2)
+    for i in range(6):  # no image shows an error of scale; the others count in a step as far as the rig does
+        for j in range(6):
+            spread[i, i] += (sight.misfit * _sigma(i, j, sight, config) * twist[j]) ** 2
     add_outer(spread, 0, 0, drift.dissent[INERTIA], drift.dissent[INERTIA], drift.is_open[INERTIA])
     return Estimate(pose, covariance, twist, spread)

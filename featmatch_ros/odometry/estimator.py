@@ -11,9 +11,10 @@ from featmatch_ros.odometry.camera_update import Outcome, Situation
 from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.dissent import Dissent
-from featmatch_ros.odometry.drift import Drift
+from featmatch_ros.odometry.drift import Drift, Sight
 from featmatch_ros.odometry.filter import (
     CURRENT,
+    KEYFRAME,
     PREVIOUS,
     RATE,
     SCALE,
@@ -25,7 +26,7 @@ from featmatch_ros.odometry.filter import (
     renew_keyframe,
     scale_of,
 )
-from featmatch_ros.odometry.heads import HeadState, ranged_in
+from featmatch_ros.odometry.heads import UNKNOWN_MISFIT, HeadState, ranged_in
 from featmatch_ros.odometry.health import Health
 from featmatch_ros.odometry.imu_aid import ImuAid
 from featmatch_ros.odometry.propagation import advance
@@ -40,6 +41,7 @@ from featmatch_ros.tracking.tracks import StereoFault, Tracks
 HORIZON = 2.0  # seconds for which the last twist is extrapolated
 LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
 UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
+STANDING_SWAY = 0.2  # of the sway of a robot that drives
 STILL = 1e-3  # metres and radians that a repeated image may hide
 
 
@@ -69,8 +71,8 @@ class Estimator:
         self.waited = 0.0  # and for which nothing has predicted the motion
         self.by_imu = self.by_wheels = False  # the last prediction
         self.has_scale = False
-        self.inverse_depth = 0.0  # the scene's typical one, in metres
-        self.range_error = 0.0  # as that of the last head with ranges
+        self._inverse_depth = 0.0  # the scene's typical one, in metres
+        self._range_error, self._misfit = 0.0, UNKNOWN_MISFIT  # as those of the last head with ranges
         self._is_aided = False  # by wheels or a proven IMU
         self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
         self._measuring = 0.0  # seconds for which the IMU has been measuring that map's unit
@@ -81,6 +83,12 @@ class Estimator:
     def can_coast(self, max_coast: float) -> bool:
         """Whether the last prediction may stand in for the images."""
         return self.by_wheels or (self._is_aided and self.unseen <= max_coast + 1e-6)
+
+    def sight(self, on_wheels: bool) -> Sight:
+        """For the errors of the last step, or of one that the wheels alone have measured."""
+        config = self.config
+        error = math.hypot(config.scale, self._range_error, config.scale_drift * self.unscaled)
+        return Sight(config.wheel_slip if on_wheels else error, self._inverse_depth, self._misfit)
 
     def preview(
         self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None
@@ -127,10 +135,19 @@ class Estimator:
         if begun and not self.can_coast(max_coast):
             self.unseen = 0.0
         for number in renewed:
-            native(renew_keyframe)(self.state, number)
+            native(renew_keyframe)(self.state, number, self._takes_anchor(number))
             self._is_mapping = True
         self._review_scale(heads, inliers > 0)
+        inliers = inliers or sum(
+            each.inliers for each in self.heads if each and each.is_alive
+        )  # a moment ago
         return Step(inliers, begun, bool(renewed), reason)
+
+    def _takes_anchor(self, number: int) -> bool:
+        """The anchor stays with one head, for the way between two that expose in turn is predicted."""
+        owner = self.state.anchor.item() - KEYFRAME
+        head = self.heads[owner] if owner >= 0 else None
+        return owner == number or head is None or not head.is_alive
 
     def _head(self, number: int, tracks: Tracks) -> HeadState:
         head = self.heads[number]
@@ -173,6 +190,9 @@ class Estimator:
             self.unscaled = 0.0
         if not self._is_mapping:
             self.has_scale &= self._guess is not None
+        elif not self.has_scale and self.by_imu and self.imu.calibration is None:
+            self._drop_map()
+            self.imu.retry()
         elif self.unscaled > config.memory:
             if is_located or any(head.may_go_unranged(tracks, config) for head, tracks in heads):
                 self._drop_map()
@@ -207,6 +227,8 @@ class Estimator:
             self.dissent.acquit_of_imu()
 
         inertial = imu.inertial(samples, timing.stamp_ns, config)
+        if timing.elapsed > horizon and wheel_step is None:
+            state.mean[TWIST] = 0.0
         velocity = state.mean[VELOCITY:RATE].tolist()
         start = self._body_time - timing.elapsed + waiting
         self._body_time, self.by_imu = native(advance)(
@@ -253,6 +275,7 @@ class Estimator:
         state, config = self.state, self.config
         liveness = head.repeats.judge(tracks, self.timing.interval, self._says_still)
         if liveness is Liveness.FROZEN:
+            head.inliers = 0
             return None, Reason.FROZEN
         if liveness is Liveness.UNSURE:
             self.dissent.of_rival(Reason.UNSURE, state.mean[VELOCITY:RATE] / scale_of(state))
@@ -271,8 +294,8 @@ class Estimator:
             return None, Reason.OVERRULED if outcome.was_overruled else head.why_not_located(tracks, config)
         warning = head.warning(tracks, outcome.ranged, config)
         if outcome.ranged >= config.min_inliers and warning is not Reason.TOO_FAR:
-            self.unscaled, self.range_error = 0.0, head.range_error
-        self.inverse_depth = outcome.inverse_depth * state.mean.item(SCALE)
+            self.unscaled, self._range_error, self._misfit = 0.0, head.range_error, head.misfit
+        self._inverse_depth = outcome.inverse_depth * state.mean.item(SCALE)
         if not outcome.inliers and warning is not Reason.TOO_FAR:
             return outcome, head.why_not_located(tracks, config)
         if outcome.is_split and self.has_scale:
@@ -300,7 +323,8 @@ class Estimator:
         self.wheels.record(translation, rotation, config.gate)
         lasting_slip = config.wheel_slip**2 * (step[:3, 3] @ step[:3, 3]) * config.memory / interval
         worst = max(translation, rotation)
-        self.dissent.of_wheels(residual * sigmas, sigmas @ sigmas + lasting_slip, worst > config.gate)
+        variance = sigmas @ sigmas * (1.0 if lasting_slip > 1e-12 else STANDING_SWAY**2) + lasting_slip
+        self.dissent.of_wheels(residual * sigmas, variance, worst > config.gate)
         return self.by_wheels and worst > config.gate / 2
 
 

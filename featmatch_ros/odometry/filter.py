@@ -200,11 +200,12 @@ def move_anchor(state: Filter) -> None:
 
 
 @compiled
-def renew_keyframe(state: Filter, head: int) -> None:
-    """Make the frame in hand a head's keyframe."""
-    move_anchor(state)
+def renew_keyframe(state: Filter, head: int, becomes_anchor: bool) -> None:
+    """Make the frame in hand a head's keyframe. It must become the anchor if the last one was."""
+    if becomes_anchor:
+        move_anchor(state)
+        state.anchor[0] = KEYFRAME + head
     clone_current(state, KEYFRAME + head)
-    state.anchor[0] = KEYFRAME + head
 
 
 @compiled

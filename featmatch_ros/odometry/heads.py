@@ -25,9 +25,12 @@ from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
 DEPTH_RIG = rigid(np.zeros(3), np.array([DEPTH_BASELINE, 0.0, 0.0]))
+RECENT = 0.25  # seconds
 FIRST_NOISE = 0.3  # pixels, until it has been measured
 MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
-MAX_MISFIT = 1.0  # pixels off the epipolar lines, where a good calibration leaves a third of that
+# Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
+MATCHING_NOISE, USUAL_MISFIT, MAX_MISFIT = 0.06, 0.15, 1.0
+UNKNOWN_MISFIT = 2.0  # times the usual one
 _NO_POINTS = np.zeros((0, 2), np.float32)
 
 
@@ -38,14 +41,21 @@ class HeadState:
         self, number: int, mounting: np.ndarray, tracks: Tracks, state: Filter, config: OdometryConfig
     ) -> None:
         is_stereo = tracks.left_from_right is not None
-        rig = DEPTH_RIG if tracks.left_from_right is None else np.array(tracks.left_from_right, float)
+        rig = (
+            DEPTH_RIG
+            if tracks.left_from_right is None
+            else np.array(tracks.left_from_right, float, order="C")
+        )
         ids, landmarks = np.zeros(0, np.uint32), np.zeros((LANDMARK_ROWS, 0))
         focal, noise = float(tracks.focal_length), np.full(3, FIRST_NOISE)
-        self.head = Head(number, np.array(mounting, float), rig, is_stereo, focal, noise, ids, landmarks)
+        self.head = Head(
+            number, np.array(mounting, float, order="C"), rig, is_stereo, focal, noise, ids, landmarks
+        )
         self.repeats = RepeatWatch()
         self.reset_count = tracks.reset_count
         self.unseen = 0.0  # seconds since it was located, or since its keyframe
         self.has_had_range = is_stereo
+        self.inliers = 0  # of its last frame
         self.unranged = 0  # frames in a row
         self.disparity = 0.0  # pixels, of the scene's typical depth
         self._rig_bytes = _bytes_of(tracks)
@@ -73,6 +83,7 @@ class HeadState:
         """Correct the filter by a frame."""
         head = self.head
         outcome = native(update)(state, head, view_of(tracks), situation, config)
+        self.inliers = outcome.inliers
         if outcome.is_keyframe:
             self.head = Head(*head[:-2], outcome.ids, outcome.landmarks)
         if outcome.inliers or outcome.is_keyframe:
@@ -88,12 +99,23 @@ class HeadState:
         return not has_better and bool(np.count_nonzero(tracks.ages) >= 2 * config.min_inliers)
 
     @property
+    def is_alive(self) -> bool:
+        """Whether its last frame was located, and is recent."""
+        return self.inliers > 0 and self.unseen < RECENT
+
+    @property
     def is_triangulated(self) -> bool:
         """Whether half of its depths are known to a tenth. Until then the map's unit still shifts."""
         table = self.head.landmarks
         return bool(
             np.count_nonzero(table[VARIANCE] < (0.1 * table[INVERSE_DEPTH]) ** 2) > table.shape[1] / 2
         )
+
+    @property
+    def misfit(self) -> float:
+        """As in `Sight`, by what lies across the epipolar lines. Without a right camera it is not known."""
+        square = self.head.noise.item(2) ** 2 - MATCHING_NOISE**2
+        return math.sqrt(max(square, 0.0)) / USUAL_MISFIT if self.head.is_stereo else UNKNOWN_MISFIT
 
     @property
     def range_error(self) -> float:
@@ -137,13 +159,16 @@ def ranged_in(tracks: Tracks) -> int:
 
 
 def view_of(tracks: Tracks) -> View:
-    """Tracks from a message have only those right matches that the tracker has accepted."""
-    right = tracks.right_candidates
+    """Tracks from a message have only those right matches that the tracker has accepted.
+
+    Compiled code checks no bounds, so the shapes are fixed here.
+    """
+    right, count = tracks.right_candidates, len(tracks.ids)
     if right is None and tracks.left_from_right is not None:
         right = np.where(tracks.has_right[:, None], tracks.right.undistorted, math.nan)
     return View(
         np.array(tracks.ids, np.uint32),
-        np.array(tracks.undistorted, np.float32, order="C"),
-        _NO_POINTS if right is None else np.array(right, np.float32, order="C"),
-        np.multiply(tracks.depths, tracks.has_depth, dtype=np.float32),
+        np.array(tracks.undistorted, np.float32, order="C").reshape(count, 2),
+        _NO_POINTS if right is None else np.array(right, np.float32, order="C").reshape(count, 2),
+        np.multiply(tracks.depths, tracks.has_depth, dtype=np.float32).reshape(count),
     )

@@ -87,10 +87,11 @@ class ImuAid:
         if samples is None or (given := self.calibration) is None:
             return NO_SAMPLES
         accel_gain, gyro_gain = self.health.gains
+        shape = len(samples.times), 3
         return Inertial(
-            samples.times + (samples.start_ns - stamp_ns) / SECOND,
-            np.array(samples.gyro, float, order="C"),
-            np.array(samples.accel, float, order="C") if self.has_gravity else np.zeros(samples.accel.shape),
+            np.asarray(samples.times, float) + (samples.start_ns - stamp_ns) / SECOND,
+            np.array(samples.gyro, float, order="C").reshape(shape),
+            np.array(samples.accel, float, order="C").reshape(shape) if self.has_gravity else np.zeros(shape),
             self.body_from_imu,
             given.gyro_noise * math.sqrt(gyro_gain),
             given.accel_noise * math.sqrt(accel_gain) if self.has_gravity else config.speed_walk,
@@ -120,6 +121,10 @@ class ImuAid:
             and abs(stamp_ns - self._stopped_ns) > RETRY_AFTER + config.memory * SECOND
         ):
             self._gated, self._stopped_ns = SOUND, None
+
+    def retry(self) -> None:
+        """Let it start again at once, since it may have been the map that was wrong."""
+        self._stopped_ns = self._stopped_ns and self._stopped_ns - RETRY_AFTER
 
     def stop(self, state: Filter) -> None:
         """Forget all that was learnt of it, and from it."""

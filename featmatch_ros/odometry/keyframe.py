@@ -35,6 +35,7 @@ from featmatch_ros.odometry.observations import deskewed
 
 PENALTY, MAX_DISTRUST = 2.0, 10.0  # keyframes of agreement that make up for one of disagreement, and for all
 PERSISTENCE = 3.0**2  # of a disparity's variance
+START = np.sin(np.outer(np.arange(LATENTS) + 1, np.arange(PARAMETERS) + 1))  # any vectors of full rank
 RIDING = 0.25  # of `keyframe_flow`; a track that moves less may be fixed to the camera
 
 
@@ -81,9 +82,9 @@ def common_errors(
     spread = zeros(LATENTS, PARAMETERS)  # V P
     for k in range(LATENTS):
         for j in range(PARAMETERS):
-            spread[k, j] = math.sqrt(max(covariance[j, j], 0.0)) * math.sin((k + 1.0) * (j + 1.0))
+            spread[k, j] = math.sqrt(max(covariance[j, j], 0.0)) * START[k, j]
     latents = spread
-    for _ in range(4):
+    for _ in range(3):
         latents = times(spread, gram)
         spread = times(latents, covariance)
         root = cholesky(times(spread, transposed(latents)))

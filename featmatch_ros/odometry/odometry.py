@@ -283,6 +283,8 @@ class Odometry:
             return self._lost(step.reason or Reason.NO_CONSENSUS)
         is_first = not step.inliers and not is_coasting
         restarted = False
+        if self._last is None:
+            self._place(world.last(estimator.drift))
         if self._last and (restarted := self._is_guessed or is_first) and not was_running:
             way = math.hypot(*self._last.twist[:3]) * estimator.waited
             world.widen(estimator.drift, RESTART_SIGMA + way, estimator.waited)
@@ -353,22 +355,9 @@ class Odometry:
     def _estimate(
         self, state: Filter, drift: Drift, elapsed: float, interval: float, on_wheels: bool
     ) -> Estimate:
-        estimator, config = self._estimator, self.config
-        error = (
-            config.wheel_slip
-            if on_wheels
-            else math.hypot(config.scale, estimator.range_error, config.scale_drift * estimator.unscaled)
-        )
-        return native(estimate)(
-            state,
-            drift,
-            max(elapsed, 0.0),
-            interval,
-            error,
-            estimator.inverse_depth,
-            estimator.timing.jitter,
-            config,
-        )
+        estimator = self._estimator
+        sight, jitter = estimator.sight(on_wheels), estimator.timing.jitter
+        return native(estimate)(state, drift, sight, max(elapsed, 0.0), interval, jitter, estimator.config)
 
     def _pose(self, stamp_ns: int, found: Estimate, inliers: int = 0, restarted: bool = False) -> Pose:
         transform, covariance, twist, spread = (

@@ -20,6 +20,7 @@ from featmatch_ros.odometry.algebra import (
     dot,
     identity,
     quantile,
+    scaled,
     solve,
     zeros,
 )
@@ -32,12 +33,13 @@ from featmatch_ros.odometry.landmarks import (
     IS_KNOWN,
     IS_RANGED,
     LOADINGS,
+    PIXELS,
     TRUST,
     VARIANCE,
     X,
     Y,
 )
-from featmatch_ros.odometry.lie import difference, inverse, perturbed
+from featmatch_ros.odometry.lie import difference, inverse, perturbed, stretched, translation_of
 from featmatch_ros.odometry.observations import FURTHER, RESIDUAL, left_rows
 
 STUDENT = 3.0  # the degrees of freedom of the landmarks' noise
@@ -49,6 +51,7 @@ CLEAR_SHARE, MIN_SHARE = (
     0.7,
     0.25,
 )  # of the weight: with more no rival is looked for, and with less none stands
+MAX_STEP = 0.3  # radians by which a step may move the view, where the Jacobians still hold
 SAMPLES, SAMPLE_SIZE = 24, 4
 EVIDENCE = 6.0  # the log-likelihood of e times as much weight; a rival within half of it may be the scene
 
@@ -61,6 +64,7 @@ class Problem(NamedTuple):
     slack: np.ndarray  # [N], as for `left_rows`
     skew: np.ndarray  # [3]
     sigma: float  # pixels
+    inverse_depth: float  # the scene's typical one
     predicted: np.ndarray  # [4, 4], keyframe from camera
     information: np.ndarray  # [6, 6], the prediction's
 
@@ -123,7 +127,10 @@ def fit(problem: Problem, start: np.ndarray, weights: np.ndarray, steps: int, ga
         add_block(information, 0, 0, problem.information, belief)
         add_to(gradient, pull, belief)
         change = solve(information, gradient)
-        pose = perturbed(pose, change)
+        reach = math.sqrt(
+            dot(change[:3], change[:3]) * problem.inverse_depth**2 + dot(change[3:], change[3:])
+        )
+        pose = perturbed(pose, scaled(change, MAX_STEP / max(reach, MAX_STEP)))
         is_settled = dot(change, gradient) < 0.3 * dot(weights, weights) ** 0.5 * count**0.5
     return Hypothesis(pose, chi_square)
 
@@ -204,7 +211,7 @@ def _search(problem: Problem, weights: np.ndarray, limit: float, gate: float) ->
             for row in range(len(seen)):
                 seen[row, member] = problem.seen[row, index]
             sample.slack[member] = problem.slack[index]
-        start = identity(4) if attempt % 4 == 3 else problem.predicted  # which may be far off
+        start = identity(4) if attempt % 2 else _start(problem)  # which may be far off
         pose = fit(sample, start, np.ones(SAMPLE_SIZE), 6, gate).pose
         tried = fit(problem, pose, weights, 0, gate)
         if _support(tried, weights, 4 * limit) > _support(best, weights, 4 * limit):
@@ -234,6 +241,14 @@ def _limit(hypothesis: Hypothesis, weights: np.ndarray, sigma: float, config: Od
 
 
 @compiled
+def _start(problem: Problem) -> np.ndarray:
+    """The prediction, without a translation that is only noise: unknown depths would follow its wrong sign."""
+    way = translation_of(problem.predicted)
+    is_known = dot(way, apply(block_of(problem.information, 0, 0, 3, 3), way)) > 1.0
+    return stretched(problem.predicted, 1.0 if is_known else 0.0)
+
+
+@compiled
 def select(problem: Problem, config: OdometryConfig) -> Selection:
     """No landmark is used if no motion has enough support. It may change the landmarks' trust."""
     known, count = problem.known, len(problem.slack)
@@ -242,7 +257,14 @@ def select(problem: Problem, config: OdometryConfig) -> Selection:
     leverage = np.empty(count)
     for i in range(count):
         leverage[i] = weights[i] * (background / max(known[INVERSE_DEPTH, i], background)) ** 2
-    best = fit(problem, problem.predicted, _normalised(leverage), 12, config.gate)
+    best = fit(problem, _start(problem), _normalised(leverage), 12, config.gate)
+
+    # A near thing that creeps off drags the fit along, step by step. From a standstill it is a plain outlier.
+    way = translation_of(best.pose)
+    if math.sqrt(dot(way, way)) * background * problem.seen[PIXELS, 0] < config.keyframe_flow:
+        standing = fit(problem, identity(4), _normalised(leverage), 2, config.gate)
+        if _support(standing, weights, config.gate / 3) > _support(best, weights, config.gate / 3):
+            best = standing
     limit = _limit(best, weights, problem.sigma, config)
     rival = np.zeros(6)
     was_contested = False

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from featmatch_ros.geometry.two_view import median
 from featmatch_ros.tracking.tracks import Tracks
 
 
@@ -20,6 +19,7 @@ class RepeatTuning:
     """Flows are the tracks' median pixels a frame."""
 
     min_tracks: int = 8
+    samples: int = 16  # tracks that the median is taken of
     rest_px: float = 0.3
     braking: float = 0.6  # a flow that has fallen to this share of the one before may be 0 in the next frame
     noisy_after: int = 4  # frames in a row of jitter at rest
@@ -48,26 +48,27 @@ class RepeatWatch:
         self._has_stood = False  # an exact repeat has been taken for standing still
         self._liveness = Liveness.LIVE
 
-    def remember(self, tracks: Tracks) -> None:
-        """Keep a frame to compare the next one with."""
-        self._ids = tracks.ids.copy()
-        self._velocities = tracks.velocities.copy()
-
     def judge(self, tracks: Tracks, interval: float, aid_says_still: Callable[[], bool | None]) -> Liveness:
         """`aid_says_still` gives the verdict of the IMU or the wheels, if there is one."""
         if tracks.is_repeat and np.count_nonzero(tracks.ages) >= TUNING.min_tracks:
             self._liveness = self._explain(aid_says_still())
             self._has_stood |= self._liveness is Liveness.LIVE
             return self._liveness
-        speeds = np.hypot(tracks.velocities[:, 0], tracks.velocities[:, 1])[tracks.ages > 0]
-        flow = float(median(speeds)) * interval if len(speeds) >= TUNING.min_tracks else math.inf
-        if flow < TUNING.rest_px:
+        every = len(tracks.ids) // TUNING.samples + 1
+        sample = zip(tracks.velocities[::every].tolist(), tracks.ages[::every].tolist(), strict=True)
+        speeds = sorted([math.hypot(*velocity) for velocity, age in sample if age])
+        flow = (
+            speeds[len(speeds) // 2] * interval
+            if len(speeds) * every >= TUNING.min_tracks and speeds
+            else math.inf
+        )
+        if flow < TUNING.rest_px and not self._has_noise:
             _, before, now = np.intersect1d(self._ids, tracks.ids, assume_unique=True, return_indices=True)
             # Noise moves a track back and forth, and a creeping camera moves it one way.
             reversed_steps = (tracks.velocities[now] * self._velocities[before]).sum(1) < 0
             self._jitters = self._jitters + 1 if 2 * np.count_nonzero(reversed_steps) > len(now) else 0
             self._has_noise |= self._jitters >= TUNING.noisy_after
-        self.remember(tracks)
+            self._ids, self._velocities = tracks.ids.copy(), tracks.velocities.copy()
         self._flows = self._flows[1], flow if math.isfinite(flow) else 0.0
         self._liveness = Liveness.LIVE
         return self._liveness

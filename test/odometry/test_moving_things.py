@@ -96,3 +96,30 @@ def test_a_wrong_first_choice_is_undone_when_the_supposed_movers_turn_out_to_lie
     assert np.linalg.norm(result.poses[3].twist) < 0.02
     assert np.linalg.norm(result.poses[-1].twist) > 0.3
     assert Reason.SPLIT.value in result.reasons
+
+
+def test_a_small_object_gains_no_votes_by_its_texture():
+    poster = Thing(shifted, (0, 0, 0.2, 0.15), 6, 300)
+    result = run(stream(parked, 3, depths=(3, 6), things=[poster]), parked)
+    assert result.errors.max() < 5e-3
+    assert not any(result.reasons)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("imu", "wheels"), [(True, None), (False, parked)])
+def test_a_view_that_starts_to_slide_gently_is_covered(imu, wheels, seed):
+    def sliding(seconds):
+        return shifted(x=0.15 * max(0, seconds - 1.5) ** 2)
+
+    made = stream(parked, 35, things=[Thing(sliding, WALL, 2, 200)], count=0, imu=imu, noise=0.05, seed=seed)
+    result = run(made, parked, wheels)
+    assert result.errors[-1] > 0.4
+    assert np.mean(result.errors < 3 * result.sigmas + 0.005) > 0.9
+    assert "disagrees" in result.reasons[-1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_near_object_that_creeps_off_beside_a_parked_robot_is_covered(seed):
+    box = Thing(lambda t: shifted(x=0.004 * max(0, t - 0.5)), (-0.7, -0.5, -0.1, 0.5), 0.8, 100)
+    result = run(stream(parked, 60, things=[box], seed=seed), parked)
+    assert result.honest

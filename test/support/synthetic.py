@@ -9,7 +9,7 @@ import numpy as np
 from featmatch_ros import ImuCalibration, Observations, Odometry, Tracks
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.camera import rays
-from featmatch_ros.geometry.se3 import difference, exp, inverse, rigid
+from featmatch_ros.geometry.se3 import difference, exp, inverse, rigid, rotation_matrix
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSample
 
@@ -54,21 +54,60 @@ def _observations(plane, velocities):
     )
 
 
-def _imu_buffer(path, frames, random):
+class Faults(NamedTuple):
+    """What the calibration does not say."""
+
+    right_degrees: Callable[[float], tuple] = lambda _: (0, 0, 0)  # the right camera's rotation at a time
+    right_late: float = 0.0  # seconds by which it exposes after the left
+    imu_degrees: tuple = (0, 0, 0)
+    imu_late: float = 0.0  # of its stamps
+    readout: float = 0.0  # a rolling shutter's seconds for a unit of normalised y
+
+
+def _imu_buffer(path, frames, random, faults):
     buffer = ImuBuffer()
+    mounting = IMU.camera_from_imu.copy()
+    mounting[:3, :3] = rotation_matrix(np.radians(faults.imu_degrees)) @ mounting[:3, :3]
     for seconds in np.arange(frames * 100 // RATE + 10) / 100:
-        gyro, accel = scene.imu_reading(path, seconds, IMU.camera_from_imu)
+        gyro, accel = scene.imu_reading(path, seconds - faults.imu_late, mounting)
         noise = random.normal(0, 10, (2, 3)) * [[IMU.gyro_noise], [IMU.accel_noise]]
         buffer.add(ImuSample.of(seconds, gyro + GYRO_BIAS + noise[0], accel + ACCEL_BIAS + noise[1]))
     return buffer
 
 
+def _shift(plane, depths, seen_from_own):
+    """How far points move in the image if the camera is elsewhere."""
+    return _seen(rays(plane) * depths[:, None], inverse(seen_from_own))[0] - plane
+
+
+def _distortions(plane, depths, path, seconds, rig, faults):
+    """What the faults add to the left points and to the right ones."""
+    rolled = plane[:, 1:] * _shift(plane, depths, inverse(path(seconds + faults.readout)) @ path(seconds))
+    turned = rigid(np.radians(faults.right_degrees(seconds)), np.zeros(3))
+    right = plane - rig[:2, 3] / depths[:, None]
+    return rolled, _shift(
+        right, depths, inverse(path(seconds + faults.right_late) @ rig @ turned) @ path(seconds) @ rig
+    )
+
+
 def stream(
-    path, frames, depths=(2, 8), baseline=0.12, *, noise=0.1, things=(), dark=(), imu=False, count=100, seed=0
+    path,
+    frames,
+    depths=(2, 8),
+    baseline=0.12,
+    *,
+    noise=0.1,
+    things=(),
+    dark=(),
+    imu=False,
+    count=100,
+    seed=0,
+    faults=None,
 ):
     """Tracks of a camera that follows `path`. `noise` is pixels, and no track outlives the `dark` frames."""
     random = np.random.default_rng(seed)
-    buffer = _imu_buffer(path, frames, random) if imu else None
+    buffer = _imu_buffer(path, frames, random, faults or Faults()) if imu else None
+    rig = rigid(np.eye(3), [baseline, 0, 0])
     own = [
         rays(random.uniform(thing.corners[:2], thing.corners[2:], (thing.tracks, 2))) * thing.depth
         for thing in things
@@ -99,7 +138,10 @@ def stream(
         kept = shown[len(own_ids) :]
         points, ids = points[kept], ids[kept]
 
-        plane = plane[shown] + random.normal(0, noise / FOCAL, (len(shown_ids), 2))
+        in_left, in_right = (
+            _distortions(plane[shown], depth[shown], path, seconds, rig, faults) if faults else (0, 0)
+        )
+        plane = plane[shown] + in_left + random.normal(0, noise / FOCAL, (len(shown_ids), 2))
         disparity = baseline / depth[shown] + random.normal(0, noise / FOCAL, len(shown_ids))
         before = [last.get(each, (point, -1)) for each, point in zip(shown_ids, plane, strict=True)]
         velocities = (plane - np.reshape([point for point, _ in before], (-1, 2))) * RATE
@@ -111,14 +153,14 @@ def stream(
             ids=shown_ids.astype(np.uint32),
             ages=ages,
             has_right=np.ones(len(plane), bool),
-            right=_observations(plane - disparity[:, None] * (1, 0), 0 * plane),
+            right=_observations(plane - disparity[:, None] * (1, 0) + in_right, 0 * plane),
             has_depth=has_depth,
             depths=np.float32(has_depth * baseline / disparity),
             stamp_ns=nanoseconds(seconds),
             is_keyframe=False,
             reset_count=0,
             focal_length=FOCAL,
-            left_from_right=rigid(np.eye(3), [baseline, 0, 0]),
+            left_from_right=rig,
             matches=None,
             imu=buffer.between(made[-1].stamp_ns, nanoseconds(seconds), IMU) if buffer and frame else None,
             imu_window=buffer.around(made[-1].stamp_ns, nanoseconds(seconds), IMU)
@@ -151,6 +193,10 @@ def without_right(tracks):
     return replace(tracks, has_right=tracks.has_right & False, has_depth=tracks.has_depth & False)
 
 
+def one_camera(tracks):
+    return replace(without_right(tracks), left_from_right=None)
+
+
 class Run(NamedTuple):
     """An entry per frame. Errors and sigmas are the position's, in metres, and NaN while it is lost."""
 
@@ -167,14 +213,16 @@ class Run(NamedTuple):
 
 
 def run(made, path, wheels=None, odometry=None):
-    """`wheels` is the path that wheel odometry reports."""
+    """`wheels` is the path that the wheels report. A new odometry's errors count from its first pose."""
+    start = 0 if odometry else None
     odometry = odometry or Odometry()
     rows = []
     for tracks in made:
         pose = odometry.update(tracks, wheels(tracks.stamp) if wheels else None)
         error = sigma = np.nan
         if pose:
-            error = np.linalg.norm(difference(pose.transform, inverse(path(0)) @ path(tracks.stamp))[:3])
+            start = pose.stamp if start is None else start
+            error = np.linalg.norm(difference(pose.transform, inverse(path(start)) @ path(pose.stamp))[:3])
             sigma = np.sqrt(np.trace(pose.covariance[:3, :3]))
         rows.append((pose, odometry.state, odometry.reason, error, sigma))
     poses, states, reasons, errors, sigmas = map(list, zip(*rows, strict=True))
