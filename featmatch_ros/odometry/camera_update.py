@@ -51,6 +51,7 @@ from featmatch_ros.odometry.landmarks import (
     HAS_DISPARITY,
     INVERSE_DEPTH,
     IS_KNOWN,
+    IS_RANGED,
     LOADINGS,
     TRUST,
     VARIANCE,
@@ -210,7 +211,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
     twist, _ = camera_model.camera_twist(state, prediction)
 
     # Which motion is the scene's?
-    offset, rival = np.zeros(PARAMETERS), np.zeros(6)
+    offset, rival, ambiguity = np.zeros(PARAMETERS), np.zeros(6), np.zeros(6)
     agrees, used = np.zeros(count), np.zeros(count)
     if dot(seen[IS_KNOWN], seen[IS_KNOWN]) >= config.min_inliers:
         predicted = sandwich(prediction.jacobian, state.covariance)
@@ -232,15 +233,18 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
             used = selection.used
         if dot(used, used):
             agrees, rival = selection.agrees, apply(adjoint(prediction.mounting), selection.rival)
+            ambiguity = selection.ambiguity
             add_to(offset, camera_model.offset_of(prediction, selection.pose), 1.0)
-    inliers = int(dot(used, used))
+    inliers, flows = int(dot(used, used)), flows_of(known, seen)
+    has_moved = inliers > 0 and quantile(flows, used, STILL_SHARE) > config.keyframe_flow
     verdict = Verdict(np.zeros(SUSPECTS), np.zeros(3 * SUSPECTS))
 
     # A frame that is not located becomes the keyframe if it has enough to start anew with.
-    ranged = candidates = 0.0
+    ranged = candidates = newly_ranged = 0.0
     for i in range(count):
         ranged += seen[HAS_DISPARITY, i] * (known[TRUST, i] >= 0)
         candidates += known[TRUST, i] >= 0
+        newly_ranged += seen[HAS_DISPARITY, i] * seen[IS_KNOWN, i] * (1.0 - known[IS_RANGED, i])
     if not inliers and (candidates if situation.may_go_unranged else ranged) < config.min_inliers:
         return Outcome(
             0, 0, False, False, False, typical, verdict, np.zeros(3), 0.0, rival, head.ids, head.landmarks
@@ -250,6 +254,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
     spread = zeros(6, 6)
     add_diagonal(spread, 0, 0, 6, (head.noise[0] / head.focal) ** 2 if inliers else 1e6)
     jacobian, noise = camera_model.linearise(state, head, prediction, offset[:6], spread)
+    add_outer(noise, POSE, POSE, ambiguity, ambiguity, 0.0 if has_moved else 1.0)
     joint = augmented(state.covariance, jacobian, noise)
     rig, to_right = camera_model.right_offset(state, head, twist)
     vagueness = 10.0 if inliers or situation.has_scale else 1.0
@@ -285,9 +290,8 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
     for k in range(3):
         head.noise[k] = min(math.sqrt(head.noise[k] * bundle.noise[k]), config.max_noise * (k + 1))
 
-    flows = flows_of(known, seen)
-    has_moved = inliers > 0 and quantile(flows, used, STILL_SHARE) > config.keyframe_flow
-    is_keyframe = has_moved or inliers < MIN_SHARED * candidates or state.anchor[0] < KEYFRAME
+    is_stale = inliers < MIN_SHARED * candidates or newly_ranged > (1 - MIN_SHARED) * count
+    is_keyframe = has_moved or is_stale or state.anchor[0] < KEYFRAME
     landmarks = head.landmarks
     if is_keyframe:
         if inliers:

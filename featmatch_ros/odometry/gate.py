@@ -40,6 +40,7 @@ from featmatch_ros.odometry.filter import (
 from featmatch_ros.odometry.lie import hat
 
 TRANSLATION, ROTATION, KNOCK, SUSPECTS = range(4)
+SWING = 0.2  # metres of a step that a radian may falsify
 
 
 class Verdict(NamedTuple):
@@ -107,9 +108,13 @@ def reconcile(
         has_failed[worst] = 1.0
         add_to(verdict.discrepancy[3 * worst :], discrepancy, 1.0)
         variance = 4 * dot(discrepancy, discrepancy)
-        direction = zeros(size + count, 3)
-        add_block(direction, 0, 0, block_of(in_state, 0, 3 * worst, size, 3), 1.0)
-        add_block(direction, size, 0, block_of(in_parameters, 0, 3 * worst, count, 3), 1.0)
+        in_joint = zeros(size + count, 3 * SUSPECTS)
+        add_block(in_joint, 0, 0, in_state, 1.0)
+        add_block(in_joint, size, 0, in_parameters, 1.0)
+        direction = block_of(in_joint, 0, 3 * worst, size + count, 3)
+        if worst == ROTATION:  # it has swung the IMU's lever and gravity too
+            swing = block_of(in_joint, 0, 3 * TRANSLATION, size + count, 3)
+            add_block(joint, 0, 0, times(swing, transposed(swing)), variance * SWING**2)
         if worst != KNOCK:
             row = VELOCITY if worst == TRANSLATION else RATE
             add_diagonal(direction, row, 0, 3, 1.0 / interval)

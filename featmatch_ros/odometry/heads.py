@@ -55,7 +55,7 @@ class HeadState:
         self.reset_count = tracks.reset_count
         self.unseen = 0.0  # seconds since it was located, or since its keyframe
         self.has_had_range = is_stereo
-        self.inliers = 0  # of its last frame
+        self.inliers = 0  # of its last frame; of a first one, its ranged tracks
         self.unranged = 0  # frames in a row
         self.disparity = 0.0  # pixels, of the scene's typical depth
         self._rig_bytes = _bytes_of(tracks)
@@ -83,7 +83,7 @@ class HeadState:
         """Correct the filter by a frame."""
         head = self.head
         outcome = native(update)(state, head, view_of(tracks), situation, config)
-        self.inliers = outcome.inliers
+        self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
         if outcome.is_keyframe:
             self.head = Head(*head[:-2], outcome.ids, outcome.landmarks)
         if outcome.inliers or outcome.is_keyframe:

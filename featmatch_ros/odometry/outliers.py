@@ -33,7 +33,6 @@ from featmatch_ros.odometry.landmarks import (
     IS_KNOWN,
     IS_RANGED,
     LOADINGS,
-    PIXELS,
     TRUST,
     VARIANCE,
     X,
@@ -51,6 +50,8 @@ CLEAR_SHARE, MIN_SHARE = (
     0.7,
     0.25,
 )  # of the weight: with more no rival is looked for, and with less none stands
+TIGHT = 1 / 3  # of the gate: what a true motion passes, and a compromise does not
+MIN_SPREAD = 0.01  # of the view; tracks that are all in one spot locate nothing
 MAX_STEP = 0.3  # radians by which a step may move the view, where the Jacobians still hold
 SAMPLES, SAMPLE_SIZE = 24, 4
 EVIDENCE = 6.0  # the log-likelihood of e times as much weight; a rival within half of it may be the scene
@@ -83,6 +84,7 @@ class Selection(NamedTuple):
     agrees: np.ndarray  # [N]: 1 or 0, whether trusted or not
     used: np.ndarray  # [N]: 1 for those that agree and may measure the pose
     rival: np.ndarray  # [6]: the way to another pose that may as well be the true one, or 0
+    ambiguity: np.ndarray  # [6]: and to one that most inliers suit as well, as when a near thing creeps
 
 
 @compiled
@@ -156,10 +158,11 @@ def weigh(known: np.ndarray, seen: np.ndarray, config: OdometryConfig) -> np.nda
             max(bottom, down[i]),
         )
         ranged += known[IS_RANGED, i] * seen[HAS_DISPARITY, i] * (known[TRUST, i] >= 0)
+    is_spread = max(right - left, bottom - top) > MIN_SPREAD
     members, trust = np.zeros(CELLS * CELLS * LAYERS), np.zeros(CELLS * CELLS * LAYERS)
     weights = np.zeros(count)
     for i in range(count):
-        if seen[IS_KNOWN, i] and (known[IS_RANGED, i] or ranged < 2 * config.min_inliers):
+        if is_spread and seen[IS_KNOWN, i] and (known[IS_RANGED, i] or ranged < 2 * config.min_inliers):
             column = int(CELLS * (across[i] - left) / (right - left + 1e-6))
             row = int(CELLS * (down[i] - top) / (bottom - top + 1e-6))
             layer, bound = 0, FAR
@@ -242,7 +245,7 @@ def _limit(hypothesis: Hypothesis, weights: np.ndarray, sigma: float, config: Od
 
 @compiled
 def _start(problem: Problem) -> np.ndarray:
-    """The prediction, without a translation that is only noise: unknown depths would follow its wrong sign."""
+    """The prediction, without a translation that is mere noise: unknown depths would follow its sign."""
     way = translation_of(problem.predicted)
     is_known = dot(way, apply(block_of(problem.information, 0, 0, 3, 3), way)) > 1.0
     return stretched(problem.predicted, 1.0 if is_known else 0.0)
@@ -258,15 +261,8 @@ def select(problem: Problem, config: OdometryConfig) -> Selection:
     for i in range(count):
         leverage[i] = weights[i] * (background / max(known[INVERSE_DEPTH, i], background)) ** 2
     best = fit(problem, _start(problem), _normalised(leverage), 12, config.gate)
-
-    # A near thing that creeps off drags the fit along, step by step. From a standstill it is a plain outlier.
-    way = translation_of(best.pose)
-    if math.sqrt(dot(way, way)) * background * problem.seen[PIXELS, 0] < config.keyframe_flow:
-        standing = fit(problem, identity(4), _normalised(leverage), 2, config.gate)
-        if _support(standing, weights, config.gate / 3) > _support(best, weights, config.gate / 3):
-            best = standing
     limit = _limit(best, weights, problem.sigma, config)
-    rival = np.zeros(6)
+    rival, ambiguity = np.zeros(6), np.zeros(6)
     was_contested = False
 
     # A fit with far more noise than usual may be a compromise between two motions.
@@ -276,7 +272,7 @@ def select(problem: Problem, config: OdometryConfig) -> Selection:
             rest[i] *= best.chi_square[i] > config.gate
         other = _search(problem, rest, config.gate, config.gate)
         limit = min(limit, _limit(other, weights, problem.sigma, config))
-        if _support(best, weights, limit) < MIN_SHARE:
+        if _support(best, weights, limit * TIGHT) < MIN_SHARE:
             for i in range(count):
                 rest[i] = leverage[i] * (other.chi_square[i] > limit)
             best = _search(problem, rest, limit, config.gate)
@@ -298,6 +294,8 @@ def select(problem: Problem, config: OdometryConfig) -> Selection:
             was_contested = losers >= config.min_inliers
             if was_contested and (abs(margin) < EVIDENCE / 2 or dot(own, known[TRUST]) < 0):
                 rival = difference(best.pose, other.pose)
+            elif not was_contested and _support(other, weights, limit * TIGHT) > 2 * MIN_SHARE:
+                ambiguity = difference(best.pose, other.pose)
 
     agrees, used = np.zeros(count), np.zeros(count)
     for i in range(count):
@@ -313,7 +311,7 @@ def select(problem: Problem, config: OdometryConfig) -> Selection:
             used[i] = 0.0
     if dot(used, used) < config.min_inliers or dot(used, weights) < MIN_SHARE:
         used[:] = 0.0
-    return Selection(best.pose, agrees, used, rival)
+    return Selection(best.pose, agrees, used, rival, ambiguity)
 
 
 @compiled
