@@ -53,6 +53,13 @@ def checked_fix(fix: Fix) -> Fix:
     return replace(fix, place_from_current=transform, covariance=checked_covariance(fix.covariance))
 
 
+def of_body(fix: Fix, body_from_camera: np.ndarray) -> Fix:
+    """A camera's fix as that of the body that it is mounted on."""
+    to_body, pose = adjoint(body_from_camera), body_from_camera @ fix.place_from_current
+    covariance = to_body @ fix.covariance @ to_body.T
+    return replace(fix, place_from_current=pose @ inverse(body_from_camera), covariance=covariance)
+
+
 class UncertainPose(NamedTuple):
     """A pose or a motion, with its errors along the camera's axes at its end."""
 

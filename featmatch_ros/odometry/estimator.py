@@ -74,15 +74,16 @@ class Estimator:
         self._inverse_depth = 0.0  # the scene's typical one, in metres
         self._range_error, self._misfit = 0.0, UNKNOWN_MISFIT  # as those of the last head with ranges
         self._is_aided = False  # by wheels or a proven IMU
+        self._is_carried = False  # another head was located a moment ago
         self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
         self._measuring = 0.0  # seconds for which the IMU has been measuring that map's unit
         self._push = 0.0  # m/s by which the last prediction has changed the velocity
         self._body_time = 0.0  # seconds after the frame's stamp
-        self._guess: np.ndarray | None = None  # the wheels' pose in the frame before
+        self._guess: np.ndarray | None = None  # the wheels' pose at the last stamp
 
     def can_coast(self, max_coast: float) -> bool:
         """Whether the last prediction may stand in for the images."""
-        return self.by_wheels or (self._is_aided and self.unseen <= max_coast + 1e-6)
+        return self._is_carried or self.by_wheels or (self._is_aided and self.unseen <= max_coast + 1e-6)
 
     def sight(self, on_wheels: bool) -> Sight:
         """For the errors of the last step, or of one that the wheels alone have measured."""
@@ -108,8 +109,10 @@ class Estimator:
         timing.advance(views, heads[0][1].stamp_ns)
         self._age(timing.elapsed)
         wheel_step = self._wheel_step(guess) if timing.is_next and timing.is_continuous else None
-        if timing.is_next:
-            self._guess = guess
+        self._guess = guess
+        self._is_carried = any(
+            each and each.is_alive for number, each in enumerate(self.heads) if number not in views
+        )
         if not self.has_scale:
             self._choose_unit(views.values(), guess is not None)
         self._predict(heads, wheel_step, max_coast)
@@ -138,9 +141,6 @@ class Estimator:
             native(renew_keyframe)(self.state, number, self._takes_anchor(number))
             self._is_mapping = True
         self._review_scale(heads, inliers > 0)
-        inliers = inliers or sum(
-            each.inliers for each in self.heads if each and each.is_alive
-        )  # a moment ago
         return Step(inliers, begun, bool(renewed), reason)
 
     def _takes_anchor(self, number: int) -> bool:
@@ -282,7 +282,7 @@ class Estimator:
         if self.unseen > config.memory:
             head.forgive()
         is_proven = self._is_aided and (self.wheels.is_proven or (self.by_imu and self.imu.is_proven))
-        is_led = self.by_imu or self.by_wheels or (self._is_mapping and not self.unseen)
+        is_led = self.by_imu or self.by_wheels or self._is_carried or (self._is_mapping and not self.unseen)
         situation = Situation(
             interval=max(head.unseen, MIN_INTERVAL),
             is_aided=is_proven and self.has_scale and self.unseen <= max_coast,

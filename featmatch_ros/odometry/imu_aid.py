@@ -34,6 +34,7 @@ ROWS = np.array([*range(GYRO_BIAS, SCALE), IMU_DELAY])
 STANDARD_GRAVITY = 9.81
 FIRST_ACCELERATION = 2.0  # m/s^2 that may be mistaken for gravity at the start
 MAX_GYRO_NOISE = 7e-3  # rad/s/sqrt(Hz), beyond the stated one
+SAME_MOUNTING = 0.01  # radians
 MAX_SIGMAS = 4.0  # of a calibration's prior
 RETRY_AFTER = 5 * SECOND
 
@@ -75,12 +76,19 @@ class ImuAid:
         if samples is not None and not judged.fault:
             judged = judge_readings(samples, expect_gravity=self.calibration is None)
         self._judged = judged
-        is_moved = samples and self.calibration and not samples.calibration.is_like(self.calibration)
-        if judged.fault or is_moved:
+        if judged.fault or (samples and self._has_moved(samples.calibration, mounting)):
             self.stop(state)
         is_due = self._stopped_ns is None or abs(stamp_ns - self._stopped_ns) > RETRY_AFTER
         if samples and is_due and not judged.fault and self.calibration is None:
             self._start(state, samples, mounting, config)
+
+    def _has_moved(self, given: ImuCalibration, mounting: np.ndarray) -> bool:
+        """Each head has its own calibration of the one IMU."""
+        if self.calibration is None or given is self.calibration:
+            return False
+        return bool(
+            np.abs((mounting @ given.camera_from_imu)[:3, :3] - self.body_from_imu).max() > SAME_MOUNTING
+        )
 
     def inertial(self, samples: ImuSamples | None, stamp_ns: int, config: OdometryConfig) -> Inertial:
         """The samples as `advance` takes them; none while it is set aside."""

@@ -9,7 +9,7 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, inverse
 from featmatch_ros.odometry import world
-from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix
+from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix, of_body
 from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
 from featmatch_ros.odometry.compiled import native
@@ -104,6 +104,7 @@ class Odometry:
         self.status = Status(State.LOST, Reason.NO_TRACKS)
 
         self.vertical: np.ndarray | None = None
+        self.pivot = np.zeros(3)  # the point of the rig that stays put while `vertical` tilts it
 
         self._estimator = Estimator([np.eye(4)], _checked(config))
         self._anchors = Anchors(max_places)
@@ -121,6 +122,11 @@ class Odometry:
     @config.setter
     def config(self, config: OdometryConfig) -> None:
         self._estimator.config = _checked(config)
+
+    @property
+    def stamp_ns(self) -> int:
+        """That of the last frame, from which predictions start."""
+        return self._estimator.timing.stamp_ns
 
     @property
     def state(self) -> State:
@@ -178,6 +184,12 @@ class Odometry:
         old = self._estimator
         if len(relative) != len(old.mountings) or not np.allclose(relative, old.mountings):
             self._start_anew(relative)
+
+    def join(self, head: int, body_from_camera: np.ndarray) -> None:
+        """Give a head another mounting [4, 4] before its first frame, while the others carry on."""
+        mountings = list(self._estimator.mountings)
+        mountings[head] = checked_rigid(body_from_camera, "a mounting")
+        self._estimator.mountings = mountings
 
     def _start_anew(self, mountings: Sequence[np.ndarray]) -> None:
         last, self._estimator = world.last(self._estimator.drift), Estimator(mountings, self.config)
@@ -249,7 +261,7 @@ class Odometry:
                 f"the odometry has {len(self._estimator.heads)} head(s): declare them with mount"
             )
         guess = None if guess is None else checked_rigid(guess, "the guess")
-        fixes = [checked_fix(fix) for fix in fixes]
+        fixes = [of_body(checked_fix(fix), self._estimator.mountings[0]) for fix in fixes]
         if fixes and not self._anchors.capacity:
             raise InputError("fixes need the keyframes' poses: give the odometry max_places")
         views = {number: each for number, each in enumerate(heads) if each is not None and each.calibrated}
@@ -311,7 +323,7 @@ class Odometry:
         estimator = self._estimator
         if self.vertical is None or self.planar or estimator.imu.calibration is None:
             return found
-        transform = world.upright(estimator.state, found.transform, self.vertical)
+        transform = world.upright(estimator.state, found.transform, self.vertical, self.pivot)
         world.move(estimator.state, estimator.drift, transform)
         return found._replace(transform=transform)
 

@@ -6,12 +6,13 @@ from collections.abc import Collection
 from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
 
 MIN_INTERVAL = 1e-4
+TOGETHER = 0.01  # within which two heads expose as one
 DROPPED_FRAME = 0.4  # an interval that changes by this share of itself is no jitter
 MEMORY = 0.8  # of the jitter
 
 
 class Timing:
-    """A new frame begins when a head comes again. Times are seconds."""
+    """A new frame begins when a head comes again, or clearly after the last one. Times are seconds."""
 
     def __init__(self) -> None:
         self.stamp_ns = 0
@@ -32,10 +33,11 @@ class Timing:
         if not self.is_continuous:
             elapsed = 1 / NOMINAL_RATE
             self._latest.clear()
-        self.is_next = not self._frames or (elapsed > MIN_INTERVAL and not self._cycle.isdisjoint(heads))
+        least = TOGETHER if self._cycle.isdisjoint(heads) else MIN_INTERVAL
+        self.is_next = not self._frames or elapsed > least
         if self.is_next:
             change = elapsed - self.interval  # a second difference of three stamps, of six times the variance
-            if self._frames > 1 and len(self._cycle) == len(heads) and abs(change) < DROPPED_FRAME * elapsed:
+            if self._frames > 1 and self._cycle == set(heads) and abs(change) < DROPPED_FRAME * elapsed:
                 self.jitter = math.sqrt(MEMORY * self.jitter**2 + (1 - MEMORY) * change**2 / 6)
             self._cycle.clear()
             self._frames += 1

@@ -49,13 +49,13 @@ def widen(drift: Drift, metres: float, radians: float) -> None:
     drift.settled[:] += np.diag(np.repeat([metres, min(radians, math.pi)], 3) ** 2)
 
 
-def upright(state: Filter, transform: np.ndarray, vertical: np.ndarray) -> np.ndarray:
-    """A pose, tilted where it is until gravity points against the unit `vertical`."""
+def upright(state: Filter, transform: np.ndarray, vertical: np.ndarray, pivot: np.ndarray) -> np.ndarray:
+    """A pose, tilted about the body's point `pivot` until gravity points against the unit `vertical`."""
     up = transform[:3, :3] @ -state.mean[GRAVITY : GRAVITY + 3]
     axis = np.cross(up, vertical)
     sine = max(float(np.linalg.norm(axis)), 1e-12)
     tilted = rigid(axis / sine * math.atan2(sine, up @ vertical), np.zeros(3)) @ transform
-    tilted[:3, 3] = transform[:3, 3]
+    tilted[:3, 3] = transform[:3, 3] + (transform - tilted)[:3, :3] @ pivot
     return np.asarray(tilted)
 
 

@@ -85,7 +85,7 @@ def two_heads(frames, *, late=0.0, dark=((), ()), spoil=lambda made: made):
 def test_either_head_may_be_covered_and_the_other_carries_on(late):
     error, states = two_heads(70, late=late, dark=(range(8, 38), range(45, 70)))
     assert error < 0.02
-    assert set(states[3:]) == {"tracking"}
+    assert set(states[3:]) == ({"tracking", "coasting"} if late else {"tracking"})
 
 
 def test_a_frozen_head_does_not_hold_the_rig_back():

@@ -16,7 +16,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.anchors import Fix
-from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.diagnostics import Problems
 from featmatch_ros.ros.base.logs import Throttle
@@ -30,7 +30,6 @@ from featmatch_ros.ros.odometry.heads import Head, Heads
 from featmatch_ros.ros.odometry.imu_source import ImuSource
 from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.ros.odometry.outputs import Outputs
-from featmatch_ros.ros.odometry.rig_odometry import RigOdometry
 from featmatch_ros.ros.odometry.tracks_input import blind
 from featmatch_ros.ros.odometry.wheels import Wheels
 from featmatch_ros.sensors.clock import MAX_LATENESS, SECOND
@@ -80,7 +79,8 @@ class Run:
     def _start_odometry(self) -> None:
         settings = self._parameters.current
         places = MAX_PLACES if settings.relocalise else 0
-        self.odometry = RigOdometry(len(self.heads.all), settings.planar, places)
+        self.odometry = Odometry(settings.planar, max_places=places)
+        self.odometry.mount([np.eye(4)] * len(self.heads.all))
         self._applied: OdometrySettings | None = None
         self._is_upright = True  # until set_pose says how the robot stands
         self._last_head: Head | None = None  # whose frame the odometry has had last
@@ -141,7 +141,7 @@ class Run:
         wheels = self._wheel_pose(stamp)
         is_carried = any(stamp <= each.carries_until for each in self.heads.all if each is not head)
         tracks = replace(tracks, imu_health=self.imu.verdict(head, tracks.imu_health))
-        pose = self._locate(head, tracks, _guess(wheels, mounting), fixes, is_carried)
+        pose = self._locate(head, tracks, _guess(wheels, mounting), fixes)
 
         is_located = pose is not None and pose.state is State.TRACKING
         head.carries_until = stamp + (1 + OVERDUE) * min(interval, SECOND) if is_located else -math.inf
@@ -180,13 +180,17 @@ class Run:
         tracks: Tracks,
         guess: np.ndarray | None,
         fixes: Iterable[Fix] = (),
-        is_carried: bool = False,
     ) -> Pose | None:
         """The tracker's samples do not span frames that it has missed, so the odometry gets our own."""
         stamp = tracks.stamp_ns
         window = self.imu.window(self.odometry.stamp_ns if self._used_until > -math.inf else stamp, stamp)
+        if window and head is not self.heads.body and head.body_from_camera is not None:
+            camera_from_imu = inverse(head.body_from_camera) @ window.calibration.camera_from_imu
+            window = replace(window, calibration=replace(window.calibration, camera_from_imu=camera_from_imu))
         given = replace(tracks, imu=None, imu_window=window)
-        pose = self.odometry.update_head(head.number, given, guess, fixes, is_carried)
+        pose = self.odometry.update(
+            [given if each is head else None for each in self.heads.all], guess, fixes
+        )
         if pose and pose.relocalised:
             self._forget_poses()
         head.tracks, head.pose, self._last_head = tracks, pose, head
