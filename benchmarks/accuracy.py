@@ -35,7 +35,7 @@ def transfer_px(homography: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndar
     return np.hypot(*(cv2.perspectiveTransform(a[None].astype(float), homography)[0] - b).T)
 
 
-def _rotation_error(sequence: Sequence, first: int, second: int, a: np.ndarray, b: np.ndarray) -> float:
+def rotation_error(sequence: Sequence, first: int, second: int, a: np.ndarray, b: np.ndarray) -> float:
     """Of the essential matrix's rotation. The translation's direction is ill-defined in some sets."""
     a, b = sequence.camera.undistort(a), sequence.camera.undistort(b)
     if len(a) < 8:
@@ -59,7 +59,7 @@ def pairs(data: Path) -> Iterator[Pair]:
         for i in np.linspace(0, len(sequence) - 1 - gap, PAIRS_PER_SEQUENCE).round().astype(int):
             images = sequence.image(i), sequence.image(i + gap)
             errors = partial(sequence.epipolar_px, i, i + gap)
-            yield Pair(name, images, errors, partial(_rotation_error, sequence, i, i + gap))
+            yield Pair(name, images, errors, partial(rotation_error, sequence, i, i + gap))
 
 
 def _mutual_nearest(describe: Callable[[np.ndarray], Points], norm: int, *images: np.ndarray) -> Points:

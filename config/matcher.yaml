@@ -20,6 +20,8 @@
     keypoint_threshold: -1.0
     # Lowest match score. Allowed: 0 to 1. (live)
     match_threshold: 0.1
+    # Align each match's second point on the full-size images. Keypoints and tracks stay. (live)
+    refine_matches: true
     # The image that each frame's matches refer to. Allowed: previous, keyframe. (live)
     reference: "previous"
     # An image of the camera's size. No keypoints where it is black.

@@ -19,8 +19,8 @@ from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.io.calibration import read_calibration
+from featmatch_ros.matcher import Matcher
 from featmatch_ros.matching.features import Features
-from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration

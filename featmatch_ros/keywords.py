@@ -18,6 +18,7 @@ class Keywords(TypedDict, total=False):
     early_exit: bool | None
     keypoint_threshold: float | None
     match_threshold: float | None
+    refine_matches: bool | None
     reference: str | None
     mask: PathName | None
     weights: PathName | None

@@ -108,6 +108,9 @@ class Settings(Options):
         -1.0, "Lowest keypoint score. Negative: the model's own.", between=(-1.0, 1.0), live=True
     )
     match_threshold: float = option(0.1, "Lowest match score.", between=(0.0, 1.0), live=True)
+    refine_matches: bool = option(
+        True, "Align each match's second point on the full-size images. Keypoints and tracks stay.", live=True
+    )
     reference: str = option(
         "previous",
         "The image that each frame's matches refer to.",

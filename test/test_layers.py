@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
 LAYERS = (
-    "geometry sensors models runtime matching tracking odometry places front_end "
+    "geometry sensors models runtime matching tracking matcher odometry places front_end "
     "io evaluation demo ros testing cli"
 ).split()
 OWNERS = dict.fromkeys(["rclpy", "launch", "launch_ros", "tf2_ros", "cv_bridge", "ament_index_python"], "ros")

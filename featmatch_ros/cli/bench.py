@@ -15,7 +15,7 @@ from featmatch_ros.demo import scene
 from featmatch_ros.files import write_bytes
 from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.recordings.recording import open_recording
-from featmatch_ros.matching.matcher import Matcher
+from featmatch_ros.matcher import Matcher
 from featmatch_ros.sensors.clock import NOMINAL_RATE
 
 T = TypeVar("T")

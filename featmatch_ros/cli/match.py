@@ -7,7 +7,7 @@ from featmatch_ros.cli.options import add_settings, settings_of
 from featmatch_ros.io.output.drawing import draw_pair
 from featmatch_ros.io.output.provenance import provenance
 from featmatch_ros.io.output.result_files import write_matches
-from featmatch_ros.matching.matcher import Matcher
+from featmatch_ros.matcher import Matcher
 from featmatch_ros.pictures import check_picture_name, read_picture, write_picture
 from featmatch_ros.sensors.grey import to_grey
 
@@ -16,7 +16,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     """The flags of `featmatch match`."""
     parser.add_argument("first", type=Path, metavar="A")
     parser.add_argument("second", type=Path, metavar="B")
-    parser.add_argument("--json", type=Path, metavar="F", help="write the keypoints, matches and scores")
+    parser.add_argument(
+        "--json", type=Path, metavar="F", help="write the keypoints, matches, points and scores"
+    )
     parser.add_argument("--plot", type=Path, metavar="F", help="write a picture")
     add_settings(parser)
 

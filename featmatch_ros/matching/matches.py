@@ -1,6 +1,6 @@
 """The matches of two images. Positions are source pixels, (0, 0) being the first pixel's centre."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,7 @@ class Matches:
     matches: np.ndarray
     scores: np.ndarray
     layers: int  # matcher layers that ran
+    refined: np.ndarray | None = None  # [M, 2]: `points1`, if `refine_matches` has aligned them
 
     @classmethod
     def none(cls, features: Features) -> "Matches":
@@ -24,6 +25,13 @@ class Matches:
 
     def __len__(self) -> int:
         return len(self.matches)
+
+    def select(self, which: np.ndarray) -> "Matches":
+        """The matches that a mask [M] names."""
+        refined = None if self.refined is None else self.refined[which]
+        return replace(
+            self, matches=self.matches.compress(which, 0), scores=self.scores[which], refined=refined
+        )
 
     @property
     def has_reference(self) -> bool:
@@ -47,5 +55,7 @@ class Matches:
 
     @property
     def points1(self) -> np.ndarray:
-        """The matched keypoints [M, 2] of image 1."""
+        """The matched points [M, 2] of image 1: refined where they could be, and else its keypoints."""
+        if self.refined is not None:
+            return self.refined.copy()
         return np.asarray(self.keypoints1.take(self.matches[:, 1], axis=0))

@@ -69,7 +69,8 @@ class Turn:
         if side == 0:
             assert matches.features0 is not None
             return replace(matches, features0=self._features_back(matches.features0))
-        return replace(matches, features1=self._features_back(matches.features1))
+        refined = None if matches.refined is None else self._points_back(matches.refined)
+        return replace(matches, features1=self._features_back(matches.features1), refined=refined)
 
 
 def confident_count(matches: Matches, tuning: RollTuning = RollTuning()) -> int:

@@ -6,8 +6,8 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.two_view import MIN_POINTS
+from featmatch_ros.matcher import Matcher
 from featmatch_ros.matching.features import Features
-from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.places.relative_pose import Depths, RelativePose, relative_pose, stereo_depths
 from featmatch_ros.places.store import Name, Place, Places

@@ -10,8 +10,8 @@ import numpy as np
 
 from featmatch_ros.archive import Archive, ArchiveFormat, FilePath
 from featmatch_ros.errors import InputError
+from featmatch_ros.matcher import Matcher
 from featmatch_ros.matching.features import Features, require_extractor
-from featmatch_ros.matching.matcher import Matcher
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.places.signature import Signatures, similarities, square_length
 from featmatch_ros.places.verify import verified

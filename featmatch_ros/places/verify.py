@@ -1,6 +1,6 @@
 """Decides whether the matches of two images show one place."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -63,4 +63,4 @@ def verified(matches: Matches, tuning: VerificationTuning = VerificationTuning()
     inliers = _inliers(matches, confident, tuning)
     if np.count_nonzero(confident & inliers) < needed:
         return None
-    return replace(matches, matches=matches.matches.compress(inliers, 0), scores=matches.scores[inliers])
+    return matches.select(inliers)

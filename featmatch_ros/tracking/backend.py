@@ -4,10 +4,12 @@ A launch follows a source frame's tracks into a target, rejects outliers, seeds 
 the right image. It changes nothing, so it may be repeated with another guide, or its outcome dropped.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.keyframe import Overlap
 from featmatch_ros.tracking.state import Followed, Picture, TrackedFrame, TrackState
@@ -39,6 +41,17 @@ class Completed(NamedTuple):
     ids_used: int
     overlap: Overlap  # with the keyframe
     stereo: Stereo | None
+
+
+class Refinement(NamedTuple):
+    """Matches whose second points are to be aligned."""
+
+    before: Picture
+    after: Picture
+    guide: Guide  # without a motion
+    match_threshold: float
+    reach: float  # pixels by which a point may leave its keypoint
+    config: TrackerConfig
 
 
 class Outcome(Protocol):
@@ -76,3 +89,9 @@ class Backend(Protocol):
 
     def finish(self) -> Outcome:
         """Wait for the launch. Later launches leave its outcome as it is."""
+
+    def refine(self, job: Refinement) -> Callable[[], np.ndarray]:
+        """Begin to align matches, of which there must be some by the time that the call is made.
+
+        The call gives their second points [M, 2], until the next `refine`. Launches may come in between.
+        """

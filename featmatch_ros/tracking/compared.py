@@ -1,13 +1,14 @@
 """Runs every launch on two backends, to see whether the kernels agree with their NumPy oracle."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
 
 import numpy as np
 
 from featmatch_ros.runtime.self_check import agreement
-from featmatch_ros.tracking.backend import Backend, Outcome, RightImage
+from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import TrackedFrame, TrackState
@@ -71,3 +72,6 @@ class ComparedBackend(Backend):
                 min(same_verdicts, _close_share(completed.stereo.right, stereo.right))
             )
         return ours
+
+    def refine(self, job: Refinement) -> Callable[[], np.ndarray]:
+        return self._examined.refine(job)

@@ -60,6 +60,13 @@ class AlignTuning:
 
 
 @dataclass(frozen=True)
+class RefineTuning:
+    """The alignment of matches, for `refine_matches`."""
+
+    reach: float = 4.0  # pixels of the network's input; a point that aligns further off keeps its keypoint
+
+
+@dataclass(frozen=True)
 class VoteTuning:
     """Which tracks define the scene's motion. Limits are multiples of the outlier threshold."""
 
@@ -195,6 +202,7 @@ class TrackerConfig:
     look_alikes: LookAlikeTuning = LookAlikeTuning()
     predicting: PredictTuning = PredictTuning()
     aligning: AlignTuning = AlignTuning()
+    refining: RefineTuning = RefineTuning()
     voting: VoteTuning = VoteTuning()
     consensus: ConsensusTuning = field(default_factory=ConsensusTuning)
     rejecting: RejectTuning = RejectTuning()

@@ -141,25 +141,24 @@ class FrameTracking:
         if self.right_picture and right_view:
             launches.right = RightImage(self.right_picture, Guide(matchings[-1]))
         if previous:
-            self._guide = Guide(matchings[0])
+            self.guide = Guide(matchings[0])
             stream.movers = stream.movers.carried_into(
                 frame, frame.seconds_since(previous), stream.config.movers
             )
         else:
-            self._guide = Guide(Matches.none(networks.features(frame.view, descriptors)))
-        launches.backend.start(stream, previous, frame, self._guide, launches.right)
+            self.guide = Guide(Matches.none(networks.features(frame.view, descriptors)))
+        launches.backend.start(stream, previous, frame, self.guide, launches.right)
 
-    def drop(self) -> Matches:
-        """Instead of `finish`: the matches from the previous frame, and no tracks."""
-        matches = self._guide.matches
+    def drop(self) -> None:
+        """Instead of `finish`, for a frame that gets no tracks."""
+        _ = self.guide.matches  # fetched before further matching overwrites them on a GPU
         self._fetch_right_matches()
         self._launches.backend.finish()
-        return matches
 
     def finish(self) -> tuple[Matches, Completed, Matches | None]:
         """The matches from the previous frame, the frame's tracks, and the matches to the right image."""
         launches, stream, frame = self._launches, self._stream, self._frame
-        matches = self._guide.matches
+        matches = self.guide.matches
         self._fetch_right_matches()
         outcome = launches.backend.finish()
         if stream.previous:

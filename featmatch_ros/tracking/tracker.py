@@ -28,9 +28,10 @@ from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.cuda.backend import CudaBackend
 from featmatch_ros.tracking.emitter import ALTERNATING, carried_depths
-from featmatch_ros.tracking.guide import is_rolled
+from featmatch_ros.tracking.guide import Guide, is_rolled
 from featmatch_ros.tracking.inputs import Images, Inputs
 from featmatch_ros.tracking.launches import FrameTracking, Launches, Predictor
+from featmatch_ros.tracking.refine import start_refining
 from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
 from featmatch_ros.tracking.stream import Stream
@@ -269,10 +270,11 @@ class Tracker(NetworkUser):
         last = stream.lit or stream.previous
         pairs = [(last.view, frame.view)] if last else []
         matchings = self._networks.start_matches(pairs, descriptors)
+        refined = self._refine(last, frame, Guide(matchings[0])) if matchings else None
 
         def finish() -> Collected:
             self._watch(frame, None)
-            matches = matchings[0].result() if matchings else self._match(None, frame, descriptors)
+            matches = refined() if refined else self._match(None, frame, descriptors)
             if any(held.tracks.size for held in stream.held_frames()):
                 self._restart()
             if last:
@@ -297,20 +299,28 @@ class Tracker(NetworkUser):
         stream.inertial.advance(stream.previous, frame)
         launches = Launches(self._backend, stream, frame, predict=predict)
         tracking = FrameTracking(self._networks, launches, right, spare, descriptors)
-        return partial(self._finish_tracking, frame, tracking, images.depth, descriptors)
+        refers_back = self._reference is not stream.previous
+        refined = None if refers_back else self._refine(stream.previous, frame, tracking.guide)
+        return partial(self._finish_tracking, frame, tracking, refined, images.depth, descriptors)
 
     def _finish_tracking(
-        self, frame: TrackedFrame, tracking: FrameTracking, depth: np.ndarray | None, descriptors: bool
+        self,
+        frame: TrackedFrame,
+        tracking: FrameTracking,
+        refined: Callable[[], Matches] | None,
+        depth: np.ndarray | None,
+        descriptors: bool,
     ) -> Collected:
         stream = self._stream
         is_lit = self._watch(frame, tracking.right_picture)
         if is_lit and stream.previous:
-            matches = self._reference_matches(frame, tracking.drop(), descriptors)
+            tracking.drop()
+            matches = refined() if refined else self._match(self._reference, frame, descriptors)
             stream.lit, stream.lit_depth = frame, None if depth is None else depth.copy()
             return matches, self._result(frame, None, matches, False, ViewFault.LIT)
         is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
-        matches, (frame.tracks, _, overlap, stereo), right_matches = tracking.finish()
-        matches = self._reference_matches(frame, matches, descriptors)
+        _, (frame.tracks, _, overlap, stereo), right_matches = tracking.finish()
+        matches = refined() if refined else self._match(self._reference, frame, descriptors)
         stereo = self._trusted(frame, stereo, right_matches)
         frame.right = stereo.right if stereo else NO_TRACKS
         self._measure_depth(frame, depth)
@@ -332,18 +342,27 @@ class Tracker(NetworkUser):
         self._stream.inertial.compare()
         return self._stream.emitter.is_lit(frame.grey)
 
-    def _reference_matches(self, frame: TrackedFrame, from_previous: Matches, descriptors: bool) -> Matches:
-        """The matches from the frame that the option `reference` names."""
+    @property
+    def _reference(self) -> TrackedFrame | None:
+        """The frame that the option `reference` names."""
         stream = self._stream
-        reference = (
-            stream.keyframe if self.settings.reference == "keyframe" else stream.lit or stream.previous
-        )
-        return from_previous if reference is stream.previous else self._match(reference, frame, descriptors)
+        return stream.keyframe if self.settings.reference == "keyframe" else stream.lit or stream.previous
 
     def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool) -> Matches:
         if source is None:
             return Matches.none(self._networks.features(frame.view, descriptors))
-        return self._networks.match(source.view, frame.view, descriptors)
+        return self._refine(
+            source, frame, Guide(self._networks.match(source.view, frame.view, descriptors))
+        )()
+
+    def _refine(
+        self, source: TrackedFrame | None, frame: TrackedFrame, guide: Guide
+    ) -> Callable[[], Matches]:
+        """The matches as users get them. Tracks are guided by the keypoints, whatever `refine_matches` is."""
+        if source is None:
+            return lambda: guide.matches
+        pictures = source.picture, frame.picture
+        return start_refining(self._backend, self.config, self.settings, pictures, frame.view.size, guide)
 
     def _trusted(self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches | None) -> Stereo | None:
         """What the right camera sees, unless it has a fault. Then the frame loses its depths too."""

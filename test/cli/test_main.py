@@ -30,6 +30,7 @@ def test_match_writes_json_and_a_picture(tmp_path):
     moves = found["keypoints0"][found["matches"][:, 0]] - found["keypoints1"][found["matches"][:, 1]]
     assert len(moves) == len(found["scores"]) > 150
     assert np.allclose(np.median(moves, 0), (9, 5), atol=0.2)
+    assert np.median(np.hypot(*(found["points0"] - found["points1"] - (9, 5)).T)) < 0.03
     picture = cv2.imread("m.png").astype(int)
     assert picture.shape == (200, 640, 3)
     assert (np.ptp(picture, axis=2) > 100).sum() > 5000

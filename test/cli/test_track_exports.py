@@ -82,7 +82,7 @@ def test_ros_reads_the_messages_in_the_bag(out):
     before, now = found["/features"][2:]
     assert matches.reference_stamp == before.header.stamp
     assert np.take(before.x, matches.index0).tolist() == list(matches.x0) != []
-    assert np.take(now.y, matches.index1).tolist() == list(matches.y1)
+    assert 0 < np.abs(np.take(now.y, matches.index1) - matches.y1).max() < 4  # by their refinement
 
     odometry = Odometry()
     *_, pose = (odometry.update(tracks_of(message)) for message in found["/tracks"])

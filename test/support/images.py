@@ -29,7 +29,8 @@ def shifted(width, height, dx, dy):
 
 
 def pairs_of(result):
-    return np.hstack([result.points0, result.points1])
+    """The matched keypoints [M, 4], as the networks gave them."""
+    return np.hstack([result.points0, result.keypoints1[result.matches[:, 1]]])
 
 
 def shift_errors(result, dx, dy):

@@ -180,7 +180,7 @@ def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkey
         submitted = len(calls)
         assert tracker.collect()[1].ages.any()
     launches = [index for index, name in enumerate(calls) if name == "cuGraphLaunch"]
-    assert len(launches) == 5  # two extractions, the matching, the request, and the tracking
+    assert len(launches) == 6  # two extractions, the matching, the request, the tracking, and the refinement
     assert launches[-1] < submitted
     assert "cuStreamSynchronize" not in calls[launches[0] : submitted]
 

@@ -40,6 +40,7 @@ ODOMETRY_HEADER = (
 def write_matches(path: Path, matches: Matches, provenance: dict[str, object]) -> None:
     """The keypoints, scores and matches of two images, and what made them, as JSON."""
     numbers = {"keypoints0": matches.keypoints0, "keypoints1": matches.keypoints1, "scores": matches.scores}
+    numbers |= {"points0": matches.points0, "points1": matches.points1}
     rounded = {name: values.astype(float).round(4).tolist() for name, values in numbers.items()}
     write_bytes(path, json.dumps({**rounded, "matches": matches.matches.tolist(), **provenance}).encode())
 

@@ -1,10 +1,14 @@
 """The tracker's arithmetic in NumPy and OpenCV. It is also the oracle of the kernels."""
 
+from collections.abc import Callable
 from functools import cached_property
 
-from featmatch_ros.tracking.backend import Backend, Completed, Outcome, RightImage
+import numpy as np
+
+from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.cpu.follow import find, judge
 from featmatch_ros.tracking.cpu.locate import Located
+from featmatch_ros.tracking.cpu.refine import refine
 from featmatch_ros.tracking.cpu.seed import seed
 from featmatch_ros.tracking.cpu.stereo import match_stereo
 from featmatch_ros.tracking.guide import Guide
@@ -86,3 +90,12 @@ class CpuBackend(Backend):
 
     def finish(self) -> Outcome:
         return self._outcome
+
+    def refine(self, job: Refinement) -> Callable[[], np.ndarray]:
+        def run() -> np.ndarray:
+            matches = job.guide.matches
+            return refine(
+                job.before.grey, job.after.grey, matches.points0, matches.points1, job.reach, job.config
+            )
+
+        return run

@@ -1,5 +1,6 @@
 """The tracker's arithmetic on a GPU. The state stays the host's, and goes along with each request."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,11 +9,12 @@ from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import GrowingBuffer
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.sensors.gyro import rotation_between
-from featmatch_ros.tracking.backend import Backend, Completed, Outcome, RightImage, Stereo
+from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage, Stereo
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda.graph import LaunchGraph
 from featmatch_ros.tracking.cuda.guides import GuideBuffer
 from featmatch_ros.tracking.cuda.program import TrackingKernels
+from featmatch_ros.tracking.cuda.refine import RefineGraph
 from featmatch_ros.tracking.cuda.requests import lens_of, rotation_members, tracks_in, write_tracks
 from featmatch_ros.tracking.cuda.structs import CAPACITY, Way
 from featmatch_ros.tracking.guide import Guide
@@ -44,7 +46,9 @@ class CudaBackend(Backend):
 
     def __init__(self, device: Device, config: TrackerConfig) -> None:
         self._device = device
-        self._graph = LaunchGraph(device, TrackingKernels(device, config))
+        kernels = TrackingKernels(device, config)
+        self._graph = LaunchGraph(device, kernels)
+        self._refine_graph = RefineGraph(device, kernels)
         self._in_time, self._in_stereo = GuideBuffer(device.arena), GuideBuffer(device.arena)
         self._buffers = {
             name: GrowingBuffer(device.arena, np.uint8)
@@ -146,3 +150,9 @@ class CudaBackend(Backend):
         tracks = tracks_in(graph.rows("tracks", counts.tracks))
         completed = Completed(tracks, counts.seeds, Overlap(counts.shared, counts.travelled), stereo)
         return CudaOutcome(counts.located, followed, completed)
+
+    def refine(self, job: Refinement) -> Callable[[], np.ndarray]:
+        self._device.enter()
+        return self._refine_graph.start(
+            job, self._picture("before", job.before), self._picture("after", job.after)
+        )

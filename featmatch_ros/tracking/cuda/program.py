@@ -58,13 +58,21 @@ class TrackingKernels:
     def _launch(self, name: str, blocks: int = 1, /, **arguments: DeviceArray | int) -> None:
         self._kernels[name]((blocks, 1), BLOCK_THREADS, **arguments)
 
-    def locate(self, result: DeviceArray) -> None:
-        """From `locate_request` to a `Located`."""
+    def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
         grid = self._blocks * BLOCK_THREADS // LOCATE_THREADS, 1
         given = {"request": self.locate_request, "first": self._first_try}
         self._kernels["predict_points"](grid, LOCATE_THREADS, **given)
         self._kernels["align_points"](grid, LOCATE_THREADS, **given)
-        self._kernels["finish_points"](grid, LOCATE_THREADS, **given, result=result)
+        self._kernels[finish](grid, LOCATE_THREADS, **given, **arguments)
+
+    def locate(self, result: DeviceArray) -> None:
+        """From `locate_request` to a `Located`."""
+        self._align_and_finish("finish_points", result=result)
+
+    def refine(self, refining: DeviceArray, request: DeviceArray, points: DeviceArray) -> None:
+        """From a `RefineRequest` to the matches' `points`. It overwrites `locate_request`."""
+        self.launch_wide("begin_matches", on_host=request, refining=refining, locate=self.locate_request)
+        self._align_and_finish("finish_matches", refining=refining, points=points)
 
     def reject(self, result: DeviceArray) -> None:
         """From `motion` to `VERDICTS`."""

@@ -127,6 +127,8 @@ HINTS = _struct(
     ("starts ends", _POINTS),
 )
 GUIDE = _struct(("first second", KEYPOINTS), ("matches scores hints", np.uint64))
+REFINE_REQUEST = _struct(("before after", PICTURE), ("guide", GUIDE), ("match_threshold reach", np.float32))
+REFINING = _struct(("request", REFINE_REQUEST), ("keypoints", _INTEGERS))
 FRAME_SETUP = _struct(
     ("before after right", PICTURE),
     ("in_time in_stereo", GUIDE),
@@ -175,6 +177,8 @@ BY_NAME = {
     "Keypoints": KEYPOINTS,
     "Hints": HINTS,
     "Guide": GUIDE,
+    "RefineRequest": REFINE_REQUEST,
+    "Refining": REFINING,
     "FrameSetup": FRAME_SETUP,
     "Sighting": SIGHTING,
     "Sightings": SIGHTINGS,

@@ -59,7 +59,7 @@ def test_a_robots_own_launch_file_answers_every_frame_with_true_matches_unheard_
     for message, before, now in zip(matches[1:], features, features[1:], strict=False):
         assert message.reference_stamp == before.header.stamp
         assert np.array_equal(np.array(before.x)[message.index0], message.x0)
-        assert np.array_equal(np.array(now.y)[message.index1], message.y1)
+        assert 0 < np.abs(np.array(now.y)[message.index1] - message.y1).max() < 4  # by their refinement
         poses = (true_pose(stamp_ns(stamp)) for stamp in (message.reference_stamp, message.header.stamp))
         pairs = points(message)
         true = scene.transfer(pairs[:, :2], scene.stereo_rig(320, 240)[0], *poses)

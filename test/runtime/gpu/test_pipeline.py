@@ -16,12 +16,14 @@ from support.images import pairs_of, room, shift_errors, shifted
 pytestmark = pytest.mark.gpu
 
 
-def test_nothing_is_built_allocated_or_captured_after_a_sizes_first_frame(monkeypatch, matcher_kernels):
+def test_nothing_is_built_allocated_or_captured_after_a_sizes_first_frames(monkeypatch, matcher_kernels):
     image, calls, call = room(752, 480), set(), cuda.call
     with Matcher(model="builtin", backend="tensorrt", matcher_kernels=matcher_kernels) as matcher:
         monkeypatch.setattr(store, "build_engine", None)
         scores = matcher.extract(image).scores
         assert works(matcher)  # another size, from the same engines
+        for _ in range(2):  # each of the stream's two slots gets room for the image that it keeps
+            matcher.push(image)
         monkeypatch.setattr(cuda, "call", lambda name, *arguments: calls.add(name) or call(name, *arguments))
         monkeypatch.setattr(engine.Context, "enqueue", None)
         for count in (1024, 37, 0, 600, 300, 1024):
@@ -35,6 +37,7 @@ def test_nothing_is_built_allocated_or_captured_after_a_sizes_first_frame(monkey
         "cuEventRecord",
         "cuEventSynchronize",
         "cuStreamSynchronize",
+        "cuStreamWaitEvent",
     }
     assert calls <= allowed | {"cuLaunchKernel"}
 

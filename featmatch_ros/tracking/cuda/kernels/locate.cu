@@ -1,7 +1,6 @@
 // tracking/cpu/locate.py. A block takes a point. There are three kernels, because the exposure's gain
 // needs every prediction, and the second try every first one.
-#include "align.cuh"
-#include "locate.cuh"
+#include "align_again.cuh"
 
 extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     predict_points(const LocateRequest* request, FirstTry* first) {
@@ -28,14 +27,6 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     first->points[i] = aligned.point;
     first->trusted[i] = aligned.trusted;
   }
-}
-
-// With the point's own gain, within reach of the image's.
-template <int SCALE>
-__device__ Alignment align_again(const LocateRequest& request, float image_gain, int i, Prediction prediction) {
-  const float ratio = brightness_ratio<SCALE>(request.before, request.after, request.points[i], prediction);
-  const float gain = fminf(fmaxf(ratio, image_gain / ALIGNING_MAX_OWN_GAIN), image_gain * ALIGNING_MAX_OWN_GAIN);
-  return align<SCALE>(request.before, request.after, request.points[i], prediction, gain, request.check_edges);
 }
 
 // Predicted by the points that were found; and then as at first, but aligned at half size before.

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,14 @@ from featmatch_ros.matching.roll import Turn, at_best_roll, confident_count
 from featmatch_ros.sensors.colour import Pixels, grey_on_host
 from featmatch_ros.sensors.grey import GreyConverter, undone_if_refused
 from featmatch_ros.sensors.image_like import ImageLike
+from featmatch_ros.tracking.backend import Backend
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cpu.backend import CpuBackend
+from featmatch_ros.tracking.cuda.backend import CudaBackend
+from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.refine import start_refining
+from featmatch_ros.tracking.state import Picture
+from featmatch_ros.tracking.tracker import Tracker
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +38,8 @@ class Matcher(NetworkUser):
         result = matcher.match(image0, image1)
     """
 
+    _keeps_images = True
+
     def __init__(
         self, *, share: NetworkUser | None = None, private_context: bool = False, **options: Unpack[Keywords]
     ) -> None:
@@ -36,6 +47,14 @@ class Matcher(NetworkUser):
         self._previous: View | None = None
         self._to_grey = GreyConverter(self.settings.bit_depth)
         self._has_warned_of_weights = False
+        self._config = share.config if isinstance(share, Tracker) else TrackerConfig()
+        self._pictures: dict[View, Picture] = {}  # of the views whose matches can be refined
+        if self.settings.refine_matches:
+            _ = self._backend  # a GPU compiles its kernels now, and not at the first image
+
+    @cached_property
+    def _backend(self) -> Backend:
+        return self._networks.attached(CudaBackend, self._config) or CpuBackend()
 
     def _view_masks(self) -> list[np.ndarray | None]:
         return [self._mask] * 3  # the image pushed last, and a pair
@@ -67,11 +86,26 @@ class Matcher(NetworkUser):
         return GreyConverter(self.settings.bit_depth).pixels(source)
 
     def _load(self, view: View, source: Pixels | Features, turn: Turn | None = None) -> None:
+        self._pictures.pop(view, None)
         if isinstance(source, Features):
             self._networks.fill(view, source)
             return
         self._networks.set_mask(view, turn.mask(self._mask) if turn else self._mask)
-        self._networks.extract(view, turn.image(grey_on_host(source)) if turn else source)
+        pixels = turn.image(grey_on_host(source)) if turn else source
+        self._networks.extract(view, pixels)
+        if self.settings.refine_matches:
+            on_host = isinstance(self._backend, CpuBackend)  # a GPU has the image in the slot
+            grey = grey_on_host(pixels).copy() if on_host else partial(self._networks.own_grey, view, pixels)
+            self._pictures[view] = Picture(grey, view.slot)
+
+    def _match(self, first: View, second: View, descriptors: bool) -> Matches:
+        if first not in self._pictures or second not in self._pictures:
+            return self._networks.match(first, second, descriptors)
+        (matching,) = self._networks.start_matches([(first, second)], descriptors)
+        pictures = self._pictures[first], self._pictures[second]
+        return start_refining(
+            self._backend, self._config, self.settings, pictures, second.size, Guide(matching)
+        )()
 
     @serialised
     def extract(self, image: ImageLike, descriptors: bool = True) -> Features:
@@ -106,7 +140,7 @@ class Matcher(NetworkUser):
             turn = Turn(size, -roll if side else roll) if roll else None
             if turn:
                 self._load(views[side], sources[side], turn)
-            matches = self._networks.match(views[0], views[1], descriptors)
+            matches = self._match(views[0], views[1], descriptors)
             matches = turn.back(matches, side) if turn else matches
             return matches, matches
 
@@ -176,10 +210,11 @@ class Matcher(NetworkUser):
         self._previous = current
         if previous is None or previous.size != current.size:
             return self._no_matches(current, descriptors)
-        return self._networks.match(previous, current, descriptors)
+        return self._match(previous, current, descriptors)
 
     @serialised
     def reset(self) -> None:
         """Forget the image pushed before."""
         self._previous = None
+        self._pictures.clear()
         self._to_grey = GreyConverter(self.settings.bit_depth)
