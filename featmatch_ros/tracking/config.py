@@ -164,6 +164,7 @@ class FixedTuning:
     strikes: int = 3  # frames with evidence, from which on tracks end
     doubt: float = 0.5  # seconds after the first evidence; each further one doubles them,
     max_doubt: float = 10.0  # up to these
+    overlay: float = 5.0  # seconds of doubt without any tracks, after the scene has passed under a pattern
     travel: float = 4.0  # that a track must move in doubt
     mask_radius: int = 8  # around a fixed point; half the alignment's window
     mask_life: float = 1.0  # seconds until what is masked gets another try

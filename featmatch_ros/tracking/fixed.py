@@ -72,6 +72,7 @@ class FixedCheck:
         self._looked_ns = 0  # when two images were last compared
         self._strikes = 0  # frames with evidence
         self._evidence_ns = 0  # the last of those
+        self._overlaid_ns = -math.inf  # when the scene was last seen to pass under a pattern
         self._is_gyro_alone = True  # no other witness has given any
         self._mask: np.ndarray | None = None
         self._masked_ns = 0  # when that was begun
@@ -119,6 +120,8 @@ class FixedCheck:
             self._mask, self._origins, self._scene_ids = None, NO_TRACKS, NO_TRACKS.ids
             return None
         is_scene = self._have_moved(frame.tracks, fixed)
+        if now_ns - self._overlaid_ns < tuning.overlay * SECOND:  # it drags at the tracks that do move
+            return np.zeros_like(is_scene)
         if self._mask is None and not fixed.size and 2 * np.count_nonzero(is_scene) > frame.tracks.size > 0:
             self._strikes = 0  # the scene has the majority, and the vote can do the rest
         return is_scene
@@ -180,10 +183,12 @@ class FixedCheck:
             witnesses.disparities_have_changed(then_right, now_right, tuning)
             or (has_depth_image and witnesses.depths_have_changed(then, now, tuning))
         )
-        if has_ranged or (
-            self._looks_at(frame)
-            and witnesses.scene_has_passed(anchor.grey, frame.grey, then.points, now.points, tuning)
-        ):
+        has_passed = self._looks_at(frame) and witnesses.scene_has_passed(
+            anchor.grey, frame.grey, then.points, now.points, tuning
+        )
+        if has_passed:
+            self._overlaid_ns = frame.stamp_ns
+        if has_ranged or has_passed:
             self._is_gyro_alone = False
             return True
         rotation = rotation_between(anchor.attitude, frame.attitude)
