@@ -45,7 +45,7 @@ from featmatch_ros.odometry.filter import (
     row_of,
     scale_of,
 )
-from featmatch_ros.odometry.gate import ROTATION, SUSPECTS, TRANSLATION, Verdict, reconcile
+from featmatch_ros.odometry.gate import ROTATION, SUSPECTS, TRANSLATION, reconcile
 from featmatch_ros.odometry.keyframe import RIDING, common_errors, flows_of, judge, transfer
 from featmatch_ros.odometry.landmarks import (
     HAS_DISPARITY,
@@ -88,7 +88,7 @@ class Outcome(NamedTuple):
     was_overruled: bool
     is_split: bool  # there is a rival
     inverse_depth: float  # the scene's typical one, in map units
-    verdict: Verdict
+    nis: np.ndarray  # [SUSPECTS], by the gate
     velocity_change: np.ndarray  # [3] m/s, by the correction
     velocity_variance: float  # the square that was expected of that
     rival: np.ndarray  # [6], as in `Selection`, along the body's axes
@@ -237,7 +237,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
             add_to(offset, camera_model.offset_of(prediction, selection.pose), 1.0)
     inliers, flows = int(dot(used, used)), flows_of(known, seen)
     has_moved = inliers > 0 and quantile(flows, used, STILL_SHARE) > config.keyframe_flow
-    verdict = Verdict(np.zeros(SUSPECTS), np.zeros(3 * SUSPECTS))
+    nis = np.zeros(SUSPECTS)
 
     # A frame that is not located becomes the keyframe if it has enough to start anew with.
     ranged = candidates = newly_ranged = 0.0
@@ -247,7 +247,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         newly_ranged += seen[HAS_DISPARITY, i] * seen[IS_KNOWN, i] * (1.0 - known[IS_RANGED, i])
     if not inliers and (candidates if situation.may_go_unranged else ranged) < config.min_inliers:
         return Outcome(
-            0, 0, False, False, False, typical, verdict, np.zeros(3), 0.0, rival, head.ids, head.landmarks
+            0, 0, False, False, False, typical, nis, np.zeros(3), 0.0, rival, head.ids, head.landmarks
         )
 
     # All that agree refine it, with the calibration and their depths.
@@ -272,13 +272,11 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
     residual = forward(lower, scaled(bundle.normal[PARAMETERS, :PARAMETERS], 1.0 / INFLATION))
     add_to(residual, apply(root, offset), 1.0)
     misfit = 3 * head.noise[2] / head.focal
-    verdict = reconcile(
-        state, head.number, joint, jacobian, root, residual, situation.interval, misfit, config
-    )
-    has_failed = inliers and max(verdict.nis[TRANSLATION], verdict.nis[ROTATION]) > config.gate
+    nis = reconcile(state, head.number, joint, jacobian, root, residual, situation.interval, misfit, config)
+    has_failed = inliers and max(nis[TRANSLATION], nis[ROTATION]) > config.gate
     if has_failed and situation.is_aided and dot(used, known[TRUST]) < config.min_inliers:
         return Outcome(
-            0, 0, False, True, False, typical, verdict, np.zeros(3), 0.0, rival, head.ids, head.landmarks
+            0, 0, False, True, False, typical, nis, np.zeros(3), 0.0, rival, head.ids, head.landmarks
         )
     measurement = zeros(PARAMETERS, size + PARAMETERS)
     add_block(measurement, 0, size, root, 1.0)
@@ -329,7 +327,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         False,
         dot(rival, rival) > 0,
         typical_inverse_depth(landmarks),
-        verdict,
+        nis,
         velocity_change,
         expected,
         rival,

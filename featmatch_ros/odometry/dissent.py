@@ -45,7 +45,7 @@ class Dissent:
         `push` is the change of velocity that it has felt. An error of its gain adds up with those.
         """
         change, last = outcome.velocity_change, self._last_change
-        self._last_change = None if outcome.verdict.nis[TRANSLATION] > config.gate else change
+        self._last_change = None if outcome.nis[TRANSLATION] > config.gate else change
         self._pushes = self._pushes * math.exp(-interval / config.memory) + push
         variance = 0.0 if last is None else outcome.velocity_variance / gain
         if last is not None and self._last_change is not None:
@@ -55,7 +55,7 @@ class Dissent:
     def of_twist(self, outcome: Outcome, interval: float, config: OdometryConfig) -> None:
         """Without an IMU only a failed gate raises a doubt, which lasts for `memory`."""
         drift = self._drift
-        if outcome.verdict.nis[TRANSLATION] > config.gate:
+        if outcome.nis[TRANSLATION] > config.gate:
             self._add(Reason.AGAINST_MOTION, outcome.velocity_change, 0.0)
         elif drift.is_open[INERTIA]:
             if self._cause is Reason.AGAINST_IMU:  # it is set aside, and may be the one that is right

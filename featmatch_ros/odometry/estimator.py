@@ -50,7 +50,7 @@ class Step(NamedTuple):
 
     inliers: int  # 0 unless a head was located
     begun: int  # the ranged tracks of heads that had no landmarks, and have started with these
-    is_renewed: bool  # some head has a new keyframe
+    has_switched: bool  # a head has gone over to the landmarks of a frame that was not located
     reason: Reason | StereoFault | None
 
 
@@ -106,6 +106,7 @@ class Estimator:
         """Take in the calibrated tracks of one moment, by their heads' numbers."""
         timing = self.timing
         heads = [(self._head(number, tracks), tracks) for number, tracks in views.items()]
+        has_switched = self._choose_landmarks(views)
         timing.advance(views, heads[0][1].stamp_ns)
         self._age(timing.elapsed)
         wheel_step = self._wheel_step(guess) if timing.is_next and timing.is_continuous else None
@@ -130,7 +131,7 @@ class Estimator:
                 self._judge_aids(outcome, wheel_step)
                 self.unseen = 0.0
             inliers += outcome.inliers
-            if outcome.is_keyframe:
+            if outcome.is_keyframe and head.standby is None:
                 renewed.append(head.head.number)
                 begun += outcome.ranged * is_fresh
         if inliers and timing.interval > LONG_INTERVAL and not self.by_imu:
@@ -141,7 +142,17 @@ class Estimator:
             native(renew_keyframe)(self.state, number, self._takes_anchor(number))
             self._is_mapping = True
         self._review_scale(heads, inliers > 0)
-        return Step(inliers, begun, bool(renewed), reason)
+        has_switched |= bool(renewed) and not inliers
+        return Step(inliers, begun, has_switched, reason)
+
+    def _choose_landmarks(self, views: dict[int, Tracks]) -> bool:
+        """While the filter is still at a frame that was not located, decide if that is to be a keyframe."""
+        has_switched = False
+        for number, head in enumerate(self.heads):
+            if head and head.standby and head.switch(views.get(number), self.config):
+                native(renew_keyframe)(self.state, number, self._takes_anchor(number))
+                has_switched = True
+        return has_switched
 
     def _takes_anchor(self, number: int) -> bool:
         """The anchor stays with one head, for the way between two that expose in turn is predicted."""
@@ -314,7 +325,7 @@ class Estimator:
                     outcome, self._push, self.imu.health.gains[0], self.timing.interval, self.config
                 )
         if self.by_imu:
-            self.imu.record(self.state, outcome.verdict, self.timing.stamp_ns, self.config)
+            self.imu.record(self.state, outcome.nis, self.timing.stamp_ns, self.config)
 
     def _are_wheels_off(self, step: np.ndarray) -> bool:
         config, interval = self.config, self.timing.interval

@@ -5,14 +5,11 @@ or the right camera has been knocked. With the measurement U w = r and its innov
 discrepancy along G is a least-squares problem in Z = C^-1 U G, and what that explains is the suspect's NIS.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_diagonal,
-    add_to,
     apply,
     block_of,
     cholesky,
@@ -43,13 +40,6 @@ TRANSLATION, ROTATION, KNOCK, SUSPECTS = range(4)
 SWING = 0.2  # metres of a step that a radian may falsify
 
 
-class Verdict(NamedTuple):
-    """By suspect."""
-
-    nis: np.ndarray  # [SUSPECTS], of three degrees of freedom each
-    discrepancy: np.ndarray  # [3 * SUSPECTS], for those that have failed the gate; else 0
-
-
 @compiled
 def _suspects(state: Filter, head: int) -> np.ndarray:
     """The directions [n, 3 * SUSPECTS] in the state."""
@@ -73,17 +63,18 @@ def reconcile(
     interval: float,
     misfit: float,
     config: OdometryConfig,
-) -> Verdict:
+) -> np.ndarray:
     """Widen the `joint` covariance of the state and the parameters until the measurement passes the gate.
 
     `jacobian` gives the parameters by the state, and `root` is U. A step that was wrong leaves its part of
     the twist unknown too, by as much over the `interval`. A rotation within the lenses' `misfit` is no knock.
+    It gives each suspect's NIS [SUSPECTS], of three degrees of freedom.
     """
     size, count = len(state.mean), len(jacobian)
     in_state = _suspects(state, head)
     in_parameters = times(jacobian, in_state)
     measured = times(root, in_parameters)
-    verdict = Verdict(np.zeros(SUSPECTS), np.zeros(3 * SUSPECTS))
+    nis = np.zeros(SUSPECTS)
     has_failed = np.zeros(SUSPECTS)
     for _ in range(SUSPECTS):
         innovation = sandwich(root, block_of(joint, size, size, count, count))
@@ -98,15 +89,14 @@ def reconcile(
                 own = block_of(information, 3 * suspect, 3 * suspect, 3, 3)
                 add_diagonal(own, 0, 0, 3, 1.0 / config.stereo_rotation**2 if suspect == KNOCK else 1e-2)
                 found = solve(own, gradient[3 * suspect : 3 * suspect + 3])
-                verdict.nis[suspect] = dot(found, gradient[3 * suspect : 3 * suspect + 3])
+                nis[suspect] = dot(found, gradient[3 * suspect : 3 * suspect + 3])
                 if suspect == KNOCK and dot(found, found) < misfit**2:
-                    verdict.nis[suspect] = 0.0
-                if verdict.nis[suspect] > (config.gate if worst < 0 else verdict.nis[worst]):
+                    nis[suspect] = 0.0
+                if nis[suspect] > (config.gate if worst < 0 else nis[worst]):
                     worst, discrepancy = suspect, found
         if worst < 0:
             break
         has_failed[worst] = 1.0
-        add_to(verdict.discrepancy[3 * worst :], discrepancy, 1.0)
         variance = 4 * dot(discrepancy, discrepancy)
         in_joint = zeros(size + count, 3 * SUSPECTS)
         add_block(in_joint, 0, 0, in_state, 1.0)
@@ -120,4 +110,4 @@ def reconcile(
             add_diagonal(direction, row, 0, 3, 1.0 / interval)
             add_diagonal(joint, row, row, 3, variance / (4 * interval**2))
         add_block(joint, 0, 0, times(direction, transposed(direction)), variance)
-    return verdict
+    return nis

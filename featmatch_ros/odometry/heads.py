@@ -51,6 +51,7 @@ class HeadState:
         self.head = Head(
             number, np.array(mounting, float, order="C"), rig, is_stereo, focal, noise, ids, landmarks
         )
+        self.standby: Head | None = None  # with the landmarks of its last frame, if that was not located
         self.repeats = RepeatWatch()
         self.reset_count = tracks.reset_count
         self.unseen = 0.0  # seconds since it was located, or since its keyframe
@@ -73,6 +74,7 @@ class HeadState:
 
     def forget(self) -> None:
         """Drop the landmarks."""
+        self.standby = None
         self.head = self.head._replace(ids=np.zeros(0, np.uint32), landmarks=np.zeros((LANDMARK_ROWS, 0)))
 
     def forgive(self) -> None:
@@ -85,13 +87,28 @@ class HeadState:
         outcome = native(update)(state, head, view_of(tracks), situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
         if outcome.is_keyframe:
-            self.head = Head(*head[:-2], outcome.ids, outcome.landmarks)
+            renewed = Head(*head[:-2], outcome.ids, outcome.landmarks)
+            self.head, self.standby = (
+                (renewed, None) if outcome.inliers or not len(head.ids) else (head, renewed)
+            )
         if outcome.inliers or outcome.is_keyframe:
-            self.unseen = 0.0
+            self.unseen *= self.standby is not None
             self.disparity = outcome.inverse_depth * self._pixels
             self.unranged = 0 if outcome.ranged else self.unranged + 1
             self.has_had_range |= outcome.ranged > 0
         return outcome
+
+    def switch(self, tracks: Tracks | None, config: OdometryConfig) -> bool:
+        """Go over to the standby, unless the tracker has recovered the old landmarks or may yet do so."""
+        standby, self.standby = self.standby, None
+        if standby is None:
+            return False
+        if tracks is not None:
+            old, new = (np.isin(tracks.ids, each.ids) for each in (self.head, standby))
+            if np.count_nonzero(new) < max(np.count_nonzero(old), config.min_inliers):
+                return False
+        self.head, self.unseen = standby, 0.0
+        return True
 
     def may_go_unranged(self, tracks: Tracks, config: OdometryConfig) -> bool:
         """Whether tracks without depths may replace its landmarks. Those of a dark image must not."""

@@ -22,7 +22,6 @@ from featmatch_ros.odometry.filter import (
     replace_rows,
     scale_of,
 )
-from featmatch_ros.odometry.gate import Verdict
 from featmatch_ros.odometry.health import Health
 from featmatch_ros.odometry.propagation import Inertial
 from featmatch_ros.sensors.clock import SECOND
@@ -107,12 +106,12 @@ class ImuAid:
             float(given.accel_walk) * self.has_gravity,
         )
 
-    def record(self, state: Filter, verdict: Verdict, stamp_ns: int, config: OdometryConfig) -> None:
+    def record(self, state: Filter, nis: np.ndarray, stamp_ns: int, config: OdometryConfig) -> None:
         """Note how its prediction of a frame has fared.
 
         It is set aside if it keeps failing the gate, or passes only with an absurd calibration or noise.
         """
-        translation, rotation, _ = verdict.nis.tolist()
+        translation, rotation, _ = nis.tolist()
         self.health.record(translation, rotation, config.gate)
         mean = state.mean[:SCALE].tolist()
         angle, bias = math.hypot(*mean[IMU_ROTATION:]), math.hypot(*mean[GYRO_BIAS:ACCEL_BIAS])

@@ -281,6 +281,7 @@ class Odometry:
         if not math.isfinite(estimator.state.covariance.trace() + estimator.state.poses.sum()):
             self._start_anew(estimator.mountings)
             return self._lost(Reason.NO_CONSENSUS)
+        self._is_guessed |= step.has_switched and self._is_interrupted
         if not estimator.has_scale:
             self._is_guessed = True
             is_learning = estimator.by_imu and step.reason in (None, Reason.NO_DEPTH)
@@ -291,7 +292,6 @@ class Odometry:
         is_coasting = not step.inliers and not self._is_interrupted and estimator.can_coast(self.max_coast)
         inliers = 0 if is_coasting else step.inliers or step.begun
         if not (inliers or is_coasting) or (step.reason is Reason.TOO_FAR and estimator.unscaled):
-            self._is_guessed |= step.is_renewed
             return self._lost(step.reason or Reason.NO_CONSENSUS)
         is_first = not step.inliers and not is_coasting
         restarted = False

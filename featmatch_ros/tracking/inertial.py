@@ -75,11 +75,12 @@ class Inertial:
         """Give the frame its attitude, from the samples since the previous one."""
         self._samples = self.window = None
         latest_ns = self.buffer.latest_ns
+        if latest_ns is not None and self._calibration:
+            self.window = self.buffer.around((previous or frame).stamp_ns, frame.stamp_ns, self._calibration)
         if latest_ns is None or previous is None:
             return
         if self._calibration:
             self._samples = self.buffer.between(previous.stamp_ns, frame.stamp_ns, self._calibration)
-            self.window = self.buffer.around(previous.stamp_ns, frame.stamp_ns, self._calibration)
         if self._samples:
             self._judge.note_samples(self._samples)
         else:

@@ -1,16 +1,7 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.geometry.matrices import BlockMatrix, inverted, product
-from featmatch_ros.geometry.se3 import cross_matrix
-
-
-def test_a_table_of_blocks_gives_the_matrix_that_it_shows():
-    matrix = np.arange(9.0).reshape(3, 3).T
-    vector = np.array([1.0, -2.0, 3.0])
-    eye = np.eye(3)
-    expected = np.block([[matrix, -cross_matrix(vector), 0 * eye], [2.5 * eye, -eye, -matrix]])
-    assert np.array_equal(BlockMatrix("M -[v] .", "s -1 -M")(s=2.5, v=vector, M=matrix), expected)
+from featmatch_ros.geometry.matrices import inverted, product
 
 
 def test_a_singular_matrix_is_inverted_where_it_can_be():

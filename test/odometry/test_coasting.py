@@ -121,3 +121,14 @@ def test_the_noise_of_a_dark_image_is_neither_followed_nor_blamed_on_the_right_c
     noise = replace(last, ids=last.ids + ~survivors * 1000, ages=survivors, stamp_ns=500_000_000)
     result = run([*made, noise], walk)
     assert (result.states[5], result.reasons[5]) == ("lost", Reason.FEW_TRACKS.value)
+
+
+def test_the_old_landmarks_outlast_frames_of_something_else():
+    made = stream(walk, 9)
+    other = [
+        replace(t, ids=t.ids + 1000 * k, ages=0 * t.ages) if k in (4, 5) else t for k, t in enumerate(made)
+    ]
+    result = run(other, walk)
+    assert result.states[3:7] == ["tracking", "lost", "lost", "tracking"]
+    assert not result.poses[6].restarted
+    assert result.errors[-1] < 5e-3 < result.sigmas[-1] < 0.05
