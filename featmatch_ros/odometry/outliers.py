@@ -50,6 +50,7 @@ CLEAR_SHARE, MIN_SHARE = (
     0.7,
     0.25,
 )  # of the weight: with more no rival is looked for, and with less none stands
+LOST_ATTITUDE = 1.0  # radians, as a sigma
 TIGHT = 1 / 3  # of the gate: what a true motion passes, and a compromise does not
 MIN_SPREAD = 0.01  # of the view; tracks that are all in one spot locate nothing
 MAX_STEP = 0.3  # radians by which a step may move the view, where the Jacobians still hold
@@ -245,7 +246,12 @@ def _limit(hypothesis: Hypothesis, weights: np.ndarray, sigma: float, config: Od
 
 @compiled
 def _start(problem: Problem) -> np.ndarray:
-    """The prediction, without a translation that is mere noise: unknown depths would follow its sign."""
+    """The prediction, without a translation that is mere noise: unknown depths would follow its sign.
+
+    One that has lost the attitude is worse than the keyframe, whose landmarks are evidently in view.
+    """
+    if problem.information[4, 4] < 1.0 / LOST_ATTITUDE**2:
+        return identity(4)
     way = translation_of(problem.predicted)
     is_known = dot(way, apply(block_of(problem.information, 0, 0, 3, 3), way)) > 1.0
     return stretched(problem.predicted, 1.0 if is_known else 0.0)
