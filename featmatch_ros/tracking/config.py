@@ -153,6 +153,7 @@ class FixedTuning:
     gyro_smoothing: float = 0.4  # seconds over which that reading is averaged
     sigmas: float = 4.0  # of the depths' noise, which their change must exceed
     exactly: float = 0.5  # within which a track must rest for its surroundings to be compared
+    exact_share: float = 0.75  # of the resting tracks, which must do so
     samples: int = 32  # tracks whose surroundings are compared,
     square: int = 32  # in four squares of this side
     change: float = 1.5  # grey levels, RMS, by which a square has changed,

@@ -122,6 +122,12 @@ def share_passed_under(
 def scene_has_passed(
     before: np.ndarray, after: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: FixedTuning
 ) -> bool:
-    """Whether it has done so under enough of those points that rest, from `starts` to `ends` [N, 2]."""
-    rests = np.hypot(*(ends - starts).T) < tuning.exactly
+    """Whether it has done so under enough of those points that rest, from `starts` to `ends` [N, 2].
+
+    A fixed pattern rests exactly. Where a turn cancels a step, the scene's points only come near to that.
+    """
+    flows = np.hypot(*(ends - starts).T)
+    rests = flows < tuning.exactly
+    if np.count_nonzero(rests) < tuning.exact_share * np.count_nonzero(flows < tuning.resting):
+        return False
     return share_passed_under(before, after, starts[rests], tuning) >= tuning.changed_share
