@@ -104,8 +104,8 @@ class HeadState:
         if standby is None:
             return False
         if tracks is not None:
-            old, new = (np.isin(tracks.ids, each.ids) for each in (self.head, standby))
-            if np.count_nonzero(new) < max(np.count_nonzero(old), config.min_inliers):
+            old, new = (int(np.isin(tracks.ids, each.ids).sum()) for each in (self.head, standby))
+            if new < max(old, config.min_inliers):
                 return False
         self.head, self.unseen = standby, 0.0
         return True
