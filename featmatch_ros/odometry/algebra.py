@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from featmatch_ros.odometry.compiled import compiled
+from featmatch_ros.compiled import compiled
 
 
 @compiled

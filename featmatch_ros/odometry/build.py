@@ -1,18 +1,14 @@
 """Compiles the estimator before its first frame."""
 
 import functools
-import logging
 
 import numpy as np
 
-from featmatch_ros.files import locked
+from featmatch_ros.compiled import prepare
 from featmatch_ros.odometry import camera_update, drift, filter, propagation, wheels
-from featmatch_ros.odometry.compiled import cache_folder, prepare
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.imu_aid import NO_SAMPLES
 from featmatch_ros.odometry.landmarks import Head, View
-
-log = logging.getLogger(__name__)
 
 
 @functools.cache
@@ -22,15 +18,11 @@ def build_estimator() -> None:
     matrix, vector, ids, points = np.eye(4), np.zeros(3), np.zeros(2, np.uint32), np.zeros((2, 2), np.float32)
     head = Head(0, matrix, matrix, True, 1.0, vector, ids, matrix)
     situation = camera_update.Situation(1.0, False, False, False)
-    folder = cache_folder()
-    if not any(folder.glob("*/*.nbi")):
-        log.info("compiling the odometry, which takes a minute or two, once")
-    with locked(folder):
-        prepare(camera_update.update, state, head, View(ids, points, points, points[0]), situation, config)
-        prepare(propagation.advance, state, NO_SAMPLES, 0.0, True, 0.0, config)
-        prepare(drift.estimate, state, errors, drift.Sight(0.0, 0.0, 0.0), 0.0, 0.0, 0.0, config)
-        prepare(wheels.fuse_wheels, state, matrix, 0.0, config)
-        prepare(wheels.wheel_residual, state, matrix, 0.0, config)
-        prepare(filter.renew_keyframe, state, 0, True)
-        prepare(filter.metric_motion, state, 0, 0)
-        prepare(filter.replace_rows, matrix, np.arange(2), matrix, matrix)
+    prepare(camera_update.update, state, head, View(ids, points, points, points[0]), situation, config)
+    prepare(propagation.advance, state, NO_SAMPLES, 0.0, True, 0.0, config)
+    prepare(drift.estimate, state, errors, drift.Sight(0.0, 0.0, 0.0), 0.0, 0.0, 0.0, config)
+    prepare(wheels.fuse_wheels, state, matrix, 0.0, config)
+    prepare(wheels.wheel_residual, state, matrix, 0.0, config)
+    prepare(filter.renew_keyframe, state, 0, True)
+    prepare(filter.metric_motion, state, 0, 0)
+    prepare(filter.replace_rows, matrix, np.arange(2), matrix, matrix)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_column,
@@ -22,7 +23,6 @@ from featmatch_ros.odometry.algebra import (
     transposed,
     zeros,
 )
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.filter import (
     CURRENT,
     KEYFRAME,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry import camera_model, outliers
 from featmatch_ros.odometry.algebra import (
     add_block,
@@ -27,7 +28,6 @@ from featmatch_ros.odometry.algebra import (
 )
 from featmatch_ros.odometry.bundle import Bundle, depth_changes, reduce
 from featmatch_ros.odometry.camera_model import DEPTHS, PARAMETERS, POSE, RIGHT, SKEW, Prediction
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     KEYFRAME,

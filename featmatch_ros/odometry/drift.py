@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_diagonal,
@@ -28,7 +29,6 @@ from featmatch_ros.odometry.algebra import (
     transposed,
     zeros,
 )
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import CURRENT, PREVIOUS, Filter, metric_motion, world_pose
 from featmatch_ros.odometry.lie import adjoint, compose, inverse, log, motion_of

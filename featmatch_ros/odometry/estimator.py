@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import native
 from featmatch_ros.geometry.se3 import inverse, log
 from featmatch_ros.odometry.camera_update import Outcome, Situation
-from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.dissent import Dissent
 from featmatch_ros.odometry.drift import Drift, Sight

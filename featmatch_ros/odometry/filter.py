@@ -19,6 +19,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_column,
@@ -34,7 +35,6 @@ from featmatch_ros.odometry.algebra import (
     whitened,
     zeros,
 )
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.lie import (
     adjoint,
     compose,

@@ -7,6 +7,7 @@ discrepancy along G is a least-squares problem in Z = C^-1 U G, and what that ex
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_diagonal,
@@ -22,7 +23,6 @@ from featmatch_ros.odometry.algebra import (
     whitened,
     zeros,
 )
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     GRAVITY,

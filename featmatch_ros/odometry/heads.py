@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import native
 from featmatch_ros.geometry.se3 import distance_of, rigid
 from featmatch_ros.odometry.camera_update import Outcome, Situation, update
-from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     HEAD_ROWS,

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import native
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
-from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     ACCEL_BIAS,

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_gram,
     add_to,
@@ -15,7 +16,6 @@ from featmatch_ros.odometry.algebra import (
 )
 from featmatch_ros.odometry.bundle import Bundle, depth_changes
 from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import LATENTS
 from featmatch_ros.odometry.landmarks import (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import add_block, apply, assign, block_of, dot, identity, zeros
-from featmatch_ros.odometry.compiled import compiled
 
 
 @compiled

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.odometry.compiled import compiled
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.landmarks import PIXELS, RAY_X, RAY_Y, RIGHT_X, RIGHT_Y, X, Y
 
 MIN_DEPTH_RATIO = 0.05  # q_z; a landmark is not followed to the camera's own plane

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from featmatch_ros.compiled import native
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, inverse
 from featmatch_ros.odometry import world
 from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix, of_body
 from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
-from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.drift import Drift, Estimate, estimate
 from featmatch_ros.odometry.estimator import Estimator

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     add_block,
     add_gram,
@@ -24,7 +25,6 @@ from featmatch_ros.odometry.algebra import (
     solve,
     zeros,
 )
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import LATENTS
 from featmatch_ros.odometry.landmarks import (

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import add_column, add_diagonal, dot, sandwich, solve
-from featmatch_ros.odometry.compiled import compiled
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     CURRENT,

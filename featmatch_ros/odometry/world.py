@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from featmatch_ros.compiled import native
 from featmatch_ros.geometry.se3 import inverse, quaternion, rigid
 from featmatch_ros.odometry.anchors import UncertainPose
-from featmatch_ros.odometry.compiled import native
 from featmatch_ros.odometry.drift import Drift, Estimate
 from featmatch_ros.odometry.filter import (
     CURRENT,

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 import pytest
 
-from featmatch_ros import ImuCalibration, Odometry, read_calibration
+from featmatch_ros import ImuCalibration, Odometry, compiled, read_calibration
 from featmatch_ros.cli.main import main
 from featmatch_ros.demo import scene
 from featmatch_ros.demo.scene_bag import CAMERA_FROM_IMU, START_NS
@@ -137,8 +137,8 @@ def test_one_camera_that_stands_says_why_it_has_no_pose(tmp_path, capsys):
 def test_the_user_is_told_that_the_odometry_compiles(tmp_path, monkeypatch, capsys):
     build.build_estimator()
     build.build_estimator.cache_clear()
-    monkeypatch.setattr(build, "cache_folder", lambda: tmp_path / "empty")
+    monkeypatch.setattr(compiled, "is_cached", lambda _: False)
     assert track(tmp_path / "missing", tmp_path / "out") == 2
     assert "compiling" not in capsys.readouterr().err
     assert track(sample.write_recording(tmp_path / "in"), tmp_path / "out") == 0
-    assert "featmatch: compiling the odometry" in capsys.readouterr().err
+    assert "featmatch: compiling odometry." in capsys.readouterr().err

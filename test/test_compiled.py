@@ -1,0 +1,26 @@
+"""The cache of machine code follows the code, wherever it lies."""
+
+from featmatch_ros.compiled import cache_folder
+
+SOURCE = """
+LIMIT = 3
+def inner(x):
+    return x + 1
+def outer(x):
+    return min(inner(x), LIMIT)
+"""
+
+
+def folder_of(source, path="a.py"):
+    names = {"__name__": "example"}
+    exec(compile(source, path, "exec"), names)
+    return cache_folder(names["outer"])
+
+
+def test_another_path_or_a_comment_keeps_the_cache():
+    assert folder_of(SOURCE) == folder_of("# a comment\n" + SOURCE, "elsewhere/a.py")
+
+
+def test_a_change_in_what_is_called_or_in_a_constant_renews_it():
+    changed = [SOURCE.replace("x + 1", "x + 2"), SOURCE.replace("x + 1", "x - 1"), SOURCE.replace("3", "4")]
+    assert len({folder_of(source) for source in [SOURCE, *changed]}) == 4
