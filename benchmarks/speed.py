@@ -1,4 +1,4 @@
-"""Time per frame beside the peers, on real consecutive frames: matches, tracks and poses."""
+"""Time per frame beside the peers, on real consecutive frames: poses, tracks and matches."""
 
 import sys
 from contextlib import ExitStack, closing
@@ -7,17 +7,16 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import fp16_peer, matching_rows, pytorch_peer, tracking_rows
+from benchmarks import fp16_peer, matching_rows, pose_rows, pytorch_peer, tracking_rows
+from benchmarks.pose_table import print_poses
 from benchmarks.tables import add_pause, print_table, wait_if_asked
 from benchmarks.truth import data_parser
-from benchmarks.turns import Contender, Entry, Inputs, Result, shared_cache, take_turns
+from benchmarks.turns import Contender, Entry, Inputs, Result, Results, shared_cache, take_turns
 from featmatch_ros import Settings
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.runtime.loader import choose_backend
 
 SUPERPOINT = "superpoint, 9 layers"
-
-Results = dict[str, dict[int, Result]]  # by the row's name, and then by the number of SMs
 
 
 def _ours(key: str, name: str, model: str, options: Keywords, needs_gpu: bool = True) -> Contender:
@@ -26,6 +25,7 @@ def _ours(key: str, name: str, model: str, options: Keywords, needs_gpu: bool = 
 
 # Those that RATIOS compares are neighbours, so that they run at once.
 CONTENDERS = [
+    *pose_rows.contenders(),
     _ours("superpoint", SUPERPOINT, "superpoint", {"early_exit": False}, needs_gpu=False),
     Contender("fp16", partial(fp16_peer.rows, "ordinary")),
     Contender("fp16-tuned", partial(fp16_peer.rows, "tuned")),
@@ -33,7 +33,6 @@ CONTENDERS = [
     Contender("mono", tracking_rows.mono, needs_gpu=False),
     Contender("stereo", tracking_rows.stereo, needs_gpu=False),
     Contender("klt", tracking_rows.klt, uses_gpu=False, needs_gpu=False),
-    Contender("inertial", tracking_rows.inertial),
     _ours("builtin", "builtin", "builtin", {}, needs_gpu=False),
     _ours("fast", "builtin, `fast`", "builtin", {"preset": "fast"}, needs_gpu=False),
     _ours(
@@ -47,6 +46,11 @@ CONTENDERS = [
     Contender("sizes", matching_rows.with_other_images),
     Contender("imported", matching_rows.imported_route),
 ]
+START = "start"  # the table of first poses and host memory
+GROUPS = {
+    "headline": [case.key for case in pose_rows.HEADLINE],
+    "poses": [*(case.key for case in pose_rows.CASES), START],
+}
 RATIOS = [
     *((name, SUPERPOINT) for name in fp16_peer.NAMES.values()),
     (pytorch_peer.NAME, SUPERPOINT),
@@ -56,7 +60,7 @@ RATIOS = [
     ("EuRoC: 200 tracks by KLT", "EuRoC: 200 tracks"),
     ("KITTI stereo: 200 tracks by KLT", "KITTI stereo: 200 tracks"),
 ]
-TITLES = {"tracks": "Tracks and poses", "matches": "Matches", "scaling": SUPERPOINT}
+TITLES = {"tracks": "Tracks", "matches": "Matches", "scaling": SUPERPOINT}
 
 
 def _whole_number(value: float | None) -> str:
@@ -97,15 +101,16 @@ def print_ratios(results: Results, shares: list[int]) -> None:
         return f"{first / second:.2f}"
 
     timed = [pair for pair in RATIOS if set(pair) <= results.keys()]
-    print_table(
-        ["p50 of", "Over that of", *(f"{sms} SMs" if sms else "Ratio" for sms in shares)],
-        [[*pair, *(ratio(*pair, sms) for sms in shares)] for pair in timed],
-    )
+    if timed:
+        print_table(
+            ["p50 of", "Over that of", *(f"{sms} SMs" if sms else "Ratio" for sms in shares)],
+            [[*pair, *(ratio(*pair, sms) for sms in shares)] for pair in timed],
+        )
 
 
 def main() -> None:
     """Print the tables. Exit with 1 if a contender is left out."""
-    names = [contender.name for contender in CONTENDERS]
+    names = [*GROUPS, START, *dict.fromkeys(contender.name for contender in CONTENDERS)]
     parser = data_parser(__doc__)
     parser.add_argument("--weights", type=Path, default=Path(".run/test-weights"))
     parser.add_argument("--only", nargs="+", choices=names, default=names, metavar="C", help=" ".join(names))
@@ -119,15 +124,16 @@ def main() -> None:
     print(f"backend {backend}: {about}\n", flush=True)
     inputs = Inputs(args.data, args.weights, shared_cache(), on_gpu=backend == "tensorrt")
     shares = [0, args.sms] if inputs.on_gpu and args.sms else [0]
-    chosen = [c for c in CONTENDERS if c.name in args.only and (inputs.on_gpu or not c.needs_gpu)]
+    wanted = {name for each in args.only for name in GROUPS.get(each, [each])}
+    chosen = [c for c in CONTENDERS if c.name in wanted and (inputs.on_gpu or not c.needs_gpu)]
     finished: list[Entry] = []
     for start in range(0, len(chosen), args.at_once):
         with ExitStack() as stack:
             entries = [
-                stack.enter_context(closing(Entry(contender, inputs, sms)))
+                stack.enter_context(closing(Entry(contender, inputs._replace(sms=sms))))
                 for sms in shares
                 for contender in chosen[start : start + args.at_once]
-                if contender.uses_gpu or not sms
+                if not sms or (contender.uses_gpu and not contender.shares_gpu)
             ]
             for entry in entries:
                 entry.wait()
@@ -139,8 +145,12 @@ def main() -> None:
     for entry in finished:
         for result in entry.results:
             results.setdefault(result.name, {})[entry.sms] = result
+    for sms in shares:
+        print_poses(results, sms)
     print_times(results, shares)
     print_ratios(results, shares)
+    if START in wanted:
+        print_table(["A warm start", "Seconds to the first pose", "Host MiB"], pose_rows.start_rows(inputs))
     sys.exit(not all(entry.results for entry in finished))
 
 

@@ -1,7 +1,6 @@
-"""The speed benchmark's rows from images to tracks and to poses, with the built-in model and with KLT."""
+"""The speed benchmark's rows from images to tracks, with the built-in model and with KLT."""
 
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import count
 
 import numpy as np
@@ -10,10 +9,8 @@ from benchmarks.klt import Klt
 from benchmarks.matching_rows import IMAGES, euroc, fed
 from benchmarks.truth import Sequence
 from benchmarks.turns import Inputs, Row
-from featmatch_ros import Matcher, Odometry, Tracker, Tracks
+from featmatch_ros import Matcher, Tracker, Tracks
 from featmatch_ros.cli.bench import back_and_forth
-from featmatch_ros.front_end import FrontEnd
-from featmatch_ros.io.recordings.recording import open_recording
 
 PERIOD = 0.05  # seconds between stamps
 
@@ -41,26 +38,6 @@ def _tracking(tracker: Tracker, pairs: list[Pair], max_tracks: int = 200) -> Cal
     return step
 
 
-def _pose_rows(title: str, inputs: Inputs, name: str, base: Matcher | Tracker) -> Iterator[Row]:
-    """A recording, again and again from its start: image to pose, and the odometry's part of that."""
-    recording = open_recording(inputs.data / "sequences" / name, find_range=True)
-    frames = list(recording.frames())
-    front_end = FrontEnd(recording.rig, odometry=False, share=base)
-
-    def tracked() -> Iterator[Tracks]:
-        front_end.reset()
-        for frame in frames:
-            yield from (tracks for tracks in front_end.update(frame).tracks if tracks is not None)
-
-    def poses(source: Callable[[], Iterator[Tracks]]) -> Iterator[object]:
-        while True:
-            yield from map(Odometry().update, source())
-
-    recorded = list(tracked())
-    yield _row(f"{title}: image to pose", partial(next, poses(tracked)))
-    yield _row(f"{title}: `Odometry.update` alone", partial(next, poses(recorded.__iter__)))
-
-
 def mono(inputs: Inputs) -> Iterator[Row]:
     """EuRoC, with one camera."""
     sequence, images = euroc(inputs)
@@ -78,13 +55,6 @@ def stereo(inputs: Inputs) -> Iterator[Row]:
     base = Tracker(sequence.camera, sequence.right_camera, model="builtin", preset="auto")
     yield _row("KITTI stereo: 200 tracks", _tracking(base, pairs))
     yield _row("KITTI left: `Matcher.push`", fed(Matcher(share=base).push, [left for left, _ in pairs]))
-    yield from _pose_rows("KITTI stereo", inputs, "kitti_06", base)
-
-
-def inertial(inputs: Inputs) -> Iterator[Row]:
-    """EuRoC, with two cameras and the IMU."""
-    base = Matcher(model="builtin", preset="auto")
-    yield from _pose_rows("EuRoC stereo and IMU", inputs, "euroc_MH_01", base)
 
 
 def klt(inputs: Inputs) -> Iterator[Row]:
