@@ -13,6 +13,8 @@ from featmatch_ros.settings import Settings
 
 N = TypeVar("N", int, float)
 
+MAX_NUMBER = 4e9  # as seconds, twice this still fits 64 bits of nanoseconds
+
 
 def positive(kind: type[N]) -> Callable[[str], N]:
     """An argparse type for finite numbers above 0."""
@@ -31,6 +33,14 @@ def not_negative(text: str) -> float:
     value = float(text)
     if not 0 <= value < math.inf:
         raise ArgumentTypeError(f"must be 0 or more, not {text}")
+    return value
+
+
+def finite(text: str) -> float:
+    """An argparse type for finite numbers of either sign."""
+    value = float(text)
+    if not abs(value) < MAX_NUMBER:
+        raise ArgumentTypeError(f"must lie within {MAX_NUMBER:.0e} of 0, not {text}")
     return value
 
 
@@ -105,6 +115,13 @@ def add_rig(parser: ArgumentParser) -> None:
         help="the IMU: a topic of the bag, or a file. Default: the recording's own, if its mounting is known",
     )
     imu("--no-imu", action="store_true", help="leave the recording's IMU out")
+    add(
+        "--imu-offset",
+        type=finite,
+        metavar="S",
+        help="seconds by which the IMU's clock is ahead of the camera's, in place of the calibration's",
+    )
+    add("--accel-scale", type=finite, metavar="X", help="a factor on the accelerations; -1 turns their sign")
 
 
 def recording_of(args: Namespace, find_range: bool = False, every_camera: bool = False) -> Recording:
@@ -121,6 +138,8 @@ def recording_of(args: Namespace, find_range: bool = False, every_camera: bool =
         find_range=find_range,
         every_camera=every_camera,
         imu=args.imu or not args.no_imu,
+        imu_offset=args.imu_offset,
+        accel_scale=args.accel_scale or 1.0,
         side_by_side=args.side_by_side,
         rate=args.fps,
     )

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.sensors.clock import SECOND, has_jumped_back, nanoseconds
+from featmatch_ros.sensors.imu_units import AccelUnit
 
 MAX_SAMPLES = 20_000  # at least are kept: 50 s at 400 Hz, so that queued frames find theirs still there
 MAX_GAP = 3 * SECOND // 10  # between two samples that may be bridged by interpolation
@@ -18,6 +19,7 @@ MAX_HOLD = SECOND // 10  # for which the first or last sample may stand in for o
 LEAD = 15 * SECOND // 100  # by which an IMU's clock may turn out to be off, either way
 
 Vector = tuple[float, float, float]
+NO_READING: Vector = 0.0, 0.0, 0.0  # of an accelerometer, whose noise never gives that
 
 
 class ImuSample(NamedTuple):
@@ -48,6 +50,7 @@ class ImuSamples:
     accel: np.ndarray  # [K, 3] m/s^2, with gravity
     calibration: ImuCalibration
     start_ns: int = 0  # the first one's stamp, on the camera's clock
+    gyro_unit: float = 1.0  # the rad/s for which a 1 from the driver was taken
 
     @property
     def duration(self) -> float:
@@ -60,13 +63,18 @@ class ImuSamples:
 
 
 class ImuBuffer:
-    """The latest samples. One thread may `add` while another reads."""
+    """The latest samples. One thread may `add` while another reads.
+
+    They are kept as they came, so that a unit which is found later holds for all of them.
+    """
 
     def __init__(self) -> None:
         self._stamps = np.empty(2 * MAX_SAMPLES, np.int64)
         self._readings = np.empty((2 * MAX_SAMPLES, 6))
         self._count = 0
         self._lock = threading.Lock()
+        self._accel_unit = AccelUnit()
+        self.gyro_unit = 1.0  # rad/s; only the images can tell that it is another
         self.latest_ns: int | None = None  # the newest sample's stamp, on the IMU's clock
 
     def add(self, sample: ImuSample) -> None:
@@ -85,6 +93,8 @@ class ImuBuffer:
                 self._count = MAX_SAMPLES
             self._stamps[self._count], self._readings[self._count] = sample.stamp_ns, reading
             self._count += 1
+            interval = abs(sample.stamp_ns - (self.latest_ns or 0)) / SECOND
+            self._accel_unit.add(sample.accel, interval)
             self.latest_ns = sample.stamp_ns
 
     def _span(self, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
@@ -92,7 +102,8 @@ class ImuBuffer:
         with self._lock:
             first, last = self._stamps[: self._count].searchsorted((start, end)).tolist()
             rows = slice(max(first - 1, 0), min(last + 1, self._count))
-            return self._stamps[rows].copy(), self._readings[rows].copy()
+            units = (self.gyro_unit,) * 3 + (self._accel_unit.factor,) * 3
+            return self._stamps[rows].copy(), self._readings[rows] * units
 
     def between(self, start_ns: int, end_ns: int, calibration: ImuCalibration) -> ImuSamples | None:
         """The samples between two stamps of the camera's clock; None unless they cover that time.
@@ -113,7 +124,7 @@ class ImuBuffer:
         ends = _interpolated(stamps[:2], readings[:2], start), _interpolated(stamps[-2:], readings[-2:], end)
         rows = np.concatenate([ends[0], readings[inside], ends[1]])
         times = np.concatenate([[0], stamps[inside] - start, [end - start]]) / SECOND
-        return ImuSamples(times, rows[:, :3], rows[:, 3:], calibration, start_ns)
+        return ImuSamples(times, rows[:, :3], rows[:, 3:], calibration, start_ns, self.gyro_unit)
 
     def around(
         self, start_ns: int, end_ns: int, calibration: ImuCalibration, lead: int = LEAD
@@ -133,7 +144,8 @@ class ImuBuffer:
         if len(stamps) < 2 or stamps[0] >= end_ns + offset or stamps[-1] < end_ns + offset - 2 * LEAD:
             return None
         times = (stamps - stamps[0]) / SECOND
-        return ImuSamples(times, readings[:, :3], readings[:, 3:], calibration, int(stamps[0]) - offset)
+        start_ns = int(stamps[0]) - offset
+        return ImuSamples(times, readings[:, :3], readings[:, 3:], calibration, start_ns, self.gyro_unit)
 
 
 def _interpolated(stamps: np.ndarray, readings: np.ndarray, stamp_ns: int) -> np.ndarray:

@@ -24,6 +24,10 @@ MAX_GYRO = 70.0  # rad/s and
 MAX_ACCEL = 500.0  # m/s^2, beyond the range of any IMU on a robot
 MIN_GRAVITY, MAX_GRAVITY = 5.0, 20.0  # m/s^2 that an accelerometer may read at the start
 _SUM = np.ones(3)
+_GIVE_OFFSET = (
+    "Stamp both with one clock, or give the time offset: timeshift_cam_imu in the calibration, "
+    "or --imu-offset for a recording"
+)
 
 
 class ImuFault(Enum):
@@ -33,21 +37,23 @@ class ImuFault(Enum):
     SILENT = "it has fallen silent. Check its driver and its cable"
     OTHER_CLOCK = (
         "its newest stamp is {amount:.2f} s {way} the image's, and no samples cover the frames. "
-        "Is it stamped by another clock, or are some lost?"
+        "Is it stamped by another clock, or are some lost? " + _GIVE_OFFSET
     )
-    TIME_OFFSET = (
-        "its clock seems to be {amount:.2f} s {way} the camera's. "
-        "Stamp both with one clock, or calibrate the time offset"
-    )
+    TIME_OFFSET = "its clock seems to be {amount:.2f} s {way} the camera's. " + _GIVE_OFFSET
     GYRO_UNITS = "its rates are far too large. Are they degrees a second? They must be radians"
     GYRO_OFF = "it reads nearly nothing while the camera turns. Is its gyro on, and in radians a second?"
     GYRO_AXES = "it turns about other axes than the images do. Check its mounting: T_cam_imu, or TF"
     GYRO_DISAGREES = (
         "it turns otherwise than the images do. Check its mounting (T_cam_imu, or TF), units and clock"
     )
-    ACCEL_UNITS = "the accelerometer reads {amount:.1f}: it must give m/s^2, with gravity"
+    ACCEL_MISSING = "it gives no accelerations. Use a topic that unites gyro and accelerometer"
+    ACCEL_UNITS = (
+        "the accelerometer reads {amount:.1f}: it must give m/s^2 or g, with gravity. "
+        "A fused topic may have gravity removed; use the raw one"
+    )
     ACCEL_DISAGREES = (
-        "the accelerometer disagrees with the images: check its mounting, its sign and its vibration"
+        "the accelerometer disagrees with the images: check its mounting, its sign and its vibration. "
+        "At rest it must read +9.8 upwards; --accel-scale=-1 turns a recording's round"
     )
 
 
@@ -60,7 +66,7 @@ class ImuHealth(NamedTuple):
     @property
     def gyro_is_sound(self) -> bool:
         """Whether the rates may be used, even if the accelerations may not."""
-        return self.fault in (None, ImuFault.ACCEL_UNITS, ImuFault.ACCEL_DISAGREES)
+        return self.fault in (None, ImuFault.ACCEL_MISSING, ImuFault.ACCEL_UNITS, ImuFault.ACCEL_DISAGREES)
 
     @property
     def text(self) -> str:
@@ -83,6 +89,8 @@ def judge_readings(samples: ImuSamples, expect_gravity: bool) -> ImuHealth:
         return ImuHealth(ImuFault.GYRO_UNITS)
     if not (peak := float(np.abs(samples.accel).max())) < MAX_ACCEL:
         return ImuHealth(ImuFault.ACCEL_UNITS, peak)
+    if not samples.accel.any(1).all():
+        return ImuHealth(ImuFault.ACCEL_MISSING)
     if expect_gravity and not MIN_GRAVITY < (force := math.hypot(*samples.accel.mean(0))) < MAX_GRAVITY:
         return ImuHealth(ImuFault.ACCEL_UNITS, force)
     return SOUND
@@ -127,6 +135,7 @@ class ImuJudge:
         self._of_rotation = SOUND  # a fault from a clear disagreement until a clear agreement
         self._absent_for = 0.0
         self._has_shown_gravity = False
+        self.shows_degrees = False  # as degrees a second, its rates clearly agree with the images
 
     @property
     def health(self) -> ImuHealth:
@@ -173,9 +182,13 @@ class ImuJudge:
         noise = tuning.floor + tuning.sigmas * float(median(self._rates[:, 6]))
         rate = _median_length(seen)
         disagreement = self._disagreement(seen, measured)
+        cleared = tuning.cleared_share * rate - tuning.floor  # below 0 at rest, where any gyro agrees
         if disagreement > noise + tuning.max_share * rate:
             self._of_rotation = self._cause(seen, measured, tuning.explained * disagreement)
-        elif disagreement < tuning.cleared_share * rate - tuning.floor:  # at rest, any gyro agrees
+            converted = measured / DEGREES
+            is_as_fast = abs(_median_length(converted) - rate) < tuning.max_share * rate
+            self.shows_degrees = is_as_fast and self._disagreement(seen, converted) < cleared
+        elif disagreement < cleared:
             self._of_rotation = SOUND
 
     def _cause(self, seen: np.ndarray, measured: np.ndarray, allowed: float) -> ImuHealth:

@@ -11,7 +11,7 @@ from featmatch_ros.geometry.two_view_rotation import relative_rotation
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude, BiasFilter, BiasTuning, integrate
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSamples
-from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth, ImuJudge
+from featmatch_ros.sensors.imu_health import DEGREES, ImuFault, ImuHealth, ImuJudge
 from featmatch_ros.tracking.state import TrackedFrame, TrackState
 
 log = logging.getLogger(__name__)
@@ -74,6 +74,8 @@ class Inertial:
     def advance(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
         """Give the frame its attitude, from the samples since the previous one."""
         self._samples = self.window = None
+        if self._judge.shows_degrees:
+            self._take_degrees(previous)
         latest_ns = self.buffer.latest_ns
         if latest_ns is not None and self._calibration:
             self.window = self.buffer.around((previous or frame).stamp_ns, frame.stamp_ns, self._calibration)
@@ -92,6 +94,13 @@ class Inertial:
             previous.attitude = previous.attitude or Attitude(np.eye(3), object())
             turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)[-1]
             frame.attitude = Attitude(turned, previous.attitude.origin)
+
+    def _take_degrees(self, previous: TrackedFrame | None) -> None:
+        log.warning("the gyro agrees with the images in degrees a second, so it is taken to be in those")
+        self.buffer.gyro_unit /= DEGREES
+        self.start_anew()
+        if previous:
+            previous.attitude = None
 
     def note(self, tracks: TrackState, stamp_ns: int) -> None:
         """Keep the tracks that came from the previous frame, for `compare`."""
@@ -114,7 +123,8 @@ class Inertial:
                 self._bias.update(samples, seen)
             else:
                 self._bias = BiasFilter(BiasTuning())
-        self._log_problem(stamp_ns)
+        if not self._judge.shows_degrees:
+            self._log_problem(stamp_ns)
 
     def _log_problem(self, stamp_ns: int) -> None:
         """At once, again when more frames have made its cause clear, and then rarely."""

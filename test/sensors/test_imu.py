@@ -46,3 +46,22 @@ def test_a_late_sample_is_ignored_and_a_jump_starts_anew():
 def test_a_bad_sample_is_refused(gyro):
     with pytest.raises(InputError, match="IMU sample"):
         ImuBuffer().add(ImuSample.of(1.0, gyro, (0, 0, 9.8)))
+
+
+def read_back(forces):
+    buffer = ImuBuffer()
+    for index, force in enumerate(forces):
+        buffer.add(ImuSample.of(index / 200, (0, 0, 0), force))
+    return between(buffer, 0, (len(forces) - 1) / 200).accel
+
+
+@pytest.mark.parametrize("vibration", [0.01, 0.6])
+def test_an_accelerometer_in_g_gives_metres_from_its_first_sample_on(vibration, caplog):
+    forces = np.random.default_rng(0).normal((0, -1, 0), vibration, (400, 3))
+    assert np.allclose(read_back(forces), 9.80665 * forces)
+    assert caplog.text.count("in g") == 1
+
+
+def test_a_filters_output_that_starts_near_one_is_not_taken_for_g():
+    forces = np.repeat([(1.0, 0, 0), (0.1, 0, 0)], 100, axis=0)
+    assert np.allclose(read_back(forces), forces)

@@ -83,8 +83,11 @@ def imu(milliseconds, gyro=(0, 0, 0), accel=(0, 0, 9.8), frame_id="imu"):
     )
 
 
-def write_bag(path, entries, kind="mcap"):
-    """Entries are a topic, a message, and perhaps bytes to follow it. `kind` says how it is stored."""
+def write_bag(path, entries, kind="mcap", times=None):
+    """Entries are a topic, a message, and perhaps bytes to follow it. `kind` says how it is stored.
+
+    `times` are those of recording, in milliseconds.
+    """
     ros1 = "ros1" in kind
     if ros1:
         writer = rosbag1.Writer(path)
@@ -105,5 +108,6 @@ def write_bag(path, entries, kind="mcap"):
                 connections[topic] = writer.add_connection(topic, name, typestore=typestore(ros1))
             data = store.serialize_cdr(content, name)
             data = store.cdr_to_ros1(data, name) if ros1 else data
-            writer.write(connections[topic], START_NS + index, b"".join([data, *tail]))
+            time = START_NS + (round(times[index] * 10**6) if times else index)
+            writer.write(connections[topic], time, b"".join([data, *tail]))
     return path

@@ -57,11 +57,11 @@ def run(stamps, rates, lead=0.3, time_offset=0.0):
     return inertial, frames[1:]
 
 
-@pytest.mark.parametrize("time_offset", [0, 0.12])
-def test_the_bias_is_learnt_and_the_attitude_is_true(time_offset):
+@pytest.mark.parametrize(("time_offset", "per_radian"), [(0, 1), (0.12, 1), (0, np.degrees(1))])
+def test_the_bias_is_learnt_and_the_attitude_is_true(time_offset, per_radian):
     stamps, rates = readings()
     bias = np.array([-0.003, 0.021, 0.079])
-    inertial, frames = run(stamps + time_offset, rates + bias, time_offset=time_offset)
+    inertial, frames = run(stamps + time_offset, per_radian * (rates + bias), time_offset=time_offset)
     assert inertial.problem == ""
     assert np.abs(inertial.bias - bias).max() < 0.005
     truth = np.linalg.inv(lively((FRAMES - 1) / 20)) @ lively((FRAMES - 6) / 20)
@@ -70,7 +70,7 @@ def test_the_bias_is_learnt_and_the_attitude_is_true(time_offset):
 
 
 FAULTS = {
-    "degrees a second": lambda stamps, rates: (stamps, np.degrees(rates)),
+    "far too large": lambda stamps, rates: (stamps, 1000 * rates),
     "other axes": lambda stamps, rates: (stamps, rates[:, [1, 2, 0]]),
     "Check its mounting": lambda stamps, rates: (stamps, -rates),
     "nearly nothing": lambda stamps, rates: (stamps, 0 * rates),
@@ -102,8 +102,8 @@ def test_an_imu_that_returns_is_used_again_but_not_across_its_gap():
 def test_the_tracks_carry_an_accelerometers_fault_while_the_gyro_stays_in_use(base):
     tracker = Tracker(PINHOLE, share=base)
     for stamp in np.arange(10) / 100:
-        tracker.add_imu(stamp, (0, 0, 0), (0, 0, 1))
+        tracker.add_imu(stamp, (0, 0, 0), (0, 0, 0.25))
     _, tracks = (tracker.update(image(0), stamp) for stamp in (0, 0.05))
-    assert tracks.imu_health == (ImuFault.ACCEL_UNITS, 1)
+    assert tracks.imu_health == (ImuFault.ACCEL_UNITS, 0.25)
     assert tracks.imu is not None
     assert tracker.imu_problem == ""

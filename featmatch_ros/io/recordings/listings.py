@@ -62,7 +62,7 @@ def listed_stamps(table: Table, usual: Unit, files: Sequence[Path] = ()) -> list
     """Each row's time in nanoseconds. Where those have lost their digits, the names of `files` stand in."""
     if not table.rows:
         return []
-    times = table.column(_time_column(table))
+    times = table.times(_time_column(table))
     if len(times) > 2 and 2 * len(set(times)) <= len(times):
         problem = (
             f"most times in {table.path} repeat, such as {times[0]}: a spreadsheet has rounded them, "

@@ -19,14 +19,14 @@ from featmatch_ros.io.recordings.bags.bag import Bag
 from featmatch_ros.io.recordings.bags.files import bag_files
 from featmatch_ros.io.recordings.folders import open_file, open_folder
 from featmatch_ros.io.recordings.frames import Recording
+from featmatch_ros.io.recordings.imu_clock import on_images_clock
 from featmatch_ros.io.recordings.imu_files import imu_file
 from featmatch_ros.io.recordings.picture_files import calibrations_in
 from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
-from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
+from featmatch_ros.sensors.clock import NOMINAL_RATE
+from featmatch_ros.sensors.imu import ImuSample
 
 log = logging.getLogger(__name__)
-
-MAX_IMU_DELAY_NS = SECOND  # after the first image, for an IMU whose times count from that
 
 
 class _Source:
@@ -68,7 +68,9 @@ class _Source:
         if self.bag and not self._find(name).exists():
             return self.bag.imu(name, left)
         other = _Source(self._find(name))
-        return other.bag.imu(None, left) if other.bag else imu_file(other.path)
+        if other.bag:  # whose recorder's clock says nothing of these images
+            return replace(other.bag.imu(None, left), delays=lambda: None)
+        return imu_file(other.path)
 
 
 def _open_further(openers: Sequence[Callable[[], Stream]]) -> Iterator[Stream]:
@@ -129,25 +131,8 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
         )
 
 
-def _check_shared_start(left: Stream, imu: ImuStream) -> None:
-    """Images without times of their own are stamped from 0, so the IMU's clock must start there too."""
-    if not left.has_rate:
-        raise InputError(
-            "the images have no times to find its samples by. Put a times.txt beside them, or give --fps "
-            "if the IMU's times count from the first image"
-        )
-    first = next(imu.samples(), None)
-    if first and first.stamp_ns > MAX_IMU_DELAY_NS:
-        raise InputError(
-            f"--fps stamps the images from 0 s, but its samples start at {first.stamp_ns / 1e9:.3f} s. "
-            "Give the images' own times in place of --fps"
-        )
-
-
 def _imu_mounting(left: Stream, imu: ImuStream, links: TfLinks) -> ImuCalibration:
     """From the camera's calibration, else from TF. The error says why there is none."""
-    if not left.timed:
-        _check_shared_start(left, imu)
     if left.camera is None:
         raise InputError("the camera has no calibration. Give it with --calibration")
     if left.camera.imu:
@@ -174,6 +159,17 @@ def _add_depth(recording: Recording, published: Camera | None, links: TfLinks, i
             recording.depth = None
 
 
+def _scaled(imu: ImuStream, factor: float) -> ImuStream:
+    """The IMU with its accelerations multiplied."""
+
+    def samples() -> Iterator[ImuSample]:
+        for sample in imu.samples():
+            x, y, z = sample.accel
+            yield sample._replace(accel=(factor * x, factor * y, factor * z))
+
+    return imu if factor == 1 else replace(imu, samples=samples)
+
+
 def _add_imu(
     recording: Recording,
     source: _Source,
@@ -181,6 +177,7 @@ def _add_imu(
     links: TfLinks,
     choice: str | bool,
     is_restamped: bool,
+    offset: float | None,
 ) -> None:
     """The cameras keep a mounting only if there is an IMU to go with it."""
     left = recording.left
@@ -194,7 +191,8 @@ def _add_imu(
             try:
                 if is_restamped:
                     raise InputError("--fps replaces the images' own times, by which its samples are found")
-                mounting = _imu_mounting(left, imu, links)
+                found = _imu_mounting(left, imu, links)
+                imu, mounting = on_images_clock(left, imu, found, offset), found
             except InputError as error:
                 raise InputError(f"cannot use the IMU {imu.name}: {error}") from error
             log.info("using the IMU %s", imu.name)
@@ -225,6 +223,8 @@ def open_recording(
     find_range: bool = False,
     every_camera: bool = False,
     imu: str | bool = True,
+    imu_offset: float | None = None,
+    accel_scale: float = 1.0,
     side_by_side: bool = False,
     rate: float | None = None,
 ) -> Recording:
@@ -233,7 +233,8 @@ def open_recording(
     `right`, `depth` and `imu` are paths, or topics of the same bag; `imu` may also say whether to
     use the recording's own. With `find_range`, a right camera or else depth images are used if the
     recording has them. With `every_camera`, so are all of cam0 to camN that have a calibration, unless
-    the other sensors are named. `rate`, in Hz, replaces the images' times.
+    the other sensors are named. `rate`, in Hz, replaces the images' times. `imu_offset` is the seconds
+    by which the IMU's clock is ahead, and `accel_scale` a factor on its accelerations.
     """
     if side_by_side and right:
         raise InputError("--side-by-side and --right both say where the right camera is; give one")
@@ -276,5 +277,6 @@ def open_recording(
     if recording.depth:
         recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
     _add_depth(recording, published, links, is_named=bool(depth))
-    _add_imu(recording, source, layout, links, imu, is_restamped)
+    _add_imu(recording, source, layout, links, imu, is_restamped, imu_offset)
+    recording.imu = recording.imu and _scaled(recording.imu, accel_scale)
     return recording

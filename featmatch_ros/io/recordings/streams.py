@@ -44,6 +44,8 @@ class ImuStream:
     name: str
     samples: Callable[[], Iterator[ImuSample]]
     frame_id: str = ""
+    # The nanoseconds by which its samples and the images were recorded after their stamps, if that is known.
+    delays: Callable[[], tuple[int, int] | None] = lambda: None
 
 
 class Layout(NamedTuple):

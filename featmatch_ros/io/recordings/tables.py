@@ -17,6 +17,10 @@ NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
 DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)([.,]\d+)?(Z|[-+]\d\d:\d\d)?")
 COMMENT = re.compile(r"#(?!DIV/0!|N/A|VALUE!|REF!|NUM!|NAME\?)")  # but not a spreadsheet's error
 TIME_NAME = r"^(?!.*expos).*(time|stamp)|^(t|ts|sec|secs|seconds)\b"  # of a column
+FRACTION_NAMES = {
+    9: r"(\b|_)(ns|nsecs?|nanosec\w*)$",
+    6: r"(\b|_)(us|usecs?|microsec\w*)$",
+}  # by their digits
 SAMPLE_LINES = 50  # that decide the delimiter
 
 
@@ -51,6 +55,17 @@ class Table(NamedTuple):
             if value is None:
                 raise self.error(row, f"column {index + 1} should hold a time or a number")
             values.append(value)
+        return values
+
+    def times(self, index: int) -> list[Decimal]:
+        """A column of times. If the next is named as their nanoseconds or microseconds, it is added."""
+        values = self.column(index)
+        following = self.names[index + 1] if index + 1 < len(self.names) else ""
+        for digits, pattern in FRACTION_NAMES.items():
+            if re.search(pattern, following) and all(value == int(value) for value in values):
+                parts = self.column(index + 1)
+                if all(0 <= part < 10**digits for part in parts):
+                    return [whole + part.scaleb(-digits) for whole, part in zip(values, parts, strict=True)]
         return values
 
 

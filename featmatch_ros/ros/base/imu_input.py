@@ -1,6 +1,5 @@
 """The `imu` topic."""
 
-import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +14,9 @@ from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.sensors.imu_messages import ImuMessages
 
 HISTORY = 4000  # samples that may wait to be read: 10 s at 400 Hz
-NOT_MEASURED = -1  # in a covariance's first entry
 
 
 class ImuInput:
@@ -32,6 +31,7 @@ class ImuInput:
         self.frame_id = ""
         self.received = 0
         self._sink = sink
+        self._messages = ImuMessages()
         self._is_remapped = self.topic != node.resolve_topic_name("imu", only_expand=True)
         self._heard_at = time.monotonic()
         self._bad_sample = ""
@@ -94,14 +94,8 @@ class ImuInput:
                 self._bad_until = self._heard_at + SILENT_SECONDS
 
     def _pass_on(self, message: Imu) -> None:
-        if message.angular_velocity_covariance[0] == NOT_MEASURED:
-            raise InputError("it has no angular velocity. Use a topic that unites gyro and accelerometer")
-        gyro = message.angular_velocity
-        accel = message.linear_acceleration
-        sample = ImuSample(self._newest_ns, (gyro.x, gyro.y, gyro.z), (accel.x, accel.y, accel.z))
-        if not all(map(math.isfinite, (*sample.gyro, *sample.accel))):  # a sink may keep it for later
-            raise InputError("an IMU sample holds NaN or infinity")
-        self._sink(sample)
+        if sample := self._messages.sample(self._newest_ns, message):
+            self._sink(sample)
 
     @property
     def is_silent(self) -> bool:

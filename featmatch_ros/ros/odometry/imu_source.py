@@ -77,6 +77,11 @@ class ImuSource:
                 head.imu_health = judged
         return head.imu_health if all(each.imu_health.fault for each, _ in self._heads.joined) else SOUND
 
+    def adopt_unit(self, judged: ImuSamples | None) -> None:
+        """Take the gyro's unit from a tracker's samples, if it has found that to be another than rad/s."""
+        if judged and judged.gyro_unit != 1:
+            self.buffer.gyro_unit = judged.gyro_unit
+
     def window(self, one: int, other: int) -> ImuSamples | None:
         """The samples round two stamps, which may be in either order."""
         if self.calibration is None:

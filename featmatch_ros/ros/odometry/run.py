@@ -140,6 +140,7 @@ class Run:
         mounting = self._prepare()
         wheels = self._wheel_pose(stamp)
         is_carried = any(stamp <= each.carries_until for each in self.heads.all if each is not head)
+        self.imu.adopt_unit(tracks.imu_window)
         tracks = replace(tracks, imu_health=self.imu.verdict(head, tracks.imu_health))
         pose = self._locate(head, tracks, _guess(wheels, mounting), fixes)
 

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 
-from featmatch_ros import InputError
+from featmatch_ros import ImuCalibration, InputError
 from featmatch_ros.demo.scene_bag import START_NS
 from featmatch_ros.io.recordings.imu_files import imu_file
+from featmatch_ros.sensors.imu import ImuBuffer
 
 STAMPS = [START_NS + n * 5_000_000 for n in range(4)]
 ROSTOPIC = ",".join(
@@ -45,3 +47,45 @@ def test_each_form_gives_the_same_samples(tmp_path, header, row, end):
 def test_an_ambiguous_table_is_refused_with_the_cause(tmp_path, row, cause):
     with pytest.raises(InputError, match=cause):
         imu_file(table(tmp_path, "", row))
+
+
+def xyz(pattern, axes="xyz"):
+    return ",".join(map(pattern.format, axes))
+
+
+RATES, DEGREES = "0.1,-0.2,0.3", "5.729578,-11.459156,17.188734"
+FORCE, IN_G = "1,2,9.5", "0.101972,0.203943,0.968730"
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        (f"timestamp,{xyz('a_{}')},{xyz('alpha_{}')}", f"{{s}},{IN_G},{RATES}"),
+        ("", f"{{s}},{IN_G},{RATES}"),
+        (f"Time (s),{xyz('Gyroscope {} (deg/s)')},{xyz('Accelerometer {} (g)')}", f"{{s}},{DEGREES},{IN_G}"),
+        (f"time,{xyz('Acc{}(g)')},{xyz('As{}(°/s)')},{xyz('Angle{}(°)')}", f"{{s}},{IN_G},{DEGREES},7,8,9"),
+        (f"time,{xyz('{}acc [mg]')},{xyz('{}gyro [mrad/s]')}", "{s},101.972,203.943,968.73,100,-200,300"),
+        (f"time,{xyz('gyro_{}_dps')},{xyz('accel_{}_mss')}", f"{{s}},{DEGREES},{FORCE}"),
+        (f"t,{xyz('accelerometer_m_s2[{}]', '012')},{xyz('gyro_rad[{}]', '012')}", f"{{s}},{FORCE},{RATES}"),
+        (
+            f"t,{xyz('lin_acc_{}')},{xyz('mag_{}')},{xyz('acc_{}')},{xyz('w{}')}",
+            f"{{s}},0,0,0.1,1,0,0,{FORCE},{RATES}",
+        ),
+        (
+            f"#timestamp [ns],{xyz('w_RS_S_{} [rad s^-1]')},{xyz('a_RS_S_{} [m s^-2]')}",
+            f"{{ns}},{RATES},{FORCE}",
+        ),
+    ],
+)
+def test_the_names_and_units_of_real_loggers(tmp_path, header, row):
+    buffer = ImuBuffer()
+    for sample in imu_file(table(tmp_path, header, row)).samples():
+        buffer.add(sample)
+    samples = buffer.between(STAMPS[0], STAMPS[-1], ImuCalibration(np.eye(4)))
+    assert np.allclose(np.c_[samples.gyro, samples.accel], [[0.1, -0.2, 0.3, 1, 2, 9.5]] * 4, atol=1e-4)
+
+
+def test_seconds_and_nanoseconds_in_two_columns(tmp_path):
+    rows = (f"{stamp // 10**9},{stamp % 10**9},{RATES},{FORCE}" for stamp in STAMPS)
+    (tmp_path / "data.csv").write_text("\n".join([f"sec,nanosec,{xyz('g{}')},{xyz('a{}')}", *rows]))
+    assert [sample.stamp_ns for sample in imu_file(tmp_path).samples()] == STAMPS

@@ -17,7 +17,13 @@ from featmatch_ros.io.depth import coincide
 from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
 from featmatch_ros.io.recordings.bags import realsense
 from featmatch_ros.io.recordings.bags.container import Container
-from featmatch_ros.io.recordings.bags.imu_topics import accelerometer_of, imu_samples, united
+from featmatch_ros.io.recordings.bags.imu_topics import (
+    accelerometer_of,
+    best_imu,
+    delays,
+    imu_samples,
+    united,
+)
 from featmatch_ros.io.recordings.bags.reader import BagReader
 from featmatch_ros.io.recordings.bags.transforms import Transforms
 from featmatch_ros.io.recordings.bags.video_topic import codec_of, decoded_shots
@@ -48,13 +54,21 @@ class Bag:
         named = next((message.header.frame_id for message in self._reader.opening(topic)), "")
         return str(realsense.stream_of(topic) or named).strip("/")
 
-    def _stamped(self, topic: str) -> Iterator[tuple[int, Any]]:
-        """Each message with its header's stamp, or the time of recording if the driver leaves that 0."""
-        has_stamps = any(stamp_ns(message.header.stamp) for message in self._reader.opening(topic))
+    def _timed(self, topic: str, alone: bool = False) -> Iterator[tuple[int, int, Any]]:
+        """Each message's time of recording, its stamp and itself. The time stands in for stamps of 0.
+
+        With `alone` it does not join the pass that other topics share.
+        """
+        reader = self._reader
+        messages = reader.first(topic, reader.topics[topic].messages) if alone else reader.follow(topic)
+        has_stamps = any(stamp_ns(message.header.stamp) for message in reader.opening(topic))
         return (
-            (stamp_ns(content.header.stamp) if content and has_stamps else time, content)
-            for time, content in self._reader.follow(topic)
+            (time, stamp_ns(content.header.stamp) if content and has_stamps else time, content)
+            for time, content in messages
         )
+
+    def _stamped(self, topic: str) -> Iterator[tuple[int, Any]]:
+        return ((stamp, content) for _, stamp, content in self._timed(topic))
 
     def _shots(self, topic: str, depth: bool) -> Iterator[Shot]:
         messages = self._stamped(topic)
@@ -155,30 +169,36 @@ class Bag:
     def _samples(self, topic: str) -> Iterator[ImuSample]:
         samples = imu_samples(self._stamped(topic))
         if accelerometer := accelerometer_of(topic, self._imus):
-            return united(samples, imu_samples(self._stamped(accelerometer)))
+            return united(samples, self._stamped(accelerometer))
         return samples
+
+    def _delays(self, imu: str, image: str) -> tuple[int, int] | None:
+        if image not in self._images:
+            return None
+        return delays(
+            *(
+                ((time, stamp) for time, stamp, content in self._timed(topic, alone=True) if content)
+                for topic in (imu, image)
+            )
+        )
 
     def imu(self, topic: str | None, left: Stream) -> ImuStream:
         """The named IMU topic, else that of the camera's own device, else one that TF links to it."""
         accelerometers = {accelerometer_of(name, self._imus) for name in self._imus}
         choices = [name for name in self._imus if name not in accelerometers]
 
-        def merit(name: str) -> tuple[int, bool, bool, int]:
-            return (
-                topic_names.closeness(name, left.name),
-                self.transforms.lookup(left.frame_id, self._frame_id(name)) is not None,
-                accelerometer_of(name, self._imus) is None,
-                self._reader.topics[name].messages,
-            )
+        def is_linked(frame: str) -> bool:
+            return self.transforms.lookup(left.frame_id, frame) is not None
 
-        if topic:
-            name = topic_names.find(topic, choices)
-        else:
-            name = max(choices, key=merit) if len(choices) > 1 else next(iter(choices), None)
+        name = topic_names.find(topic, choices) if topic else None
+        if choices and not topic:
+            name = best_imu(self._reader, choices, left.name, self._frame_id, is_linked)
         if name is None:
             listing = f"These are:{self._listing(choices, 'samples')}" if choices else "It has none"
             raise InputError(f"{topic or 'there'} is no file, and no IMU topic of {self._path}. {listing}")
-        return ImuStream(name, partial(self._samples, name), self._frame_id(name))
+        return ImuStream(
+            name, partial(self._samples, name), self._frame_id(name), partial(self._delays, name, left.name)
+        )
 
     def layout(self, topic: str | None, stereo: bool = False, taken: Collection[str] = ()) -> Layout:
         """The named image topic, or the only one, with its companions.
