@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from featmatch_ros import InputError
+from featmatch_ros.io import compressed_depth
 from featmatch_ros.io.encodings import decode_depth, depth_in_metres
 
 A, B = 10100.0, -1009.0  # the transport's constants for its default range of 10 m
@@ -77,3 +78,32 @@ def test_without_its_header_only_millimetres_can_be_read():
     assert decode("16UC1; compressedDepth", data).tolist() == [[1500] * 2] * 2
     with pytest.raises(InputError, match="lacks the constants"):
         decode("32FC1; compressedDepth", data)
+
+
+def test_rvl_is_lossless_across_its_chunks(monkeypatch):
+    monkeypatch.setattr(compressed_depth, "CHUNK", 16)
+    samples = np.random.default_rng(0).choice(np.uint16([0, 1, 900, 65535]), (9, 11))
+    assert np.array_equal(decode("16UC1; compressedDepth rvl", HEADER + rvl(samples)), samples)
+
+
+@pytest.mark.parametrize(
+    ("byte", "count", "cause"),
+    [(0x00, 4096, "damaged"), (0x00, 1 << 25, "limit of 16 MiB"), (0x10, 4096, "limit of 100 runs")],
+)
+def test_rvl_of_empty_or_countless_runs_is_refused(monkeypatch, byte, count, cause):
+    monkeypatch.setattr(compressed_depth, "MAX_RUNS", 100)
+    with pytest.raises(InputError, match=cause):
+        decode("16UC1; compressedDepth rvl", HEADER + struct.pack("<II", 8192, 8192) + bytes([byte]) * count)
+
+
+@given(
+    st.sampled_from(["16UC1; compressedDepth png", "32FC1; compressedDepth", "32FC1; compressedDepth rvl"]),
+    st.binary(max_size=13),
+    st.sampled_from([png, rvl]),
+    st.integers(0, 100),
+)
+def test_any_header_and_any_cut_decodes_or_is_refused(label, header, codec, length):
+    try:
+        assert decode(label, header + codec((METRES * 1000).astype(np.uint16))[:length]).shape == METRES.shape
+    except InputError as error:
+        assert label in str(error)
