@@ -40,7 +40,10 @@ class ImuFault(Enum):
         "Is it stamped by another clock, or are some lost? " + _GIVE_OFFSET
     )
     TIME_OFFSET = "its clock seems to be {amount:.2f} s {way} the camera's. " + _GIVE_OFFSET
-    GYRO_UNITS = "its rates are far too large. Are they degrees a second? They must be radians"
+    GYRO_UNITS = (
+        "its rates are far too large for radians a second. "
+        "Degrees are converted once the images have shown a turn; any other unit must be mended in the driver"
+    )
     GYRO_OFF = "it reads nearly nothing while the camera turns. Is its gyro on, and in radians a second?"
     GYRO_AXES = "it turns about other axes than the images do. Check its mounting: T_cam_imu, or TF"
     GYRO_DISAGREES = (

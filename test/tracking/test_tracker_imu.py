@@ -39,16 +39,16 @@ def test_most_tracks_survive_a_large_roll_between_two_frames(base, degrees, came
     assert (second.imu.start_ns, second.imu.duration) == (10**9, pytest.approx(0.1))
 
 
-def test_tracks_go_on_beside_an_imu_in_degrees(base):
+def test_tracks_go_on_until_an_imu_in_degrees_is_converted(base):
     def lasting(tracker):
         first, *_, last = (tracker.update(image(n), 1 + n / 10) for n in range(9))
-        assert last.imu is None
+        assert (last.imu is None) == (tracker.camera is PINHOLE)
         return (drift(first, last, (0, 8)) < 2).sum()
 
     tracker = Tracker(MOUNTED, share=base)
     feed(tracker, scene.walk, 0.8, np.degrees)
     assert lasting(tracker) >= lasting(Tracker(PINHOLE, share=base)) - 1 > 75
-    assert "degrees" in tracker.imu_problem
+    assert tracker.imu_problem == ""
 
 
 def scribble(result):

@@ -111,16 +111,16 @@ def test_depth_from_another_camera_is_refused_without_tf_and_registered_with_it(
     assert depth_error(ask()) < 0.005
 
 
-def test_a_gyro_in_degrees_and_matches_without_a_scene_reach_the_diagnostics(probe):
+def test_a_gyro_in_raw_counts_and_matches_without_a_scene_reach_the_diagnostics(probe):
     probe.activate(**FAST, lossless=True)
     send_static(probe, ("camera", "imu", hazards.IMU.camera_from_imu))
     probe.listen(msg.Tracks, "tracks")
     probe.send_calibration(PINHOLE)
     for stamp, gyro, accel in hazards.imu_rows("clean"):
-        probe.publisher(Imu, "imu").publish(imu_message(stamp, np.degrees(gyro), accel))
+        probe.publisher(Imu, "imu").publish(imu_message(stamp, 1000 * np.array(gyro), accel))
     for n in range(hazards.FRAMES):
         probe.ask(image(n), hazards.START + n / hazards.RATE)
-    assert "degrees" in probe.diagnosis()["message"]
+    assert "far too large" in probe.diagnosis()["message"]
 
     # Every patch of the image goes its own way.
     flow = np.random.default_rng(0).uniform(-9, 9, (12, 16, 2)).repeat(20, 0).repeat(20, 1)
