@@ -75,7 +75,7 @@ def remove_abandoned(folder: Path, name: str = ".+") -> None:
 
 
 @contextmanager
-def _partial_file(path: Path) -> Iterator[BinaryIO]:
+def partial_file(path: Path) -> Iterator[BinaryIO]:
     """A new, locked file beside `path`. It is removed at the end unless it has been renamed."""
     path.parent.mkdir(parents=True, exist_ok=True)
     remove_abandoned(path.parent, re.escape(path.name))
@@ -100,7 +100,7 @@ def _sync(file: BinaryIO) -> None:
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the name `path` only once the block has ended well."""
-    with writing(path), _partial_file(path) as file:
+    with writing(path), partial_file(path) as file:
         yield file
         _sync(file)
         Path(file.name).replace(path)
@@ -112,7 +112,7 @@ def write_together(contents: Mapping[Path, Iterable[bytes]]) -> None:
         partials = {}
         for path, pieces in contents.items():
             stack.enter_context(writing(path))
-            file = stack.enter_context(_partial_file(path))
+            file = stack.enter_context(partial_file(path))
             file.writelines(pieces)
             _sync(file)
             partials[path] = Path(file.name)

@@ -1,15 +1,13 @@
 """Tells the layout of a folder, or of a file that is no bag."""
 
-from contextlib import suppress
 from pathlib import Path
 
-from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.euroc import open_euroc
 from featmatch_ros.io.recordings.kitti import open_kitti
 from featmatch_ros.io.recordings.picture_files import picture_stream
 from featmatch_ros.io.recordings.plain import open_plain
 from featmatch_ros.io.recordings.streams import Layout
-from featmatch_ros.io.recordings.tables import is_picture_name, read_table
+from featmatch_ros.io.recordings.tables import is_picture_name
 from featmatch_ros.io.recordings.tum import open_listing, open_tum
 from featmatch_ros.io.recordings.video import open_video
 
@@ -22,21 +20,12 @@ def open_folder(folder: Path, depth: bool = False) -> Layout:
     return layout or open_plain(folder, depth)
 
 
-def _is_listing(path: Path) -> bool:
-    if path.name in ("rgb.txt", "depth.txt"):
-        return True
-    if path.suffix.lower() in (".txt", ".csv"):
-        with suppress(InputError):
-            return any(is_picture_name(field) for row in read_table(path).rows[:1] for field in row.fields)
-    return False
-
-
 def open_file(path: Path, depth: bool = False) -> Layout:
     """One picture, a listing of pictures, or a video."""
     if is_picture_name(path.name):
         return Layout(picture_stream(path, [path], None))
     if path.name == "data.csv" and (layout := open_euroc(path.parent, depth)):
         return layout
-    if _is_listing(path):
+    if path.suffix.lower() in (".txt", ".csv", ".tsv"):
         return open_listing(path, depth)
     return Layout(open_video(path))

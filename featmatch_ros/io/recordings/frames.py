@@ -13,32 +13,21 @@ from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.io.calibration.rig import warn_of_principal_point
 from featmatch_ros.io.depth import DepthRegistration, depth_problem
 from featmatch_ros.io.encodings import depth_in_metres, split_side_by_side
+from featmatch_ros.io.recordings.pairing import Follower
 from featmatch_ros.io.recordings.streams import ImuStream, Shot, Stream
 from featmatch_ros.sensors.cadence import Cadence
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import to_one_channel
-from featmatch_ros.sensors.sync import DEPTH_TOLERANCE, STEREO_TOLERANCE, ImuFollower, Partner
+from featmatch_ros.sensors.sync import DEPTH_TOLERANCE, STEREO_TOLERANCE, ImuFollower
 
 log = logging.getLogger(__name__)
 
 MAX_WARNINGS = 5
 
 
-class _Follower(Partner[Shot]):
-    """Pairs a stream with the first camera's: by stamp if both have times, and else by position."""
-
-    def __init__(self, stream: Stream | None, first: Stream, min_tolerance: float = 0) -> None:
-        self._shots = stream.shots() if stream else iter(())
-        self._is_timed = bool(stream and stream.timed and first.timed)
-        super().__init__(((shot.stamp_ns, shot) for shot in self._shots), min_tolerance)
-
-    def take(self, stamp: int, tolerance: float) -> Shot | None:
-        return super().take(stamp, tolerance) if self._is_timed else next(self._shots, None)
-
-
 def _moments(
-    shots: Iterator[Shot], deputy: _Follower | None, tolerance: float
+    shots: Iterator[Shot], deputy: Follower | None, tolerance: float
 ) -> Iterator[tuple[int, Shot | None]]:
     """The frames' stamps, and the first camera's shots. Where it has lost frames, `deputy` gives stamps."""
     cadence = Cadence()
@@ -134,18 +123,19 @@ class Recording:
         """
         # Every stream is opened before any is read, so that a bag serves them all in one pass.
         first_shots = self.left.shots()
-        others = [_Follower(stream, self.left) for stream in self.streams[1:]]
-        depths = _Follower(self.depth, self.left, DEPTH_TOLERANCE)
+        others = [Follower(stream, self.left) for stream in self.streams[1:]]
+        depths = Follower(self.depth, self.left, DEPTH_TOLERANCE)
         imu = ImuFollower(self.imu.samples() if self.imu else iter(()))
         mounting = self.left.camera.imu if self.left.camera else None
         imu_offset_ns = imu_lead_ns + (nanoseconds(mounting.time_offset) if mounting else 0)
         heads = self.rig.heads
-        deputy = others[heads[1].left - 1] if len(heads) > 1 else None
+        deputy = others[heads[1].left - 1] if len(heads) > 1 and self.left.timed else None
 
         has_read_any = False
         for index, (stamp_ns, first) in enumerate(_moments(first_shots, deputy, tolerance)):
-            shots = [first, *(other.take(stamp_ns, tolerance) for other in others)]
-            depth_shot = depths.take(stamp_ns, tolerance)
+            recorded_ns = stamp_ns if first is None or first.recorded_ns is None else first.recorded_ns
+            shots = [first, *(other.partner(index, recorded_ns, tolerance) for other in others)]
+            depth_shot = depths.partner(index, recorded_ns, tolerance)
             if index % stride:
                 continue
             images: list[np.ndarray | None] = [None] * len(shots)

@@ -17,25 +17,35 @@ from featmatch_ros.io.recordings.tables import (
     number,
 )
 from featmatch_ros.io.recordings.time_units import NANOSECONDS, SECONDS, Unit, in_nanoseconds
+from featmatch_ros.pictures import SUFFIXES
 
 log = logging.getLogger(__name__)
 
 # Nanoseconds, microseconds, milliseconds or seconds since 1970, perhaps after a word.
-UNIX_TIME_IN_NAME = re.compile(r"(?:.*[^\d.])?(\d{19}|1\d{15}|1\d{12}|\d{10}\.\d+|1\d{9}_\d{9})")
+UNIX_TIME_IN_NAME = re.compile(r"(?:.*[^\d.])?(\d{19}|1\d{15}|1\d{12}|\d{10}\.\d+|1\d{9}[-_]\d{1,9})")
+SECONDS_AS_NAME = re.compile(r"\d{1,10}\.\d+")
+TIMES_NAMES = [
+    f"{stem}.{kind}" for kind in ("txt", "csv") for stem in ("times", "timestamps", "frame_timestamps")
+]
 LARGEST_INDEX = 10**7
 
 
 def stamps_in_names(files: Sequence[Path], any_number: bool = False) -> list[int] | None:
-    """The times of files that are all named by their Unix times, or with `any_number` by any time."""
+    """The times of files that are all named by Unix times or by seconds, or with `any_number` by any time."""
     times = []
+    widths = set()  # of the numbers that follow the seconds after a dash
     for path in files:
         if found := UNIX_TIME_IN_NAME.fullmatch(path.stem):
-            times.append(Decimal(found[1].replace("_", ".")))
-        elif any_number and re.fullmatch(r"[1-9]\d{7,18}", path.stem):
+            times.append(Decimal(re.sub("[-_]", ".", found[1])))
+            if fraction := re.search(r"[-_](\d+)", found[1]):
+                widths.add(len(fraction[1]))
+        elif SECONDS_AS_NAME.fullmatch(path.stem) or (
+            any_number and re.fullmatch(r"[1-9]\d{7,18}", path.stem)
+        ):
             times.append(Decimal(path.stem))
         else:
             return None
-    if not times:
+    if not times or max(widths, default=9) not in (6, 9):  # a shorter one may count the frames of a second
         return None
     usual = SECONDS if "." in files[0].stem else NANOSECONDS
     return in_nanoseconds(times, usual, f"the names in {files[0].parent}")
@@ -97,7 +107,7 @@ def listed_files(table: Table, folder: Path, pictures: Sequence[Path] = ()) -> l
         elif row.fields[0] in by_stem:
             files.append(by_stem[row.fields[0]])
         else:
-            raise table.error(row, "there is no image's name")
+            raise table.error(row, f"there is no image's name ({' '.join(sorted(SUFFIXES))})")
     return files
 
 

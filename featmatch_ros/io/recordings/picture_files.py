@@ -13,6 +13,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.io.recordings.decode_ahead import DecodeAhead
+from featmatch_ros.io.recordings.pairing import frame_numbers, places_in_time
 from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream, natural_order
 from featmatch_ros.pictures import SUFFIXES, read_picture
 
@@ -45,14 +46,22 @@ def _in_order(timed_files: list[tuple[int, Path]]) -> list[tuple[int, Path]]:
     return timed_files
 
 
+def times_by_number(stamps: list[int], files: list[Path], source: Path) -> list[int]:
+    """The times of files that are numbered by their rows from 0, in a list that also has lost ones'."""
+    numbers = frame_numbers(files) or [int(path.stem) for path in files[:1] if path.stem.isdecimal()]
+    if len(numbers) != len(files) or max(numbers) >= len(stamps):
+        raise InputError(f"{source} has {len(stamps)} times for {len(files)} images")
+    return [stamps[number] for number in numbers]
+
+
 def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) -> Stream:
     """The files in order, at their times or else at the nominal rate."""
     if not files:
         raise InputError(f"{source} holds no images ({' '.join(sorted(SUFFIXES))})")
-    times = stamps or [round(index * NOMINAL_PERIOD_NS) for index in range(len(files))]
-    if len(times) < len(files):
-        raise InputError(f"{source} has {len(files)} images, but only {len(times)} times")
-    timed_files = _in_order(list(zip(times, files, strict=False)))
+    times = stamps or [round(place * NOMINAL_PERIOD_NS) for place in places_in_time(files)]
+    if len(times) != len(files):
+        times = times_by_number(times, files, source)
+    timed_files = _in_order(list(zip(times, files, strict=True)))
 
     def load(path: Path) -> np.ndarray:
         camera = stream.camera  # one that was calibrated on the stored pixels keeps them unturned
@@ -67,6 +76,7 @@ def picture_stream(source: Path, files: list[Path], stamps: list[int] | None) ->
         )
 
     stream = Stream(str(source), len(files), shots, timed=stamps is not None, has_rate=stamps is not None)
+    stream.files = [path for _, path in timed_files]
     return stream
 
 

@@ -5,7 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.recordings.listings import listed_name, listed_stamps, stamps_in_names
+from featmatch_ros.io.recordings.listings import TIMES_NAMES, listed_name, listed_stamps, stamps_in_names
+from featmatch_ros.io.recordings.pairing import frame_numbers
 from featmatch_ros.io.recordings.picture_files import (
     camera_beside,
     picture_stream,
@@ -17,8 +18,6 @@ from featmatch_ros.io.recordings.time_units import SECONDS
 
 log = logging.getLogger(__name__)
 
-TIMES_NAMES = ("times.txt", "timestamps.txt", "times.csv", "timestamps.csv")
-
 
 def _times_from(path: Path, files: list[Path]) -> list[int]:
     """Rows that name their images may come in any order; others stand for the images in order."""
@@ -28,6 +27,9 @@ def _times_from(path: Path, files: list[Path]) -> list[int]:
     by_stem = dict(zip(stems, stamps, strict=True))
     if all(file.stem in by_stem for file in files):
         return [by_stem[file.stem] for file in files]
+    numbers = frame_numbers(files)
+    if numbers and max(numbers) - min(numbers) + 1 == len(stamps):  # also if some between have been lost
+        return [stamps[number - min(numbers)] for number in numbers]
     if len(stamps) != len(files):
         raise InputError(f"{path} has {len(stamps)} times for {len(files)} images")
     return stamps

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import takewhile
+from itertools import count, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from featmatch_ros.io.recordings.folders import open_file, open_folder
 from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.imu_clock import on_images_clock
 from featmatch_ros.io.recordings.imu_files import imu_file
+from featmatch_ros.io.recordings.pairing import places_in_time
 from featmatch_ros.io.recordings.picture_files import calibrations_in
 from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
 from featmatch_ros.sensors.clock import NOMINAL_RATE
@@ -115,12 +116,16 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
     own_shots = stream.shots
 
     def evenly_stamped() -> Iterator[Shot]:
-        return (shot._replace(stamp_ns=round(index * period_ns)) for index, shot in enumerate(own_shots()))
+        places = count() if stream.is_restamped or not stream.files else places_in_time(stream.files)
+        return (
+            shot._replace(stamp_ns=round(place * period_ns), recorded_ns=shot.stamp_ns)
+            for place, shot in zip(places, own_shots(), strict=False)
+        )
 
     if rate:
         period_ns = 1e9 / rate
         stream.shots = evenly_stamped
-        stream.timed = False
+        stream.is_restamped, stream.timed = stream.timed, False
         stream.has_rate = True
     elif not stream.has_rate and stream.count > 1:
         log.warning(
@@ -176,7 +181,6 @@ def _add_imu(
     layout: Layout,
     links: TfLinks,
     choice: str | bool,
-    is_restamped: bool,
     offset: float | None,
 ) -> None:
     """The cameras keep a mounting only if there is an IMU to go with it."""
@@ -189,7 +193,7 @@ def _add_imu(
             imu = layout.imu() if choice and layout.imu else None
         if imu:
             try:
-                if is_restamped:
+                if left.is_restamped:
                     raise InputError("--fps replaces the images' own times, by which its samples are found")
                 found = _imu_mounting(left, imu, links)
                 imu, mounting = on_images_clock(left, imu, found, offset), found
@@ -244,7 +248,6 @@ def open_recording(
     left = layout.left
     streams = [left]
     recording = Recording(streams, side_by_side=side_by_side)
-    is_restamped = bool(rate) and left.timed
     _set_rate(left, rate)
 
     if side_by_side:
@@ -277,6 +280,6 @@ def open_recording(
     if recording.depth:
         recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
     _add_depth(recording, published, links, is_named=bool(depth))
-    _add_imu(recording, source, layout, links, imu, is_restamped, imu_offset)
+    _add_imu(recording, source, layout, links, imu, imu_offset)
     recording.imu = recording.imu and _scaled(recording.imu, accel_scale)
     return recording

@@ -21,6 +21,7 @@ class Shot(NamedTuple):
     stamp_ns: int
     load: Callable[[], np.ndarray]
     name: str = ""  # a picture's path in the recording, else its video or topic, a colon and its index
+    recorded_ns: int | None = None  # the stamp that it had before the user's rate replaced it
 
 
 @dataclass
@@ -30,11 +31,13 @@ class Stream:
     name: str
     count: int  # 0 where unknown
     shots: Callable[[], Iterator[Shot]]
-    timed: bool = True  # else the stamps are nominal, and streams pair up by position
+    timed: bool = True  # else the stamps are nominal, and streams pair up by name or position
     camera: Camera | None = None
     depth_scale: float = 0.0  # a depth image's units per metre; 0 for ROS's
     frame_id: str = ""  # in the recording's TF
     has_rate: bool = True  # else nothing says how far apart the images are, and nothing per second is known
+    files: Sequence[Path] = ()  # of its shots, in their order, if they are picture files
+    is_restamped: bool = False  # it had times, and the user's rate has replaced them
 
 
 @dataclass

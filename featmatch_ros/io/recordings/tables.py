@@ -21,6 +21,7 @@ FRACTION_NAMES = {
     9: r"(\b|_)(ns|nsecs?|nanosec\w*)$",
     6: r"(\b|_)(us|usecs?|microsec\w*)$",
 }  # by their digits
+MAX_LINES, MAX_FIELDS, MAX_LINE_LENGTH = 1_500_000, 15_000_000, 10_000  # an hour of an IMU at 400 Hz fits
 SAMPLE_LINES = 50  # that decide the delimiter
 
 
@@ -142,11 +143,25 @@ def _without_empty_columns(rows: list[Row], names: list[str]) -> tuple[list[Row]
     return [Row(row.line, kept(row.fields)) for row in rows], kept(names)
 
 
+def _lines(path: Path) -> list[str]:
+    """Within limits, since a field takes some hundred bytes of memory however short it is."""
+    text = read_text(path)
+    if text.count("\n") >= MAX_LINES:
+        raise InputError(f"{path} has over {MAX_LINES} lines, which is the limit for a table")
+    if max(map(text.count, ",;| \t")) >= MAX_FIELDS:
+        raise InputError(f"{path} has over {MAX_FIELDS} fields, which is the limit for a table")
+    lines = text.splitlines()
+    if max(map(len, lines), default=0) > MAX_LINE_LENGTH:
+        raise InputError(f"{path} is no table: a line has over {MAX_LINE_LENGTH} characters")
+    return lines
+
+
 def read_table(path: Path) -> Table:
     """Fields are divided by commas, semicolons or white space, and may be quoted. `#` starts a comment."""
-    lines = read_text(path).splitlines()
+    lines = _lines(path)
     delimiter = _delimiter([line for line in lines if line.strip() and not line.startswith("#")])
     header: list[str] = []
+    titles: set[str] = set()  # which a logger may repeat
     rows: list[Row] = []
     for line_number, line in enumerate(lines, 1):
         fields = _fields(re.sub(r"\s#\s.*", "", line) if rows else line, delimiter)
@@ -155,10 +170,11 @@ def read_table(path: Path) -> Table:
         first = next(filter(None, fields))
         is_comment = COMMENT.match(first)
         is_data = not is_comment and (number(first) is not None or any(map(is_picture_name, fields)))
-        if is_data or (rows and not is_comment and line not in header):
+        if is_data or (rows and not is_comment and line not in titles):
             rows.append(Row(line_number, fields))
         elif not rows:
             header.append(line)
+            titles.add(line)
     names = _fields(header[-1].lstrip("#% ").lower(), delimiter) if header else []
     if not rows or len(names) != len(rows[0].fields):
         names = []

@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.listings import listed_files, listed_stamps
 from featmatch_ros.io.recordings.picture_files import camera_beside, picture_stream
 from featmatch_ros.io.recordings.streams import Layout, Stream
@@ -36,6 +37,8 @@ def _halves(table: Table) -> list[Table]:
 def open_listing(path: Path, depth: bool = False) -> Layout:
     """A file that lists times and images, or times, images and depth images."""
     table = read_table(path)
+    if not table.rows:
+        raise InputError(f"{path} is not a bag, an image or a video, and lists no images with their times")
     kinds = [[is_picture_name(field) for field in row.fields] for row in table.rows[:1]]
     if kinds != [[False, True, False, True]]:
         return Layout(_listed_stream(table))

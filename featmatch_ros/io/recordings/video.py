@@ -1,8 +1,10 @@
-"""Video files, through OpenCV."""
+"""Video files, through OpenCV, and the times files that loggers write beside them."""
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,9 +12,13 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.ffmpeg import import_av
+from featmatch_ros.io.recordings.listings import TIMES_NAMES, listed_stamps
 from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream
+from featmatch_ros.io.recordings.tables import read_table
+from featmatch_ros.io.recordings.time_units import SECONDS
 from featmatch_ros.io.video_names import opencv_name
-from featmatch_ros.sensors.clock import NOMINAL_RATE
+from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
 from featmatch_ros.settings import check_image_size
 
 log = logging.getLogger(__name__)
@@ -40,8 +46,53 @@ def _shots(path: Path, count: int, period_ns: int) -> Iterator[Shot]:
         log.warning("%s ends after %d of its %d frames", path, decoded, count)
 
 
+def _own_times(path: Path) -> list[int | None]:
+    """The file's own time for each frame, from its packets. Its header may only estimate their number."""
+    av = import_av()
+    times = []
+    with suppress(av.FFmpegError, IndexError), path.open("rb") as file, av.open(file) as container:
+        for packet in container.demux(container.streams.video[0]):
+            if packet.size and not packet.is_discard:
+                times.append(None if packet.pts is None else round(packet.pts * packet.time_base * SECOND))
+    return times
+
+
+def _times_files(path: Path) -> Iterator[Path]:
+    own = [f"{path.stem}_{name}" for name in TIMES_NAMES] + [f"{path.stem}.txt", f"{path.stem}.pts"]
+    return filter(Path.is_file, (path.with_name(name) for name in (*own, *TIMES_NAMES)))
+
+
+def _restamped(
+    shots: Callable[[], Iterator[Shot]], stamps: list[int], own: list[int | None]
+) -> Iterator[Shot]:
+    """A frame's row is found by its own time if it has one, so that a frame that is lost shifts no other."""
+    known = np.sort([time for time in own if time is not None])
+    between = (known[1:] + known[:-1]) / 2 - known[0] if len(set(known)) == len(stamps) else None
+    for index, shot in zip(range(len(stamps)), shots(), strict=False):
+        yield shot._replace(
+            stamp_ns=stamps[index if between is None else between.searchsorted(shot.stamp_ns)]
+        )
+
+
+def _with_listed_times(stream: Stream, path: Path) -> Stream:
+    """A file that we came upon stops nothing if it is bad: it may belong to something else."""
+    own: list[int | None] = []
+    for listing in _times_files(path):
+        try:
+            stamps = listed_stamps(read_table(listing), SECONDS)
+            own = own or _own_times(path)
+            if not own or len(stamps) != len(own):
+                raise InputError(f"{listing} has {len(stamps)} times for {len(own)} frames")
+        except InputError as error:
+            log.warning("cannot use these times: %s", error)
+        else:
+            log.info("using the times in %s", listing)
+            return replace(stream, count=len(own), shots=partial(_restamped, stream.shots, stamps, own))
+    return stream
+
+
 def open_video(path: Path) -> Stream:
-    """A video's frames, at the times that the file gives them."""
+    """A video's frames, at the times in a file beside it, or else at its own."""
     probe = _capture(path)
     if not probe.isOpened():
         raise InputError(f"{path} is not a bag, an image or a video that OpenCV can read")
@@ -54,4 +105,4 @@ def open_video(path: Path) -> Stream:
     else:
         log.warning("%s states no frame rate; assuming %d Hz where frames have no times", path, NOMINAL_RATE)
         period_ns = round(NOMINAL_PERIOD_NS)
-    return Stream(str(path), count, partial(_shots, path, count, period_ns))
+    return _with_listed_times(Stream(str(path), count, partial(_shots, path, count, period_ns)), path)

@@ -80,3 +80,33 @@ def test_the_calibrations_in_two_folders_are_checked_as_a_pair(
         recording = open_recording(tmp_path, stereo=True)
     assert recording.cameras[1].pose[0, 3] == pytest.approx(baseline)
     assert caplog.text.count(warning) == 1
+
+
+def test_a_times_file_that_also_lists_a_lost_image_shifts_no_stamp(tmp_path):
+    three_images(tmp_path, ("1", "3", "4"))
+    (tmp_path / "times.txt").write_text("0\n0.1\n0.2\n0.3")
+    assert stamps(open_recording(tmp_path)) == [0, 2e8, 3e8]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fractions", "milliseconds"),
+    [
+        ("image_raw_170000000{}", ("0.976000000", "1.9000000", "1.42000000"), (976, 1009, 1042)),
+        ("170000000{}", ("0_976000000", "1_9000000", "1_42000000"), (976, 1009, 1042)),
+        ("170000000{}", ("0.976000", "1.9000", "1.42000"), (976, 1009, 1042)),
+        ("170000000{}", ("0.1", "0.125", "0.15"), (100, 125, 150)),
+        ("170000000{}", ("0.975", "1.0", "1.025"), (975, 1000, 1025)),
+    ],
+)
+def test_a_fraction_may_lack_its_leading_zeros_or_its_trailing_ones(
+    tmp_path, pattern, fractions, milliseconds
+):
+    three_images(tmp_path, map(pattern.format, fractions))
+    assert values(open_recording(tmp_path)) == [
+        (START_NS + ms * 10**6, n) for n, ms in enumerate(milliseconds)
+    ]
+
+
+def test_names_that_are_seconds_from_any_origin(tmp_path):
+    three_images(tmp_path, ("12.1", "12.15", "12.2"))
+    assert values(open_recording(tmp_path)) == [(12.1e9, 0), (12.15e9, 1), (12.2e9, 2)]

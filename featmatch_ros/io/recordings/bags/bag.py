@@ -60,7 +60,10 @@ class Bag:
         With `alone` it does not join the pass that other topics share.
         """
         reader = self._reader
-        messages = reader.first(topic, reader.topics[topic].messages) if alone else reader.follow(topic)
+        read = reader.alone if alone else reader.follow
+        messages = read(topic)
+        if metadata := realsense.metadata_topic(reader, topic):
+            return realsense.with_sensor_times(messages, read(metadata))
         has_stamps = any(stamp_ns(message.header.stamp) for message in reader.opening(topic))
         return (
             (time, stamp_ns(content.header.stamp) if content and has_stamps else time, content)
@@ -86,8 +89,9 @@ class Bag:
     def _info_topics(self, image: str) -> list[str]:
         infos = self._reader.named("sensor_msgs/CameraInfo")
         viewer_stream = realsense.stream_of(image)
-        namespace = f"{viewer_stream}/info" if viewer_stream else topic_names.namespace(image)
-        beside = [name for name in infos if name.rpartition("/")[0] == namespace]
+        namespaces = [f"{viewer_stream}/{part}" for part in ("info", "image")] if viewer_stream else []
+        namespaces.append(topic_names.namespace(image))
+        beside = [name for name in infos if name.rpartition("/")[0] in namespaces]
         if not beside and len(infos) == len(self._images) == 1:
             return infos
         return beside
@@ -131,7 +135,8 @@ class Bag:
             name,
             self._reader.topics[name].messages,
             partial(self._shots, name, depth),
-            camera=self._camera(name, depth),
+            camera=self._camera(name, depth)
+            or realsense.stated_camera(self._reader, name, partial(self._image_size, name)),
             depth_scale=realsense.depth_scale(self._reader, name) if depth else 0.0,
             frame_id=self._frame_id(name),
         )

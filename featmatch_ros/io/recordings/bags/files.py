@@ -1,18 +1,20 @@
 """Finds a bag's files, and tells their containers by content. metadata.yaml is never needed."""
 
-import shutil
+import os
 import tempfile
 import weakref
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import zstandard
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.files import partial_file
 from featmatch_ros.io.recordings.bags.container import Container
 from featmatch_ros.io.recordings.bags.mcap_file import McapFile
 from featmatch_ros.io.recordings.bags.ros1_file import CutRos1File, Ros1File
 from featmatch_ros.io.recordings.bags.sqlite_file import SqliteFile
+from featmatch_ros.io.recordings.bags.unpacking import unpack_file
 from featmatch_ros.io.recordings.streams import natural_order
 
 BAG_SUFFIXES = (".mcap", ".db3", ".bag")
@@ -36,33 +38,30 @@ def _opened(kind: type[Container], path: Path) -> Container:
 
 
 def _unpacked(path: Path) -> Container | None:
-    """A file that zstd compressed as a whole, unpacked once into a temporary one, as far as it goes."""
-    with (
-        path.open("rb") as file,
-        zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as source,
-    ):
+    """A file that zstd compressed as a whole, unpacked once into a temporary one, as far as it goes.
+
+    That lasts as long as the container. One that a killed run has left is removed by the next.
+    """
+    try:
+        with zstandard.open(path) as source:
+            kind = _container_type(source.read(16))
+    except zstandard.ZstdError:
+        return None
+    if kind is None:
+        return None
+    folder = Path(tempfile.gettempdir())
+    with ExitStack() as stack:
         try:
-            start = source.read(16)
-        except zstandard.ZstdError:
-            return None
-        kind = _container_type(start)
-        if kind is None:
-            return None
-        folder = Path(tempfile.mkdtemp(prefix="featmatch-"))
-        try:
-            with (folder / "bag").open("wb") as target, suppress(zstandard.ZstdError):
-                target.write(start)
-                shutil.copyfileobj(source, target)
-        except BaseException as error:
-            shutil.rmtree(folder)
-            if isinstance(error, OSError):
-                raise InputError(
-                    f"cannot unpack {path} into {folder.parent}: {error.strerror}. Point TMPDIR elsewhere"
-                ) from error
-            raise
-    container = _opened(kind, folder / "bag")
-    container.name = str(path)
-    weakref.finalize(container, shutil.rmtree, folder, ignore_errors=True)
+            target = stack.enter_context(partial_file(folder / "featmatch-bag"))
+            os.fchmod(target.fileno(), 0o600)  # the folder is every user's
+            unpack_file(path, target)
+        except OSError as error:
+            raise InputError(
+                f"cannot unpack {path} into {folder}: {error.strerror}. Point TMPDIR elsewhere"
+            ) from error
+        container = _opened(kind, Path(target.name))
+        container.name = str(path)
+        weakref.finalize(container, stack.pop_all().close)
     return container
 
 

@@ -1,16 +1,43 @@
 """MCAP, rosbag2's default container."""
 
+import io
+import struct
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
+from mcap.data_stream import ReadDataStream
+from mcap.opcode import Opcode
 from mcap.reader import SeekingReader
-from mcap.records import Channel, McapRecord, Message, Schema
+from mcap.records import Channel, Chunk, McapRecord, Message, Schema
 from mcap.stream_reader import StreamReader
 
 from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
+from featmatch_ros.io.recordings.bags.unpacking import TooLargeError, check_chunk_size, unpacked_chunk
 
 Contents = tuple[dict[int, Schema], dict[int, Channel], Counter[int]]  # the counts are by channel
+RECORD_START = struct.Struct("<BQ")  # the opcode and the length
+
+
+def _chunk_entries(chunk: Chunk, name: str) -> Iterator[McapRecord]:
+    """One at a time. The library would unpack a chunk of any size, and list all of its records at once."""
+    check_chunk_size(chunk.uncompressed_size, name)
+    data = unpacked_chunk(chunk.compression, chunk.data, name)
+    if len(data) != chunk.uncompressed_size or chunk.uncompressed_crc not in (0, zlib.crc32(data)):
+        raise ValueError("a chunk's size or checksum is wrong")
+    file = io.BytesIO(data)
+    stream = ReadDataStream(file)
+    while start := file.read(RECORD_START.size):
+        opcode, length = RECORD_START.unpack(start)
+        end = file.tell() + length
+        if not opcode or end > len(data):
+            raise ValueError("a chunk holds something other than records")
+        if opcode == Opcode.MESSAGE:
+            yield Message.read(stream, length)
+        elif opcode in (Opcode.CHANNEL, Opcode.SCHEMA):
+            yield (Channel if opcode == Opcode.CHANNEL else Schema).read(stream)
+        file.seek(end)
 
 
 class McapFile(Container):
@@ -19,7 +46,11 @@ class McapFile(Container):
     def _entries(self) -> Iterator[McapRecord]:
         with self.path.open("rb") as file:
             try:
-                yield from StreamReader(file, record_size_limit=self.path.stat().st_size).records
+                reader = StreamReader(file, emit_chunks=True, record_size_limit=self.path.stat().st_size)
+                for entry in reader.records:
+                    yield from _chunk_entries(entry, self.name) if isinstance(entry, Chunk) else [entry]
+            except TooLargeError:
+                raise
             except Exception:  # noqa: BLE001  each decompressor fails in its own way
                 self.warn_of_damage()
 

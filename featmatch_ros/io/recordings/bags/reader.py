@@ -14,9 +14,8 @@ from rosbags.typesys.store import Typestore
 
 from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
 from featmatch_ros.io.recordings.bags.shared_pass import SharedPass
-from featmatch_ros.settings import MAX_IMAGE_PIXELS
+from featmatch_ros.io.recordings.bags.unpacking import unpacked_chunk
 
-MAX_MESSAGE_BYTES = 8 * MAX_IMAGE_PIXELS
 OPENING = 2  # messages that are looked at, in case the first is damaged or unstamped
 TF_TYPES = ("tf2_msgs/TFMessage", "tf/tfMessage")
 
@@ -43,11 +42,7 @@ def typestore(ros1: bool = False) -> Typestore:
 
 def _unpacked(data: bytes) -> bytes:
     """rosbag2 may compress each message by itself. No CDR message starts like a zstd frame."""
-    if not data.startswith(zstandard.FRAME_HEADER):
-        return data
-    if zstandard.frame_content_size(data) > MAX_MESSAGE_BYTES:
-        return b""
-    return zstandard.decompress(data, MAX_MESSAGE_BYTES)
+    return unpacked_chunk("zstd", data, "a message") if data.startswith(zstandard.FRAME_HEADER) else data
 
 
 def _deserialise(data: bytes, topic: Topic) -> Any:
@@ -95,6 +90,10 @@ class BagReader:
         if not self._pass.can_take(name):
             self._pass = SharedPass(self._records)
         return self._deserialised(self._pass.follow(name))
+
+    def alone(self, name: str) -> Iterator[Message]:
+        """A topic's messages, in a pass of their own."""
+        return self.first(name, self.topics[name].messages)
 
     def first(self, name: str, count: int) -> Iterator[Message]:
         """A topic's first messages, reading no further into the files than they lie."""

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
+from functools import partial
 
 from rosbags import rosbag1
+from rosbags.rosbag1.reader import decompressors
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
 from featmatch_ros.io.recordings.bags.ros1_records import Ros1Message, read_messages
+from featmatch_ros.io.recordings.bags.unpacking import TooLargeError, unpacked_chunk
 
 
 class Ros1File(Container):
@@ -20,6 +23,10 @@ class Ros1File(Container):
             reader.open()
         except Exception as error:  # rosbags lets struct's and the decompressors' errors through
             raise InputError(f"{self.name} has no index that can be read: {error}") from error
+        kinds = {function: kind for kind, function in decompressors.items()}
+        for position, chunk in reader.chunks.items():  # rosbags' own would unpack a chunk of any size
+            bounded = partial(unpacked_chunk, kinds[chunk.decompressor], name=self.name)
+            reader.chunks[position] = chunk._replace(decompressor=bounded)
         return reader
 
     def is_whole(self) -> bool:
@@ -45,8 +52,10 @@ class Ros1File(Container):
             try:
                 for connection, time, data in reader.messages(connections):
                     yield Record(connection.topic, time, data)
-            except Exception as error:
-                raise InputError(f"{self.name} is damaged: {error}") from error
+            except TooLargeError:
+                raise
+            except Exception:  # noqa: BLE001  each decompressor fails in its own way
+                self.warn_of_damage()
 
 
 class CutRos1File(Container):
@@ -54,8 +63,13 @@ class CutRos1File(Container):
 
     def _messages(self) -> Iterator[Ros1Message]:
         self.warn_of_damage()
-        with self.path.open("rb") as file, suppress(Exception):  # each decompressor fails in its own way
-            yield from read_messages(file)
+        with self.path.open("rb") as file:
+            try:
+                yield from read_messages(file, self.name)
+            except TooLargeError:
+                raise
+            except Exception:  # noqa: BLE001  each decompressor fails in its own way
+                return
 
     def topics(self) -> dict[str, Topic]:
         """Every topic that has a whole message."""

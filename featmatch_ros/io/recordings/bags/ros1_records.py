@@ -4,19 +4,16 @@ A bag is a line with its version, and then records. A record is two blocks, its 
 its data; a block is a 32-bit length and so many bytes. A chunk's data is further records.
 """
 
-import bz2
 import io
 import struct
 from collections.abc import Iterator
 from typing import BinaryIO, NamedTuple
 
-import lz4.frame
+from featmatch_ros.io.recordings.bags.unpacking import MAX_CHUNK_BYTES, unpacked_chunk
 
 MESSAGE = b"\2"
 CHUNK = b"\5"
 CONNECTION = b"\7"
-MAX_CHUNK = 1 << 30
-DECOMPRESSORS = {b"bz2": bz2.BZ2Decompressor, b"lz4": lz4.frame.LZ4FrameDecompressor}
 
 
 class Ros1Message(NamedTuple):
@@ -32,7 +29,7 @@ def _block(file: BinaryIO) -> tuple[bytes, bool]:
     """What follows a length, and whether all of it is there."""
     prefix = file.read(4)
     length = int.from_bytes(prefix, "little")
-    data = file.read(min(length, MAX_CHUNK))
+    data = file.read(min(length, MAX_CHUNK_BYTES))
     return data, len(prefix) == 4 and len(data) == length
 
 
@@ -46,7 +43,7 @@ def _fields(data: bytes) -> dict[bytes, bytes]:
     return fields
 
 
-def _records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
+def _records(file: BinaryIO, name: str, in_chunk: bool = False) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
     """The whole ones, also of a chunk that is not."""
     while True:
         header, whole = _block(file)
@@ -54,20 +51,20 @@ def _records(file: BinaryIO) -> Iterator[tuple[dict[bytes, bytes], bytes]]:
             return
         fields = _fields(header)
         data, whole = _block(file)
-        if fields[b"op"] == CHUNK:
-            if decompressor := DECOMPRESSORS.get(fields[b"compression"]):
-                # The chunk that was being written still has a length of 0.
-                data = decompressor().decompress(data or file.read(MAX_CHUNK), MAX_CHUNK)
-            yield from _records(io.BytesIO(data))
+        if fields[b"op"] == CHUNK and not in_chunk:
+            compression = fields[b"compression"].decode()
+            if compression != "none":  # the chunk that was being written still has a length of 0
+                data = unpacked_chunk(compression, data or file.read(MAX_CHUNK_BYTES), name)
+            yield from _records(io.BytesIO(data), name, in_chunk=True)
         elif whole:
             yield fields, data
 
 
-def read_messages(file: BinaryIO) -> Iterator[Ros1Message]:
-    """Every whole message, in the order of writing."""
+def read_messages(file: BinaryIO, name: str) -> Iterator[Ros1Message]:
+    """Every whole message, in the order of writing. `name` is for errors."""
     file.readline(32)  # the format's version
     connections = {}
-    for fields, data in _records(file):
+    for fields, data in _records(file, name):
         if fields[b"op"] == CONNECTION:
             connections[fields[b"conn"]] = fields[b"topic"].decode(), _fields(data)[b"type"].decode()
         elif fields[b"op"] == MESSAGE:

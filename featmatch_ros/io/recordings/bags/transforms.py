@@ -63,7 +63,7 @@ class Transforms:
     def _static(self) -> Links:
         links = {child: (parent, transform) for child, parent, transform in self._stamped("tf_static")}
         for child, parent, child_from_parent in realsense.extrinsics(self._reader):
-            links[child] = parent, np.linalg.inv(_matrix(child_from_parent))
+            links[child] = parent, np.linalg.inv(child_from_parent)
         return links
 
     @cached_property

@@ -2,15 +2,17 @@
 
 import logging
 import re
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import NamedTuple
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.encodings import republish_advice
+from featmatch_ros.io.ffmpeg import import_av
 from featmatch_ros.io.recordings.streams import Shot
-from featmatch_ros.io.recordings.video import open_video
+from featmatch_ros.settings import MAX_IMAGE_PIXELS
 
 log = logging.getLogger(__name__)
 
@@ -18,9 +20,9 @@ NAL_HEADER = re.compile(b"\0\0\1(.)", re.DOTALL)  # Annex B's start code, and th
 
 
 class Codec(NamedTuple):
-    """Where a NAL unit's first byte holds its type, and which types matter here."""
+    """FFmpeg's name, where a NAL unit's first byte holds its type, and which types matter here."""
 
-    suffix: str
+    name: str
     shift: int
     mask: int
     parameter_set: int  # decoding can start at one
@@ -31,8 +33,8 @@ class Codec(NamedTuple):
         return {header[0] >> self.shift & self.mask for header in NAL_HEADER.findall(packet)}
 
 
-H264 = Codec(".h264", 0, 31, 7, range(1, 6))
-H265 = Codec(".hevc", 1, 63, 33, range(32))
+H264 = Codec("h264", 0, 31, 7, range(1, 6))
+H265 = Codec("hevc", 1, 63, 33, range(32))
 
 
 def codec_of(label: str, packet: bytes) -> Codec | None:
@@ -44,42 +46,48 @@ def codec_of(label: str, packet: bytes) -> Codec | None:
     return H264 if re.search(r"264|avc", label, re.IGNORECASE) else None
 
 
-def _write_stream(packets: Iterable[tuple[int, bytes]], codec: Codec, path: Path) -> list[int]:
-    """Joins the packets from the first that a decoder can start at. Returns the pictures' stamps."""
-    stamps: list[int] = []
+def _pictures(packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[tuple[int, bytes]]:
+    """A packet for each picture, with any parameter sets that came apart, from the first such set on."""
+    held = b""
     started = False
-    with path.open("wb") as file:
-        for stamp, packet in packets:
-            types = codec.unit_types(packet)
-            started = started or codec.parameter_set in types
-            # A B-frame that is shown before the first keyframe refers to pictures that were not recorded.
-            is_leading = len(stamps) == 1 and stamp < stamps[0]
-            if started and not is_leading:
-                file.write(packet)
-                if types.intersection(codec.slices):
-                    stamps.append(stamp)
-    return sorted(stamps)  # B-frames are sent out of order
+    for stamp, packet in packets:
+        types = codec.unit_types(packet)
+        started = started or codec.parameter_set in types
+        if started and types.intersection(codec.slices):
+            yield stamp, held + packet
+            held = b""
+        elif started:
+            held += packet
 
 
 def decoded_shots(topic: str, packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[Shot]:
-    """The pictures of a topic's stamped packets. OpenCV decodes only files, so they go through one."""
-    with tempfile.TemporaryDirectory(prefix="featmatch-") as folder:
-        path = Path(folder, "stream").with_suffix(codec.suffix)
-        stamps = _write_stream(packets, codec, path)
-        if not stamps:
-            raise InputError(f"{topic} holds no keyframe, so its video cannot be decoded. Record for longer")
-        try:
-            video = open_video(path)
-        except InputError as error:
-            raise InputError(f"OpenCV cannot decode it, and {republish_advice(topic)}") from error
-        decoded = 0
-        for stamp, shot in zip(stamps, video.shots(), strict=False):
-            yield Shot(stamp, shot.load, f"{topic}:{decoded}")
+    """The pictures of a topic's stamped packets. Each takes its stamp through the decoder with it."""
+    av = import_av()
+    decoder = av.CodecContext.create(codec.name, "r")
+    decoder.options = {"max_pixels": str(MAX_IMAGE_PIXELS)}
+    stamps: list[int] = []  # in the order of sending, which B-frames are not shown in
+
+    def frames() -> Iterator[Any]:
+        for stamp, data in _pictures(packets, codec):
+            packet = av.Packet(len(data))  # with the padding that FFmpeg reads beyond the end
+            packet.update(data)
+            packet.pts = len(stamps)
+            stamps.append(stamp)
+            with suppress(av.FFmpegError):
+                yield from decoder.decode(packet)
+        with suppress(av.FFmpegError):
+            yield from decoder.decode(None)
+
+    decoded = 0
+    for frame in frames():
+        if frame.pts is not None and not frame.is_corrupt:
+            yield Shot(stamps[frame.pts], partial(_pixels, frame), f"{topic}:{decoded}")
             decoded += 1
-        if decoded < len(stamps):
-            log.warning(
-                "only %d of the %d pictures in %s could be decoded; those after a lost one have wrong stamps",
-                decoded,
-                len(stamps),
-                topic,
-            )
+    if not decoded:
+        raise InputError(f"{topic} holds no keyframe, so its video cannot be decoded. Record for longer")
+    if decoded < len(stamps):
+        log.warning("only %d of the %d pictures in %s could be decoded", decoded, len(stamps), topic)
+
+
+def _pixels(frame: Any) -> np.ndarray:
+    return np.asarray(frame.to_ndarray(format="bgr24"))

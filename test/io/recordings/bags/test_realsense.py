@@ -1,5 +1,6 @@
 import struct
 
+import cv2
 import numpy as np
 import pytest
 
@@ -7,7 +8,7 @@ from featmatch_ros import Camera
 from featmatch_ros.demo.scene_bag import message
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.recordings.recording import open_recording
-from support.recordings import camera_info, flat, image, imu, transform, write_bag
+from support.recordings import camera_info, compressed, flat, image, imu, transform, values, write_bag
 
 CAMERA = Camera(32, 24, 30, 30, 15.5, 11.5)
 
@@ -57,3 +58,61 @@ def test_depth_has_the_recorded_unit_and_is_registered_if_need_be(viewer_bag, st
     )
     row = next(recording.frames()).depths[0][12]
     assert row[[0, -1]] == pytest.approx([2, 0 if moved else 2])
+
+
+def text(topic, content):
+    return f"/device_0/{topic}", message("std_msgs/String", content)
+
+
+@pytest.fixture(params=["2.58", "2.59"])
+def viewer_db3(request, tmp_path):
+    """Each message is stamped on arrival, 7 ms after the one before, and all were sensed at 5 s."""
+    still = "rotation=1,0,0,0,1,0,0,0,1;translation={},0,0"
+    lens = "width=32;height=24;fx=30;ppx=15.5;fy=30;ppy=11.5;model=Brown Conrady;coeffs=0,0,0,0,0"
+    entries = [
+        text("sensor_0/option/Depth_Units/value", "0.000100"),
+        text("sensor_2/Gyro_0/tf/ref_1", "rotation=0,1,0,-1,0,0,0,0,1;translation=0,0,0"),
+    ]
+    sensed = [
+        ("sensor_2/Gyro_0/imu", "data", imu(0, (1, 2, 3), (0, 0, 0), "Gyro")),
+        ("sensor_2/Accel_0/imu", "data", imu(7, accel=(0, -9.8, 0), frame_id="Accel")),
+    ]
+    cameras = {"Depth_0": flat(20000, np.uint16), "Infrared_1": flat(1), "Infrared_2": flat(2)}
+    for index, (name, pixels) in enumerate(cameras.items(), 2):
+        stream = f"sensor_0/{name}"
+        entries += [
+            text(f"{stream}/camera_info", lens),
+            text(f"{stream}/tf/ref_1", still.format(-0.05 * ("2" in name))),
+        ]
+        if request.param == "2.58" or "Depth" in name:
+            sensed.append((f"{stream}/image", "data", image(pixels, name, 7 * index)))
+        else:
+            entries.append((f"/device_0/{stream}/image/camera_info", camera_info(CAMERA)))
+            png = compressed(
+                "mono8; png compressed mono8", cv2.imencode(".png", pixels)[1].tobytes(), 7 * index
+            )
+            sensed.append((f"{stream}/image", "data/compressed", png))
+    times = [0] * len(entries)
+    for index, (stream, leaf, content) in enumerate(sensed):
+        metadata = text(
+            f"{stream}/metadata", "Frame number=0;timestamp_domain=Hardware Clock;timestamp=5000.000000;"
+        )
+        entries += [(f"/device_0/{stream}/{leaf}", content), metadata]
+        times += [7 * index] * 2
+    return write_bag(tmp_path / "viewer", entries, "sqlite3", times)
+
+
+def test_a_db3_has_its_rig_and_the_sensors_times(viewer_db3):
+    recording = open_recording(viewer_db3, stereo=True)
+    assert values(recording) == [(5 * 10**9, 1, 2)]
+    left, right = recording.cameras
+    assert (left.fx, left.cx) == (30, 15.5)
+    assert right.pose[:3, 3] == pytest.approx([0.05, 0, 0])
+    assert left.imu.camera_from_imu[:3, :3] @ (0, 1, 0) == pytest.approx([1, 0, 0])
+    assert list(recording.imu.samples()) == [(5 * 10**9, (1, 2, 3), (0, -9.8, 0))]
+
+
+def test_a_db3_has_its_depth_unit(viewer_db3):
+    left = open_recording(viewer_db3, stereo=True).left.name
+    recording = open_recording(viewer_db3, topic=left, depth="/device_0/sensor_0/Depth_0/image/data")
+    assert values(recording) == [(5 * 10**9, 1, pytest.approx(2))]

@@ -19,7 +19,7 @@ def golombs(*numbers):
     return "".join(map(golomb, numbers))
 
 
-# An H.264 stream of one 16x16 macroblock that is stored uncompressed, since OpenCV has no encoder.
+# An H.264 stream of one 16x16 macroblock that is stored uncompressed.
 START = b"\0\0\0\1"
 SEQUENCE = START + b"\x67\x42\x00\x0a" + aligned(golombs(0, 0, 2, 1) + "0" + golombs(0, 0) + "1100" + "1")
 PICTURE = (
@@ -53,3 +53,13 @@ def test_video_that_cannot_be_decoded_says_what_to_do(tmp_path, label, cause):
     bag = write_bag(tmp_path / "bag", [("/video", compressed(label, keyframe(0, 30)))])
     with pytest.raises(InputError, match=cause):
         values(open_recording(bag))
+
+
+def test_a_picture_that_cannot_be_decoded_shifts_no_later_stamp(tmp_path, caplog):
+    undecodable = START + b"\x01" + aligned(golombs(0, 5, 9) + "1")
+    packets = [SEQUENCE + PICTURE + keyframe(0, 16), undecodable, keyframe(1, 235)]
+    entries = [("/video", compressed("h264", packet, 10 * n)) for n, packet in enumerate(packets)]
+    stamps, greys = zip(*values(open_recording(write_bag(tmp_path / "bag", entries))), strict=True)
+    assert stamps == (START_NS, START_NS + 2 * 10**7)
+    assert greys == pytest.approx((0, 255), abs=3)
+    assert "only 2 of the 3" in caplog.text
