@@ -1,7 +1,8 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!-- Fast DDS's default shared memory holds 512 KiB, so larger best-effort images get lost.
      The sender's setting counts: start the camera's driver with
-     FASTRTPS_DEFAULT_PROFILES_FILE naming this file. Our own programs load it by themselves. -->
+     FASTRTPS_DEFAULT_PROFILES_FILE naming this file, or from Kilted on FASTDDS_DEFAULT_PROFILES_FILE.
+     Our own programs load it by themselves. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -104,13 +104,13 @@
     autostart: false
     # The fixed frame: where base_frame was at the first pose. With an IMU, its z is up.
     odom_frame: "odom"
-    # The robot's frame. Without a TF to the camera, the camera looks along its x.
+    # The robot's frame. Without a TF to the camera, the pose is the camera's own.
     base_frame: "base_link"
-    # Broadcast odom_frame to base_frame, or to guess_frame. (live)
+    # Broadcast odom_frame to base_frame, or to the root of its TF tree. (live)
     publish_tf: true
     # The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id.
     camera_frame: ""
-    # Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: none.
+    # Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: the topic wheel_odom.
     guess_frame: ""
     # The robot moves in the plane of base_frame's x and y, and turns about its z.
     planar: false

@@ -2,13 +2,17 @@
 /**/camera:
   ros__parameters:
     enable_color: false
-    enable_depth: false
+    # For a costmap. The odometry does not read it.
+    enable_depth: true
+    depth_module.depth_profile: "848x480x30"
     # The infrared pair has a global shutter, and comes rectified.
     enable_infra1: true
     enable_infra2: true
     depth_module.infra_profile: "848x480x30"
-    # The projector's dots move with the camera, and would be tracked.
-    depth_module.emitter_enabled: 0
+    # The projector's dots help the depth, but move with the camera. So it lights every other frame, and
+    # only the dark ones are tracked.
+    depth_module.emitter_enabled: 1
+    depth_module.emitter_on_off: true
     enable_gyro: true
     enable_accel: true
     gyro_fps: 200

@@ -18,7 +18,7 @@ PAGES = [
 ]
 LAUNCH_ONLY = (
     "image camera_info right_image right_camera_info depth imu mask_topic "
-    "namespace params_file respawn driver"
+    "wheel_odom odom_topic tf_topic tf_static_topic namespace params_file respawn driver"
 ).split()
 
 

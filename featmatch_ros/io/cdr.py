@@ -1,4 +1,4 @@
-"""The `Features`, `Matches` and `Tracks` messages as bytes, which a publisher takes and a bag holds.
+"""The messages of every frame as bytes, which a publisher takes and a bag holds.
 
 They are serialised by hand, because every frame waits for them.
 With 835 matches on an AMD EPYC, and the caches as cold as they are after a frame, this takes 0.17 ms.
@@ -9,6 +9,7 @@ first four bytes. A string is its length, its bytes and a NUL; an array is its l
 """
 
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,14 @@ class Header(NamedTuple):
 
     stamp_ns: int
     frame_id: str
+
+
+class Link(NamedTuple):
+    """One transform of a TF message."""
+
+    parent: str
+    child: str
+    parent_from_child: np.ndarray  # [4, 4]
 
 
 def _time(stamp_ns: int) -> bytes:
@@ -113,3 +122,40 @@ def serialised_tracks(header: Header, tracks: Tracks, size: tuple[int, int]) -> 
     )
     transform = IDENTITY if pose is None else (*pose[:3, 3], *quaternion(pose[:3, :3]))
     return b"".join((LITTLE_ENDIAN_CDR, _aligned(fields, 8), struct.pack("<7d", *transform)))
+
+
+def _pose(transform: np.ndarray) -> bytes:
+    return struct.pack("<7d", *transform[:3, 3].tolist(), *quaternion(transform[:3, :3]).tolist())
+
+
+def _doubles(values: np.ndarray) -> bytes:
+    return values.astype("<f8", copy=False).tobytes()
+
+
+def serialised_odometry(
+    header: Header,
+    child: str,
+    transform: np.ndarray,
+    covariance: np.ndarray,
+    twist: np.ndarray,
+    twist_covariance: np.ndarray,
+) -> bytes:
+    """A nav_msgs/Odometry of a pose [4, 4], a twist [6] and their covariances [6, 6]."""
+    names = _aligned(_aligned(_header(header)) + _string(child), 8)
+    numbers = map(_doubles, (covariance, twist, twist_covariance))
+    return b"".join((LITTLE_ENDIAN_CDR, names, _pose(transform), *numbers))
+
+
+def serialised_status(header: Header, state: str, inliers: int, reason: str) -> bytes:
+    """An OdometryStatus."""
+    fields = _aligned(_aligned(_header(header)) + _string(state))
+    return LITTLE_ENDIAN_CDR + _aligned(fields + struct.pack("<I", inliers) + _string(reason))
+
+
+def serialised_transforms(stamp_ns: int, links: Sequence[Link]) -> bytes:
+    """A tf2_msgs/TFMessage."""
+    fields = struct.pack("<I", len(links))
+    for parent, child, transform in links:
+        fields = _aligned(_aligned(fields + _header(Header(stamp_ns, parent))) + _string(child), 8)
+        fields += _pose(transform)
+    return LITTLE_ENDIAN_CDR + fields

@@ -17,6 +17,7 @@ from launch_ros.actions import Node
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.text import parse_yaml, read_text
+from featmatch_ros.ros.base.stored_cameras import PLACEHOLDER
 from featmatch_ros.ros.node_settings import MatcherSettings, OdometrySettings
 from featmatch_ros.settings import Options, option_specs, unknown_name
 
@@ -29,7 +30,13 @@ TOPICS = {
     "right_camera_info": "right/camera_info",
     "imu": "imu",
     "mask_topic": "mask",
+    "wheel_odom": "wheel_odom",
+    "odom_topic": "odom",
+    "tf_topic": "/tf",
+    "tf_static_topic": "/tf_static",
 }
+CAMERA_TOPICS = "image", "camera_info", "depth", "right/image", "right/camera_info", "mask"
+ODOMETRY_TOPICS = "wheel_odom", "odom"
 GENERAL = {
     "namespace": ("", "The nodes' namespace."),
     "params_file": ("", "A ROS parameter file. Launch arguments that are given override it."),
@@ -58,12 +65,16 @@ def _boolean(name: str, text: str) -> bool:
     return text.lower() in ("true", "1")
 
 
+def _names(text: str) -> list[str]:
+    return [word.strip(" '\"") for word in text.strip("[]").split(",")]
+
+
 def _parameter(name: str, default: object, text: str) -> object:
     """A launch argument's text as the parameter's type."""
     if isinstance(default, bool):
         return _boolean(name, text)
     if isinstance(default, tuple):
-        return [_Text(word.strip(" '\"")) for word in text.strip("[]").split(",")]
+        return list(map(_Text, _names(text)))
     if isinstance(default, str):
         return _Text(text)
     try:
@@ -127,6 +138,19 @@ def _warn_of_unknown_arguments(own_arguments: Collection[str], context: LaunchCo
             )
 
 
+def _remappings(given: dict[str, str], cameras: list[str]) -> list[tuple[str, str]]:
+    """A camera's topic that holds {camera} is remapped for each of `cameras`."""
+    rules = []
+    for key, topic in TOPICS.items():
+        if key in given and topic in CAMERA_TOPICS and PLACEHOLDER in given[key]:
+            if not cameras:
+                raise InputError(f"{key} holds {PLACEHOLDER}, so give the launch argument cameras too")
+            rules += [(f"{name}/{topic}", given[key].replace(PLACEHOLDER, name)) for name in cameras]
+        elif key in given:
+            rules.append((topic, given[key]))
+    return rules
+
+
 def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext) -> list[Node]:
     given = {name: text for name, text in context.launch_configurations.items() if text != ""}
     if stereo:
@@ -146,7 +170,7 @@ def _start(nodes: dict[str, type[Options]], stereo: bool, context: LaunchContext
         executable="front_end" if "odometry" in nodes else "matcher",
         namespace=given.get("namespace", ""),
         parameters=[_parameter_file(context, each) for each in (*files, sections)],
-        remappings=[(topic, given[key]) for key, topic in TOPICS.items() if key in given],
+        remappings=_remappings(given, _names(given["cameras"]) if "cameras" in given else []),
         respawn=_boolean("respawn", given.get("respawn", "false")),
         respawn_delay=1.0,
         output="screen",
@@ -164,7 +188,11 @@ def describe(
     nodes: dict[str, type[Options]] = {"matcher": MatcherSettings}
     if odometry:
         nodes["odometry"] = OdometrySettings
-    texts = {key: f"The topic to read as {topic}." for key, topic in TOPICS.items()}
+    texts = {
+        key: f"The topic to use as {topic}."
+        for key, topic in TOPICS.items()
+        if odometry or topic not in ODOMETRY_TOPICS
+    }
     for settings in nodes.values():
         for key, spec in option_specs(settings).items():
             texts.setdefault(key, spec.metadata["text"])

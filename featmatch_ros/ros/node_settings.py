@@ -128,12 +128,14 @@ class OdometrySettings(NodeSettings):
         "odom", "The fixed frame: where base_frame was at the first pose. With an IMU, its z is up."
     )
     base_frame: str = option(
-        "base_link", "The robot's frame. Without a TF to the camera, the camera looks along its x."
+        "base_link", "The robot's frame. Without a TF to the camera, the pose is the camera's own."
     )
-    publish_tf: bool = option(True, "Broadcast odom_frame to base_frame, or to guess_frame.", live=True)
+    publish_tf: bool = option(
+        True, "Broadcast odom_frame to base_frame, or to the root of its TF tree.", live=True
+    )
     camera_frame: str = option("", CAMERA_FRAME_TEXT)
     guess_frame: str = option(
-        "", "Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: none."
+        "", "Wheel odometry's fixed frame in TF, as a prior and to coast on. Empty: the topic wheel_odom."
     )
     planar: bool = option(
         False, "The robot moves in the plane of base_frame's x and y, and turns about its z."

@@ -39,7 +39,9 @@ class Camera:
         self._probe = probe
         self._shots = hazards.shots("clean")
         self._rows = hazards.imu_rows("clean")
-        send_static(probe, ("camera", "imu", hazards.IMU.camera_from_imu))
+        send_static(
+            probe, ("base_link", "camera", BODY_FROM_OPTICAL), ("camera", "imu", hazards.IMU.camera_from_imu)
+        )
         probe.start(HELD, autostart=True, stereo=True, sync_wait=10.0, **FAST, **parameters)
         self.poses = probe.listen(Odometry, "odom")
         self.statuses = probe.listen(msg.OdometryStatus, "odom/status")

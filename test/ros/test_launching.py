@@ -18,7 +18,7 @@ from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros import launching
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.mounting import Mounting
-from support.nodes import FAST
+from support.nodes import FAST, send_static
 from support.rigs import PINHOLE, image, pose, shot
 from support.robot import pose_of
 
@@ -55,6 +55,7 @@ def test_one_camera_of_two_gives_the_pose_and_text_stays_text(probe):
         "/**/odometry:\n  ros__parameters:\n    base_frame: 'y'\n    max_cost: 1.0\n"
         "/**:\n  ros__parameters:\n    odom_frame: overridden\n    max_tracks: 200\n"
     )
+    send_static(probe, ("y", "camera", BODY_FROM_OPTICAL))
     arguments = {"cameras": "front,n", "odom_frame": "1e3", "imgae": "/cam", "colour": "red"}
     probe.launch(
         "odometry.launch.py", params_file=probe.folder / "p.yaml", lossless=True, **arguments, **FAST

@@ -13,8 +13,7 @@ from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io import cdr
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
-from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.ros.messages import seconds_of
+from featmatch_ros.ros.messages import pose_message, seconds_of, time_message
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.sensors.clock import nanoseconds
 from support.nodes import imu_message, send_static, stamped
@@ -31,6 +30,8 @@ BASE_FROM_CAMERA = BASE_FROM_BODY @ BODY_FROM_OPTICAL
 BASE_FROM_IMU = rigid(np.array([2.0, -0.5, 0.3]), np.array([0.3, 0.1, 0.7]))
 WHEELS_FROM_ODOM = rigid(np.array([0, 0, 2.0]), np.array([5, -3, 0]))
 BASE_FROM_SIDE = rigid(np.array([0, 0.1, 0.8]), np.array([-0.2, 0.3, 0.5])) @ BODY_FROM_OPTICAL
+BASE_FROM_AXLE = rigid(np.array([0, 0, 0.5]), np.array([-0.3, 0.1, -0.1]))
+FOOTPRINT_FROM_BASE = rigid(np.zeros(3), np.array([0, 0, 0.2]))
 LANDMARKS = np.random.default_rng(0).uniform((4, -4, -3), (9, 9, 1), (400, 3))
 
 
@@ -55,8 +56,14 @@ def error_of(odometry):
     return np.linalg.norm(pose_of(odometry.pose.pose)[:3, 3] - true[:3, 3])
 
 
-def ideal_tracks(frame, blind=False, base_from_camera=BASE_FROM_CAMERA):
-    camera_from_odom = np.linalg.inv(drive(frame / RATE) @ base_from_camera)
+def wheel_message(seconds, wheels_from_child, child="base_link"):
+    message = Odometry(header=header(seconds, "wheels"), child_frame_id=child)
+    message.pose.pose = pose_message(wheels_from_child)
+    return message
+
+
+def ideal_tracks(frame, blind=False, base_from_camera=BASE_FROM_CAMERA, path=drive):
+    camera_from_odom = np.linalg.inv(path(frame / RATE) @ base_from_camera)
     points = LANDMARKS @ camera_from_odom[:3, :3].T + camera_from_odom[:3, 3]
     ids = np.flatnonzero((np.abs(points[:, :2]) < 0.7 * points[:, 2:]).all(1) & (not blind))
     points = points[ids]
@@ -98,6 +105,9 @@ class Robot:
             ("body", "body_optical", BODY_FROM_OPTICAL),
             ("base_link", "side_optical", BASE_FROM_SIDE),
             ("base_link", "imu", BASE_FROM_IMU),
+            ("base_link", "axle", BASE_FROM_AXLE),
+            ("robot1/base_footprint", "robot1/base_link", FOOTPRINT_FROM_BASE),
+            ("robot1/base_link", "robot1/optical", BASE_FROM_CAMERA),
         )
         assert probe.change("configure")
         assert probe.change("activate")
@@ -106,7 +116,12 @@ class Robot:
         self._tf = probe.listen(TFMessage, "/tf")
         self._inputs = {
             topic: probe.publisher(kind, topic)
-            for topic, kind in (("tracks", msg.Tracks), ("imu", Imu), ("set_pose", PoseWithCovarianceStamped))
+            for topic, kind in (
+                ("tracks", msg.Tracks),
+                ("imu", Imu),
+                ("set_pose", PoseWithCovarianceStamped),
+                ("wheel_odom", Odometry),
+            )
         }
 
     def restart(self, **parameters):
@@ -123,7 +138,8 @@ class Robot:
         assert probe.change("activate")
         topics = [f"{name}/tracks" for name in parameters.get("cameras", ())] or ["tracks"]
         self._inputs |= {topic: probe.publisher(msg.Tracks, topic, wait=False) for topic in topics}
-        read = [self._inputs[topic] for topic in (*topics, "imu", "set_pose")]
+        topics += ["imu", "set_pose", *["wheel_odom"] * (not parameters.get("guess_frame"))]
+        read = [self._inputs[topic] for topic in topics]
         probe.until(lambda: all(each.get_subscription_count() for each in read))
         probe.settle()
         for received in probe.received.values():
@@ -139,11 +155,14 @@ class Robot:
             reading = scene.imu_reading(lambda t: room_from_odom @ drive(t), seconds, base_from_imu)
             self._inputs["imu"].publish(imu_message(START + seconds + clock_offset, *reading, frame_id))
 
-    def send_wheels(self, frame):
+    def send_wheels(self, frame, parent="wheels"):
         """They trail the frame by 20 ms."""
         for seconds in np.array([-0.07, -0.045, -0.02]) + frame / RATE:
-            wheels = stamped("wheels", "base_link", WHEELS_FROM_ODOM @ drive(seconds), START + seconds)
-            self.probe.publisher(TFMessage, "/tf").publish(TFMessage(transforms=[wheels]))
+            self.send_tf(parent, "base_link", WHEELS_FROM_ODOM @ drive(seconds), seconds)
+
+    def send_tf(self, parent, child, parent_from_child, seconds):
+        message = TFMessage(transforms=[stamped(parent, child, parent_from_child, START + seconds)])
+        self.probe.publisher(TFMessage, "/tf").publish(message)
 
     def send(self, tracks, frame_id="body_optical", topic="tracks"):
         header = cdr.Header(tracks.stamp_ns, frame_id)
@@ -151,10 +170,12 @@ class Robot:
 
     def ask(self, frame, frame_id="body_optical", blind=False, shown=None):
         """Send a frame's tracks, or under its stamp those of the frame `shown`, and wait for its status."""
-        stamp = header(START + frame / RATE).stamp
         tracks = ideal_tracks(frame if shown is None else shown, blind)
-        count = len(self.statuses)
-        self.send(replace(tracks, stamp_ns=stamp_ns(stamp)), frame_id)
+        return self.answer(replace(tracks, stamp_ns=nanoseconds(START + frame / RATE)), frame_id)
+
+    def answer(self, tracks, frame_id="body_optical"):
+        stamp, count = time_message(tracks.stamp_ns), len(self.statuses)
+        self.send(tracks, frame_id)
         return self.probe.until(
             lambda: [each for each in self.statuses[count:] if each.header.stamp == stamp]
         )[-1]

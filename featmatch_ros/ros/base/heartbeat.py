@@ -1,5 +1,6 @@
 """The heartbeat without which Nav2's lifecycle manager gives a node up."""
 
+import threading
 import uuid
 
 from rclpy.node import Node
@@ -15,9 +16,10 @@ TIMEOUT = 4.0
 
 
 class Heartbeat:
-    """Our end of a bond that is named after the node, for one activation. For the executor's thread.
+    """Our end of a bond that is named after the node, for one activation.
 
-    The node goes on if the manager dies, so nothing listens to the other end, as bondpy would.
+    It beats on a thread of its own, since a service such as `save_places` may hold the executor's for longer
+    than the manager waits. The node goes on if the manager dies, so nothing listens to the other end.
     """
 
     is_available = Status is not None
@@ -26,9 +28,15 @@ class Heartbeat:
         self._node = node
         self._instance = str(uuid.uuid4())
         self._publisher = node.create_publisher(Status, "bond", 5)
+        self._closed = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="featmatch bond", daemon=True)
+        self._thread.start()
 
-    def beat(self, is_active: bool = True) -> None:
-        """Publish one status."""
+    def _run(self) -> None:
+        while not self._closed.wait(PERIOD):
+            self._beat(is_active=True)
+
+    def _beat(self, is_active: bool) -> None:
         status = Status(header=Header(stamp=self._node.get_clock().now().to_msg()), active=is_active)
         status.id = self._node.get_name()
         status.instance_id = self._instance
@@ -38,5 +46,7 @@ class Heartbeat:
 
     def close(self) -> None:
         """Break the bond."""
-        self.beat(is_active=False)
+        self._closed.set()
+        self._thread.join()
+        self._beat(is_active=False)
         self._node.destroy_publisher(self._publisher)

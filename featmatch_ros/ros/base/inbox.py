@@ -33,3 +33,8 @@ class Inbox(Generic[Message]):
         """The messages since the last call, oldest first. None, once the subscription is destroyed."""
         while (message := take_message(self._subscription)) is not None:
             yield message
+
+    def take_serialised(self) -> Iterator[bytes]:
+        """As `take_all`, for a reader that can pass over most of them unparsed."""
+        while (message := take_message(self._subscription, serialised=True)) is not None:
+            yield message

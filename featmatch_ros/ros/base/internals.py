@@ -59,11 +59,11 @@ def answer_state_requests(node: LifecycleNode) -> None:
         service.send_response(service.callback(request, GetState.Response()), header)
 
 
-def take_message(subscription: Subscription) -> Any:
+def take_message(subscription: Subscription, serialised: bool = False) -> Any:
     """Its oldest message, without an executor. None if it has none, or another thread has destroyed it."""
     try:
         with subscription.handle:
-            taken = subscription.handle.take_message(subscription.msg_type, False)
+            taken = subscription.handle.take_message(subscription.msg_type, serialised)
     except InvalidHandle:
         return None
     return None if taken is None else taken[0]

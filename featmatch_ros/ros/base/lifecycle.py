@@ -179,9 +179,7 @@ class ManagedNode(LifecycleNode, Generic[S]):
             self.every(1.0, self._publish_diagnostics)
             self.start()
             if heartbeat.Heartbeat.is_available:
-                bond = heartbeat.Heartbeat(self)
-                self.active.callback(bond.close)
-                self.every(heartbeat.PERIOD, bond.beat)
+                self.active.callback(heartbeat.Heartbeat(self).close)
 
         return self._attempt("activate", activate, self.active)
 

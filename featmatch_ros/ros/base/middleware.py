@@ -14,15 +14,23 @@ FAST_DDS_VARIABLES = (
     "FASTDDS_DEFAULT_PROFILES_FILE",
     "FASTDDS_BUILTIN_TRANSPORTS",
 )
+FAST_DDS_2_RELEASES = "humble", "iron", "jazzy", ""
+OWN_PROFILES = "DEFAULT_FASTRTPS_PROFILES.xml", "DEFAULT_FASTDDS_PROFILES.xml"  # read from the working folder
 SHARED_MEMORY_NEEDED = 1 << 28  # several processes' segments; a container may have only 64 MiB
 FAST_DDS_SEGMENT = 512 << 10  # bytes of shared memory, by default
 SOCKET_BUFFER = 208 << 10  # the most that Linux grants, by default
 
 
+def fast_dds_variable() -> str:
+    """The one that names a profile. Fast DDS 3, which came with Kilted, has renamed it."""
+    is_old = os.environ.get("ROS_DISTRO", "") in FAST_DDS_2_RELEASES
+    return "FASTRTPS_DEFAULT_PROFILES_FILE" if is_old else "FASTDDS_DEFAULT_PROFILES_FILE"
+
+
 def _wants_fast_dds_profile() -> bool:
     if any(name in os.environ for name in FAST_DDS_VARIABLES):
         return False
-    if Path("DEFAULT_FASTRTPS_PROFILES.xml").exists() or os.environ.get("ROS_LOCALHOST_ONLY") == "1":
+    if any(Path(name).exists() for name in OWN_PROFILES) or os.environ.get("ROS_LOCALHOST_ONLY") == "1":
         return False
     return shutil.disk_usage("/dev/shm").free > SHARED_MEMORY_NEEDED
 
@@ -36,7 +44,7 @@ def profile_environment() -> dict[str, str]:
         if "CYCLONEDDS_URI" not in os.environ and cyclone.is_file():
             variables["CYCLONEDDS_URI"] = f"file://{cyclone}"
         if _wants_fast_dds_profile():
-            variables["FASTRTPS_DEFAULT_PROFILES_FILE"] = str(config / "fastdds_big_images.xml")
+            variables[fast_dds_variable()] = str(config / "fastdds_big_images.xml")
     return variables
 
 
@@ -49,7 +57,7 @@ def large_image_remedy(size: int | None, middleware: str = "") -> str:
     if "fastrtps" in middleware and (size is None or size > FAST_DDS_SEGMENT):
         return (
             "Large best-effort images get lost under Fast DDS's defaults: start the camera with "
-            "FASTRTPS_DEFAULT_PROFILES_FILE naming this package's config/fastdds_big_images.xml"
+            f"{fast_dds_variable()} naming this package's config/fastdds_big_images.xml"
         )
     if "cyclonedds" in middleware and (size is None or size > SOCKET_BUFFER):
         return (

@@ -14,6 +14,7 @@ from featmatch_ros.ros.base.inbox import Message
 from featmatch_ros.ros.base.internals import on_qos_mismatch
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.reader import Reader
+from featmatch_ros.ros.matcher.arrival_stamps import ArrivalStamps
 from featmatch_ros.ros.matcher.camera_work import CameraWork
 from featmatch_ros.ros.matcher.frame_images import Bundle
 from featmatch_ros.ros.matcher.worker import Worker
@@ -48,6 +49,7 @@ class CameraInput:
             self._qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._added_topics: set[str] = set()  # that `search_graph` has subscribed to
         self._next_search = 0.0
+        self._arrivals = ArrivalStamps(settings.lossless)
         self._reader = Reader(node, self._poll)
         self._search_guard = node.create_guard_condition(self.search_graph)
 
@@ -81,7 +83,7 @@ class CameraInput:
             return bool(self._node.count_publishers(topic))
 
         partner = LivePartner[ImageMessage](has_publisher, min_tolerance)
-        self._subscribe(kind, topic, partial(self._on_partner, partner))
+        self._subscribe(kind, topic, partial(self._on_partner, topic, partner))
         return partner
 
     def _capacity(self, size: int) -> int:
@@ -123,7 +125,8 @@ class CameraInput:
             self._added_topics.add(topic)
         if self._has_only_compressed_depth():
             topic = self._topics.compressed_depth
-            self._subscribe(CompressedImage, topic, partial(self._on_partner, self._sync.partners["depth"]))
+            depth = self._sync.partners["depth"]
+            self._subscribe(CompressedImage, topic, partial(self._on_partner, topic, depth))
             self._added_topics.add(topic)
 
     def _poll(self) -> float:
@@ -134,7 +137,7 @@ class CameraInput:
     def _on_image(self, message: ImageMessage) -> None:
         now = time.monotonic()
         stamp = stamp_ns(message.header.stamp)
-        self._sync.add(stamp, message, now)
+        self._sync.add(self._arrivals.stamp(self._topics.images[0], stamp, now), message, now)
         self._release()  # first, since the frame need not wait for the rest
         self._health.received(stamp, len(message.data))
         self._health.problems.clear(f"qos {self._topics.images[0]}")
@@ -145,9 +148,10 @@ class CameraInput:
             if self._latched_infos() or self._has_only_compressed_depth():
                 self._search_guard.trigger()
 
-    def _on_partner(self, partner: LivePartner[ImageMessage], message: ImageMessage) -> None:
+    def _on_partner(self, topic: str, partner: LivePartner[ImageMessage], message: ImageMessage) -> None:
         capacity = max(self._capacity(len(message.data)), MIN_PARTNERS)
-        partner.add(stamp_ns(message.header.stamp), message, capacity)
+        stamp = self._arrivals.stamp(topic, stamp_ns(message.header.stamp), time.monotonic())
+        partner.add(stamp, message, capacity)
         self._release()
 
     def _on_mismatch(self, topic: str, policy: str) -> None:

@@ -11,9 +11,12 @@ from featmatch_ros.io.calibration.rig import NOISES
 from featmatch_ros.ros.base.imu_input import missing_mounting
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.heads import Head, Heads
+from featmatch_ros.ros.odometry.mounting import RIGID
 from featmatch_ros.sensors.clock import SECOND, nanoseconds
 from featmatch_ros.sensors.imu import LEAD, ImuBuffer, ImuSamples
 from featmatch_ros.sensors.imu_health import SOUND, ImuHealth
+
+MOVES = "the IMU is not used while it moves against the camera in TF"
 
 
 def _stored(head: Head) -> ImuCalibration | None:
@@ -28,6 +31,8 @@ class ImuSource:
         self.frame = ""  # the samples'
         self.calibration: ImuCalibration | None = None  # against the body
         self._heads = heads
+        self._found: ImuCalibration | None = None  # at the last look
+        self._looked_for: tuple[int, str] | None = None  # the heads' version and the samples' frame
         self._settings = settings
         # In a replay, how far the samples run ahead of a frame differs from run to run.
         self._lead = 0 if settings.lossless else LEAD
@@ -48,7 +53,14 @@ class ImuSource:
         """Bring `calibration` up to date. Gives why samples that arrive are not used, if they are not."""
         if self.buffer.latest_ns is None or self._heads.body is None:
             return ""
-        found = self._find(self._heads.joined)
+        given = self._heads.version, self.frame
+        if self.calibration and given == self._looked_for and not self._heads.move_against(self.frame):
+            return ""
+        before, found = self._found, self._find(self._heads.joined)
+        self._looked_for, self._found = given, found
+        if before and found and np.abs(found.camera_from_imu - before.camera_from_imu).max() > RIGID / 10:
+            self.calibration = None
+            return MOVES
         if found and not (self.calibration and found.is_like(self.calibration)):
             unstated = (name for name in NOISES if getattr(found, name) == getattr(ImuCalibration, name))
             self.calibration = replace(found, **{name: getattr(self._settings, name) for name in unstated})

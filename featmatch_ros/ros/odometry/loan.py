@@ -40,9 +40,8 @@ class Loan(Odometry):
 
     @property
     def wants_places_since(self) -> int | None:
-        """As the node's odometry says, for its first camera."""
-        with self._node.lent(self._topic) as (run, head):
-            return run.odometry.wants_places_since if run and head == 0 else None
+        """None."""
+        return None
 
     def camera_motion_to(self, stamp_ns: int) -> np.ndarray | None:
         """This camera at a coming stamp from the one at its last frame [4, 4], as the node predicts it."""
@@ -67,12 +66,13 @@ class Loan(Odometry):
     ) -> Pose | None:
         """The node publishes the pose under the same lock, so that no reset or coasting comes between."""
         (own,) = [tracks] if isinstance(tracks, Tracks) else [each for each in tracks if each is not None]
-        own = replace(own, reset_count=self._count_resets(own.reset_count))
+        if (count := self._count_resets(own.reset_count)) != own.reset_count:
+            own = replace(own, reset_count=count)
         cameras = [*filter(None, (self._tracker.camera, self._tracker.right_camera))]
         with self._node.lent(self._topic) as (run, head):
             if run:
                 self._node.hear(head, own.stamp_ns, own=self._header)
-                pose = run.update(head, self._header, own, fixes, cameras)
+                pose = run.update(head, self._header, own, cameras)
                 self.status = run.odometry.status
                 return pose
         return None

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from std_msgs.msg import Header
@@ -18,17 +19,20 @@ from featmatch_ros import msg
 from featmatch_ros.errors import InputError
 from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.status import State
+from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
 from featmatch_ros.ros.base.transforms import Transforms
-from featmatch_ros.ros.messages import tracks_of
+from featmatch_ros.ros.messages import pose_of, tracks_of
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.heads import read_stored
 from featmatch_ros.ros.odometry.measured import calibration_values, corrected_rigs, save_rigs
+from featmatch_ros.ros.odometry.mounting import on_fixed_axes
 from featmatch_ros.ros.odometry.outputs import Outputs
 from featmatch_ros.ros.odometry.run import NO_TRACKS, Run
 from featmatch_ros.ros.odometry.tracks_input import TracksInput, with_repeat
+from featmatch_ros.ros.odometry.wheels import WheelInput
 from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.tracking.tracks import Tracks
 
@@ -72,7 +76,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         self._stored = read_stored(self.parameters.current)
         with ThreadPoolExecutor(1, "featmatch compiler") as thread:
             self.wait_for(thread.submit(build_estimator), may_abandon=True)
-        self._outputs = Outputs(self)
+        self._outputs = Outputs(self, self._transforms)
         self.configured.callback(setattr, self, "_outputs", None)
         self._reset()
 
@@ -87,6 +91,10 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         settings = self.parameters.current
         self._heard_at = [time.monotonic()] * len(settings.head_names)
         self._imu = ImuInput(self, self._add_imu)
+        self._wheels = None
+        if not settings.guess_frame:
+            self._wheels = WheelInput(self, lambda message: self._run.wheels.add(message))
+        self._awaited_motion = [Awaited() for _ in settings.head_names]
         if settings.lossless:
             self._imu.prefer_reliable()
             self.every(COAST_CHECK, self._imu.prefer_reliable)
@@ -142,8 +150,19 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             self._tracks[head].skip(own)
         if self.parameters.current.lossless:
             self._imu.await_stamp(stamp + self._run.imu.offset, 0)
+            self._awaited_motion[head].wait(partial(self._has_motion_until, stamp), 0)
         self._read_inboxes()
         self._heard_at[head] = time.monotonic()
+
+    def _has_motion_until(self, stamp: int) -> bool:
+        """Whether the wheels and the cameras' joints have reached a stamp, where there are any."""
+        self._read_inboxes()
+        run, base = self._run, self.parameters.current.base_frame
+        joints = (self._transforms.newest_stamp(base, head.finder.frame) for head in run.heads.all)
+        stamps = [each for each in joints if each is not None]
+        if run.wheels.is_expected or (self._wheels and self.count_publishers(self._wheels.topic)):
+            stamps.append(run.wheels.newest_stamp or 0)
+        return all(each >= stamp for each in stamps)
 
     def _add_imu(self, sample: ImuSample) -> None:
         self._run.imu.buffer.add(sample)
@@ -151,10 +170,10 @@ class OdometryNode(ManagedNode[OdometrySettings]):
 
     def _read_inboxes(self) -> None:
         self._imu.read()
-        settings = self.parameters.current
-        # What we publish while the wheels are silent must not hide them when they return.
-        is_own = settings.guess_frame not in ("", settings.odom_frame)
-        self._transforms.refresh((settings.odom_frame, settings.base_frame) if is_own else None)
+        if self._wheels:
+            self._run.wheels.is_expected |= self._wheels.is_remapped
+            self._wheels.read()
+        self._transforms.refresh()
 
     def _on_tracks(self, head: int, message: msg.Tracks) -> None:
         with self._lock:
@@ -189,9 +208,23 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         with self._lock:
             self._read_inboxes()
             try:
-                self._run.set_pose(message)
+                self._run.set_pose(*self._in_odom(message))
             except InputError as error:
                 self._run.problems.report("set_pose", f"ignored a set_pose message: {error}", log_interval=0)
+
+    def _in_odom(self, message: PoseWithCovarianceStamped) -> tuple[np.ndarray, np.ndarray]:
+        """The pose [4, 4] and its covariance [6, 6]. TF lacks what we broadcast, so that is added here."""
+        settings, last, mounting = self.parameters.current, self._run.answers.last, self._run.heads.mounting
+        given, covariance = pose_of(message.pose)
+        frame = message.header.frame_id or settings.odom_frame
+        odom_from_frame = self._transforms.at(settings.odom_frame, frame)
+        if odom_from_frame is None and last and mounting:
+            base_from_frame = self._transforms.at(mounting.stand_in or settings.base_frame, frame)
+            odom_from_frame = None if base_from_frame is None else last.transform @ base_from_frame
+        if odom_from_frame is None:
+            raise InputError(f"there is no TF from {settings.odom_frame} to its frame, '{frame}'")
+        turn = on_fixed_axes(odom_from_frame)
+        return odom_from_frame @ given, turn @ covariance @ turn.T
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         with self._lock:
@@ -231,15 +264,20 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             if self._imu.problem and (is_silent or not self.parameters.current.lossless):
                 run.problems.report("imu topic", self._imu.problem, lasts=0.5, log_interval=30)
             problems = run.problems.texts()
-            state = run.state
+            state = run.answers.state
             if is_silent and state is not State.COASTING:
                 problems = [NO_TRACKS, *(text for text in problems if NO_TRACKS not in text)]
                 state = State.LOST
             elif silent and not is_silent:
                 problems.append(f"no tracks arrive on {', '.join(silent)}; the other cameras carry on")
-            values = {**run.counts, "state": state, "imu_received": self._imu.received}
+            if self.count_publishers(topic := self.resolve_topic_name("odom")) > 1:
+                problems.append(f"another node publishes on {topic} too. Rename one, as with odom_topic")
+            values = {**run.answers.counts, "state": state, "imu_received": self._imu.received}
             values |= calibration_values(run.odometry.calibration, run.heads)
-        return [status_message(self.get_fully_qualified_name(), "", problems, values)]
+        errors = problems or ["there is no pose yet"] if state is State.LOST else []
+        return [
+            status_message(self.get_fully_qualified_name(), "", [] if errors else problems, values, errors)
+        ]
 
 
 def main() -> int:

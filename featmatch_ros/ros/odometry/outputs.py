@@ -3,40 +3,24 @@
 import array
 
 import numpy as np
-from builtin_interfaces.msg import Time
-from geometry_msgs.msg import PoseStamped, TransformStamped, Vector3
+from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
-from tf2_msgs.msg import TFMessage
 
 from featmatch_ros import msg
-from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.io import cdr
 from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.base.lifecycle import ManagedNode
-from featmatch_ros.ros.messages import pose_message, time_message, transform_message
+from featmatch_ros.ros.base.transforms import Transforms
+from featmatch_ros.ros.messages import pose_message, time_message
 from featmatch_ros.ros.node_settings import OdometrySettings
-from featmatch_ros.ros.odometry.mounting import Mounting
+from featmatch_ros.ros.odometry.broadcast import Broadcaster
+from featmatch_ros.ros.odometry.mounting import BasePose, Mounting
 from featmatch_ros.ros.odometry.trail import Trail, Waypoint
 from featmatch_ros.sensors.clock import MAX_LATENESS
 
 STATE_COLOURS = {State.TRACKING: 0x30C030, State.COASTING: 0xFF9900, State.LOST: 0xFF2020}  # 0xRRGGBB
-
-
-def odometry_message(header: Header, base_frame: str, pose: Pose, mounting: Mounting) -> Odometry:
-    """As robot_localization reads it: the pose's covariance on odom's axes, the twist on the base's."""
-    base_pose = mounting.base_pose(pose.transform)
-    to_odom = mounting.error_to_odom(base_pose)
-    to_base = mounting.twist_to_base
-    vx, vy, vz, wx, wy, wz = (to_base @ pose.twist).tolist()
-    message = Odometry(header=header, child_frame_id=base_frame)
-    message.pose.pose = pose_message(base_pose)
-    message.pose.covariance = (to_odom @ pose.covariance @ to_odom.T).ravel()
-    message.twist.twist.linear = Vector3(x=vx, y=vy, z=vz)
-    message.twist.twist.angular = Vector3(x=wx, y=wy, z=wz)
-    message.twist.covariance = (to_base @ pose.twist_covariance @ to_base.T).ravel()
-    return message
 
 
 def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None = None) -> PointCloud2:
@@ -58,13 +42,13 @@ def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None 
 
 
 class Outputs:
-    """The publishers, from configure to cleanup. For one thread at a time."""
+    """The publishers, from configure to cleanup. For one thread at a time. Stamps are nanoseconds."""
 
-    def __init__(self, node: ManagedNode[OdometrySettings]) -> None:
+    def __init__(self, node: ManagedNode[OdometrySettings], transforms: Transforms) -> None:
         self._parameters = node.parameters
         self._odom = node.advertise(Odometry, "odom", 100)
         self._status = node.advertise(msg.OdometryStatus, "odom/status", 100)
-        self._tf = node.advertise(TFMessage, "/tf", 100)
+        self._tf = Broadcaster(node, transforms)
         self._landmarks = node.advertise(PointCloud2, "landmarks", 1)
         self._path = node.advertise(Path, "path", 1)
         self._path_states = node.advertise(PointCloud2, "path/states", 1)
@@ -73,51 +57,43 @@ class Outputs:
         self._path_is_new = False
         self._path_subscribers = 0, 0
 
-    def _header(self, stamp: Time) -> Header:
-        return Header(stamp=stamp, frame_id=self._parameters.current.odom_frame)
+    def _header(self, stamp: int) -> Header:
+        return Header(stamp=time_message(stamp), frame_id=self._parameters.current.odom_frame)
 
-    def publish_pose(self, stamp: Time, pose: Pose, mounting: Mounting, wheels: np.ndarray | None) -> None:
-        """`odom` and TF. `wheels` is guess_from_base.
-
-        A frame has one parent in TF. While the wheels' frame is the base's, we publish odom to that frame,
-        such that the chain ends at our pose.
-        """
+    def publish_pose(self, stamp: int, pose: BasePose, mounting: Mounting) -> str:
+        """`odom` and TF. Gives why TF is left to another node, if it is."""
         settings = self._parameters.current
-        header = self._header(stamp)
-        self._odom.publish(odometry_message(header, settings.base_frame, pose, mounting))
-        base_pose = mounting.base_pose(pose.transform)
-        if settings.publish_tf:
-            child = settings.base_frame if wheels is None else settings.guess_frame
-            transform = transform_message(base_pose if wheels is None else base_pose @ np.linalg.inv(wheels))
-            stamped = TransformStamped(header=header, child_frame_id=child, transform=transform)
-            self._tf.publish(TFMessage(transforms=[stamped]))
+        frame = mounting.stand_in or settings.base_frame
+        self._odom.publish(cdr.serialised_odometry(cdr.Header(stamp, settings.odom_frame), frame, *pose))
+        self._tf.send(stamp, frame, pose.transform)
+        return self._tf.problem
 
-    def add_to_path(self, stamp: Time, pose: Pose, mounting: Mounting) -> None:
+    def add_to_path(self, stamp: int, odom_from_base: np.ndarray, state: State) -> None:
         """A pose that is older than the path's end is left out, unless time has jumped back."""
         waypoints = self._trail.waypoints
-        if waypoints and 0 < waypoints[-1].stamp_ns - stamp_ns(stamp) <= MAX_LATENESS:
+        if waypoints and 0 < waypoints[-1].stamp_ns - stamp <= MAX_LATENESS:
             return
-        self._trail.add(Waypoint(stamp_ns(stamp), mounting.base_pose(pose.transform), pose.state))
+        self._trail.add(Waypoint(stamp, odom_from_base, state))
         self._path_is_new = True
 
-    def publish_status(self, stamp: Time, state: State, inliers: int, reason: str) -> None:
+    def mark_loss(self) -> None:
+        """The odometry was lost after the path's end."""
+        self._trail.mark_loss()
+        self._path_is_new = True
+
+    def publish_status(self, stamp: int, state: State, inliers: int, reason: str) -> None:
         """`odom/status`."""
-        header = self._header(stamp)
-        self._status.publish(
-            msg.OdometryStatus(header=header, state=str(state), inliers=inliers, reason=reason)
-        )
-        if state is State.LOST:
-            self._trail.mark_loss()
-            self._path_is_new = True
+        header = cdr.Header(stamp, self._parameters.current.odom_frame)
+        self._status.publish(cdr.serialised_status(header, str(state), inliers, reason))
 
     @property
     def wants_landmarks(self) -> bool:
         """Whether anyone would get them."""
         return bool(self._landmarks.get_subscription_count())
 
-    def publish_landmarks(self, stamp: Time, landmarks: np.ndarray, mounting: Mounting) -> None:
+    def publish_landmarks(self, stamp: int, landmarks: np.ndarray, mounting: Mounting) -> None:
         """`landmarks` [N, 3] are in the first optical frame."""
-        to_odom = mounting.base_from_camera
+        to_odom = mounting.origin
         self._landmarks.publish(
             cloud_message(self._header(stamp), landmarks @ to_odom[:3, :3].T + to_odom[:3, 3])
         )
@@ -127,7 +103,7 @@ class Outputs:
         self._trail = Trail()
 
     def _stamped(self, waypoint: Waypoint) -> PoseStamped:
-        header = self._header(time_message(waypoint.stamp_ns))
+        header = self._header(waypoint.stamp_ns)
         return PoseStamped(header=header, pose=pose_message(waypoint.pose))
 
     def publish_path(self) -> None:
@@ -139,7 +115,7 @@ class Outputs:
         waypoints = self._trail.waypoints
         if not is_due or not waypoints:
             return
-        header = self._header(time_message(waypoints[-1].stamp_ns))
+        header = self._header(waypoints[-1].stamp_ns)
         if subscribers[0]:
             self._path_poses = {each: self._path_poses.get(each) or self._stamped(each) for each in waypoints}
             self._path.publish(Path(header=header, poses=list(self._path_poses.values())))

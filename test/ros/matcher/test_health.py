@@ -1,7 +1,9 @@
+import os
 from types import SimpleNamespace
 
 import pytest
 
+from featmatch_ros.ros.base import middleware
 from featmatch_ros.ros.base.middleware import large_image_remedy
 from featmatch_ros.ros.matcher.health import Health
 
@@ -43,6 +45,17 @@ def test_the_advice_fits_the_middleware():
     assert "fastdds_big_images.xml" in large_image_remedy(LARGE, "rmw_fastrtps_cpp")
     assert "rmem_max" in large_image_remedy(LARGE, "rmw_cyclonedds_cpp")
     assert large_image_remedy(LARGE, "rmw_zenoh_cpp") == ""
+
+
+@pytest.mark.parametrize(("release", "prefix"), [("jazzy", "FASTRTPS"), ("kilted", "FASTDDS")])
+def test_the_profile_is_named_by_the_variable_of_the_release(monkeypatch, release, prefix):
+    monkeypatch.setattr(
+        os, "environ", {"ROS_DISTRO": release, "AMENT_PREFIX_PATH": os.environ["AMENT_PREFIX_PATH"]}
+    )
+    monkeypatch.setattr(middleware, "SHARED_MEMORY_NEEDED", 0)
+    variable = f"{prefix}_DEFAULT_PROFILES_FILE"
+    assert middleware.profile_environment().keys() == {variable, "CYCLONEDDS_URI"}
+    assert variable in large_image_remedy(LARGE, "rmw_fastrtps_cpp")
 
 
 def test_a_node_that_works_off_its_queue_does_not_call_its_input_silent(monkeypatch):

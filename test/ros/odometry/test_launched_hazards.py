@@ -1,7 +1,5 @@
 """The rendered hazards through realsense.launch.py, with this test in the driver's place."""
 
-import re
-
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
@@ -103,15 +101,6 @@ def test_the_odometry_is_accurate_and_honest(realsense, name, with_imu):
         assert all(status.reason for status in stalled)
     if name == "frozen-right":  # which no message says
         assert StereoFault.FROZEN.value in {status.reason for status in statuses}
-
-
-def test_after_a_long_loss_it_resumes_at_a_place_that_the_matcher_recognises(realsense):
-    statuses, _, errors, sigmas = replay(realsense, hazards.carried(), [])
-    assert errors.max() < 0.05
-    assert sigmas[-1] < 0.1
-    assert (errors[1:] <= 3 * sigmas[1:]).all()
-    (jump,) = re.findall(r"was recognised: the pose has moved by (\S+) m", str([s.reason for s in statuses]))
-    assert float(jump) > 1
 
 
 def test_each_active_node_keeps_a_bond(realsense):

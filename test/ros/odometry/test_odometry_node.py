@@ -114,7 +114,8 @@ def test_with_nothing_to_coast_on_only_the_status_goes_on(robot):
     assert [(each.state, bool(each.reason)) for each in statuses] == 3 * [("tracking", False)] + 3 * [
         ("lost", True)
     ]
-    assert "tracking is lost" in robot.probe.diagnosis("odometry")["message"]
+    diagnosis = robot.probe.diagnosis("odometry")
+    assert (diagnosis["level"], "tracking is lost" in diagnosis["message"]) == ("ERROR", True)
     assert len(robot.poses) == len(robot.transforms()) == 3
 
 

@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
+from nav_msgs.msg import Odometry
+from rclpy.serialization import deserialize_message
 
 from featmatch_ros import Pose
 from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.io import cdr
 from featmatch_ros.odometry.status import State
 from featmatch_ros.ros.odometry.mounting import Mounting
-from featmatch_ros.ros.odometry.outputs import odometry_message
 from featmatch_ros.ros.odometry.trail import MAX_POSES, Trail, Waypoint
 from support.robot import BASE_FROM_CAMERA
-from tools.probe import header
 
 
 def test_covariances_are_those_of_the_perturbed_message():
@@ -18,7 +19,8 @@ def test_covariances_are_those_of_the_perturbed_message():
     error = 1e-6 * np.array([1, -2, 3, 4, 2, -3])
     spread = np.outer(error, error)
     pose = Pose(0, transform, spread, error, spread, State.TRACKING, inliers=0, restarted=False)
-    message = odometry_message(header(1), "base_link", pose, mounting)
+    serialised = cdr.serialised_odometry(cdr.Header(1, "odom"), "base_link", *mounting.of_base(pose))
+    message = deserialize_message(serialised, Odometry)
 
     base = mounting.base_pose(transform)
     moved = mounting.base_pose(transform @ rigid(error[3:], error[:3]))

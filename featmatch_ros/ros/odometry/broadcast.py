@@ -1,0 +1,64 @@
+"""The node's part of the TF tree, in which a frame has only one parent."""
+
+import time
+from functools import partial
+
+import numpy as np
+from tf2_msgs.msg import TFMessage
+
+from featmatch_ros.geometry.se3 import inverse
+from featmatch_ros.io import cdr
+from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.ros.base.transforms import MAX_EXTRAPOLATION, Joint, Transforms
+from featmatch_ros.ros.node_settings import OdometrySettings
+from featmatch_ros.sensors.clock import SECOND
+
+OWNERSHIP = 2  # seconds for which a frame of REP 105 stays another node's after its last broadcast
+
+
+class Broadcaster:
+    """From configure to cleanup. For one thread at a time. Stamps are nanoseconds.
+
+    It hangs the root of the robot's tree under `odom_frame`, such that the chain ends at our pose. That root
+    is the base, or `base_footprint`, or the wheels' fixed frame while they broadcast. What another node
+    has joined already is left to it.
+    """
+
+    def __init__(self, node: ManagedNode[OdometrySettings], transforms: Transforms) -> None:
+        self.problem = ""  # why the last pose was not broadcast
+        self._parameters = node.parameters
+        self._transforms = transforms
+        self._publisher = node.advertise(TFMessage, "/tf", 100)
+
+    def _holds(self, stamp: int, joint: Joint) -> bool:
+        if joint.stamp is None or stamp - joint.stamp <= MAX_EXTRAPOLATION:
+            return True
+        is_recent = min((stamp - joint.stamp) / SECOND, time.monotonic() - joint.heard_at) < OWNERSHIP
+        return is_recent and joint.parent == self._parameters.current.odom_frame
+
+    def send(self, stamp: int, frame: str, odom_from_frame: np.ndarray) -> None:
+        """Broadcast the pose [4, 4] of the base, or of the frame that stands in for it."""
+        settings, transforms = self._parameters.current, self._transforms
+        odom, holds = settings.odom_frame, partial(self._holds, stamp)
+        lineage, above_odom = transforms.lineage(frame, holds), transforms.lineage(odom, holds)
+        self.problem = ""
+        links = []
+        if settings.publish_tf and lineage[-1] == above_odom[-1]:
+            self.problem = (
+                f"another node broadcasts {odom} to {frame}, so this one does not. If that is the wheels, "
+                "turn their TF off and give their topic as wheel_odom, or rename their frame and give it as "
+                "guess_frame. If it is meant to, set publish_tf to false"
+            )
+        elif settings.publish_tf:
+            links.append(cdr.Link(odom, *self._root_pose(stamp, lineage, odom_from_frame)))
+        if links:
+            message = cdr.serialised_transforms(stamp, links)
+            transforms.skip(message)
+            self._publisher.publish(message)
+
+    def _root_pose(self, stamp: int, lineage: list[str], pose: np.ndarray) -> tuple[str, np.ndarray]:
+        """The highest frame whose place TF has at this stamp, and its pose in odom [4, 4]."""
+        for root in reversed(lineage[1:]):
+            if (root_from_frame := self._transforms.carried_to(root, lineage[0], stamp)) is not None:
+                return root, pose @ inverse(root_from_frame)
+        return lineage[0], pose
