@@ -30,6 +30,7 @@ from featmatch_ros.odometry.filter import (
     row_of,
 )
 from featmatch_ros.odometry.status import Reason, State, Status
+from featmatch_ros.sensors.accel_sign import AccelSign
 from featmatch_ros.sensors.clock import SECOND, nanoseconds
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.sensors.imu_health import judge_readings
@@ -108,6 +109,7 @@ class Odometry:
 
         self._estimator = Estimator([np.eye(4)], _checked(config))
         self._anchors = Anchors(max_places)
+        self._accel_sign = AccelSign()
         self._last_frame = 0, False  # its stamp, and whether it was the tracker's keyframe
         self._height = 0.0  # of the plane
         self._last: Pose | None = None
@@ -269,8 +271,25 @@ class Odometry:
             return self._lost(
                 Reason.UNCALIBRATED if any(each is not None for each in heads) else Reason.NO_TRACKS
             )
-        pose = self._locate(views, guess)
+        pose = self._locate(self._with_sign_verdict(views), guess)
+        self._judge_sign(pose, views)
         return self._anchor(pose, views[0], fixes) if self._anchors.capacity and 0 in views else pose
+
+    def _with_sign_verdict(self, views: dict[int, Tracks]) -> dict[int, Tracks]:
+        health = self._accel_sign.health
+        return {
+            number: replace(each, imu_health=health) if health.fault and not each.imu_health.fault else each
+            for number, each in views.items()
+        }
+
+    def _judge_sign(self, pose: Pose | None, views: dict[int, Tracks]) -> None:
+        if (tracks := views.get(0)) is None:
+            return
+        samples = None if tracks.imu_health.fault else tracks.imu_window or tracks.imu
+        if pose and samples and pose.state is State.TRACKING and not pose.restarted:
+            self._accel_sign.add(pose.stamp_ns, pose.transform, samples)
+        else:
+            self._accel_sign.interrupt()
 
     def _locate(self, views: dict[int, Tracks], guess: np.ndarray | None) -> Pose | None:
         estimator = self._estimator

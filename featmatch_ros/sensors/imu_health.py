@@ -1,6 +1,6 @@
 """Judges an IMU: whether its samples come, can be true, and turn as the images do.
 
-The odometry's filter adds the two faults that only its innovation shows.
+The odometry's filter adds the two faults that only its innovation shows, and `AccelSign` a third.
 """
 
 import math
@@ -54,9 +54,12 @@ class ImuFault(Enum):
         "the accelerometer reads {amount:.1f}: it must give m/s^2 or g, with gravity. "
         "A fused topic may have gravity removed; use the raw one"
     )
+    ACCEL_SIGN = (
+        "the accelerometer has the opposite sign to the images' motion. At rest it must read +9.8 upwards: "
+        "check that and its mounting. For a recording, --accel-scale=-1 turns it round"
+    )
     ACCEL_DISAGREES = (
-        "the accelerometer disagrees with the images: check its mounting, its sign and its vibration. "
-        "At rest it must read +9.8 upwards; --accel-scale=-1 turns a recording's round"
+        "the accelerometer disagrees with the images: check its mounting, its sign and its vibration"
     )
 
 
@@ -69,7 +72,7 @@ class ImuHealth(NamedTuple):
     @property
     def gyro_is_sound(self) -> bool:
         """Whether the rates may be used, even if the accelerations may not."""
-        return self.fault in (None, ImuFault.ACCEL_MISSING, ImuFault.ACCEL_UNITS, ImuFault.ACCEL_DISAGREES)
+        return self.fault is None or self.fault.name.startswith("ACCEL_")
 
     @property
     def text(self) -> str:

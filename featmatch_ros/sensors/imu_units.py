@@ -20,11 +20,6 @@ def distance_from_gravity(vectors: np.ndarray, gravities: tuple[float, ...] = (1
     return math.exp(min(np.median(np.abs(logs - math.log(each))) for each in gravities))
 
 
-def feels_gravity(vectors: np.ndarray) -> bool:
-    """Whether readings [N, 3] are an accelerometer's with gravity in them, in m/s^2 or g."""
-    return len(vectors) > 0 and distance_from_gravity(vectors) < NEAR_GRAVITY
-
-
 class AccelUnit:
     """Follows one accelerometer. `factor` turns its readings into m/s^2.
 

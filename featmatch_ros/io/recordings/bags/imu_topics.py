@@ -1,6 +1,7 @@
 """Chooses among a bag's sensor_msgs/Imu topics, and reads their samples."""
 
 import logging
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from featmatch_ros.io import topic_names
 from featmatch_ros.io.recordings.bags.reader import BagReader
 from featmatch_ros.sensors.imu import MAX_GAP, NO_READING, ImuSample, Vector
 from featmatch_ros.sensors.imu_messages import ImuMessages, acceleration
-from featmatch_ros.sensors.imu_units import feels_gravity
+from featmatch_ros.sensors.imu_units import distance_from_gravity
 
 log = logging.getLogger(__name__)
 
@@ -61,11 +62,15 @@ def united(gyro: Iterator[ImuSample], accelerometer: Stamped) -> Iterator[ImuSam
         yield sample._replace(accel=(x, y, z))
 
 
-def _soundness(reader: BagReader, topic: str, topics: list[str]) -> tuple[bool, bool]:
-    """Whether a topic starts with readings of a gyro, and whether gravity is in its accelerations."""
+def _soundness(reader: BagReader, topic: str, topics: list[str]) -> tuple[bool, int]:
+    """Whether a topic starts with readings of a gyro, and how near its accelerations are to gravity.
+
+    That is 0 at best, and falls in coarse steps, so that noise does not decide.
+    """
     rates = imu_samples(reader.first(topic, JUDGED_MESSAGES))
     forces = _accelerations(reader.first(accelerometer_of(topic, topics) or topic, JUDGED_MESSAGES))
-    return any(any(each.gyro) for each in rates), feels_gravity(np.array([accel for _, accel in forces]))
+    distance = distance_from_gravity(np.array([accel for _, accel in forces] or [NO_READING]))
+    return any(any(each.gyro) for each in rates), -round(10 * math.log(distance))
 
 
 def best_imu(

@@ -36,7 +36,7 @@ def first_stamp(recording):
 @pytest.mark.parametrize("fused", ["/bno/imu", "/imu/z", "/cam/imu"])
 @pytest.mark.parametrize("gravity", [9.8, 1])
 def test_the_raw_topic_is_preferred_to_its_twin_without_gravity(tmp_path, fused, gravity):
-    samples = [(ms, fused, imu(ms, RATES, (0.1, 0, 0))) for ms in TIMES]
+    samples = [(ms, fused, imu(ms, RATES, (ms / 170, 0, 0))) for ms in TIMES]
     samples += [(ms, "/imu/raw", imu(ms, RATES, (0, 0, gravity))) for ms in TIMES[::2]]
     assert open_recording(bag_with(tmp_path, samples)).imu.name == "/imu/raw"
 
