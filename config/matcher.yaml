@@ -72,8 +72,10 @@
     sync_tolerance: 0.005
     # Seconds that an image waits for its right image, depth or mask. With lossless, at least 1. Allowed: 0 to 10. (live)
     sync_wait: 0.1
-    # Depth units per metre. 0: 1000 for integers, 1 for floats. Allowed: 0 to 1e+06. (live)
+    # Depth units per metre. 0: the calibration file's, else 1000 for integers and 1 for floats. Allowed: 0 to 1e+06. (live)
     depth_scale: 0.0
+    # The depth is in the image's pixels, whatever its topic, frame and camera_info say.
+    aligned_depth: false
     # A calibration file, used in place of camera_info. It may hold both cameras.
     calibration: ""
     # The right camera's calibration file.

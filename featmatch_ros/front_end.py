@@ -136,6 +136,8 @@ class FrontEnd:
         for sample in frame.imu:  # even a refused frame's, which would otherwise leave a gap
             self.add_sample(sample)
         guess = None if guess is None else checked_rigid(guess, "the guess")
+        if frame.cameras:
+            self._calibrate(Rig(tuple(frame.cameras), self.rig.heads))
         heads = [frame.of_head(head) for head in self.rig.heads]
         checked = {
             index: self.trackers[index].check(head, tracks) for index, head in enumerate(heads) if head
@@ -146,6 +148,15 @@ class FrontEnd:
             guide = predict or partial(self._predict, index, guess)
             self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, guide)
         self._submitted = _Submitted(heads, guess)
+
+    def _calibrate(self, rig: Rig) -> None:
+        """Give the trackers those of the cameras that are new to them."""
+        if len(rig.cameras) != len(self.rig.cameras):
+            raise InputError(f"a frame's cameras must be all {len(self.rig.cameras)} of the rig's")
+        for tracker, head in zip(self.trackers, rig.heads, strict=True):
+            left, right = rig.cameras_of(head)
+            if left is not tracker.camera or right is not tracker.right_camera:
+                tracker.calibrate(left, right)
 
     def _check_stamp(self, stamp_ns: int | None, heads: Iterable[int]) -> None:
         """Every head is asked, so that all see a run of late frames and take it for a jump together."""

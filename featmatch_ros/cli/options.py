@@ -105,7 +105,10 @@ def add_rig(parser: ArgumentParser) -> None:
         "--depth-scale",
         type=positive(float),
         metavar="S",
-        help="depth units per metre (5000 in TUM, else 1000)",
+        help="depth units per metre. Default: the calibration's, else 1000 (5000 in TUM), or 1 for floats",
+    )
+    add(
+        "--aligned-depth", action="store_true", help="the depth is in the image's pixels, whatever its labels"
     )
     add("--fps", type=positive(float), metavar="HZ", help="the frame rate, in place of the images' own times")
     imu = parser.add_mutually_exclusive_group().add_argument
@@ -133,6 +136,7 @@ def recording_of(args: Namespace, find_range: bool = False, every_camera: bool =
         right=args.right,
         depth=args.depth,
         depth_scale=args.depth_scale or 0.0,
+        aligned_depth=args.aligned_depth,
         calibration=args.calibration,
         rectified=args.rectified,
         find_range=find_range,

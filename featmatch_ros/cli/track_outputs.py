@@ -157,7 +157,7 @@ class Outputs:
         reason = result.status.text if result.status else ""
         self._add_records(index, frame, result, reason)
         if (tracks := result.tracks[0]) is not None:
-            self._add_pictures(index, np.asarray(frame.images[0]), tracks, result.pose, reason)
+            self._add_pictures(index, frame, tracks, result.pose, reason)
         self._summary.add(result.tracks, result.status, seconds)
         if self._checkpoints.reached(self._summary.frames):
             self._write_summary()
@@ -197,14 +197,12 @@ class Outputs:
         if self._bag:
             self._bag.add(stamp_ns, result.tracks[0], pose, reason)
 
-    def _add_pictures(
-        self, index: int, image: np.ndarray, tracks: Tracks, pose: Pose | None, reason: str
-    ) -> None:
+    def _add_pictures(self, index: int, frame: Frame, tracks: Tracks, pose: Pose | None, reason: str) -> None:
         if not (self._plot or self._video or self._rerun or self._colmap):
             return
-        grey = self._to_grey(image)
+        grey = self._to_grey(np.asarray(frame.images[0]))
         if self._colmap and pose and pose.state is State.TRACKING:
-            self._colmap.add(index, grey, tracks, pose.transform)
+            self._colmap.add(index, grey, tracks, pose.transform, *frame.cameras[:1])
         if self._plot or self._video:
             self._draw(grey, tracks, pose, reason)
         if self._rerun:

@@ -114,7 +114,7 @@ class ResultFolder:
 
     def cameras(self) -> list[Camera]:
         """The calibration of the run's first head, left first. Releases up to 0.2.0 did not keep it."""
-        names = [spec.name for spec in fields(Camera) if spec.name != "imu"]
+        names = [spec.name for spec in fields(Camera) if spec.name not in ("imu", "labels")]
         try:
             first_head, *_ = self.summary.get("heads", [(0, 1)])
             entries = self.summary.get("cameras", [])[: len(first_head)]

@@ -1,14 +1,14 @@
 """Cameras: pixels <-> normalised coordinates, which lie on the plane z = 1 with x right and y down."""
 
 import re
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry import lenses
-from featmatch_ros.geometry.imu_calibration import ImuCalibration
+from featmatch_ros.geometry.imu_calibration import ImuCalibration, is_rotation
 
 MIN_BASELINE = 1e-4  # metres
 MAX_ROUND_TRIP = 0.1  # pixels by which an undistorted point may miss its own pixel
@@ -61,6 +61,17 @@ def _model_and_coefficients(name: str, given: tuple[float, ...]) -> tuple[str, t
     return model, coefficients
 
 
+class Labels(NamedTuple):
+    """What a calibration says of a camera besides its geometry."""
+
+    name: str = ""  # its key among several, as cam1 or image_02
+    topic: str = ""  # of the images that it was made for
+    depth_scale: float = 0.0  # units per metre in the depth images that go with them
+    names_model: bool = True  # else the model is the usual one
+    is_cropped: bool = False  # so the principal point may lie anywhere
+    is_checked: bool = False  # the user vouches for numbers that look wrong
+
+
 @dataclass(frozen=True)
 class Camera:
     """One camera's calibration. A width and height of 0 fit any image.
@@ -80,6 +91,7 @@ class Camera:
     distortion: tuple[float, ...] = ()
     pose: np.ndarray = field(default_factory=lambda: np.eye(4), compare=False)
     imu: ImuCalibration | None = field(default=None, compare=False)
+    labels: Labels = field(default=Labels(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         given = tuple(map(float, self.distortion))
@@ -88,11 +100,17 @@ class Camera:
             raise InputError("the calibration holds NaN or infinity")
         if min(self.fx, self.fy) <= 0:
             raise InputError(f"the camera is not calibrated: its focal length is {self.fx:g}, {self.fy:g}")
-        if pose.shape != (4, 4) or not np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=1e-2):
+        if min(self.width, self.height) < 0 or bool(self.width) != bool(self.height):
+            raise InputError(f"the calibration is for images of {self.width}x{self.height}")
+        if pose.shape != (4, 4) or not is_rotation(pose[:3, :3]):
             raise InputError("the camera's pose is not a rotation and a translation")
         model, distortion = _model_and_coefficients(self.model, given)
         for name, value in (("model", model), ("distortion", distortion), ("pose", pose)):
             object.__setattr__(self, name, value)
+
+    def labelled(self, **labels: Any) -> "Camera":
+        """A copy with these fields of its `labels` changed."""
+        return replace(self, labels=self.labels._replace(**labels))
 
     @property
     def _lens(self) -> lenses.Lens:

@@ -26,7 +26,7 @@ class ImuCalibration:
         noises = self.gyro_noise, self.accel_noise, self.gyro_walk, self.accel_walk
         if not np.isfinite([*transform.flat, self.time_offset, *noises]).all() or min(noises) < 0:
             raise InputError("the IMU's calibration holds NaN, infinity or a negative noise")
-        if transform.shape != (4, 4) or not _is_rotation(transform[:3, :3]):
+        if transform.shape != (4, 4) or not is_rotation(transform[:3, :3]):
             raise InputError("the IMU's mounting is not a rotation and a translation")
         transform.flags.writeable = False  # every result refers to it
         object.__setattr__(self, "camera_from_imu", transform)
@@ -38,5 +38,6 @@ class ImuCalibration:
         )
 
 
-def _is_rotation(matrix: np.ndarray) -> bool:
+def is_rotation(matrix: np.ndarray) -> bool:
+    """Whether a matrix [3, 3] is one, as far as a file's few digits allow. A mirror is not."""
     return bool(np.allclose(matrix @ matrix.T, np.eye(3), atol=1e-2) and np.linalg.det(matrix) > 0)

@@ -1,29 +1,84 @@
-"""Depth images: whether their values can be right, and moving them into another camera."""
+"""Depth images: their unit, and bringing them into another camera's pixels."""
 
+import math
+from typing import NamedTuple
+
+import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera, rays
+from featmatch_ros.io.encodings import depth_in_metres
+from featmatch_ros.sensors.depth import MAX_DEPTH_STEP
 
-PLAUSIBLE_DEPTH = 0.05, 100.0  # metres, for the median of an image
+# Metres, for the median of an image.
+PLAUSIBLE_DEPTH = 0.05, 100.0
+POSSIBLE_DEPTH = 0.005, 1000.0  # where the user has given the unit
+USUAL_DEPTH = 3.0
+MILLIMETRES = 1000.0  # the unit of integers, by REP 118
+SAMPLES_A_SIDE = 32  # for that median
 SAME_PIXEL = 0.5  # pixels by which two cameras may disagree and still count as one
 SAME_PLACE = 1e-3  # metres, and radians
 MAX_FOOTPRINT = 8  # pixels a side that one depth sample may cover
 
 
-def depth_problem(depth: np.ndarray, option: str = "depth_scale") -> str:
-    """Why a depth image in metres cannot be right, or "". `option` is what the user sets the unit with."""
-    sparse = depth[::4, ::4]
-    valid = sparse[np.isfinite(sparse) & (sparse > 0)]
+def _median(depth: np.ndarray) -> float:
+    """Of the measured pixels, or 0. The farthest value is left out: simulators give it to all the sky."""
+    valid = depth[np.isfinite(depth) & (depth > 0)]
     if not len(valid):
-        return ""
-    median = float(np.median(valid))
-    if PLAUSIBLE_DEPTH[0] <= median <= PLAUSIBLE_DEPTH[1]:
-        return ""
-    return (
-        f"the median depth is {median:.4g} m, which cannot be right. Integers are taken as millimetres and "
-        f"floats as metres, unless {option} gives the units per metre: 1000 for millimetres, 1 for metres"
-    )
+        return 0.0
+    nearer = valid[valid < valid.max()]
+    return float(np.median(nearer if len(nearer) else valid))
+
+
+class DepthUnit(NamedTuple):
+    """What is known of depth images' units per metre. 0 is nothing."""
+
+    given: float = 0.0  # by the user, or by the sensor itself
+    stated: float = 0.0  # by a calibration file, which may have been written for the other encoding
+    usual: float = 0.0  # for integers in this kind of recording
+
+    def scale_of(self, samples: np.ndarray, option: str) -> float:
+        """The units per metre of this image; 0 if it has measured nothing. The user sets them by `option`."""
+        step = max(1, min(samples.shape[:2]) // SAMPLES_A_SIDE)
+        median = _median(depth_in_metres(samples[::step, ::step], 1)) or _median(depth_in_metres(samples, 1))
+        if not median:
+            return 0.0
+        if self.given:
+            scale = self.given
+        elif samples.dtype.kind == "f":
+            scale = min(1, self.stated or 1, key=lambda each: abs(math.log(median / each / USUAL_DEPTH)))
+        else:
+            scale = self.stated if self.stated > 1 else self.usual or MILLIMETRES
+        nearest, farthest = POSSIBLE_DEPTH if self.given else PLAUSIBLE_DEPTH
+        if not nearest <= median / scale <= farthest:
+            raise InputError(
+                f"at {scale:g} units per metre the median depth is {median / scale:.4g} m, which cannot be "
+                f"right. Give the units per metre with {option}: 1000 for millimetres, 100 for centimetres, "
+                "1 for metres"
+            )
+        return scale
+
+
+def _is_scaled(size: tuple[int, ...], other: tuple[int, ...]) -> bool:
+    """Whether two sizes have one shape, but for the rounding of the smaller."""
+    small, large = sorted((size, other))
+    return min(*small, *large) > 0 and abs(small[0] * large[1] - small[1] * large[0]) < max(large)
+
+
+def at_size(depth: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Aligned depth [h, w] at the image's scale [H, W]. Depth of other proportions is left as it is.
+
+    Inverse depth is interpolated, which is exact on a plane. Beside a hole or an edge it becomes 0.
+    """
+    height, width = shape[:2]
+    if depth.shape == (height, width) or not _is_scaled(depth.shape, (height, width)):
+        return depth
+    with np.errstate(all="ignore"):
+        inverse = np.nan_to_num(1 / depth.astype(np.float32), posinf=0).clip(0)
+        step = cv2.morphologyEx(inverse, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+        inverse[step >= 2 * MAX_DEPTH_STEP * inverse] = np.nan
+        return np.nan_to_num(1 / cv2.resize(inverse, (width, height)), copy=False, posinf=0)
 
 
 def coincide(a_from_b: np.ndarray | None) -> bool:
@@ -32,11 +87,15 @@ def coincide(a_from_b: np.ndarray | None) -> bool:
 
 
 def is_registered(depth_camera: Camera, camera: Camera, camera_from_depth: np.ndarray | None) -> bool:
-    """Whether a depth camera's pixels are already the camera's. An unknown transform counts as none."""
-    sizes = {(each.width, each.height) for each in (camera, depth_camera) if each.width}
-    if len(sizes) > 1:
-        return False
-    if np.abs(depth_camera.pinhole_matrix - camera.pinhole_matrix).max() > SAME_PIXEL:
+    """Whether a depth camera's pixels are the camera's, at any scale. An unknown transform counts as none."""
+    size, own_size = (camera.width, camera.height), (depth_camera.width, depth_camera.height)
+    scale, tolerance = 1.0, SAME_PIXEL
+    if camera.width and depth_camera.width and size != own_size:
+        if not _is_scaled(size, own_size):
+            return False
+        scale = depth_camera.width / camera.width
+        tolerance += abs(1 - scale) / 2  # drivers scale about the first pixel's centre, or about its corner
+    if np.abs(depth_camera.pinhole_matrix[:2] - scale * camera.pinhole_matrix[:2]).max() > tolerance:
         return False
     return camera_from_depth is None or coincide(camera_from_depth)
 

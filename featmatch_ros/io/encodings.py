@@ -183,7 +183,11 @@ def depth_in_metres(depth: np.ndarray, scale: float) -> np.ndarray:
             f"a depth image has one channel of 16 bits or floats, not {depth.dtype} {depth.shape}"
         )
     scale = scale or (1 if depth.dtype.kind == "f" else 1000)
-    return np.asarray(np.multiply(depth.reshape(depth.shape[:2]), 1 / scale, dtype=np.float32))
+    depth = depth.reshape(depth.shape[:2])
+    metres = np.asarray(np.multiply(depth, 1 / scale, dtype=np.float32))
+    if depth.dtype == np.uint16:
+        metres[depth == np.iinfo(np.uint16).max] = 0  # out of range, or no measurement
+    return metres
 
 
 def split_side_by_side(image: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -12,6 +12,12 @@ STEREO_NAMES = (
     ("Infrared_1", "Infrared_2"),
     ("Fisheye_1", "Fisheye_2"),
 )
+NOT_DEPTH = {  # what depth cameras publish beside depth, in the same encodings
+    "disparity": "disparity disparities disp",
+    "inverse depth": "inverse inv invdepth idepth",
+    "confidence": "confidence conf uncertainty",
+    "brightness": "ir infra infrared amplitude intensity thermal",
+}
 TRANSPORT = re.compile(r"/(compressed|compressedDepth|h264|h265)$")
 
 
@@ -36,8 +42,20 @@ def stereo_pairs(topics: Collection[str]) -> dict[str, str]:
 
 
 def is_depth(topic: str) -> bool:
-    """Whether the name suggests depth. Its messages have the last word."""
-    return "depth" in topic.lower()
+    """Whether the name suggests depth, or what comes with it. Its messages have the last word."""
+    return "depth" in topic.lower() or "disparity" in topic.lower()
+
+
+def instead_of_depth(topic: str) -> str:
+    """What the name says that images of a depth's type hold instead, or "". Its last such part decides."""
+    for part in reversed(TRANSPORT.sub("", topic).lower().split("/")):
+        words = re.findall("[a-z]+", re.sub(r"_from_.*|.*_to_(?=depth)", "", part))
+        kinds = [kind for kind, names in NOT_DEPTH.items() if not set(words).isdisjoint(names.split())]
+        if "depth" in part and kinds in ([], ["brightness"]):  # as in aligned_depth_to_infra1
+            return ""
+        if kinds:
+            return kinds[0]
+    return ""
 
 
 def is_registered_depth(topic: str) -> bool:

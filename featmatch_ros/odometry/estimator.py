@@ -169,6 +169,8 @@ class Estimator:
         elif tracks.reset_count != head.reset_count:
             head.reset_count, head.repeats = tracks.reset_count, RepeatWatch()
             head.forget()
+        if tracks.focal_length != head.head.focal:
+            head.zoom(float(tracks.focal_length))
         return head
 
     def _age(self, seconds: float) -> None:

@@ -25,6 +25,7 @@ from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
 DEPTH_RIG = rigid(np.zeros(3), np.array([DEPTH_BASELINE, 0.0, 0.0]))
+SAME_RIG = 1e-5  # metres and radians: the rounding of P[3] over another focal length
 RECENT = 0.25  # seconds
 FIRST_NOISE = 0.3  # pixels, until it has been measured
 MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
@@ -69,8 +70,21 @@ class HeadState:
         state.reset(rows, 0.0, sigmas)
 
     def fits(self, tracks: Tracks) -> bool:
-        """Whether the tracks are of the same calibration."""
-        return tracks.focal_length == self.head.focal and _bytes_of(tracks) == self._rig_bytes
+        """Whether the tracks are of the same rig. Its lenses may have changed, for landmarks are rays."""
+        if _bytes_of(tracks) == self._rig_bytes:
+            return True
+        rig = tracks.left_from_right
+        return (
+            rig is not None
+            and self.head.is_stereo
+            and np.allclose(rig, self.head.left_from_right, rtol=0, atol=SAME_RIG)
+        )
+
+    def zoom(self, focal: float) -> None:
+        """Take another focal length, by which the noises in pixels become angles."""
+        self._pixels *= focal / self.head.focal
+        self.head = self.head._replace(focal=focal)
+        self.standby = self.standby and self.standby._replace(focal=focal)
 
     def forget(self) -> None:
         """Drop the landmarks."""

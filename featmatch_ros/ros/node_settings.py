@@ -70,7 +70,13 @@ class MatcherSettings(NodeSettings, Settings):
         live=True,
     )
     depth_scale: float = option(
-        0.0, "Depth units per metre. 0: 1000 for integers, 1 for floats.", between=(0.0, 1e6), live=True
+        0.0,
+        "Depth units per metre. 0: the calibration file's, else 1000 for integers and 1 for floats.",
+        between=(0.0, 1e6),
+        live=True,
+    )
+    aligned_depth: bool = option(
+        False, "The depth is in the image's pixels, whatever its topic, frame and camera_info say."
     )
     calibration: str = option(
         "", "A calibration file, used in place of camera_info. It may hold both cameras."

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Head
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
@@ -30,6 +31,7 @@ class Frame(NamedTuple):
     masks: Sequence[np.ndarray | None] = ()  # [H, W]: 0 where nothing is to be tracked
     imu: Sequence[ImuSample] = ()  # since the frame before, up to the first at or after this one
     names: Sequence[str] = ()  # of the images in their recording
+    cameras: Sequence[Camera | None] = ()  # all the rig's, if they are not those that it started with
 
     def of_head(self, head: Head) -> HeadImages | None:
         """None if the head's left image is missing."""

@@ -19,6 +19,7 @@ from featmatch_ros.io.calibration.writer import write_calibration
 from featmatch_ros.odometry import build
 from featmatch_ros.sensors.imu import LEAD
 from support import sample
+from support.recordings import camera_info, header, image, write_bag
 from support.results import copy_of
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
@@ -142,3 +143,21 @@ def test_the_user_is_told_that_the_odometry_compiles(tmp_path, monkeypatch, caps
     assert "compiling" not in capsys.readouterr().err
     assert track(sample.write_recording(tmp_path / "in"), tmp_path / "out") == 0
     assert "featmatch: compiling odometry." in capsys.readouterr().err
+
+
+def test_a_lens_that_zooms_is_followed_into_the_poses_and_the_colmap_model(tmp_path):
+    entries = []
+    for n, zoom in enumerate([1, 1, 1.1, 1.15]):
+        camera = replace(LEFT, fx=zoom * LEFT.fx, fy=zoom * LEFT.fy)
+        grey, depth = scene.render(camera, scene.walk(n / 10))
+        entries += [
+            ("/camera_info", replace(camera_info(camera), header=header("camera", 100 * n))),
+            ("/image", image(grey, milliseconds=100 * n)),
+            ("/depth", image(depth.astype(np.float32), milliseconds=100 * n)),
+        ]
+    assert track(write_bag(tmp_path / "bag", entries), tmp_path / "out", "--colmap") == 0
+    assert summary_of(tmp_path / "out")["warnings"] == []
+    truth = np.linalg.inv(scene.walk(0)) @ scene.walk(0.3)
+    assert np.loadtxt(tmp_path / "out/trajectory.txt")[-1, 1:4] == pytest.approx(truth[:3, 3], abs=0.015)
+    focal_lengths = np.loadtxt(tmp_path / "out/colmap/cameras.txt", usecols=4)
+    assert focal_lengths / LEFT.fx == pytest.approx([1, 1.1, 1.15])

@@ -54,8 +54,8 @@ def read(file: Fields, _rectified: bool | None) -> list[Camera]:
     if len(set(map(len, lists))) > 1:
         raise InputError("its intrinsics, resolution and T_imu_cam are not for the same number of cameras")
     cameras = [
-        _camera(Fields(lens, file.path), size, Fields(place, file.path))
-        for lens, size, place in zip(*lists, strict=True)
+        _camera(Fields(lens, file.path), size, Fields(place, file.path)).labelled(name=f"cam{index}")
+        for index, (lens, size, place) in enumerate(zip(*lists, strict=True))
     ]
     if not cameras or np.allclose(cameras[0].pose, np.eye(4)):  # as Basalt leaves it without an IMU
         return cameras

@@ -1,6 +1,7 @@
 """`Camera` <-> the fields of sensor_msgs/CameraInfo."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import Camera, left_from_right
+from featmatch_ros.geometry.camera import Camera, left_from_right, model_named
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.io.calibration.rig import warn_of_principal_point
+from featmatch_ros.io.calibration.checks import check_lens, is_for_another_size, is_placeholder
 
 log = logging.getLogger(__name__)
+
+RECTIFIED_WORDS = "rect", "rectified", "undistorted"
 
 
 def from_matrices(
@@ -27,23 +30,31 @@ def from_matrices(
 ) -> Camera:
     """K and D describe the raw image, P the rectified one. A rig's shared frame is the rectified left.
 
-    R or P may be all zeros, and so may K if P is not.
+    R may be all zeros. Drivers also leave one of K and P at a placeholder, or scale only one with the image.
     """
     matrix = np.reshape(k, (3, 3))
     rotation = np.reshape(r, (3, 3))
     projection = np.reshape(p, (3, 4))
+    width, height = int(size[0]), int(size[1])
     position = np.zeros(3)
-    if (projection.diagonal() > 0).all():
+    has_k, has_p = (not is_placeholder(each[0, 0], width) for each in (matrix, projection))
+    if has_p and (projection.diagonal() > 0).all():
         try:
             position = -np.linalg.solve(projection[:, :3], projection[:, 3])
         except np.linalg.LinAlgError as error:
             raise InputError("the projection matrix P is singular") from error
-        if rectified or not matrix.any():
+        k_fits, p_fits = (
+            not is_for_another_size(*intrinsics(each[:, :3])[2:], width, height)
+            for each in (matrix, projection)
+        )
+        # Without distortion or a rotation, the raw image is the rectified one, and either matrix will do.
+        are_alike = not any(d) and model_named(model) == "plumb_bob" and not rotation[np.eye(3) == 0].any()
+        if not has_k or (p_fits if are_alike and k_fits != p_fits else rectified):
             matrix = projection[:, :3]
             model, d = "plumb_bob", ()
             rotation = np.eye(3)
     pose = rigid(rotation if rotation.any() else np.eye(3), position)
-    return Camera(int(size[0]), int(size[1]), *intrinsics(matrix), model, tuple(d), pose)
+    return Camera(width, height, *intrinsics(matrix), model, tuple(d), pose)
 
 
 def intrinsics(matrix: np.ndarray) -> tuple[float, float, float, float]:
@@ -55,7 +66,7 @@ def intrinsics(matrix: np.ndarray) -> tuple[float, float, float, float]:
 
 def is_rectified_topic(topic: str) -> bool:
     """image_proc and most drivers say so in the name: image_rect, image_rect_color, rect/image."""
-    return any(word in ("rect", "rectified") for word in topic.replace("/", "_").split("_"))
+    return any(word in RECTIFIED_WORDS for word in re.split(r"[/_.]", topic.lower()))
 
 
 def rectified_choice(topic: str, stated: bool | None) -> bool | None:
@@ -99,9 +110,14 @@ def _full_sensor(camera: Camera, across: int, down: int, image_size: tuple[int, 
     return unbinned
 
 
+def _matrices(info: Any) -> list[Any]:
+    """K, D, R and P, which ROS 1 spells in capitals."""
+    return [getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdrp"]
+
+
 def sensor_camera(info: Any, rectified: bool, image_size: tuple[int, int] | None = None) -> Camera:
     """The whole sensor's calibration, before binning and the region of interest."""
-    k, d, r, p = (getattr(info, name if hasattr(info, name) else name.upper()) for name in "kdrp")
+    k, d, r, p = _matrices(info)
     camera = from_matrices((info.width, info.height), k, info.distortion_model, d, r, p, rectified)
     across, down = max(1, info.binning_x), max(1, info.binning_y)
     return _full_sensor(camera, across, down, image_size) if across * down > 1 and camera.width else camera
@@ -116,6 +132,8 @@ def as_delivered(sensor: Camera, info: Any) -> Camera:
         cx=sensor.cx - info.roi.x_offset,
         cy=sensor.cy - info.roi.y_offset,
     )
+    if cropped != sensor:
+        cropped = cropped.labelled(is_cropped=True)
     return _binned(cropped, max(1, info.binning_x), max(1, info.binning_y))
 
 
@@ -125,8 +143,21 @@ def from_camera_info(info: Any, rectified: bool, image_size: tuple[int, int] | N
     The images' width and height, if they are known, show whether the driver has binned the size.
     """
     sensor = sensor_camera(info, rectified, image_size)
-    warn_of_principal_point(sensor, (sensor.width, sensor.height))
+    check_lens(sensor)
     return as_delivered(sensor, info)
+
+
+def is_blank(info: Any) -> bool:
+    """Whether the message only says that the driver has no calibration."""
+    k, _, _, p = _matrices(info)
+    return is_placeholder(k[0], 0) and is_placeholder(p[0], 0)
+
+
+def content_of(info: Any) -> tuple[object, ...]:
+    """All of a message but its header, in a form that can be compared."""
+    region = info.roi.x_offset, info.roi.y_offset, info.roi.width, info.roi.height
+    matrices = (np.asarray(matrix, float).tobytes() for matrix in _matrices(info))
+    return info.width, info.height, info.distortion_model, info.binning_x, info.binning_y, region, *matrices
 
 
 def _rectifying_rotation(baseline: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A calibration file's entries by name, with errors that say which entry is wrong."""
 
 import difflib
-import logging
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -10,16 +10,17 @@ from typing import Any
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import model_named
+from featmatch_ros.geometry.camera import Labels, model_named
 from featmatch_ros.io.text import parse_yaml, read_text
-
-log = logging.getLogger(__name__)
 
 DISTORTION_KEYS = (
     "distortion_coefficients distortion_coeffs distortion_coeff dist_coefficients dist_coeffs dist_coeff "
     "dist_coefs distortion_matrix distortion_vector distortion dist d"
 ).split()
 MODEL_KEYS = "distortion_model", "dist_model", "lens_model", "distortion_type"
+DEPTH_SCALE_KEYS = (
+    "DepthMapFactor RGBD.DepthMapFactor depth_scale depth_factor depth_unit depth_units".split()
+)
 
 
 def _plain(key: object) -> str:
@@ -99,7 +100,10 @@ class Fields:
 
 
 def distortion_of(fields: Fields, keys: Iterable[str] = DISTORTION_KEYS) -> tuple[str, tuple[float, ...]]:
-    """The model and the coefficients, under any of their usual names. Only the model `none` needs none."""
+    """The model and the coefficients, under any of their usual names. Only the model `none` needs none.
+
+    The model is empty if nothing names it.
+    """
     keys = list(keys)
     model_key = fields.first(MODEL_KEYS)
     model = str(fields[model_key]) if model_key else ""
@@ -109,21 +113,30 @@ def distortion_of(fields: Fields, keys: Iterable[str] = DISTORTION_KEYS) -> tupl
     if key is None:
         raise InputError(f"{fields.lacks(keys[0])}. For a lens without distortion, give five zeros")
     coefficients = tuple(fields.numbers(key).tolist())
-    return model or _unnamed_model(fields, key, coefficients), coefficients
+    return model or _hinted_model(fields), coefficients
 
 
-def _unnamed_model(fields: Fields, key: str, coefficients: tuple[float, ...]) -> str:
+def _hinted_model(fields: Fields) -> str:
     flag = fields.first(("fisheye_model", "fisheye", "is_fisheye", "use_fisheye"))
     if flag:
         return "equidistant" if str(fields[flag]).lower() in ("1", "true") else "plumb_bob"
     for hint in ("camera_model", "model", "camera_type"):
         if model_named(str(fields.get(hint, ""))) == "equidistant":
             return "equidistant"
-    if len(coefficients) == 4 and any(coefficients):
-        log.warning(
-            "%s names no model for the four numbers of '%s', so they are taken as k1, k2, p1, p2. "
-            "For a fisheye, add the line 'distortion_model: equidistant'",
-            fields.path,
-            key,
-        )
-    return "plumb_bob"
+    return ""
+
+
+def lens_of(fields: Fields, keys: Iterable[str] = DISTORTION_KEYS) -> dict[str, Any]:
+    """`distortion_of` as keywords for `Camera`. Only four coefficients leave the model open."""
+    model, coefficients = distortion_of(fields, keys)
+    labels = Labels(names_model=bool(model) or len(coefficients) != 4)
+    return {"model": model, "distortion": coefficients, "labels": labels}
+
+
+def depth_scale_of(fields: Fields) -> float:
+    """Units per metre of the depth images, or 0. No unit is over a metre, so under 1 it is metres a unit."""
+    key = fields.first(DEPTH_SCALE_KEYS)
+    value = fields.number(key) if key else 0.0
+    if not 0 <= value < math.inf:
+        raise InputError(f"'{key}' is {value:g}, which is no number of units per metre")
+    return float(f"{1 / value:.6g}") if 0 < value < 1 else value

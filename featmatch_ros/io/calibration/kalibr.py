@@ -42,7 +42,8 @@ def read_camera(fields: Fields, pose: np.ndarray, distortion_keys: Sequence[str]
     coefficients = (*parameters, *distortion)
     if kind == "omni" and not any(distortion):
         coefficients = (*parameters, 0, 0, 0, 0)
-    return Camera(int(width), int(height), fx, fy, cx, cy, model or lens, coefficients, pose)
+    camera = Camera(int(width), int(height), fx, fy, cx, cy, model or lens, coefficients, pose)
+    return camera.labelled(names_model=bool(lens) or len(distortion) != 4)
 
 
 def _mounting_key(camera: Fields) -> str | None:
@@ -92,6 +93,7 @@ def read_chain(chain: Fields, _rectified: bool | None = None, imu_file: str | No
         elif _mounting_key(fields) and not chained:
             pose = _imu_from_camera(fields)
         camera = read_camera(fields, pose, ("distortion_coeffs", *DISTORTION_KEYS))
+        camera = camera.labelled(name=f"cam{len(cameras)}", topic=str(fields.get("rostopic", "")))
         if _mounting_key(fields):
             (camera,) = with_imu([camera], chain, partial(_imu, chain, fields, imu_file))
         cameras.append(camera)

@@ -1,4 +1,4 @@
-"""KITTI's calib.txt of the odometry set, and calib_cam_to_cam.txt of the raw drives."""
+"""KITTI's calib.txt and calib_cam_to_cam.txt, and KITTI-360's perspective.txt."""
 
 import re
 from dataclasses import replace
@@ -37,7 +37,7 @@ def read(text: str, path: Path, rectified: bool | None) -> list[Camera]:
     cameras = []
     for index in range(4):
         if f"K_0{index}" in fields and rectified is False:
-            cameras.append(_raw(fields, index))
+            cameras.append(_raw(fields, index).labelled(name=f"image_{index}"))
         elif key := fields.first((f"P{index}", f"P_rect_0{index}")):
-            cameras.append(_rectified(fields, index, key))
+            cameras.append(_rectified(fields, index, key).labelled(name=f"image_{index}"))
     return cameras

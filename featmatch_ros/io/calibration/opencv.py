@@ -11,12 +11,13 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration.camera_info import from_matrices, intrinsics
-from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, distortion_of
+from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, lens_of
 from featmatch_ros.io.text import parse_yaml, read_text
 
 MATRIX_KEYS = (
     "camera_matrix camera_mat cam_matrix intrinsic_matrix intrinsic_mtx intrinsics intrinsic mtx k m cm"
 ).split()
+RECTIFIED_MATRIX_KEYS = "new_camera_matrix", "newcameramtx", "new_k", "p"
 ROTATION_KEYS = "R", "rotation", "rotation_matrix", "rot", "om"
 TRANSLATION_KEYS = "T", "translation", "translation_vector", "trans"
 # How the two cameras' keys are told apart.
@@ -41,6 +42,8 @@ def parse_storage(text: str, path: Path) -> Fields:
     """The entries of XML, YAML or JSON text."""
     if not text.lstrip().startswith("<"):
         content = parse_yaml(text, path)
+    elif "<!ENTITY" in text:
+        raise InputError("its XML defines entities, which no calibration does")
     else:
         try:
             content = _content(ElementTree.fromstring(text.lstrip()))
@@ -80,11 +83,9 @@ def _camera(fields: Fields, side: str) -> Camera:
     matrix = fields.numbers(str(_matrix_key(fields, side)), 9).reshape(3, 3)
     keys = [side.format(key) for key in DISTORTION_KEYS]
     if side.format("xi") in fields:  # OpenCV's omnidir module
-        model = "unified"
         distortion = (fields.number(side.format("xi")), *fields.numbers(fields.first(keys) or keys[0], 4))
-    else:
-        model, distortion = distortion_of(fields, keys)
-    return Camera(*_size(fields), *intrinsics(matrix), model, distortion)
+        return Camera(*_size(fields), *intrinsics(matrix), "unified", distortion)
+    return Camera(*_size(fields), *intrinsics(matrix), **lens_of(fields, keys))
 
 
 def _twin(fields: Fields, this: str, other: str) -> Fields:
@@ -107,7 +108,10 @@ def read(fields: Fields, rectified: bool | None) -> list[Camera]:
     lenses = fields if _sides(fields) else _twin(fields, "extrinsic", "intrinsic")
     cameras = [_camera(lenses, side) for side in _sides(lenses)]
     if len(cameras) == 1:
-        return cameras
+        key = fields.first(RECTIFIED_MATRIX_KEYS) if rectified else None
+        if key is None:
+            return cameras
+        return [Camera(*_size(fields), *intrinsics(fields.numbers(key, 9, 12).reshape(3, -1)[:, :3]))]
     rig = fields if _has_extrinsics(fields) else _twin(fields, "intrinsic", "extrinsic")
     if rectified and "P1" in rig:
         projections = rig.numbers("P1", 12), rig.numbers("P2", 12)

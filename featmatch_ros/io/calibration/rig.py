@@ -1,4 +1,4 @@
-"""What a rig's cameras have in common: their IMU, and checks of numbers that cannot be right."""
+"""What a rig's cameras have in common: their IMU, and the side on which the right one lies."""
 
 import logging
 from collections.abc import Callable
@@ -13,8 +13,6 @@ from featmatch_ros.io.calibration.fields import Fields
 
 log = logging.getLogger(__name__)
 
-USUAL_BASELINES = 0.005, 2.0  # metres, from an endoscope's to a lorry's
-MAX_OFF_CENTRE = 0.2  # of the image's side. A calibration at half the resolution is off by 0.25
 NOISES = "gyro_noise", "accel_noise", "gyro_walk", "accel_walk"
 
 
@@ -42,36 +40,6 @@ def with_imu(cameras: list[Camera], fields: Fields, read: Callable[[], ImuCalibr
     ]
 
 
-def warn_of_principal_point(camera: Camera, size: tuple[int, int]) -> None:
-    """Say so if it is far from the centre of an image of this width and height."""
-    width, height = size
-    if min(size) > 0 and max(abs(camera.cx / width - 0.5), abs(camera.cy / height - 0.5)) > MAX_OFF_CENTRE:
-        log.warning(
-            "the principal point (%.1f, %.1f) is far from the centre of a %dx%d image. Unless the image is "
-            "cropped, the calibration was made at another resolution",
-            camera.cx,
-            camera.cy,
-            width,
-            height,
-        )
-
-
-def warn_of_baseline(left: Camera, right: Camera) -> None:
-    """Say so if no stereo rig has it. None at all is for `left_from_right` to refuse."""
-    baseline = np.linalg.norm(right.pose[:3, 3] - left.pose[:3, 3])
-    shortest, longest = USUAL_BASELINES
-    if baseline > longest:
-        log.warning(
-            "the stereo baseline is %.4g m. If that is millimetres, centimetres or chessboard squares, every "
-            "depth and pose is too large by the same factor: calibrate in metres",
-            baseline,
-        )
-    elif MIN_BASELINE <= baseline < shortest:
-        log.warning(
-            "the stereo baseline is only %.2g m. It must be in metres, and P[3] is -fx times it", baseline
-        )
-
-
 def with_right_sign(left: Camera, right: Camera) -> Camera:
     """The right camera of a pair whose positions come from projection matrices, with P[3]'s sign mended.
 
@@ -90,7 +58,6 @@ def with_right_sign(left: Camera, right: Camera) -> Camera:
     return right
 
 
-def checked_pair(left: Camera, right: Camera) -> Camera:
-    """The right camera of two camera_infos: its sign mended, and its baseline checked."""
-    warn_of_baseline(left, right)
-    return with_right_sign(left, right)
+def beside(left: Camera, published: Camera, right: Camera) -> Camera:
+    """A camera_info's right camera, for a left one from a file, whose pose may be in another frame."""
+    return replace(right, pose=left.pose @ np.linalg.inv(published.pose) @ right.pose)

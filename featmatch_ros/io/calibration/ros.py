@@ -11,10 +11,11 @@ import numpy as np
 
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.calibration.camera_info import as_delivered, from_matrices, sensor_camera
-from featmatch_ros.io.calibration.fields import Fields, distortion_of
+from featmatch_ros.io.calibration.checks import is_placeholder
+from featmatch_ros.io.calibration.fields import DISTORTION_KEYS, Fields, distortion_of
 from featmatch_ros.io.text import parse_yaml
 
-INI_BLOCK = re.compile(r"(?m)^[ \t]*([a-z ]*[a-z])[ \t]*\n([-+.\deE\s]+)$")
+INI_BLOCK = re.compile(r"(?m)^[ \t]*([a-z]+(?: [a-z]+)?)[ \t]*\n([-+.\deE\s]+)$")
 # From the first field of a message to the line that `topic echo` puts after it, or to the shell's next words.
 ECHOED_MESSAGE = re.compile(r"(?ms)^[ \t]*(?:header|height):.*?(?=^[ \t]*(?:---|\^C)|\Z)")
 
@@ -28,9 +29,12 @@ def _camera(fields: Fields, size: tuple[float, ...], suffix: str, rectified: boo
     rotation = _matrix(fields, f"rectification{suffix}", 9)
     projection = _matrix(fields, f"projection{suffix}", 12)
     matrix = fields.numbers("camera_matrix", 9)
-    uses_projection = projection.any() and (rectified or not matrix.any())
-    model, distortion = ("", ()) if uses_projection else distortion_of(fields)
-    return from_matrices(size, matrix, model, distortion, rotation, projection, rectified)
+    uses_projection = projection.any() and (rectified or is_placeholder(matrix[0], size[0]))
+    model, distortion = (
+        ("", ()) if uses_projection and not fields.first(DISTORTION_KEYS) else distortion_of(fields)
+    )
+    camera = from_matrices(size, matrix, model, distortion, rotation, projection, rectified)
+    return camera.labelled(names_model=bool(model) or len(distortion) != 4)
 
 
 def is_yaml(fields: Fields) -> bool:

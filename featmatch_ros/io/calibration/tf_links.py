@@ -16,9 +16,10 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.io.calibration.rig import checked_pair, warn_of_baseline
+from featmatch_ros.io.calibration.checks import baseline_problem
+from featmatch_ros.io.calibration.rig import with_right_sign
 from featmatch_ros.io.depth import DepthRegistration, coincide, is_registered
-from featmatch_ros.io.topic_names import is_registered_depth, right_of
+from featmatch_ros.io.topic_names import instead_of_depth, is_registered_depth, right_of
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 BODY_FROM_OPTICAL = rigid(np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]]), np.zeros(3))
 BASE_FRAME = "base_link"  # whose z is up, by REP 105
 UPRIGHT = math.cos(math.radians(50))  # a frame whose z is nearer to the base's than this is a body frame
+IF_ALIGNED = "If it is aligned to the image already, give --aligned-depth, or set aligned_depth"
 
 Lookup = Callable[[str, str], np.ndarray | None]  # (target, source) -> target_from_source [4, 4], if known
 
@@ -44,6 +46,7 @@ class DepthSource(NamedTuple):
     topic: str
     frame_id: str
     camera: Camera | None  # from its own camera_info
+    is_aligned: bool = False  # the user says that it is depth in the image's pixels, whatever its labels
 
 
 @dataclass(frozen=True)
@@ -99,18 +102,19 @@ class TfLinks:
         return np.asarray(found @ BODY_FROM_OPTICAL if is_body else found)
 
     def right_camera(self, left: Camera, right: Camera, is_from_info: bool) -> Camera:
-        """The right camera, placed by TF if both lie in one place. A camera_info's own place is checked."""
-        if np.linalg.norm(left.pose[:3, 3] - right.pose[:3, 3]) >= MIN_BASELINE:
-            return checked_pair(left, right) if is_from_info else right
-        if self._right is None:
-            return right  # which the tracker refuses, with the reason
-        name, found = self._right
-        log.info(
-            "the calibration has no baseline; using TF's %.4g m to %s", np.linalg.norm(found[:3, 3]), name
-        )
-        right = replace(right, pose=left.pose @ self._camera_from_other(name, found))
-        warn_of_baseline(left, right)
-        return right
+        """The right camera, placed by TF if the calibration has no baseline, or one that is not in metres."""
+        problem = baseline_problem(left, right)
+        if not problem and np.linalg.norm(left.pose[:3, 3] - right.pose[:3, 3]) >= MIN_BASELINE:
+            return with_right_sign(left, right) if is_from_info else right
+        if self._right:
+            name, found = self._right
+            right = replace(right, pose=left.pose @ self._camera_from_other(name, found))
+            if not (problem := baseline_problem(left, right)):
+                metres = np.linalg.norm(found[:3, 3])
+                log.info("the calibration has no usable baseline; using TF's %.4g m to %s", metres, name)
+        if problem:
+            raise InputError(problem)
+        return right  # without any baseline the tracker refuses it, with the reason
 
     def imu_mounting(self, imu_frame: str) -> ImuCalibration | None:
         """None if TF does not link the two."""
@@ -120,11 +124,17 @@ class TfLinks:
     def depth_registration(
         self, camera: Camera, published: Camera | None, depth: DepthSource
     ) -> DepthRegistration | None:
-        """What moves the depth into the camera; None if it is there already, or must be taken to be.
+        """What moves the depth into the camera; None if it is there already, perhaps at another scale.
 
         `published` is the camera as its camera_info has it. A driver registers depth to that one, whatever
         calibration the user gives.
         """
+        if depth.is_aligned:
+            return None
+        if kind := instead_of_depth(depth.topic):
+            raise InputError(
+                f"its name says that it holds {kind}, and not depth. Use the driver's depth images"
+            )
         says_registered = is_registered_depth(depth.topic)
         is_same_frame = depth.frame_id.strip("/") == self.frame_id.strip("/")
         camera_from_depth = None
@@ -133,13 +143,10 @@ class TfLinks:
         elif (found := self.lookup(self.frame, depth.frame_id)) is not None:
             camera_from_depth = self._camera_from_other(depth.frame_id, found)
         if depth.camera is None:
-            if not (is_same_frame or coincide(camera_from_depth)):
-                log.warning(
-                    "%s is in the frame '%s', not '%s', and has no camera_info to be registered by. "
-                    "Unless it is aligned to the image, its depths are wrong",
-                    depth.topic,
-                    depth.frame_id,
-                    self.frame_id,
+            if depth.frame_id and self.frame_id and not coincide(camera_from_depth):
+                raise InputError(
+                    f"it is in the frame '{depth.frame_id}', not '{self.frame_id}', and has no usable "
+                    f"camera_info to be registered by. Supply that and its TF. {IF_ALIGNED}"
                 )
             return None
         is_same_size = (depth.camera.width, depth.camera.height) == (camera.width, camera.height)
@@ -151,7 +158,7 @@ class TfLinks:
             raise InputError(
                 "it is not registered to the image: its focal length, centre or size differs "
                 f"(f is {depth.camera.focal_length:.1f} against {camera.focal_length:.1f}), and no TF links "
-                "the two cameras. Use depth that is aligned to the image, or supply that TF on /tf_static"
+                "the two cameras. Use the driver's aligned depth, or supply that on /tf_static. " + IF_ALIGNED
             )
         log.info("%s is not registered to the image; registering it", depth.topic)
         return DepthRegistration(depth.camera, camera, camera_from_depth)

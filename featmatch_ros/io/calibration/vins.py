@@ -72,7 +72,8 @@ def is_mono(fields: Fields) -> bool:
 
 def read_mono(fields: Fields, _rectified: bool | None) -> list[Camera]:
     """One camera."""
-    return _with_imu([_camodocal(fields)], fields)
+    camera = _camodocal(fields).labelled(name="cam0", topic=str(fields.get("image_topic", "")))
+    return _with_imu([camera], fields)
 
 
 def is_fusion(fields: Fields) -> bool:
@@ -92,5 +93,5 @@ def read_fusion(fields: Fields, _rectified: bool | None) -> list[Camera]:
             raise InputError(f"its cam{index}_calib is {file}, and {error}") from error
         if count > 1 or "body_T_cam0" in fields:
             camera = replace(camera, pose=fields.transform(f"body_T_cam{index}"))
-        cameras.append(camera)
+        cameras.append(camera.labelled(name=f"cam{index}", topic=str(fields.get(f"image{index}_topic", ""))))
     return _with_imu(cameras, fields)

@@ -10,6 +10,7 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.files import write_bytes
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Rig
+from featmatch_ros.io.calibration.checks import CHECKED_LINE
 from featmatch_ros.io.calibration.kalibr import MODELS, NOISE_KEYS
 from featmatch_ros.io.calibration.rig import NOISES
 
@@ -43,6 +44,8 @@ def _camera_entries(camera: Camera, previous: Camera | None) -> dict[str, object
     if camera.imu:
         entries["T_cam_imu"] = camera.imu.camera_from_imu.tolist()
         entries["timeshift_cam_imu"] = float(camera.imu.time_offset)
+    if camera.labels.topic:
+        entries["rostopic"] = camera.labels.topic
     return entries
 
 
@@ -55,12 +58,16 @@ def write_calibration(path: str | Path, rig: Rig) -> None:
     cameras = [camera for camera in rig.cameras if camera]
     if len(cameras) < len(rig.cameras):
         raise InputError(f"cannot write {path}: camera {rig.cameras.index(None)} has no calibration")
-    chain = {
+    chain: dict[str, object] = {
         f"cam{index}": _camera_entries(camera, cameras[index - 1] if index else None)
         for index, camera in enumerate(cameras)
     }
     if imu := next((camera.imu for camera in cameras if camera.imu), None):
         keys = zip(NOISE_KEYS.split(), NOISES, strict=True)
         chain["imu0"] = {key: float(getattr(imu, name)) for key, name in keys}
+    if cameras[0].labels.depth_scale:
+        chain["depth_scale"] = cameras[0].labels.depth_scale
     text = yaml.safe_dump(chain, default_flow_style=None, sort_keys=False, width=math.inf)
+    if any(camera.labels.is_checked or camera.labels.is_cropped for camera in cameras):
+        text = f"{CHECKED_LINE}\n{text}"
     write_bytes(path, (FIRST_LINE + text).encode())

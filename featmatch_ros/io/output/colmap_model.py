@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,7 +29,7 @@ class _View(NamedTuple):
     """One frame, and its tracks."""
 
     frame: int
-    size: tuple[int, int]
+    camera: Camera  # with the picture's size
     transform: np.ndarray  # world_from_camera
     ids: np.ndarray
     pixels: np.ndarray
@@ -88,13 +89,20 @@ class ColmapModel:
     def __init__(self, folder: Path, camera: Camera) -> None:
         self._folder = folder
         self._camera = camera
-        self._lens = colmap_lens(camera)
+        colmap_lens(camera)
         self._views: list[_View] = []
         self._checkpoints = Checkpoints()
         self._saved = 0  # views in the tables
 
-    def add(self, frame: int, grey: np.ndarray, tracks: Tracks, transform: np.ndarray) -> None:
-        """A frame, whose camera has the pose `transform` in the world."""
+    def add(
+        self,
+        frame: int,
+        grey: np.ndarray,
+        tracks: Tracks,
+        transform: np.ndarray,
+        camera: Camera | None = None,
+    ) -> None:
+        """A frame, whose camera has the pose `transform` in the world. `camera` is one that has changed."""
         picture = self._folder / "images" / _image_name(frame)
         write_picture(self._folder / NEXT_PICTURE, grey)
         with writing(picture):
@@ -103,7 +111,8 @@ class ColmapModel:
         height, width = grey.shape
         x, y = np.rint(tracks.points).astype(int).clip(0, (width - 1, height - 1)).T
         points = (rays(tracks.undistorted) * tracks.depths[:, None]).astype(np.float32)
-        view = _View(frame, (width, height), transform, tracks.ids, tracks.points, points, grey[y, x])
+        camera = replace(camera or self._camera, width=width, height=height)
+        view = _View(frame, camera, transform, tracks.ids, tracks.points, points, grey[y, x])
         self._views.append(view)
         if self._checkpoints.reached(len(self._views)):
             self._write_tables()
@@ -114,22 +123,22 @@ class ColmapModel:
         ahead = points[:, 2] > 0
         errors = np.full(len(points), np.inf)
         if ahead.any():
-            projected = self._camera.project(points[ahead, :2] / points[ahead, 2:])
+            projected = view.camera.project(points[ahead, :2] / points[ahead, 2:])
             errors[ahead] = np.linalg.norm(projected - view.pixels[ahead], axis=1)
         return errors
 
-    def _camera_lines(self, cameras: dict[tuple[int, int], int]) -> Iterator[bytes]:
-        camera = self._camera
-        model, distortion = self._lens
-        intrinsics = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE
-        return (_line(n, model, *size, *intrinsics, *distortion) for size, n in cameras.items())
+    def _camera_lines(self, cameras: dict[Camera, int]) -> Iterator[bytes]:
+        for camera, number in cameras.items():
+            model, distortion = colmap_lens(camera)
+            intrinsics = camera.fx, camera.fy, camera.cx + PIXEL_CENTRE, camera.cy + PIXEL_CENTRE
+            yield _line(number, model, camera.width, camera.height, *intrinsics, *distortion)
 
-    def _image_lines(self, cameras: dict[tuple[int, int], int], inliers: list[np.ndarray]) -> Iterator[bytes]:
+    def _image_lines(self, cameras: dict[Camera, int], inliers: list[np.ndarray]) -> Iterator[bytes]:
         for view, is_inlier in zip(self._views, inliers, strict=True):
             camera_from_world = inverse(view.transform)
             x, y, z, w = quaternion(camera_from_world[:3, :3])
             pose = w, x, y, z, *camera_from_world[:3, 3]
-            yield _line(view.frame + 1, *pose, cameras[view.size], _image_name(view.frame))
+            yield _line(view.frame + 1, *pose, cameras[view.camera], _image_name(view.frame))
             point_ids = np.where(is_inlier, view.ids.astype(np.int64), -1).tolist()
             seen = zip((view.pixels + PIXEL_CENTRE).tolist(), point_ids, strict=True)
             yield _line(*(f"{u:.3f} {v:.3f} {point_id}" for (u, v), point_id in seen))
@@ -161,8 +170,7 @@ class ColmapModel:
         agreeing = [own[error < MAX_ERROR] for own, error in zip(rows, errors, strict=True)]
         counts = np.bincount(np.concatenate(agreeing), minlength=len(ids))
         inliers = [(error < MAX_ERROR) & (counts[own] > 1) for own, error in zip(rows, errors, strict=True)]
-        # A calibration without a size fits several.
-        cameras = {size: n for n, size in enumerate(sorted({view.size for view in self._views}), 1)}
+        cameras = {each: n for n, each in enumerate(dict.fromkeys(view.camera for view in self._views), 1)}
         tables = (
             self._camera_lines(cameras),
             self._image_lines(cameras, inliers),

@@ -10,10 +10,11 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Rig
-from featmatch_ros.io.calibration.rig import warn_of_principal_point
-from featmatch_ros.io.depth import DepthRegistration, depth_problem
+from featmatch_ros.io.calibration.checks import check_intrinsics
+from featmatch_ros.io.depth import DepthRegistration, DepthUnit, at_size
 from featmatch_ros.io.encodings import depth_in_metres, split_side_by_side
 from featmatch_ros.io.recordings.pairing import Follower
+from featmatch_ros.io.recordings.recorded_rig import RecordedRig, RigFollower
 from featmatch_ros.io.recordings.streams import ImuStream, Shot, Stream
 from featmatch_ros.sensors.cadence import Cadence
 from featmatch_ros.sensors.clock import nanoseconds
@@ -54,11 +55,12 @@ class Recording:
     side_by_side: bool = False
     registration: DepthRegistration | None = None
     is_one_head: bool = True  # two cameras are known to be left and right; else their poses decide
+    recorded_rig: RecordedRig | None = None  # which follows a camera_info that changes
 
     def __post_init__(self) -> None:
         self._last_error = ""
         self._has_seen_image = False
-        self._has_seen_depth = False
+        self._depth_scale = 0.0
 
     @property
     def left(self) -> Stream:
@@ -88,26 +90,32 @@ class Recording:
             self._last_error = str(error)
             return None
 
-    def _load_depth(self, shot: Shot | None, shape: tuple[int, ...]) -> np.ndarray | None:
+    def _load_depth(
+        self, shot: Shot | None, shape: tuple[int, ...], registration: DepthRegistration | None
+    ) -> np.ndarray | None:
+        """The first image that has measured anything settles the unit."""
         samples = self._load(shot, grey=False)
         if samples is None or self.depth is None:
             return None
-        depth = depth_in_metres(samples, self.depth.depth_scale)
-        if not self._has_seen_depth and (depth > 0).any():
-            self._has_seen_depth = True
-            if problem := depth_problem(depth, "--depth-scale"):
-                log.warning("%s: %s", self.depth.name, problem)
-        return self.registration(depth, shape) if self.registration else depth
+        if not self._depth_scale:
+            stated = self.left.camera.labels.depth_scale if self.left.camera else 0.0
+            unit = DepthUnit(self.depth.depth_scale, stated, self.depth.usual_depth_scale)
+            try:
+                self._depth_scale = unit.scale_of(samples, "--depth-scale")
+            except InputError as error:
+                raise InputError(f"cannot use {self.depth.name}: {error}") from error
+        depth = depth_in_metres(samples, self._depth_scale)
+        return registration(depth, shape) if registration else at_size(depth, shape)
 
     def _check_size(self, image: np.ndarray) -> None:
-        """Warn of what the first image's size shows about the calibration."""
+        """Judge what the first image's size shows about the calibration."""
         camera = self.left.camera
         if camera is None or self._has_seen_image:
             return
         self._has_seen_image = True
         height, width = image.shape
         if not camera.width:
-            warn_of_principal_point(camera, (width, height))
+            check_intrinsics(camera, width, height)
         elif (2 * camera.width, camera.height) == (width, height):
             log.warning(
                 "the images are twice as wide as the calibration. For stereo pairs, give --side-by-side"
@@ -125,6 +133,7 @@ class Recording:
         first_shots = self.left.shots()
         others = [Follower(stream, self.left) for stream in self.streams[1:]]
         depths = Follower(self.depth, self.left, DEPTH_TOLERANCE)
+        follower = self.recorded_rig and RigFollower(self.recorded_rig, self.depth, self.registration)
         imu = ImuFollower(self.imu.samples() if self.imu else iter(()))
         mounting = self.left.camera.imu if self.left.camera else None
         imu_offset_ns = imu_lead_ns + (nanoseconds(mounting.time_offset) if mounting else 0)
@@ -146,15 +155,20 @@ class Recording:
             if all(image is None for image in images):
                 continue
             has_read_any = True
+            if follower:
+                follower.advance(
+                    stamp_ns if first is None or first.recorded_ns is None else first.recorded_ns
+                )
             depth = None
             if (image := images[0]) is not None:
                 if self.side_by_side:
                     image, right_half = split_side_by_side(image)
                     images, shots = [image, right_half], [first, first]
                 self._check_size(image)
-                depth = self._load_depth(depth_shot, image.shape)
+                depth = self._load_depth(depth_shot, image.shape, (follower or self).registration)
             samples = tuple(imu.until(stamp_ns + imu_offset_ns))
-            yield Frame(stamp_ns, images, [depth], (), samples, [shot.name if shot else "" for shot in shots])
+            names = [shot.name if shot else "" for shot in shots]
+            yield Frame(stamp_ns, images, [depth], (), samples, names, follower.cameras if follower else ())
         if not has_read_any:
             cause = f": {self._last_error}" if self._last_error else ""
             raise InputError(f"{self.left.name} holds no image that can be read{cause}")

@@ -2,19 +2,15 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
-from itertools import count, takewhile
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
-from featmatch_ros.io.calibration import read_rig
-from featmatch_ros.io.calibration.camera_info import rectified_choice
-from featmatch_ros.io.calibration.tf_links import DepthSource, TfLinks, no_transforms
+from featmatch_ros.io.calibration.tf_links import TfLinks, no_transforms
 from featmatch_ros.io.recordings.bags.bag import Bag
 from featmatch_ros.io.recordings.bags.files import bag_files
 from featmatch_ros.io.recordings.folders import open_file, open_folder
@@ -22,7 +18,7 @@ from featmatch_ros.io.recordings.frames import Recording
 from featmatch_ros.io.recordings.imu_clock import on_images_clock
 from featmatch_ros.io.recordings.imu_files import imu_file
 from featmatch_ros.io.recordings.pairing import places_in_time
-from featmatch_ros.io.recordings.picture_files import calibrations_in
+from featmatch_ros.io.recordings.recorded_rig import RecordedRig
 from featmatch_ros.io.recordings.streams import ImuStream, Layout, Shot, Stream
 from featmatch_ros.sensors.clock import NOMINAL_RATE
 from featmatch_ros.sensors.imu import ImuSample
@@ -82,35 +78,6 @@ def _open_further(openers: Sequence[Callable[[], Stream]]) -> Iterator[Stream]:
         log.warning("%s. Going on without that camera and those after it", error)
 
 
-def _calibrate(streams: list[Stream], files: Sequence[Path], rectified: bool | None) -> int:
-    """Apply the user's calibration, and give the number of its cameras.
-
-    A camera after the second that it does not cover is left out: its own pose may be in another frame.
-    """
-    if len(files) > len(streams):
-        raise InputError(f"{len(files)} calibration files were given for {len(streams)} camera(s)")
-    cameras = read_rig(files, rectified)
-    for stream, camera in zip(streams, cameras, strict=False):
-        stream.camera = camera
-    for stream in streams[max(2, len(cameras)) :]:
-        if files or stream.camera is None:
-            log.warning("found no calibration for %s, so it is left out", stream.name)
-            streams.remove(stream)
-    return len(cameras)
-
-
-def _calibrate_together(streams: list[Stream]) -> None:
-    """Read the files that lie in the cameras' folders as one rig, so that the baseline is checked."""
-    calibrated = list(takewhile(lambda stream: stream.camera, streams))
-    files = [path for stream in calibrated for path in calibrations_in(Path(stream.name))[:1]]
-    if len(files) == len(calibrated) > 1:
-        with suppress(InputError):  # each stream has warned of its own file
-            cameras = read_rig(files, None)
-            if cameras[0] == streams[0].camera:  # else the layout has a calibration of its own
-                for stream, camera in zip(streams[1:], cameras[1:], strict=False):
-                    stream.camera = camera
-
-
 def _set_rate(stream: Stream, rate: float | None) -> None:
     """Stamp the images at the user's rate. Without one, say so if the rate is a guess."""
     own_shots = stream.shots
@@ -150,13 +117,12 @@ def _imu_mounting(left: Stream, imu: ImuStream, links: TfLinks) -> ImuCalibratio
     raise InputError(f"{problem}. Give a --calibration that has it, such as Kalibr's camchain-imucam.yaml")
 
 
-def _add_depth(recording: Recording, published: Camera | None, links: TfLinks, is_named: bool) -> None:
+def _add_depth(recording: Recording, rig: RecordedRig, is_named: bool) -> None:
     """Have the depth registered to the first camera. Only depth that the user has named must be usable."""
-    depth, camera = recording.depth, recording.left.camera
-    if depth and camera:
+    depth, left = recording.depth, recording.left
+    if depth and left.camera:
         try:
-            source = DepthSource(depth.name, depth.frame_id, depth.camera)
-            recording.registration = links.depth_registration(camera, published, source)
+            recording.registration = rig.depth_registration(depth, left.camera, left.published, depth.camera)
         except InputError as error:
             if is_named:
                 raise InputError(f"cannot use {depth.name}: {error}") from error
@@ -222,6 +188,7 @@ def open_recording(
     right: str | None = None,
     depth: str | None = None,
     depth_scale: float = 0.0,
+    aligned_depth: bool = False,
     calibration: Sequence[Path] = (),
     rectified: bool | None = None,
     find_range: bool = False,
@@ -266,20 +233,15 @@ def open_recording(
     elif layout.depth and find_range and len(streams) == 1:
         recording.depth = layout.depth()
 
-    published = left.camera
-    if not (source.bag or side_by_side or len(calibration) > 1):
-        _calibrate_together(streams)
-    covered = _calibrate(
-        streams, calibration, rectified_choice(left.name, rectified) if source.bag else rectified
-    )
     lookup = source.bag.transforms.lookup if source.bag else no_transforms
     links = TfLinks(lookup, left.frame_id, streams[1].frame_id if len(streams) > 1 else "")
-    if len(streams) > 1 and left.camera and (second := streams[1].camera):
-        is_from_info = bool(source.bag) and covered < 2
-        streams[1].camera = links.right_camera(left.camera, second, is_from_info)
+    rig = RecordedRig(streams, links, calibration, rectified, source.bag.image_topics if source.bag else ())
+    rig.place_right_cameras(recording.is_one_head)
+    recording.recorded_rig = rig
     if recording.depth:
         recording.depth.depth_scale = depth_scale or recording.depth.depth_scale
-    _add_depth(recording, published, links, is_named=bool(depth))
+        recording.depth.is_aligned = aligned_depth
+    _add_depth(recording, rig, is_named=bool(depth))
     _add_imu(recording, source, layout, links, imu, imu_offset)
     recording.imu = recording.imu and _scaled(recording.imu, accel_scale)
     return recording

@@ -33,11 +33,17 @@ class Stream:
     shots: Callable[[], Iterator[Shot]]
     timed: bool = True  # else the stamps are nominal, and streams pair up by name or position
     camera: Camera | None = None
-    depth_scale: float = 0.0  # a depth image's units per metre; 0 for ROS's
+    depth_scale: float = 0.0  # a depth image's units per metre, if the user or the sensor gives them
     frame_id: str = ""  # in the recording's TF
     has_rate: bool = True  # else nothing says how far apart the images are, and nothing per second is known
     files: Sequence[Path] = ()  # of its shots, in their order, if they are picture files
     is_restamped: bool = False  # it had times, and the user's rate has replaced them
+    is_topic: bool = False  # else its name is a path
+    is_rectified: bool | None = None  # if its layout says
+    published: Camera | None = None  # the recording's own, which the user's file replaces as its `camera`
+    infos: Callable[[], Iterator[tuple[int, Camera]]] | None = None  # each camera_info's stamp and camera
+    usual_depth_scale: float = 0.0  # of integers in its layout; 0 for ROS's
+    is_aligned: bool = False  # the user says that this depth is in the first camera's pixels
 
 
 @dataclass

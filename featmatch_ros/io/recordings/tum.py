@@ -18,7 +18,7 @@ def _listed_stream(table: Table) -> Stream:
     files = listed_files(table, folder)
     stream = picture_stream(table.path, files, listed_stamps(table, SECONDS, files))
     stream.camera = camera_beside(folder)
-    stream.depth_scale = DEPTH_SCALE
+    stream.usual_depth_scale = DEPTH_SCALE
     return stream
 
 

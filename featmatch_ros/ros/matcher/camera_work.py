@@ -12,7 +12,6 @@ from builtin_interfaces.msg import Time
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.io.depth import depth_problem
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.ros.base.awaited import Awaited
@@ -43,6 +42,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+INFO_PATIENCE = 0.005  # seconds. Drivers publish camera_info just after its image
 LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
 
@@ -69,6 +69,7 @@ class CameraWork:
         self.progress = ProgressOutput(node, self.topics.by_name()) if settings.lossless else None
         self._count_publishers = node.count_publishers
         self._awaited_infos = Awaited()
+        self._awaited_change = Awaited() if settings.lossless else Awaited(INFO_PATIENCE)
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
         self.revisits = Revisits(node, name, prefix) if settings.max_places else None
@@ -153,7 +154,7 @@ class CameraWork:
         header = bundle.image.header
         stamp = stamp_ns(header.stamp)
         wants_tracks = self.wants_tracks()
-        images = decode_frame(bundle, settings, for_tracks=wants_tracks)
+        images = decode_frame(bundle, settings, wants_tracks, self.calibration.depth_scale)
         if wants_tracks:
             if settings.lossless:
                 self._await_inputs(stamp)
@@ -224,9 +225,10 @@ class CameraWork:
         if images.right is not None:
             frame_id = (bundle.right or bundle.image).header.frame_id
             right = Seen((images.right.shape[1], images.right.shape[0]), frame_id)
-        missing = self.calibration.apply(
-            self.tracker, left, right, self.imu.frame_id if self.imu.received else None
-        )
+        stamp = stamp_ns(bundle.image.header.stamp)
+        self._awaited_change.wait(lambda: not self.calibration.is_info_due(stamp), 0)
+        imu_frame = self.imu.frame_id if self.imu.received else None
+        missing = self.calibration.apply(self.tracker, stamp, left, right, imu_frame)
         self._has_imu_mounting = self.imu.received > 0 and not self.calibration.imu_problem
         while self._has_imu_mounting and self._held_samples:
             self.tracker.add_sample(self._held_samples.popleft())
@@ -237,8 +239,6 @@ class CameraWork:
 
     def _usable_depth(self, bundle: Bundle, depth: np.ndarray, image: Pixels) -> np.ndarray:
         assert bundle.depth is not None
-        if problem := depth_problem(depth[::4, ::4]):
-            self.health.problems.report("depth unit", problem, log_interval=60)
         depth = self.calibration.registered(depth, bundle.depth.header.frame_id, image.shape)
         check_depth(depth, image)
         return depth

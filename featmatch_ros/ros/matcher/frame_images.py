@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.io.depth import DepthUnit
 from featmatch_ros.io.encodings import decode_depth, depth_in_metres, split_side_by_side, unconverted_colour
 from featmatch_ros.ros.messages import ImageMessage, pixels_of
 from featmatch_ros.ros.node_settings import MatcherSettings
@@ -80,8 +81,13 @@ def _halves(frame: Pixels) -> tuple[Pixels, Pixels]:
     return split_side_by_side(grey_on_host(frame))  # a mosaic's right half may start on another colour
 
 
-def decode_frame(bundle: Bundle, settings: MatcherSettings, for_tracks: bool) -> FrameImages:
-    """Raises InputError for a bad left image. Only tracks need the right image and the depth."""
+def decode_frame(
+    bundle: Bundle, settings: MatcherSettings, for_tracks: bool, stated_scale: float = 0
+) -> FrameImages:
+    """Raises InputError for a bad left image. Only tracks need the right image and the depth.
+
+    `stated_scale` is the depth's units per metre, if the calibration file has them.
+    """
     images = FrameImages(_pixels(bundle.image))
     if settings.side_by_side:
         images.left, images.right = _halves(images.left)
@@ -90,7 +96,9 @@ def decode_frame(bundle: Bundle, settings: MatcherSettings, for_tracks: bool) ->
             images.right = _pixels(bundle.right)
     if bundle.depth and for_tracks:
         with images.optional("depth image"):
-            images.depth = depth_in_metres(decode_depth(bundle.depth), settings.depth_scale)
+            samples = decode_depth(bundle.depth)
+            unit = DepthUnit(settings.depth_scale, stated_scale)
+            images.depth = depth_in_metres(samples, unit.scale_of(samples, "depth_scale"))
     if bundle.mask:
         with images.optional("mask"):
             images.mask = mask_of(

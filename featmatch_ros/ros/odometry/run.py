@@ -106,6 +106,9 @@ class Run:
                 self._transforms.forget_motion()
             self._forget_stamps()
         interval = MAX_LATENESS if head.stamp is None else stamp - head.stamp
+        if head.tracks is None:
+            head.stored = head.stored.of_tracks(tracks, cameras[0] if cameras else None)
+            head.cameras = head.stored.cameras
         head.stamp, head.cameras = stamp, cameras or head.cameras
         own_stamp = stamp_ns(header.stamp)  # 0 where the tracker has had to make one up
         if why := self._place(head, header.frame_id, stamp):

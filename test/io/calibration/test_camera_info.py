@@ -5,9 +5,12 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError
+from featmatch_ros.demo.scene_bag import START_NS
 from featmatch_ros.geometry.camera import left_from_right
 from featmatch_ros.io.calibration.camera_info import from_camera_info, info_fields
+from featmatch_ros.io.calibration.info_history import InfoHistory
 from support.calibrations import LEFT, RIGHT, WIDE
+from support.recordings import header
 
 
 def info(fields, binning=0, roi=(0, 0, 0, 0)):
@@ -46,8 +49,47 @@ def test_binning_is_applied_once_whatever_the_driver_has_binned_already(caplog, 
 def test_a_region_may_lie_far_from_the_principal_point_but_the_sensor_may_not(caplog):
     from_camera_info(info(info_fields([LEFT])[0], roi=(200, 0, 100, 100)), False)
     assert not caplog.text
-    from_camera_info(info(info_fields([replace(LEFT, width=640, height=480)])[0]), False)
-    assert "principal point (160.0, 120.0)" in caplog.text
+    with pytest.raises(InputError, match=r"\(160.0, 120.0\).*another resolution, of about 321x241"):
+        from_camera_info(info(info_fields([replace(LEFT, width=640, height=480)])[0]), False)
+
+
+IDEAL = replace(LEFT, distortion=())
+DOUBLED = np.diag([2, 2, 1]) @ IDEAL.matrix
+
+
+@pytest.mark.parametrize("rectified", [False, True])
+@pytest.mark.parametrize("wrong", [np.zeros((3, 3)), np.eye(3), IDEAL.matrix * [[0.02, 0.02, 1]], DOUBLED])
+def test_of_k_and_p_the_one_that_can_be_right_is_used(wrong, rectified):
+    (fields,) = info_fields([IDEAL])
+    for change in ({"k": wrong.ravel()}, {"p": np.column_stack([wrong, np.zeros(3)]).ravel()}):
+        assert from_camera_info(info(fields | change), rectified) == IDEAL
+
+
+def test_two_placeholders_and_a_wrong_k_with_a_lens_are_refused():
+    with pytest.raises(InputError, match="not calibrated: its focal length of 1 is not in pixels"):
+        from_camera_info(info(info_fields([IDEAL])[0] | {"k": np.eye(3), "p": np.eye(3, 4)}), False)
+    with pytest.raises(InputError, match="another resolution"):
+        from_camera_info(info(info_fields([LEFT])[0] | {"k": DOUBLED}), False)
+
+
+def stamped(milliseconds, camera):
+    message = info(info_fields([camera])[0])
+    message.header = header("camera", milliseconds)
+    return message
+
+
+def test_a_frame_that_has_waited_gets_the_camera_info_of_its_own_time():
+    history = InfoHistory()
+    assert history.at(START_NS) is None
+    sent = [stamped(100 * n, camera) for n, camera in enumerate([LEFT, LEFT, RIGHT, RIGHT, IDEAL])]
+    for message in sent:
+        history.add(message)
+    found = [history.at(START_NS + n * 10**8) for n in range(-1, 6)]
+    assert all(each is sent[n] for each, n in zip(found, (0, 0, 0, 2, 2, 4, 4), strict=True))
+    assert history.at(0) is sent[-1]  # the frames are on another clock
+    assert [history.is_due(START_NS + n * 10**8) for n in (4, 5, 6)] == [False, True, False]
+    history.add(looped := stamped(-9000, IDEAL))
+    assert history.at(START_NS) is looped
 
 
 @pytest.mark.parametrize("model", WIDE)

@@ -78,6 +78,17 @@ def test_four_coefficients_of_no_named_model_get_a_warning(store, caplog):
     assert "distortion_model: equidistant" in caplog.text
 
 
+def test_rectified_images_take_the_new_camera_matrix(store):
+    ideal = replace(LEFT, fx=170, distortion=())
+    path = store("c.yml", SIZE | lenses("K D", LEFT) | {"new_camera_matrix": ideal.matrix})
+    assert (read_calibration(path), read_calibration(path, True)) == ([LEFT], [ideal])
+
+
+def test_xml_with_entities_is_refused(read):
+    with pytest.raises(InputError, match="defines entities"):
+        read('<!DOCTYPE a [<!ENTITY b "c"><!ENTITY d "&b;&b;">]><a>&d;</a>')
+
+
 def test_fourteen_coefficients_omnidir_and_matlabs_matrix(store):
     assert read_calibration(store("a.yml", SIZE | lenses("K D", WIDE["tilted"]))) == [WIDE["tilted"]]
     omni = {"K": WIDE["unified"].matrix, "D": WIDE["unified"].distortion[1:], "xi": 1.7}

@@ -1,5 +1,6 @@
 import pytest
 
+from featmatch_ros import InputError
 from featmatch_ros.demo.scene_bag import START_NS
 from featmatch_ros.io.recordings.recording import open_recording
 from support.calibrations import LEFT, ROS_YAML
@@ -67,19 +68,19 @@ def test_an_assumed_rate_is_said_and_can_be_replaced(tmp_path, caplog):
     assert "30 Hz is assumed" in caplog.text
 
 
-@pytest.mark.parametrize(("offset", "baseline", "warning"), [(19, 0.1, "wrong sign"), (-19000, 100, "100 m")])
 @pytest.mark.parametrize("by_flag", [False, True])
-def test_the_calibrations_in_two_folders_are_checked_as_a_pair(
-    tmp_path, caplog, offset, baseline, warning, by_flag
-):
-    for side, text in (("left", ROS_YAML), ("right", ROS_YAML.replace("161, 0,", f"161, {offset},"))):
-        (three_images(tmp_path / side) / "camera.yaml").write_text(text)
-    if by_flag:
-        recording = open_recording(tmp_path / "left", right=str(tmp_path / "right"))
-    else:
-        recording = open_recording(tmp_path, stereo=True)
-    assert recording.cameras[1].pose[0, 3] == pytest.approx(baseline)
-    assert caplog.text.count(warning) == 1
+def test_the_calibrations_in_two_folders_are_checked_as_a_pair(tmp_path, caplog, by_flag):
+    def opened(offset):
+        for side, text in (("left", ROS_YAML), ("right", ROS_YAML.replace("161, 0,", f"161, {offset},"))):
+            (three_images(tmp_path / side) / "camera.yaml").write_text(text)
+        if by_flag:
+            return open_recording(tmp_path / "left", right=str(tmp_path / "right"))
+        return open_recording(tmp_path, stereo=True)
+
+    with pytest.raises(InputError, match="baseline is 100 m"):
+        opened(-19000)
+    assert opened(19).cameras[1].pose[0, 3] == pytest.approx(0.1)
+    assert caplog.text.count("wrong sign") == 1
 
 
 def test_a_times_file_that_also_lists_a_lost_image_shifts_no_stamp(tmp_path):

@@ -3,16 +3,15 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io import topic_names
-from featmatch_ros.io.calibration.camera_info import from_camera_info, rectified_choice
+from featmatch_ros.io.calibration.camera_info import rectified_choice
 from featmatch_ros.io.depth import coincide
 from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
 from featmatch_ros.io.recordings.bags import realsense
@@ -24,6 +23,7 @@ from featmatch_ros.io.recordings.bags.imu_topics import (
     imu_samples,
     united,
 )
+from featmatch_ros.io.recordings.bags.info_topic import InfoTopic
 from featmatch_ros.io.recordings.bags.reader import BagReader
 from featmatch_ros.io.recordings.bags.transforms import Transforms
 from featmatch_ros.io.recordings.bags.video_topic import codec_of, decoded_shots
@@ -49,6 +49,11 @@ class Bag:
         self._images = self._reader.named("sensor_msgs/Image", "sensor_msgs/CompressedImage")
         self._imus = self._reader.named("sensor_msgs/Imu")
         self.transforms = Transforms(self._reader)
+
+    @property
+    def image_topics(self) -> list[str]:
+        """Those that hold any message."""
+        return self._images
 
     def _frame_id(self, topic: str) -> str:
         named = next((message.header.frame_id for message in self._reader.opening(topic)), "")
@@ -103,16 +108,12 @@ class Bag:
                 return width, height
         return None
 
-    def _camera(self, image: str, depth: bool) -> Camera | None:
+    def _info(self, image: str, depth: bool) -> InfoTopic | None:
+        """The first camera_info topic beside it that can be used."""
         rectified = bool(rectified_choice(image, None if depth else self._rectified))
-        for topic in self._info_topics(image):
-            for info in self._reader.opening(topic)[:1]:
-                size = self._image_size(image) if max(info.binning_x, info.binning_y) > 1 else None
-                try:
-                    return from_camera_info(realsense.as_ros_would_publish(info), rectified, size)
-                except InputError as error:
-                    log.warning("cannot use %s: %s", topic, error)
-        return None
+        size = cache(partial(self._image_size, image))
+        found = (InfoTopic(self._reader, name, image, rectified, size) for name in self._info_topics(image))
+        return next((info for info in found if info.first), None)
 
     def _listing(self, topics: Collection[str], unit: str = "images") -> str:
         return "".join(f"\n  {name} ({self._reader.topics[name].messages} {unit})" for name in topics)
@@ -131,12 +132,17 @@ class Bag:
             )
             listing = self._listing(self._images)
             raise InputError(f"{topic} is not an image topic of {self._path}. These are:{listing}")
+        info = self._info(name, depth)
+        size = partial(self._image_size, name)
+        camera = info.first if info else realsense.stated_camera(self._reader, name, size)
         return Stream(
             name,
             self._reader.topics[name].messages,
             partial(self._shots, name, depth),
-            camera=self._camera(name, depth)
-            or realsense.stated_camera(self._reader, name, partial(self._image_size, name)),
+            camera=camera,
+            published=camera,
+            infos=info.cameras if info else None,
+            is_topic=True,
             depth_scale=realsense.depth_scale(self._reader, name) if depth else 0.0,
             frame_id=self._frame_id(name),
         )
@@ -158,6 +164,7 @@ class Bag:
             frame_id = self._frame_id(topic)
             elsewhere = frame_id != left.frame_id
             return (
+                not topic_names.instead_of_depth(topic),
                 bool(frame_id) and not elsewhere,
                 topic_names.closeness(topic, left.name),
                 elsewhere and coincide(self.transforms.lookup(left.frame_id, frame_id)),

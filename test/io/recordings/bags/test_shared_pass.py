@@ -12,7 +12,8 @@ def test_both_cameras_and_the_imu_share_one_pass(room_bag, monkeypatch):
         SqliteFile, "records", lambda file, topics: passes.append(topics) or records(file, topics)
     )
     assert sum(frame.images[1] is not None and bool(frame.imu) for frame in recording.frames()) == 12
-    assert passes == [{"/left/image_raw", "/right/image_raw", "/imu"}]
+    cameras = {f"/{side}/{name}" for side in ("left", "right") for name in ("image_raw", "camera_info")}
+    assert passes == [cameras | {"/imu"}]
 
 
 def test_a_topic_that_pauses_does_not_make_the_others_pile_up(monkeypatch):
