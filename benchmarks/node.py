@@ -1,32 +1,36 @@
 """The node across processes, from image published to answer received, beside what it is made of.
 
-The node, a pass-through node and the library take turns, at the same rate and on the same frames.
+The node, a pass-through node and the library take turns, at the same rate and on the same frames. For `odom` they are
+stereo frames, the node is `front_end`, and the library is `FrontEnd`.
 """
 
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import partial
 from itertools import count, islice
 from pathlib import Path
 
 import numpy as np
+from geometry_msgs.msg import TransformStamped
+from nav_msgs.msg import Odometry
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
 from std_msgs.msg import Header
+from tf2_msgs.msg import TFMessage
 
 from benchmarks.small_gpu import confine_to
 from benchmarks.tables import add_pause, print_table, wait_if_asked
 from benchmarks.truth import Sequence, data_parser
-from featmatch_ros import Tracker, msg
+from featmatch_ros import FrontEnd, msg
 from featmatch_ros.cli.bench import back_and_forth
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.io.encodings import stamp_ns
-from featmatch_ros.ros.messages import image_message
-from featmatch_ros.sensors.clock import nanoseconds
-from featmatch_ros.sensors.frame import HeadImages
+from featmatch_ros.ros.messages import image_message, transform_message
 from tools.probe import Probe
 
-MESSAGES = {"tracks": msg.Tracks, "matches": msg.Matches}
+MESSAGES = {"tracks": msg.Tracks, "matches": msg.Matches, "odom": Odometry}
+SIDES = {"image": "file", "right/image": "file_right"}  # each topic's key in a sequence
 ROUNDS = 3
 WARM_UP_FRAMES = 20
 WARM_UP_RATE = 100
@@ -44,16 +48,19 @@ def paced(frames: int, rate: float, wait: Callable[[float], None]) -> Iterator[f
 class Remote:
     """A node in another process, which `probe` has started."""
 
-    def __init__(self, probe: Probe, topic: str, images: list[np.ndarray]) -> None:
+    def __init__(self, probe: Probe, topic: str, frames: list[list[np.ndarray]]) -> None:
         self._probe = probe
-        self._messages = back_and_forth([image_message(Header(), image) for image in images])
+        self._messages = back_and_forth(
+            [[image_message(Header(), each) for each in frame] for frame in frames]
+        )
         self._sent: dict[int, float] = {}
         self._latencies: list[float] = []
         probe.listen(MESSAGES[topic], topic, callback=self._on_answer)
-        probe.publisher(Image, "image", 5)
+        for side in islice(SIDES, len(frames[0])):
+            probe.publisher(Image, side, 5)
         probe.until(lambda: self.run(1, 1))  # the first image of a size may take seconds
 
-    def _on_answer(self, message: msg.Tracks | msg.Matches) -> None:
+    def _on_answer(self, message: msg.Tracks | msg.Matches | Odometry) -> None:
         if sent := self._sent.pop(stamp_ns(message.header.stamp), None):
             self._latencies.append(1e3 * (time.perf_counter() - sent))
 
@@ -62,54 +69,69 @@ class Remote:
         self._sent = {}
         self._latencies = []
         for started in paced(frames, rate, self._probe.spin):
-            message = next(self._messages)
-            self._probe.send(message)
-            self._sent[stamp_ns(message.header.stamp)] = started
+            messages, seconds = next(self._messages), self._probe.clock + 0.05
+            for side, message in reversed(list(zip(SIDES, messages, strict=False))):
+                self._probe.send(message, seconds, side)
+            self._sent[stamp_ns(messages[0].header.stamp)] = started
         deadline = time.monotonic() + LAST_ANSWER
         self._probe.until(lambda: not self._sent or time.monotonic() > deadline)
         return self._latencies
 
 
-def _match_only(tracker: Tracker, image: np.ndarray, stamp: float) -> None:
-    tracker.submit(HeadImages(image), nanoseconds(stamp), tracks=False)
-    tracker.collect()
-
-
 class Library:
-    """The call that the node makes for this topic, in this process."""
+    """The calls that the node makes for this topic, in this process."""
 
-    def __init__(self, tracker: Tracker, topic: str, images: list[np.ndarray]) -> None:
-        self._call = tracker.update if topic == "tracks" else partial(_match_only, tracker)
-        self._images = back_and_forth(images)
+    def __init__(self, front_end: FrontEnd, topic: str, frames: list[list[np.ndarray]]) -> None:
+        self._front_end = front_end
+        self._wants_tracks = topic != "matches"
+        self._frames = back_and_forth(frames)
         self._stamps = count(1.0, 0.05)
 
     def run(self, frames: int, rate: float) -> list[float]:
         """Milliseconds for each frame."""
         latencies = []
-        for started, image in zip(paced(frames, rate, time.sleep), islice(self._images, frames), strict=True):
-            self._call(image, next(self._stamps))
+        for started, images in zip(
+            paced(frames, rate, time.sleep), islice(self._frames, frames), strict=True
+        ):
+            self._front_end.submit(images, next(self._stamps), tracks=self._wants_tracks)
+            self._front_end.collect()
             latencies.append(1e3 * (time.perf_counter() - started))
         return latencies
 
 
+def _mount_camera(probe: Probe) -> None:
+    link = TransformStamped(
+        header=Header(frame_id="base_link"),
+        child_frame_id="camera",
+        transform=transform_message(BODY_FROM_OPTICAL),
+    )
+    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    probe.publisher(TFMessage, "/tf_static", latched).publish(TFMessage(transforms=[link]))
+
+
 def prepare(stack: ExitStack, sequence: Sequence, topic: str, sms: int) -> list[Remote | Library]:
-    """The matcher node, the pass-through node and the library, each warmed up."""
-    images = [sequence.image(n) for n in range(len(sequence))]
+    """The node, the pass-through node and the library, each warmed up."""
+    has_pose = topic == "odom"
+    cameras = [*filter(None, (sequence.camera, sequence.right_camera if has_pose else None))]
+    keys = list(SIDES.values())[: len(cameras)]
+    frames = [[sequence.image(n, key) for key in keys] for n in range(len(sequence))]
     program = None
     if sms:
         confine_to(sms)
         program = [sys.executable, "-m", "benchmarks.small_gpu", str(sms)]
 
-    matcher = stack.enter_context(Probe())
-    matcher.start(program, model="builtin")
+    node = stack.enter_context(Probe())
+    node.start(program, "front_end" if has_pose else "matcher", model="builtin", stereo=has_pose)
     passing = stack.enter_context(Probe())
     passing.start([sys.executable, str(Path(__file__).with_name("pass_through.py")), topic])
-    tracker = stack.enter_context(Tracker(sequence.camera, model="builtin", preset="auto"))
-    matcher.bring_up()
-    matcher.send_calibration(sequence.camera)
+    front_end = stack.enter_context(FrontEnd(cameras, odometry=has_pose, model="builtin", preset="auto"))
+    for name in ("matcher", "odometry")[: 1 + has_pose]:
+        node.bring_up(name)
+    node.send_calibration(*cameras)
+    _mount_camera(node)
 
-    contenders: list[Remote | Library] = [Remote(probe, topic, images) for probe in (matcher, passing)]
-    contenders.append(Library(tracker, topic, images))
+    contenders: list[Remote | Library] = [Remote(probe, topic, frames) for probe in (node, passing)]
+    contenders.append(Library(front_end, topic, frames))
     for contender in contenders:
         contender.run(WARM_UP_FRAMES, WARM_UP_RATE)
     return contenders
@@ -141,10 +163,11 @@ def main() -> None:
     add_pause(parser)
     args = parser.parse_args()
     with ExitStack() as stack:
-        contenders = prepare(stack, Sequence(args.data / "sequences/euroc_V1_01_mono"), args.topic, args.sms)
+        name = "euroc_MH_01" if args.topic == "odom" else "euroc_V1_01_mono"
+        contenders = prepare(stack, Sequence(args.data / "sequences" / name), args.topic, args.sms)
         wait_if_asked(args)
         rows = [measure(contenders, rate, args.seconds) for rate in args.rates]
-        columns = ["Matcher node, p50 and p99 ms", "Pass-through node", "Library", "Above both", "Answered"]
+        columns = ["Node, p50 and p99 ms", "Pass-through node", "Library", "Above both", "Answered"]
         print_table(["Rate", *columns], rows)
 
 

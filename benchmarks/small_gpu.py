@@ -1,6 +1,6 @@
 """A share of the GPU's SMs, on which arithmetic counts and not launches, as on a Jetson.
 
-`python -m benchmarks.small_gpu SMS --ros-args ...` is the matcher node on such a share.
+`python -m benchmarks.small_gpu SMS --ros-args ...` is the `front_end` program on such a share.
 """
 
 import sys
@@ -29,7 +29,7 @@ def confine_to(sms: int) -> None:
 
 
 if __name__ == "__main__":
-    from featmatch_ros.ros.matcher.node import main
+    from featmatch_ros.ros.both_nodes import main
 
     confine_to(int(sys.argv.pop(1)))
     sys.exit(main())

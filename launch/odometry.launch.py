@@ -1,4 +1,4 @@
-"""The matcher and odometry nodes, for a stereo pair or an RGB-D camera."""
+"""The matcher and odometry nodes, for a stereo pair, an RGB-D camera, or one camera with an IMU or wheels."""
 
 from launch import LaunchDescription
 

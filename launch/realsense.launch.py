@@ -20,6 +20,8 @@ ARGUMENTS = {
     "image": (f"{CAMERA}/infra1/image_rect_raw", "The left infrared image."),
     "right_image": (f"{CAMERA}/infra2/image_rect_raw", "The right infrared image."),
     "imu": (f"{CAMERA}/imu", "The gyro and the accelerometer, united."),
+    "tf_topic": ("/tf", "The topic to use as /tf."),
+    "tf_static_topic": ("/tf_static", "The topic to use as /tf_static."),
 }
 
 
@@ -34,6 +36,10 @@ def generate_launch_description() -> LaunchDescription:
         namespace="camera",
         name="camera",
         parameters=[LaunchConfiguration("params_file")],
+        remappings=[
+            ("/tf", LaunchConfiguration("tf_topic")),
+            ("/tf_static", LaunchConfiguration("tf_static_topic")),
+        ],
         additional_env=profile_environment(),
         output="screen",
     )

@@ -89,9 +89,9 @@ class Probe(Session):
         self.start(program, "matcher", **parameters)
         self.bring_up()
 
-    def bring_up(self) -> None:
-        """Configure and activate the node that was started."""
-        if not (self.change("configure") and self.change("activate")):
+    def bring_up(self, node: str = "") -> None:
+        """Configure and activate a node, by default the one that was started."""
+        if not (self.change("configure", node) and self.change("activate", node)):
             raise RuntimeError(f"the node did not become active:\n{self.log}")
 
     def launch(self, file: str, **arguments: Any) -> None:

@@ -107,8 +107,9 @@ def test_the_ekf_configuration_reads_what_the_node_publishes():
     ours = OdometrySettings(**sections["/**/odometry"]["ros__parameters"])
     ekf = sections["/**/ekf_filter_node"]["ros__parameters"]
     assert (ekf["world_frame"], ekf["base_link_frame"]) == (ours.odom_frame, ours.base_frame)
-    assert ekf["publish_tf"] != ours.publish_tf
-    assert ekf["odom0_config"] == [False] * 6 + [True] * 6 + [False] * 3
+    assert (ours.publish_tf, ekf["publish_tf"]) == (True, False)
+    assert ekf["sensor_timeout"] > 86400  # or it drives on while we are lost
+    assert ekf["odom0_config"] == [True] * 12 + [False] * 3
 
 
 def test_a_group_that_does_not_forward_keeps_a_bringups_arguments_from_us(monkeypatch):

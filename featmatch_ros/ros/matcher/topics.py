@@ -18,12 +18,19 @@ class Topics(NamedTuple):
     depth_info: str  # empty where the one beside the depth is the left image's
     mask: str
     imu: str
+    tf_static: str
 
     def by_name(self) -> dict[str, str]:
         """Those that a player publishes, by their usual names."""
         images = zip(("image", "right/image"), self.images, strict=False)
         infos = zip(("camera_info", "right/camera_info"), self.infos, strict=False)
-        return {**dict(images), **dict(infos), "depth": self.depth, "imu": self.imu}
+        return {
+            **dict(images),
+            **dict(infos),
+            "depth": self.depth,
+            "imu": self.imu,
+            "tf_static": self.tf_static,
+        }
 
 
 def _info_beside(image_topic: str) -> str:
@@ -51,5 +58,13 @@ def topics_of(node: Node, camera: str, settings: MatcherSettings) -> Topics:
     depth_info = "" if _info_beside(raw_depth) in infos else _info_beside(raw_depth)
     mask = resolve(f"{prefix}mask")
     return Topics(
-        prefix, images, infos, depth, f"{raw_depth}/compressedDepth", depth_info, mask, resolve("imu")
+        prefix,
+        images,
+        infos,
+        depth,
+        f"{raw_depth}/compressedDepth",
+        depth_info,
+        mask,
+        resolve("imu"),
+        resolve("/tf_static"),
     )

@@ -121,7 +121,9 @@ class Player:
             transform=transform_message(mounting.camera_from_imu),
         )
         latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-        self._mounting = self.session.node.create_publisher(TFMessage, "/tf_static", latched)
+        self._mounting = self.session.node.create_publisher(
+            TFMessage, self._topics.get("tf_static", "/tf_static"), latched
+        )
         self._mounting.publish(TFMessage(transforms=[link]))
 
     def await_listener(self, seconds: float = math.inf, lossless: bool = False) -> None:
