@@ -32,15 +32,18 @@ def remedies(driver_cuda: int, on_jetson: bool) -> Remedies:
     """For a driver of this major version of CUDA; 0 if there is none yet."""
     bindings = "pip install 'cuda-bindings==13.*'"
     if driver_cuda == 12:
-        bindings = "pip uninstall -y cuda-bindings && pip install 'cuda-python>=12.6.2,<13'"
+        bindings = "pip uninstall -y cuda-bindings && pip install 'cuda-python>=12.9.1,<13'"
     if on_jetson:
         jetpack = "sudo apt install nvidia-jetpack"
         return Remedies(f"{jetpack} (JetPack 6.1 or newer)", bindings, jetpack, jetpack)
     driver = "sudo ubuntu-drivers install (in a container: docker run --gpus all)"
     if driver_cuda == 12:
         return Remedies(driver, bindings, "pip install nvidia-cuda-nvrtc-cu12", "pip install tensorrt-cu12")
+    nvrtc_13 = "pip install 'nvidia-cuda-nvrtc==13.0.*'"
+    if platform.machine() == "aarch64":  # where requirements.txt counts on JetPack's TensorRT
+        return Remedies(driver, bindings, nvrtc_13, "pip install tensorrt-cu13")
     rtx = "in the checkout, pip install -r requirements.txt, or without ROS pip install '.[rtx]'"
-    return Remedies(driver, bindings, "pip install 'nvidia-cuda-nvrtc==13.0.*'", rtx)
+    return Remedies(driver, bindings, nvrtc_13, rtx)
 
 
 def _installed(distribution: str) -> str:

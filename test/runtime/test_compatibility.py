@@ -71,6 +71,11 @@ def test_a_jetsons_bindings_follow_its_jetpack_and_not_its_python(kernel, python
     assert [each.name for each in bindings if each.marker.evaluate(machine)] == [package]
 
 
+def test_an_arm_machine_that_is_no_jetson_is_told_to_install_tensorrt(monkeypatch):
+    monkeypatch.setattr(compatibility.platform, "machine", lambda: "aarch64")
+    assert "tensorrt-cu13" in compatibility.remedies(13, on_jetson=False).tensorrt
+
+
 def test_classic_tensorrt_is_advised_for_turing_alone():
     assert "tensorrt-cu13" in compatibility.speed_advice(Gpu("T4", 75), True, 13)
     assert not compatibility.speed_advice(Gpu("T4", 75), False, 13)

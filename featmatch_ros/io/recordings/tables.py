@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.text import read_text
+from featmatch_ros.files import read_bytes
+from featmatch_ros.io.text import MAX_BYTES, read_text
 from featmatch_ros.pictures import SUFFIXES
 
 NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
@@ -145,12 +146,12 @@ def _without_empty_columns(rows: list[Row], names: list[str]) -> tuple[list[Row]
 
 def _lines(path: Path) -> list[str]:
     """Within limits, since a field takes some hundred bytes of memory however short it is."""
-    text = read_text(path)
-    if text.count("\n") >= MAX_LINES:
+    data = read_bytes(path, MAX_BYTES)
+    if max(map(data.count, b"\r\n")) >= MAX_LINES:
         raise InputError(f"{path} has over {MAX_LINES} lines, which is the limit for a table")
-    if max(map(text.count, ",;| \t")) >= MAX_FIELDS:
+    if max(map(data.count, b",;| \t")) >= MAX_FIELDS:
         raise InputError(f"{path} has over {MAX_FIELDS} fields, which is the limit for a table")
-    lines = text.splitlines()
+    lines = read_text(path).splitlines()
     if max(map(len, lines), default=0) > MAX_LINE_LENGTH:
         raise InputError(f"{path} is no table: a line has over {MAX_LINE_LENGTH} characters")
     return lines

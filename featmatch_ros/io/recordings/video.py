@@ -4,7 +4,6 @@ import logging
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,10 +17,13 @@ from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream
 from featmatch_ros.io.recordings.tables import read_table
 from featmatch_ros.io.recordings.time_units import SECONDS
 from featmatch_ros.io.video_names import opencv_name
-from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.settings import check_image_size
 
 log = logging.getLogger(__name__)
+
+BARE_STREAMS = ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"  # which need not state a rate
+FFMPEGS_GUESS = 25  # Hz, for those
 
 
 def _capture(path: Path) -> cv2.VideoCapture:
@@ -29,14 +31,14 @@ def _capture(path: Path) -> cv2.VideoCapture:
         return cv2.VideoCapture(name, cv2.CAP_FFMPEG)
 
 
-def _shots(path: Path, count: int, period_ns: int) -> Iterator[Shot]:
+def _shots(path: Path, count: int, period_ns: int, has_times: bool) -> Iterator[Shot]:
     """A frame whose own time does not advance comes one period after the last."""
     capture = _capture(path)
     last_stamp = -period_ns
     decoded = 0
     try:
         while (image := capture.read()[1]) is not None:
-            stamp = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 10**6)
+            stamp = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 10**6) if has_times else 0
             last_stamp = stamp if stamp > last_stamp else last_stamp + period_ns
             decoded += 1
             yield Shot(last_stamp, partial(np.asarray, image), f"{path.name}:{decoded - 1}")
@@ -87,7 +89,8 @@ def _with_listed_times(stream: Stream, path: Path) -> Stream:
             log.warning("cannot use these times: %s", error)
         else:
             log.info("using the times in %s", listing)
-            return replace(stream, count=len(own), shots=partial(_restamped, stream.shots, stamps, own))
+            shots = partial(_restamped, stream.shots, stamps, own)
+            return Stream(stream.name, len(own), shots)
     return stream
 
 
@@ -100,9 +103,7 @@ def open_video(path: Path) -> Stream:
     count = max(0, int(probe.get(cv2.CAP_PROP_FRAME_COUNT)))
     rate = probe.get(cv2.CAP_PROP_FPS)
     probe.release()
-    if 0 < rate < math.inf:
-        period_ns = round(10**9 / rate)
-    else:
-        log.warning("%s states no frame rate; assuming %d Hz where frames have no times", path, NOMINAL_RATE)
-        period_ns = round(NOMINAL_PERIOD_NS)
-    return _with_listed_times(Stream(str(path), count, partial(_shots, path, count, period_ns)), path)
+    has_rate = 0 < rate < math.inf and not (path.suffix.lower() in BARE_STREAMS and rate == FFMPEGS_GUESS)
+    period_ns = round(SECOND / rate if has_rate else NOMINAL_PERIOD_NS)
+    shots = partial(_shots, path, count, period_ns, has_rate)
+    return _with_listed_times(Stream(str(path), count, shots, timed=has_rate, has_rate=has_rate), path)

@@ -46,7 +46,7 @@ def driver() -> ModuleType:
     try:
         import cuda.bindings.driver
     except ImportError as error:
-        raise MissingDependencyError("cuda-python 12.6.2 or newer is not installed") from error
+        raise MissingDependencyError("cuda-python 12.9.1 or newer is not installed") from error
     api: ModuleType = cuda.bindings.driver
     try:
         (status,) = api.cuInit(0)

@@ -1,13 +1,14 @@
 import os
 from contextlib import closing
 
+import cv2
 import numpy as np
 import pytest
 
 from featmatch_ros.demo.scene_bag import START_NS
 from featmatch_ros.io.output.video_writer import VideoWriter
 from featmatch_ros.io.recordings.recording import open_recording
-from support.recordings import values
+from support.recordings import flat, values
 
 
 @pytest.mark.parametrize("name", ["a b;c.AVI", os.fsdecode(b"caf\xe9.mp4")], ids=["punctuation", "latin-1"])
@@ -45,3 +46,12 @@ def test_times_for_another_number_of_frames_are_not_used(tmp_path, caplog):
     (tmp_path / "times.txt").write_text("7.0\n7.1")
     assert values(open_recording(three_frames(tmp_path / "movie.mkv")))[0][0] == 0
     assert "2 times for 3 frames" in caplog.text
+
+
+def test_a_bare_stream_has_no_rate_until_its_times_are_given(tmp_path, caplog):
+    path = tmp_path / "movie.mjpeg"
+    path.write_bytes(b"".join(cv2.imencode(".jpg", flat(value))[1].tobytes() for value in (50, 100, 150)))
+    assert not open_recording(path).left.has_rate
+    assert "Give --fps" in caplog.text
+    (tmp_path / "movie.txt").write_text("0.0\n0.1\n0.3")
+    assert np.allclose(values(open_recording(path)), [(0, 50), (1e8, 100), (3e8, 150)], atol=5)

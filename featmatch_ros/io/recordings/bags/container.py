@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 
 class Container(ABC):
-    """One file of a bag. It gives what comes before any damage, and says so once."""
+    """One file of a bag. It gives what damage has spared, and says so once."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -47,7 +47,7 @@ class Container(ABC):
         """The messages of these topics, in one pass over the file."""
 
     def warn_of_damage(self) -> None:
-        """Say that the rest of the file is lost."""
+        """Say that a part of the file is lost."""
         if not self._warned:
-            log.warning("%s is cut short or damaged; reading what comes before that", self.name)
+            log.warning("%s is cut short or damaged; reading what is whole", self.name)
         self._warned = True

@@ -6,6 +6,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from functools import cached_property
 
 from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
@@ -43,18 +44,28 @@ def _chunk_entries(chunk: Chunk, name: str) -> Iterator[McapRecord]:
 class McapFile(Container):
     """Read front to back, which needs no index and so also serves a recording that was cut short."""
 
+    def _whole_entries(self, chunk: Chunk) -> Iterator[McapRecord]:
+        """A damaged chunk costs only its own messages."""
+        try:
+            yield from _chunk_entries(chunk, self.name)
+        except TooLargeError:
+            raise
+        except Exception:  # noqa: BLE001  each decompressor fails in its own way
+            self.warn_of_damage()
+
     def _entries(self) -> Iterator[McapRecord]:
         with self.path.open("rb") as file:
             try:
                 reader = StreamReader(file, emit_chunks=True, record_size_limit=self.path.stat().st_size)
                 for entry in reader.records:
-                    yield from _chunk_entries(entry, self.name) if isinstance(entry, Chunk) else [entry]
+                    yield from self._whole_entries(entry) if isinstance(entry, Chunk) else [entry]
             except TooLargeError:
                 raise
-            except Exception:  # noqa: BLE001  each decompressor fails in its own way
+            except Exception:  # noqa: BLE001  and so does the parser of each kind of record
                 self.warn_of_damage()
 
-    def _summarised(self) -> Contents | None:
+    @cached_property
+    def _summary(self) -> Contents | None:
         with self.path.open("rb") as file, suppress(Exception):  # a cut file has no summary
             summary = SeekingReader(file, record_size_limit=self.path.stat().st_size).get_summary()
             if summary and summary.statistics and summary.channels:
@@ -76,7 +87,7 @@ class McapFile(Container):
 
     def topics(self) -> dict[str, Topic]:
         """Every topic. Several channels may share one."""
-        schemas, channels, counts = self._summarised() or self._scanned()
+        schemas, channels, counts = self._summary or self._scanned()
         totals = Counter[str]()
         topics = {}
         for channel in channels.values():
@@ -88,7 +99,8 @@ class McapFile(Container):
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages of these topics."""
-        wanted = {}
+        listed = self._summary[1].values() if self._summary else ()  # the chunk that defines one may be lost
+        wanted = {channel.id: channel.topic for channel in listed if channel.topic in topics}
         for entry in self._entries():
             if isinstance(entry, Channel) and entry.topic in topics:
                 wanted[entry.id] = entry.topic

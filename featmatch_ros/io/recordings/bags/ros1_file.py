@@ -44,18 +44,24 @@ class Ros1File(Container):
             return {name: Topic.of(topic.msgtype or "", topic.msgcount, True) for name, topic in topics}
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
-        """The messages of these topics."""
+        """The messages of these topics. After damage they go on with the next chunk."""
         with closing(self._open()) as reader:
             connections = [connection for connection in reader.connections if connection.topic in topics]
             if not connections:  # rosbags would take that for all of them
                 return
-            try:
-                for connection, time, data in reader.messages(connections):
-                    yield Record(connection.topic, time, data)
-            except TooLargeError:
-                raise
-            except Exception:  # noqa: BLE001  each decompressor fails in its own way
-                self.warn_of_damage()
+            start: int | None = 0
+            while start is not None:
+                time = start
+                try:
+                    for connection, time, data in reader.messages(connections, start):
+                        yield Record(connection.topic, time, data)
+                    return
+                except TooLargeError:
+                    raise
+                except Exception:  # noqa: BLE001  each decompressor fails in its own way
+                    self.warn_of_damage()
+                starts = (chunk.start_time for chunk in reader.chunk_infos if chunk.start_time > time)
+                start = min(starts, default=None)
 
 
 class CutRos1File(Container):

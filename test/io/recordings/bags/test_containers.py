@@ -79,3 +79,20 @@ def test_a_bag_unpacked_by_hand_is_read_once(tmp_path):
     assert len(bag_files(bag)) == 1
     packed.unlink()
     assert values(open_recording(bag)) == EXPECTED
+
+
+@pytest.mark.parametrize("kind", ["mcap", "ros1 lz4"])
+def test_a_damaged_chunk_costs_only_its_own_frames(tmp_path, kind, caplog):
+    bag = noisy_bag(tmp_path / "a.bag", kind)
+    file = bag if bag.is_file() else next(bag.glob("*.mcap"))
+    data = bytearray(file.read_bytes())
+    if "ros1" in kind:
+        data[data.index(b"\x04\x22\x4d\x18")] = 0  # the first LZ4 frame's mark
+    else:
+        chunk = 17 + int.from_bytes(data[9:17], "little")  # after the mark and the header
+        data[chunk + 25] ^= 1  # its unpacked size
+    file.write_bytes(data)
+    part = values(open_recording(bag))
+    assert FRAMES / 3 < len(part) < FRAMES
+    assert part == EXPECTED[-len(part) :]
+    assert "damaged" in caplog.text
