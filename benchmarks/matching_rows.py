@@ -27,6 +27,7 @@ SIZE = 752, 480
 IMAGES = 50
 JUDGED_PAIRS = 10
 OTHER_SIZES = (640, 480), (1280, 720), (1920, 1080)
+LIFTED = "from LightGlue-ONNX's files"
 
 Points = tuple[np.ndarray, np.ndarray]
 Push = Callable[[np.ndarray], Points]
@@ -131,8 +132,15 @@ def sift(inputs: Inputs) -> Iterator[Row]:
     yield judged_row(inputs, "OpenCV SIFT", chained(extract, match), is_slow=inputs.on_gpu)
 
 
+def lifted_files(inputs: Inputs) -> Iterator[Row]:
+    """LightGlue-ONNX's two files, which must lie beside the checkpoints."""
+    extractor, matcher = (inputs.weights / f"superpoint{end}.onnx" for end in ("", "_lightglue"))
+    push = partial(_pushed, Matcher(extractor_onnx=extractor, matcher_onnx=matcher))
+    yield judged_row(inputs, LIFTED, push)._replace(table="scaling")
+
+
 def imported_route(inputs: Inputs) -> Iterator[Row]:
-    """SuperPoint as other projects' ONNX files run: FP32, free shapes, and every tensor through the host."""
+    """SuperPoint as unknown ONNX files run: FP32, free shapes, and every tensor through the host."""
     settings = superpoint_settings(inputs.weights)
     store = EngineStore(Device(0))
     pipeline = host_pipeline("tensorrt", Model(settings), settings, partial(TrtSession, store), ExitStack())
@@ -147,5 +155,5 @@ def imported_route(inputs: Inputs) -> Iterator[Row]:
         kept = scores > settings.match_threshold
         return first.features.keypoints[kept], second.features.keypoints[matches[kept]]
 
-    row = judged_row(inputs, "on the route of imported ONNX files", chained(extract, match), is_slow=True)
+    row = judged_row(inputs, "on the route of unknown ONNX files", chained(extract, match), is_slow=True)
     yield row._replace(table="scaling")

@@ -27,6 +27,7 @@ def _ours(key: str, name: str, model: str, options: Keywords, needs_gpu: bool = 
 CONTENDERS = [
     *pose_rows.contenders(),
     _ours("superpoint", SUPERPOINT, "superpoint", {"early_exit": False}, needs_gpu=False),
+    Contender("lifted", matching_rows.lifted_files),
     Contender("fp16", partial(fp16_peer.rows, "ordinary")),
     Contender("fp16-tuned", partial(fp16_peer.rows, "tuned")),
     Contender("pytorch", pytorch_peer.rows, needs_gpu=False),
@@ -53,6 +54,7 @@ GROUPS = {
 }
 RATIOS = [
     *((name, SUPERPOINT) for name in fp16_peer.NAMES.values()),
+    (matching_rows.LIFTED, SUPERPOINT),
     (pytorch_peer.NAME, SUPERPOINT),
     ("EuRoC: 200 tracks", "EuRoC: `Matcher.push`"),
     ("EuRoC: 1000 tracks", "EuRoC: `Matcher.push`"),
@@ -124,6 +126,8 @@ def main() -> None:
     print(f"backend {backend}: {about}\n", flush=True)
     inputs = Inputs(args.data, args.weights, shared_cache(), on_gpu=backend == "tensorrt")
     shares = [0, args.sms] if inputs.on_gpu and args.sms else [0]
+    if not (args.weights / "superpoint.onnx").is_file() and args.only is names:
+        names.remove("lifted")
     wanted = {name for each in args.only for name in GROUPS.get(each, [each])}
     chosen = [c for c in CONTENDERS if c.name in wanted and (inputs.on_gpu or not c.needs_gpu)]
     finished: list[Entry] = []

@@ -43,7 +43,11 @@ def peer_rig(left: Camera, right: Camera, frames: Sequence[Frame]) -> peer.PeerR
     cameras = np.zeros(2, peer.CAMERA)
     for index, (camera, pose) in enumerate([(left, np.eye(4)), (right, left_from_right)]):
         lens, distortion = _lens(camera)
-        pinhole = np.shape(frames[0].images[index])[::-1], (camera.cx, camera.cy), (camera.fx, camera.fy)
+        pinhole = (
+            np.asarray(frames[0].images[index]).shape[::-1],
+            (camera.cx, camera.cy),
+            (camera.fx, camera.fy),
+        )
         cameras[index] = *pinhole, _flat(pose), lens, len(distortion), (*distortion, *[0] * 8)[:8]
     imus = []
     if imu := left.imu:

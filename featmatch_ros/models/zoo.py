@@ -14,7 +14,7 @@ from featmatch_ros.models.extractors.base import Extractor
 from featmatch_ros.models.extractors.builtin import load_builtin
 from featmatch_ros.models.extractors.superpoint import SuperPoint
 from featmatch_ros.models.graph.builder import Weights
-from featmatch_ros.models.lightglue.weights import LightGlueWeights, load_lightglue
+from featmatch_ros.models.lightglue.weights import WIDTH, LightGlueWeights, is_folded, load_lightglue
 from featmatch_ros.models.weights import official
 from featmatch_ros.models.weights.checkpoint import MAX_BYTES, read_checkpoint
 from featmatch_ros.models.weights.official import Official
@@ -42,6 +42,8 @@ MODELS = {
     "aliked": Row(Aliked, official.ALIKED, official.ALIKED_LIGHTGLUE),
     "builtin": Row(load_builtin, BUILTIN / "extractor.safetensors", BUILTIN / "matcher.safetensors"),
 }
+# A tensor that only this model's extractor has.
+TELLING_TENSORS = {"aliked": "block1.conv1.weight", "builtin": "convSa.weight"}
 
 
 def _sources(name: str, settings: Settings) -> list[Official | Path]:
@@ -55,14 +57,47 @@ def _sources(name: str, settings: Settings) -> list[Official | Path]:
     ]
 
 
+def _read_part(path: Path, role: str) -> Weights:
+    """A file may hold a whole pipeline's tensors, as glue-factory's do, with each role's under its name."""
+    weights = read_checkpoint(path)
+    own = {name.removeprefix(f"{role}."): w for name, w in weights.items() if name.startswith(f"{role}.")}
+    return own or weights
+
+
+def _model_of_extractor(path: Path) -> str:
+    weights = _read_part(path, "extractor")
+    return next((name for name, tensor in TELLING_TENSORS.items() if tensor in weights), "superpoint")
+
+
+def _model_of_matcher(path: Path) -> str:
+    """LightGlue's tensors tell only the size of its descriptors, and whether it is stored as ours is."""
+    weights = _read_part(path, "matcher")
+    projection = weights.get("input_proj.weight", weights.get("input_projection.weight"))
+    if projection is None or projection.shape[1:] == (WIDTH,):
+        return "superpoint"
+    if is_folded(weights):
+        return "builtin"
+    if official.is_intact(official.ALIKED_LIGHTGLUE, path):
+        return "aliked"
+    raise InputError(
+        f"{path} matches descriptors of {projection.shape[-1]} numbers, and does not say whose. Name the "
+        "extractor that it was trained with: --model aliked, --model builtin or --extractor-weights"
+    )
+
+
 def choose_model(settings: Settings) -> tuple[str, str]:
     """The model's name, and why."""
     official.folders(settings.weights)  # refuses a folder that does not exist, whatever the model
     if settings.model != "auto":
         return settings.model, "as asked"
     sources = _sources("superpoint", settings)
-    if any(isinstance(source, Path) for source in sources):
-        return "superpoint", "the default for files of your own; choose another with the model option"
+    extractor, matcher = sources
+    if isinstance(extractor, Path) and not settings.extractor_onnx:
+        return _model_of_extractor(extractor), f"by the tensors of {extractor.name}"
+    if settings.extractor_onnx or settings.matcher_onnx:
+        return "superpoint", "the default for ONNX files; choose another with the model option"
+    if isinstance(matcher, Path):
+        return _model_of_matcher(matcher), f"by the tensors of {matcher.name}"
     for source in sources:
         assert isinstance(source, Official)
         # What another program has left in torch hub is no consent to a non-commercial licence.
@@ -129,7 +164,7 @@ class Model:
         self.extractor_path, self.matcher_path = model_files(self.name, settings)
 
     def _load(self, path: Path, role: str, load: Callable[[Weights], T]) -> T:
-        weights = read_checkpoint(path)
+        weights = _read_part(path, role.split()[-1])
         try:
             return load(weights)
         except InputError as error:

@@ -34,6 +34,7 @@ from featmatch_ros.runtime.host.networks import (
 from featmatch_ros.runtime.host.pipeline import HostPipeline
 from featmatch_ros.runtime.host.session import CpuSession, Session
 from featmatch_ros.runtime.host.trunk import TrunkSession
+from featmatch_ros.runtime.lifting import lift
 from featmatch_ros.runtime.parts import Part
 from featmatch_ros.runtime.pipeline import Pipeline
 from featmatch_ros.runtime.self_check import self_check
@@ -192,7 +193,11 @@ def open_pipeline(settings: Settings, build: bool = False, private_context: bool
     model = Model(settings)
     backend, reason = choose_backend(settings)
     log.info("backend %s: %s", backend, reason)
-    settings = settings.with_preset(on_gpu=backend == "tensorrt")
+    settings = reported = settings.with_preset(on_gpu=backend == "tensorrt")
+    name = model.name
+    if (settings.extractor_onnx or settings.matcher_onnx) and (lifted := lift(model, settings, _open_cpu)):
+        settings, reported = lifted
+        model = Model(settings)
     with context_restored(backend == "tensorrt"):
         if backend == "tensorrt":
             pipeline = _open_tensorrt(model, settings, build, private_context)
@@ -204,4 +209,4 @@ def open_pipeline(settings: Settings, build: bool = False, private_context: bool
         except BaseException:
             pipeline.close()
             raise
-    return Opened(pipeline, model.name, settings)
+    return Opened(pipeline, name, reported)

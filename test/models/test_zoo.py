@@ -31,6 +31,35 @@ def test_auto_takes_superpoint_only_with_both_official_files(weights, home, tmp_
     assert zoo.choose_model(Settings(weights=str(tmp_path)))[0] == "superpoint"
 
 
+def test_a_checkpoint_is_known_by_its_tensors(weights, tmp_path):
+    def chosen(**files):
+        return zoo.choose_model(Settings().updated(files))[0]
+
+    assert chosen(matcher_weights=BUILTIN / "matcher.safetensors") == "builtin"
+    assert chosen(extractor_weights=BUILTIN / "extractor.safetensors") == "builtin"
+    assert chosen(extractor_weights=weights / "aliked-n16.pth") == "aliked"
+    assert chosen(extractor_weights=weights / "superpoint_v1.pth") == "superpoint"
+    assert chosen(matcher_weights=weights / "aliked_lightglue.pth") == "aliked"
+    assert chosen(matcher_weights=weights / "superpoint_lightglue_standin.safetensors") == "superpoint"
+    with pytest.raises(InputError, match=r"disk_lightglue\.pth matches descriptors of 128.*--model aliked"):
+        chosen(matcher_weights=weights / "disk_lightglue.pth")
+
+
+def test_one_file_with_each_role_under_its_name_gives_the_same_matches(tmp_path):
+    tensors = {
+        f"{role}.{name}": tensor
+        for role in ("extractor", "matcher")
+        for name, tensor in safetensors.numpy.load_file(BUILTIN / f"{role}.safetensors").items()
+    }
+    safetensors.numpy.save_file(tensors, path := tmp_path / "checkpoint_best.safetensors")
+    found = []
+    for files in ({"model": "builtin"}, {"matcher_weights": path}, {"extractor_weights": path}):
+        with Matcher(backend="cpu", preset="fast", **files) as matcher:
+            found.append(pairs_of(matcher.match(*shifted(160, 120, 9, 5))).tolist())
+    assert len(found[0]) > 20
+    assert found[0] == found[1] == found[2]
+
+
 def test_the_authors_older_key_names_load(weights):
     matcher = load_lightglue(read_checkpoint(weights / "disk_lightglue.pth"))
     assert (len(matcher.layers), matcher.descriptor_size) == (9, 128)

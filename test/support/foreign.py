@@ -1,10 +1,13 @@
 """Small ONNX files with the inputs and outputs of other projects' exports."""
 
+import re
+
 import numpy as np
 import onnx
 
 from featmatch_ros.models.extractors.superpoint import ENCODER
 from featmatch_ros.models.graph.builder import Graph, bilinear
+from featmatch_ros.models.lightglue.network import gelu
 from featmatch_ros.models.weights.checkpoint import read_checkpoint
 
 
@@ -29,9 +32,11 @@ def _superpoint(g, checkpoint):
     return scores, features.normalised(1)
 
 
-def dense_extractor(path, checkpoint):
+def dense_extractor(path, checkpoint, floor=0):
     g = Graph("dense", half=False)
     scores, features = _superpoint(g, checkpoint)
+    if floor:
+        scores = scores * scores.compare("Greater", floor)
     g.output("descriptors", features, [1, 256, "h", "w"])
     g.output("scores", scores.at(1, 0), [1, "H8", "W8"])
     return _saved(g, path)
@@ -79,6 +84,60 @@ def matcher(path, listed, index_type=np.int64, reverse=False):
         ]
     for output in outputs[:: -1 if reverse else 1]:
         g.output(*output)
+    return _saved(g, path)
+
+
+def lightglue(path, checkpoint, activation=gelu):
+    """The checkpoint's first two layers, laid out as the authors' code is. It keeps scores above 0.2."""
+    w = read_checkpoint(checkpoint)
+    g = Graph("lightglue", half=False)
+
+    def layer(name):
+        names = name, re.sub(r"^(\w+_attn)\.(\d)", r"transformers.\2.\1", name)
+        return next((w[f"{each}.weight"], w[f"{each}.bias"]) for each in names if f"{each}.weight" in w)
+
+    def heads(x):
+        return x.reshape(-1, 4, 64).transpose(1, 0, 2)
+
+    def rotated(x, angles):
+        u, v = (x.reshape(4, -1, 32, 2).slice(3, n, n + 1) for n in (0, 1))
+        cos, sin = angles.op("Cos"), angles.op("Sin")
+        return (u * cos - v * sin).concat(v * cos + u * sin, axis=3).reshape(4, -1, 64)
+
+    def updated(x, q, k, v, block, out):
+        message = (q @ k.transpose(0, 2, 1) / 8).op("Softmax", axis=2) @ v
+        message = message.transpose(1, 0, 2).reshape(-1, 256).linear(*layer(f"{block}.{out}"))
+        hidden = x.concat(message, axis=1).linear(*layer(f"{block}.ffn.0"))
+        hidden = activation(hidden.op("LayerNormalization", *layer(f"{block}.ffn.1"), axis=-1))
+        return x + hidden.linear(*layer(f"{block}.ffn.3"))
+
+    def inputs(name, size):
+        return [g.input(f"{name}{n}", np.float32, [1, f"n{n}", size]).at(0, 0) for n in (0, 1)]
+
+    angles = [(points @ w["posenc.Wr.weight"].T).unsqueeze(2) for points in inputs("kpts", 2)]
+    x = [descriptors.linear(*layer("input_proj")) for descriptors in inputs("desc", 256)]
+    for own, cross in (("self_attn.0", "cross_attn.0"), ("self_attn.1", "cross_attn.1")):
+        for n in (0, 1):
+            qkv = x[n].linear(*layer(f"{own}.Wqkv")).reshape(-1, 256, 3)
+            q, k, v = (heads(qkv.at(2, part)) for part in range(3))
+            x[n] = updated(x[n], rotated(q, angles[n]), rotated(k, angles[n]), v, own, "out_proj")
+        qk, v = ([heads(each.linear(*layer(f"{cross}.{part}"))) for each in x] for part in ("to_qk", "to_v"))
+        x = [updated(x[n], qk[n], qk[1 - n], v[1 - n], cross, "to_out") for n in (0, 1)]
+    first, second = (each.linear(*layer("log_assignment.1.final_proj")) / 4 for each in x)
+    odds = [each.linear(*layer("log_assignment.1.matchability")).op("Sigmoid") for each in x]
+    similarity = first @ second.transpose(1, 0)
+    p = (
+        similarity.op("Softmax", axis=0)
+        * similarity.op("Softmax", axis=1)
+        * odds[0]
+        * odds[1].transpose(1, 0)
+    )
+    forward, backward = (p.op("ArgMax", axis=n, keepdims=0, dtype=np.int64) for n in (1, 0))
+    scores = p.max(1)
+    good = backward.op("Gather", forward).cast(np.float32).compare("Equal", scores.positions(0))
+    good = good * scores.compare("Greater", 0.2)
+    g.output("matches0", ((forward + 1) * good.cast(np.int64) - 1).unsqueeze(0), [1, "n0"])
+    g.output("mscores0", (scores * good).unsqueeze(0), [1, "n0"])
     return _saved(g, path)
 
 

@@ -98,12 +98,16 @@ def _renamed(weights: Weights) -> Weights:
     return found
 
 
+def is_folded(weights: Weights) -> bool:
+    """Whether it is stored as the built-in model is, with its output projections already folded."""
+    return not any(".to_out." in name for name in _renamed(weights))
+
+
 def _shapes(tensors: Weights, depth: int) -> Shapes:
     shapes: dict[str, tuple[int, ...]] = {"posenc.Wr.weight": (HEAD_SIZE // 2, 2)}
     if "input_proj.weight" in tensors:
         shapes |= layer_shapes("input_proj", WIDTH, *tensors["input_proj.weight"].shape[-1:])
-    # The built-in model is stored with its output projections already folded.
-    folded = not any(".to_out." in name for name in tensors)
+    folded = is_folded(tensors)
     for i in range(depth):
         for block in (f"self_attn.{i}", f"cross_attn.{i}"):
             for part in ("q", "k", "v") if folded else ("q", "k", "v", "out"):

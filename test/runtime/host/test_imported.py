@@ -1,12 +1,18 @@
-"""ONNX files that other projects export."""
+"""ONNX files that other projects export, run as they are."""
 
 import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Matcher
+from featmatch_ros.runtime import loader
 from featmatch_ros.runtime.self_check import agreement
 from support import foreign
 from support.images import room, shift_errors, shifted
+
+
+@pytest.fixture(autouse=True)
+def _never_lifted(monkeypatch):
+    monkeypatch.setattr(loader, "lift", lambda *_: None)
 
 
 @pytest.fixture(scope="module")
