@@ -14,7 +14,9 @@ from featmatch_ros.matching.features import Features, checked, require_extractor
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, View, serialised
 from featmatch_ros.matching.roll import Turn, at_best_roll, confident_count
-from featmatch_ros.sensors.colour import Pixels, grey_on_host
+from featmatch_ros.runtime.driver.foreign import adopted
+from featmatch_ros.runtime.pipeline import Source, host_grey
+from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.sensors.grey import GreyConverter, undone_if_refused
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.tracking.backend import Backend
@@ -80,22 +82,29 @@ class Matcher(NetworkUser):
             log.warning("features that do not name their weights are taken to come from %s", self.extractor)
         return features
 
-    def _read(self, source: ImageLike | Features) -> Pixels | Features:
+    def _pixels(self, image: ImageLike, converter: GreyConverter | None = None) -> Source:
+        """Without a stream's `converter`, the image stands by itself."""
+        image = adopted(image)
+        if isinstance(image, DeviceImage) and self._networks.can_read(image):
+            return image
+        return (converter or GreyConverter(self.settings.bit_depth)).pixels(image)
+
+    def _read(self, source: ImageLike | Features) -> Source | Features:
         if isinstance(source, Features):
             return self.accept(source)
-        return GreyConverter(self.settings.bit_depth).pixels(source)
+        return self._pixels(source)
 
-    def _load(self, view: View, source: Pixels | Features, turn: Turn | None = None) -> None:
+    def _load(self, view: View, source: Source | Features, turn: Turn | None = None) -> None:
         self._pictures.pop(view, None)
         if isinstance(source, Features):
             self._networks.fill(view, source)
             return
         self._networks.set_mask(view, turn.mask(self._mask) if turn else self._mask)
-        pixels = turn.image(grey_on_host(source)) if turn else source
+        pixels = turn.image(host_grey(source)) if turn else source
         self._networks.extract(view, pixels)
         if self.settings.refine_matches:
             on_host = isinstance(self._backend, CpuBackend)  # a GPU has the image in the slot
-            grey = grey_on_host(pixels).copy() if on_host else partial(self._networks.own_grey, view, pixels)
+            grey = host_grey(pixels).copy() if on_host else partial(self._networks.own_grey, view, pixels)
             self._pictures[view] = Picture(grey, view.slot)
 
     def _match(self, first: View, second: View, descriptors: bool) -> Matches:
@@ -111,7 +120,7 @@ class Matcher(NetworkUser):
     def extract(self, image: ImageLike, descriptors: bool = True) -> Features:
         """One image's keypoints. The stream of `push` is left as it is."""
         view = self._spare()[0]
-        self._load(view, GreyConverter(self.settings.bit_depth).pixels(image))
+        self._load(view, self._pixels(image))
         return self._networks.features(view, descriptors)
 
     @serialised
@@ -206,7 +215,7 @@ class Matcher(NetworkUser):
         previous = self._previous
         current = self._spare()[0]
         with undone_if_refused(self._to_grey):
-            self._load(current, self._to_grey.pixels(image))
+            self._load(current, self._pixels(image, self._to_grey))
         self._previous = current
         if previous is None or previous.size != current.size:
             return self._no_matches(current, descriptors)

@@ -22,8 +22,8 @@ from featmatch_ros.runtime.forks import ForkSafeLock
 from featmatch_ros.runtime.gpu.matcher import PendingMatch
 from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
-from featmatch_ros.runtime.pipeline import Assignment, Pipeline, Slot
-from featmatch_ros.sensors.colour import Colour, Pixels
+from featmatch_ros.runtime.pipeline import Assignment, Pipeline, Slot, Source
+from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.sensors.grey import is_flat, to_grey
 from featmatch_ros.settings import Settings
 
@@ -130,13 +130,17 @@ class Networks:
         if self._opened:
             self._opened.free_slot(view.slot)
 
-    def extract(self, view: View, grey: Pixels) -> None:
+    def can_read(self, image: DeviceImage) -> bool:
+        """Whether `extract` takes this image where it is."""
+        return self._pipeline.can_read(image)
+
+    def extract(self, view: View, grey: Source) -> None:
         """Returns at once on a GPU; `features` and `match` wait as they must."""
         self._pipeline.extract(view.slot, grey, self._threshold(view, grey))
         view.size = grey.shape[1], grey.shape[0]
         view.features = None
 
-    def extract_pair(self, views: Sequence[View], greys: Sequence[Pixels]) -> None:
+    def extract_pair(self, views: Sequence[View], greys: Sequence[Source]) -> None:
         """`extract` for two images together, such as a stereo pair. They may differ in size and mask."""
         thresholds = [self._threshold(view, grey) for view, grey in zip(views, greys, strict=True)]
         self._pipeline.extract_pair([view.slot for view in views], greys, thresholds)
@@ -144,7 +148,7 @@ class Networks:
             view.size = grey.shape[1], grey.shape[0]
             view.features = None
 
-    def _threshold(self, view: View, grey: Pixels) -> float:
+    def _threshold(self, view: View, grey: Source) -> float:
         """The lowest score of a keypoint in this image, which must fit the view's mask."""
         height, width = grey.shape
         if view.mask is not None and view.mask.shape != grey.shape:
@@ -152,11 +156,12 @@ class Networks:
                 f"the mask is {view.mask.shape[1]}x{view.mask.shape[0]}, but the image is {width}x{height}"
             )
         # The networks see corners where a flat image meets their own zero padding.
-        return np.inf if is_flat(grey) else self.settings.keypoint_threshold
+        is_known_flat = not isinstance(grey, DeviceImage) and is_flat(grey)  # a GPU judges its own
+        return np.inf if is_known_flat else self.settings.keypoint_threshold
 
-    def own_grey(self, view: View, pixels: Pixels) -> np.ndarray:
+    def own_grey(self, view: View, pixels: Source) -> np.ndarray:
         """A copy of the image just extracted into a view. Colour comes as the GPU has converted it."""
-        if not isinstance(pixels, Colour):
+        if isinstance(pixels, np.ndarray):
             return pixels.copy()
         grey = self._pipeline.image(view.slot)
         assert grey is not None  # a tracker's views keep their images on a GPU, and only there get colour

@@ -3,16 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.sensors.colour import Pixels, grey_on_host
+from featmatch_ros.sensors.device_image import DeviceImage
+from featmatch_ros.sensors.grey import to_grey
 
 MIN_SIDE = 16  # a smaller image has no keypoints
 STRIP_ASPECT = 4  # a longer image is a strip, whose short side keeps `max_side` over this
 FOREIGN_SLOT = "this slot has been freed, or belongs to other networks"
+
+Source: TypeAlias = Pixels | DeviceImage  # the last only where `Pipeline.can_read` it
+
+
+def host_grey(source: Source) -> np.ndarray:
+    """uint8 [H, W] in host memory."""
+    return to_grey(source) if isinstance(source, DeviceImage) else grey_on_host(source)
 
 
 def _rescaled(keypoints: np.ndarray, old_size: tuple[int, int], new_size: tuple[int, int]) -> np.ndarray:
@@ -118,12 +127,16 @@ class Pipeline(ABC):
     def warm(self, width: int, height: int) -> None:
         """Do now whatever the first image of this size would otherwise wait for."""
 
+    def can_read(self, image: DeviceImage) -> bool:
+        """Whether `extract` takes this image where it is."""
+        return False
+
     @abstractmethod
-    def extract(self, slot: Slot, grey: Pixels, threshold: float) -> None:
+    def extract(self, slot: Slot, grey: Source, threshold: float) -> None:
         """Start on an 8-bit image. A negative threshold means the model's own."""
 
     def extract_pair(
-        self, slots: Sequence[Slot], greys: Sequence[Pixels], thresholds: Sequence[float]
+        self, slots: Sequence[Slot], greys: Sequence[Source], thresholds: Sequence[float]
     ) -> None:
         """`extract` for two images, of any sizes, into two slots. On a GPU, they run side by side."""
         for slot, grey, threshold in zip(slots, greys, thresholds, strict=True):

@@ -6,6 +6,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.runtime.driver.foreign import adopted
 from featmatch_ros.sensors.colour import Pixels, grey_on_host
 from featmatch_ros.sensors.depth import check_depth
 from featmatch_ros.sensors.frame import HeadImages
@@ -52,7 +53,7 @@ class Inputs:
     def _pixels(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> Pixels:
         converter = GreyConverter(self._bit_depth)
         converter.ranges = ranges
-        pixels = converter.pixels(image, _size_of(camera))
+        pixels = converter.pixels(adopted(image), _size_of(camera))
         if camera:
             camera.require_size(pixels.shape[1], pixels.shape[0])
         return pixels if self._on_gpu else grey_on_host(pixels)

@@ -57,7 +57,7 @@ def test_what_cannot_be_read_names_the_cause(tmp_path):
             (tmp_path / "absent.png", r"absent\.png"),
             (cut, "truncated"),
             (Image.new("I", (64, 64), 70000), "65535"),
-            (on_gpu, "host memory"),
+            (on_gpu, "copy it to the host"),
             (Tensor(np.zeros((2, 3, 64, 64), np.uint8)), "shape"),
             (Tensor(np.zeros((64, 64), ">u2")), "cannot read this tensor"),
         ):

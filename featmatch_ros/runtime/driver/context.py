@@ -19,8 +19,9 @@ def _key(handle: Any) -> Hashable:
 class CudaContext:
     """A context that a `Device` has made or retained. No other context of this process has its `key`."""
 
-    def __init__(self, handle: object) -> None:
+    def __init__(self, handle: Any) -> None:
         self.handle = handle
+        self.address = int(handle)
         self.key = _key(handle)
         self._process = os.getpid()
 

@@ -9,7 +9,9 @@ import numpy as np
 from featmatch_ros.runtime.driver import cuda
 from featmatch_ros.runtime.driver.context import CudaContext
 from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
+from featmatch_ros.runtime.driver.waiting import wait_until_done
 from featmatch_ros.runtime.forks import never_free_in_child
+from featmatch_ros.sensors.device_image import DeviceImage
 
 _context_keeper = ThreadPoolExecutor(1, "featmatch-contexts")  # it starts with the first private context
 
@@ -91,7 +93,7 @@ class Device:
 
     def wait(self) -> None:
         """Block until the stream is idle."""
-        cuda.call("cuStreamSynchronize", self.stream)
+        wait_until_done("cuStreamQuery", self.stream)
 
     def upload(self, target: DeviceArray, source: np.ndarray) -> None:
         """Queue a copy to the device."""
@@ -102,6 +104,11 @@ class Device:
         """Queue a copy to the host."""
         _require_same_layout(source, target)
         cuda.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, target.nbytes, self.stream)
+
+    def can_read(self, image: DeviceImage) -> bool:
+        """Whether our kernels can take it where it is: as bytes, in this context, within an int's reach."""
+        is_near = image.context == self.context.address
+        return is_near and image.dtype == np.uint8 and len(image.extent) < 1 << 31
 
     def clear(self, target: DeviceArray) -> None:
         """Queue a fill with zeros."""
@@ -117,6 +124,7 @@ class Device:
         """A host copy, once the stream's work is done."""
         target = np.empty(source.shape, source.dtype)
         if target.size:
+            self.wait()  # a copy to pageable memory would spin until the stream is idle
             self.download(target, source)
             self.wait()
         return target

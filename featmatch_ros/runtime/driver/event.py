@@ -3,6 +3,7 @@
 from featmatch_ros.runtime.driver import cuda
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import Arena
+from featmatch_ros.runtime.driver.waiting import wait_until_done
 
 
 class Event:
@@ -19,4 +20,4 @@ class Event:
 
     def wait(self) -> None:
         """Block until the work before the last `record` is done; at once if there was none."""
-        cuda.call("cuEventSynchronize", self._handle)
+        wait_until_done("cuEventQuery", self._handle)

@@ -5,6 +5,7 @@ import numpy as np
 from featmatch_ros.runtime.driver import cuda
 from featmatch_ros.runtime.driver.device import CudaGraph, Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
+from featmatch_ros.runtime.driver.waiting import wait_until_done
 
 
 class SideStream:
@@ -40,6 +41,7 @@ class SideStream:
     def read(self, source: DeviceArray) -> np.ndarray:
         """A host copy, once the work before the last `fork` is done."""
         target = np.empty(source.shape, source.dtype)
+        wait_until_done("cuStreamQuery", self._side)
         cuda.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, target.nbytes, self._side)
         cuda.call("cuStreamSynchronize", self._side)
         return target

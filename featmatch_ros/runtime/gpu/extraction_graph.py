@@ -12,10 +12,11 @@ from featmatch_ros.runtime.driver.memory import Arena, DeviceArray, Shape
 from featmatch_ros.runtime.gpu.convolutions import WARP, Convolutions, Plan
 from featmatch_ros.runtime.gpu.kernels.program import SCORE_BINS, SCORE_CELLS, SHORTLIST_THREADS
 from featmatch_ros.runtime.gpu.slot import GpuSlot
-from featmatch_ros.runtime.gpu.upload import Upload
-from featmatch_ros.runtime.pipeline import Fit
+from featmatch_ros.runtime.gpu.upload import Upload, gather_grey
+from featmatch_ros.runtime.pipeline import Fit, Source
 from featmatch_ros.runtime.trt.engine import Bindings, Context, Engine
-from featmatch_ros.sensors.colour import Colour, Layout, Pixels
+from featmatch_ros.sensors.colour import Colour, Layout
+from featmatch_ros.sensors.device_image import DeviceImage
 
 THREADS = 256  # per block, in the kernels that take any number
 NMS_THREADS = 512
@@ -41,7 +42,7 @@ class _Kind(NamedTuple):
     """What sets the graphs of one size apart."""
 
     shape: Shape  # of the samples
-    layout: Layout
+    layout: Layout | None  # None for a `DeviceImage`
     position: int  # among the images that are queued together, since each needs its own pinned memory
 
 
@@ -71,7 +72,7 @@ class ExtractionGraph:
         for context in self._contexts:  # another size may have used them since
             self._bindings.bind(context, {})
         upload = Upload(arena, kind.shape, kind.layout)
-        upload.write(self._network.spare_slot, np.zeros(kind.shape, np.uint8), threshold=np.inf)
+        upload.write(self._network.spare_slot, None, threshold=np.inf)
         self._captured[kind] = upload, self._network.device.capture(arena, partial(self._enqueue, upload))
 
     def _bind_engines(self, arena: Arena, lane: int) -> None:
@@ -217,15 +218,19 @@ class ExtractionGraph:
         """What the last run computed on its way."""
         return {name: self._network.device.read(array) for name, array in self._tensors.items()}
 
-    def prepare(self, slot: GpuSlot, pixels: Pixels, threshold: float, position: int) -> CudaGraph:
+    def prepare(self, slot: GpuSlot, pixels: Source, threshold: float, position: int) -> CudaGraph:
         """The graph whose next launch extracts these pixels into this slot. The last one must have ended."""
-        samples, layout = (
-            (pixels.samples, pixels.layout) if isinstance(pixels, Colour) else (pixels, Layout.GREY)
-        )
-        kind = _Kind(samples.shape, layout, position)
+        if isinstance(pixels, DeviceImage):
+            samples, kind = None, _Kind(pixels.shape, None, position)
+        elif isinstance(pixels, Colour):
+            samples, kind = pixels.samples, _Kind(pixels.samples.shape, pixels.layout, position)
+        else:
+            samples, kind = pixels, _Kind(pixels.shape, Layout.GREY, position)
         if kind not in self._captured:
             self._capture(self.arena, kind)
         upload, graph = self._captured[kind]
         slot.expect(self.fit)
         upload.write(slot, samples, threshold)
+        if isinstance(pixels, DeviceImage):
+            gather_grey(self._kernels, pixels, upload.grey)
         return graph

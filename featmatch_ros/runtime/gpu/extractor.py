@@ -15,9 +15,8 @@ from featmatch_ros.runtime.gpu.convolutions import Convolutions
 from featmatch_ros.runtime.gpu.extraction_graph import ExtractionGraph, Network
 from featmatch_ros.runtime.gpu.kernels.program import nms_tile
 from featmatch_ros.runtime.gpu.slot import GpuSlot
-from featmatch_ros.runtime.pipeline import Fit
+from featmatch_ros.runtime.pipeline import Fit, Source, host_grey
 from featmatch_ros.runtime.trt.engine import Engine
-from featmatch_ros.sensors.colour import Pixels, grey_on_host
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +89,7 @@ class GpuExtractor:
         """The engines' inputs and outputs, from the last image."""
         return next(reversed(self._graphs.values())).read_tensors()
 
-    def start(self, slots: Sequence[GpuSlot], images: Sequence[Pixels], thresholds: Sequence[float]) -> None:
+    def start(self, slots: Sequence[GpuSlot], images: Sequence[Source], thresholds: Sequence[float]) -> None:
         """Queue one extraction, or two side by side. None may be in flight: pinned memory is written here."""
         lanes = (0, 0) if self._network.describe else (0, 1)
         graphs = [self.graph(pixels.shape, lane) for pixels, lane in zip(images, lanes, strict=False)]
@@ -98,7 +97,7 @@ class GpuExtractor:
         jobs = zip(graphs, slots, images, thresholds, strict=True)
         for index, (graph, slot, pixels, threshold) in enumerate(jobs):
             if graph is None:
-                slot.hold_image_only(grey_on_host(pixels))
+                slot.hold_image_only(host_grey(pixels))
                 continue
             if threshold < 0:
                 threshold = self._detection.threshold

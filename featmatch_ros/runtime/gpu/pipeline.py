@@ -18,9 +18,9 @@ from featmatch_ros.runtime.gpu.matcher import GpuMatcher, PendingMatch, SlotPair
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.heap import trim_heap
 from featmatch_ros.runtime.parts import extractor_parts, longest_side
-from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot
+from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Pipeline, Slot, Source
 from featmatch_ros.runtime.trt.store import EngineStore
-from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.settings import Settings
 
 T = TypeVar("T")
@@ -116,11 +116,14 @@ class GpuPipeline(Pipeline):
         self._settle()
         self._extractor.graph((height, width), lane=0)
 
-    def extract(self, slot: Slot, grey: Pixels, threshold: float) -> None:
+    def can_read(self, image: DeviceImage) -> bool:
+        return self._device.can_read(image)
+
+    def extract(self, slot: Slot, grey: Source, threshold: float) -> None:
         self.extract_pair([slot], [grey], [threshold])
 
     def extract_pair(
-        self, slots: Sequence[Slot], greys: Sequence[Pixels], thresholds: Sequence[float]
+        self, slots: Sequence[Slot], greys: Sequence[Source], thresholds: Sequence[float]
     ) -> None:
         own = [self._own(slot) for slot in slots]
         self._settle()

@@ -10,8 +10,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.runtime.host.networks import HostExtractor, HostFeatures, HostMatcher
-from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Fit, Pipeline, Slot
-from featmatch_ros.sensors.colour import Pixels, grey_on_host
+from featmatch_ros.runtime.pipeline import FOREIGN_SLOT, Assignment, Fit, Pipeline, Slot, Source, host_grey
 
 
 @dataclass(eq=False)
@@ -82,8 +81,8 @@ class HostPipeline(Pipeline):
         self._reopen_after_fork()
         self._extractor(np.zeros((height, width), np.uint8), 1.0, None)
 
-    def extract(self, slot: Slot, grey: Pixels, threshold: float) -> None:
-        grey = grey_on_host(grey)
+    def extract(self, slot: Slot, grey: Source, threshold: float) -> None:
+        grey = host_grey(grey)
         slot = self._own(slot)
         self._reopen_after_fork()
         slot.features = self._extractor(grey, threshold, slot.mask)

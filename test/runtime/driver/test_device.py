@@ -4,12 +4,16 @@ import multiprocessing
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 
+import numpy as np
 import pytest
 
 from featmatch_ros import BackendError, Matcher, Tracker
-from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver import cuda, waiting
+from featmatch_ros.runtime.driver.compiler import Program
 from featmatch_ros.runtime.driver.device import Device
-from featmatch_ros.runtime.driver.memory import Arena
+from featmatch_ros.runtime.driver.event import Event
+from featmatch_ros.runtime.driver.kernel import load_kernels
+from featmatch_ros.runtime.driver.memory import Arena, DeviceArray
 from featmatch_ros.runtime.trt.flavour import is_rtx
 from support.gpu import SMALL, contexts_of_matchers, works
 from support.images import room
@@ -77,3 +81,23 @@ def test_a_refused_allocation_is_an_error_and_the_gpu_stays_usable():
             arena.device_memory(1 << 42)
         assert type(caught.value) is BackendError
         assert works(matcher)
+
+
+def test_a_long_wait_sleeps_and_an_idle_stream_is_not_waited_for(monkeypatch):
+    """The kernel runs until the host has slept."""
+    source = """extern "C" __global__ void linger(int* flag) {
+      for (int n = 0; n < 1 << 22 && !*(volatile int*)flag; ++n);
+    }"""
+    with closing(Device(0)) as device:
+        linger = load_kernels(device, Program({"linger.cu": source}, {}, {}))["linger"]
+        has_slept = device.arena.pinned((), np.int32)
+        event = Event(device, device.arena)
+        monkeypatch.setattr(waiting.time, "sleep", lambda _: has_slept.fill(1))
+        for wait in (device.wait, event.wait):
+            has_slept.fill(0)
+            wait()
+            assert not has_slept
+            linger((1, 1), 1, flag=DeviceArray.of_pinned(has_slept))
+            event.record()
+            wait()
+            assert has_slept

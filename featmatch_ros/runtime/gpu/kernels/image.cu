@@ -65,3 +65,26 @@ extern "C" __global__ void resize_and_pad(const u8* source, int source_width, in
   }
   image[row * padded_width + column] = value / 255;
 }
+
+// A `DeviceImage` -> `grey`. The steps are its strides, and `channel_step` is 0 if it is grey itself.
+// One thread makes one pixel; blockIdx.y is its row.
+extern "C" __global__ void gather_grey(const u8* first, int row_step, int pixel_step, int channel_step, int width,
+                                       u8* grey) {
+  const int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y;
+  if (column >= width) return;
+  const u8* blue = first + row * row_step + column * pixel_step;
+  grey[row * width + column] = luma(4 * blue[2 * channel_step], 4 * blue[channel_step], 4 * blue[0]);
+}
+
+// `is_flat` of sensors/grey.py, by one block: no keypoint of a flat image passes the threshold. All its pixels
+// are the first one's level and the one above, or that level and the one below.
+extern "C" __global__ void skip_if_flat(const u8* grey, int pixels, float* threshold) {
+  bool has_darker = false, has_brighter = false;
+  for (int start = 0; start < pixels; start += blockDim.x) {
+    const int difference = grey[min(start + threadIdx.x, pixels - 1)] - grey[0];
+    has_darker |= __syncthreads_or(difference < 0);
+    has_brighter |= __syncthreads_or(difference > 0);
+    if (__syncthreads_or(abs(difference) > 1) || (has_darker && has_brighter)) return;
+  }
+  *threshold = __int_as_float(0x7f800000);
+}
