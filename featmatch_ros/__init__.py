@@ -22,12 +22,12 @@ from featmatch_ros.io.calibration import read_calibration
 from featmatch_ros.matcher import Matcher
 from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import Reason, State, Status
-from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.places.mapper import Mapper
+from featmatch_ros.places.status import MapPose, MapStatus, Revisit
 from featmatch_ros.places.store import Place, Places
 from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.imu import ImuSamples
@@ -44,7 +44,6 @@ __all__ = [
     "Correction",
     "FeatmatchError",
     "Features",
-    "Fix",
     "Frame",
     "FrontEnd",
     "ImuCalibration",
@@ -52,6 +51,9 @@ __all__ = [
     "ImuHealth",
     "ImuSamples",
     "InputError",
+    "MapPose",
+    "MapStatus",
+    "Mapper",
     "Matcher",
     "Matches",
     "MeasuredCalibration",
@@ -63,9 +65,9 @@ __all__ = [
     "Places",
     "Pose",
     "Reason",
-    "Relocaliser",
     "ReplayError",
     "Result",
+    "Revisit",
     "Rig",
     "Settings",
     "StaleFrameError",

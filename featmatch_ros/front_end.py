@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -18,11 +18,14 @@ from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser
 from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import Status
-from featmatch_ros.places.relocaliser import Relocaliser
+from featmatch_ros.places.mapper import Mapper
+from featmatch_ros.places.status import MapPose, Revisit
+from featmatch_ros.places.view import Shot
 from featmatch_ros.sensors.clock import nanoseconds
-from featmatch_ros.sensors.frame import Frame, HeadImages
+from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.tracking.inputs import Images
 from featmatch_ros.tracking.launches import Predictor
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
@@ -36,11 +39,13 @@ class Result:
     tracks: tuple[Tracks | None, ...]  # also None if only matches were asked for
     pose: Pose | None = None  # None while it is lost
     status: Status | None = None  # None if the odometry has not run
+    map_pose: MapPose | None = None  # None without a map, or until the rig is located in it
+    revisits: tuple[Revisit, ...] = ()  # if the mapper has a `revisit_age`
 
 
 @dataclass(frozen=True)
 class _Submitted:
-    heads: list[HeadImages | None]
+    heads: list[Images | None]
     guess: np.ndarray | None
 
 
@@ -51,9 +56,9 @@ class FrontEnd:
         result = front_end.update([left, right], stamp)
 
     `odometry` is True for one with its defaults, False for none, or an `Odometry`; the attribute may be
-    replaced between frames. With `max_places`, so many keyframes of each head are kept, and after a loss the
-    odometry resumes at one that is recognised. With `share`, it uses another's engines. `mask` is the first
-    head's, and `masks` has one for each head instead.
+    replaced between frames. With `max_places`, `mapper` is a `Mapper` of that capacity, which works beside
+    the frames if `live`. With `share`, it uses another's engines. `mask` is the first head's, and `masks`
+    has one for each head instead.
     """
 
     def __init__(
@@ -62,6 +67,7 @@ class FrontEnd:
         *,
         odometry: Odometry | bool = True,
         max_places: int = 0,
+        live: bool = False,
         masks: Sequence[str] = (),
         share: NetworkUser | None = None,
         private_context: bool = False,
@@ -70,7 +76,7 @@ class FrontEnd:
         self.rig = rig = cameras if isinstance(cameras, Rig) else Rig.of(cameras)
         if isinstance(masks, str) or len(masks) > len(rig.heads):
             raise InputError(f"masks must be a list with a file for each of the {len(rig.heads)} head(s)")
-        self.odometry = Odometry(max_places=max_places) if odometry is True else odometry or None
+        self.odometry = Odometry() if odometry is True else odometry or None
         self.trackers: list[Tracker] = []  # one for each head
         self._submitted: _Submitted | None = None
         with ExitStack() as stack:
@@ -82,10 +88,9 @@ class FrontEnd:
                 )
                 self.trackers.append(stack.enter_context(tracker))
                 share, options = self.trackers[0], {"mask": ""}
-            self.relocalisers = [
-                stack.enter_context(closing(Relocaliser(tracker, max_places)))
-                for tracker in (self.trackers if max_places else ())
-            ]
+            self.mapper: Mapper | None = None  # it may be replaced by one that the caller closes
+            if max_places:
+                self.mapper = stack.enter_context(closing(Mapper(self.trackers[0], max_places, live=live)))
             self._open = stack.pop_all()
 
     def add_imu(self, stamp: float, gyro: ArrayLike, accel: ArrayLike) -> None:
@@ -143,11 +148,12 @@ class FrontEnd:
             index: self.trackers[index].check(head, tracks) for index, head in enumerate(heads) if head
         }
         self._check_stamp(frame.stamp_ns, checked)
-        descriptors = descriptors or bool(self.relocalisers)
+        if self.mapper is not None:
+            self.mapper.set_frame_in_hand(True)
         for index, head in checked.items():
             guide = predict or partial(self._predict, index, guess)
             self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, guide)
-        self._submitted = _Submitted(heads, guess)
+        self._submitted = _Submitted([checked.get(index) for index in range(len(heads))], guess)
 
     def _calibrate(self, rig: Rig) -> None:
         """Give the trackers those of the cameras that are new to them."""
@@ -199,7 +205,7 @@ class FrontEnd:
         return frame
 
     def collect(self) -> Result:
-        """Finish the frame that was submitted: its tracks, then the places that it shows, then its pose."""
+        """Finish the frame that was submitted: its tracks, its pose, and then its pose in the map."""
         submitted, self._submitted = self._submitted, None
         if submitted is None:
             raise InputError("no frame has been submitted")
@@ -208,23 +214,30 @@ class FrontEnd:
             for tracker, head in zip(self.trackers, submitted.heads, strict=True)
         ]
         matches, tracks = zip(*found, strict=True)
-        odometry = self.odometry
-        since = odometry.wants_places_since if odometry else None
-        fixes = [
-            relocaliser.update(seen, head.right, head.depth, None if index else since)
-            if head and seen is not None
-            else []
-            for index, (relocaliser, head, seen) in enumerate(
-                zip(self.relocalisers, submitted.heads, tracks, strict=False)
-            )
-        ]
-        if odometry is None or all(each is None for each in tracks):
-            return Result(matches, tracks)
-        if len(tracks) > 1:
-            odometry.mount([each.camera.pose if each.camera else np.eye(4) for each in self.trackers])
-        pose = odometry.update(tracks, submitted.guess, fixes[0] if fixes else ())
-        self._correct_pairs(odometry, tracks)
-        return Result(matches, tracks, pose, odometry.status)
+        odometry, result = self.odometry, Result(matches, tracks)
+        if odometry is not None and any(each is not None for each in tracks):
+            if len(tracks) > 1:
+                odometry.mount([each.camera.pose if each.camera else np.eye(4) for each in self.trackers])
+            pose = odometry.update(tracks, submitted.guess)
+            self._correct_pairs(odometry, tracks)
+            result = Result(matches, tracks, pose, odometry.status)
+        return result if self.mapper is None else self._mapped(self.mapper, submitted, result)
+
+    def _mapped(self, mapper: Mapper, submitted: _Submitted, result: Result) -> Result:
+        """Show the mapper each head's images."""
+        waypoint = None
+        for head, (images, tracks) in enumerate(zip(submitted.heads, result.tracks, strict=True)):
+            if images is None or tracks is None:
+                continue
+            shot = Shot(head, images, tracks, self.trackers[head].camera, self.trackers[head].right_camera)
+            odometry = self.odometry if tracks.calibrated else None
+            if odometry and result.pose and (waypoint := odometry.waypoint(head)):
+                mapper.add_frame(shot, waypoint)
+            elif result.pose or odometry is None:  # a lost frame is no place
+                mapper.add_keyframe(shot)
+        result = replace(result, map_pose=mapper.pose_at(waypoint), revisits=mapper.take_revisits())
+        mapper.set_frame_in_hand(False)
+        return result
 
     def _correct_pairs(self, odometry: Odometry, tracks: Sequence[Tracks | None]) -> None:
         """Have the trackers use each right camera's rotation as the odometry has measured it."""
@@ -238,6 +251,8 @@ class FrontEnd:
         self._submitted = None
         for tracker in self.trackers:
             tracker.reset()
+        if self.mapper is not None:
+            self.mapper.reset()
 
     def close(self) -> None:
         """Free its features, and the engines unless they belong to another."""

@@ -1,13 +1,12 @@
-"""`FrontEnd` is the chain of `Tracker`, `Relocaliser` and `Odometry`, for any number of heads."""
+"""`FrontEnd` is the chain of `Tracker`, `Odometry` and `Mapper`, for any number of heads."""
 
 import functools
-from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from featmatch_ros import Frame, FrontEnd, InputError, Odometry, Relocaliser, StaleFrameError, Tracker
+from featmatch_ros import Frame, FrontEnd, InputError, Odometry, StaleFrameError, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import inverse, rigid
 from featmatch_ros.sensors.clock import nanoseconds
@@ -36,12 +35,11 @@ def correct(tracker, tracks, rotation):
 
 
 def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
-    tracker, odometry = Tracker(*FRONT, share=base), Odometry(max_places=10)
+    tracker, odometry = Tracker(*FRONT, share=base), Odometry()
     states = []
     with (
         FrontEnd(FRONT, max_places=10, share=base) as whole,
         FrontEnd(FRONT, max_places=10, share=base) as halves,
-        closing(Relocaliser(tracker, 10)) as relocaliser,
     ):
         for n in range(6):
             (left, right), stamp = (BLACK, BLACK) if n == 3 else images(n), 1 + n / 10
@@ -51,9 +49,8 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
             for sample in samples(n):
                 whole.add_imu(*sample)
                 tracker.add_imu(*sample)
-            tracks = tracker.update(left, stamp, right, descriptors=True)
-            fixes = relocaliser.update(tracks, right=right, since=odometry.wants_places_since)
-            expected = odometry.update(tracks, fixes=fixes)
+            tracks = tracker.update(left, stamp, right)
+            expected = odometry.update(tracks)
             correct(tracker, tracks, odometry.stereo_rotation())
             for result in (whole.update([left, right], stamp), halves.collect()):
                 assert_same_tracks(result.tracks[0], tracks)
@@ -63,7 +60,8 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
                 )
                 assert result.status.state is odometry.status.state
             states.append(odometry.status.state)
-        assert len(whole.relocalisers[0].places) == len(relocaliser.places) > 0
+        assert np.array_equal(whole.mapper.trajectory().transforms, halves.mapper.trajectory().transforms)
+        assert len(whole.mapper) > 0
     assert tracks.imu is not None
     assert len(set(states)) > 1
     assert np.allclose(expected.transform, inverse(pose(0)) @ pose(5), atol=0.02)

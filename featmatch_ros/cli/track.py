@@ -25,6 +25,7 @@ from featmatch_ros.cli.options import (
     settings_of,
 )
 from featmatch_ros.cli.track_many import origin_of, track_many
+from featmatch_ros.cli.track_map import add_map_arguments, check_map_flags, finish_map, open_map, wants_map
 from featmatch_ros.cli.track_outputs import Outputs, check_outputs
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.front_end import FrontEnd, Result
@@ -52,7 +53,6 @@ NOISE_OPTIONS = {
     "gyro_walk": "the random walk of the gyro's bias in rad/s^2/sqrt(Hz), likewise",
     "accel_walk": "the random walk of the accelerometer's bias in m/s^3/sqrt(Hz), likewise",
 }
-MAX_PLACES = 2000
 MAX_VIDEO_RATE = 240
 
 
@@ -104,12 +104,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--covariance-scale", type=positive(float), metavar="X", help="a factor on the covariances")
     for name, text in NOISE_OPTIONS.items():
         add(_flag(name), type=positive(float), metavar="X", help=text)
-    add(
-        "--relocalise",
-        action="store_true",
-        default=None,
-        help="keep keyframes as places, and after a loss resume at one that is recognised",
-    )
+    add_map_arguments(parser)
     add_settings(parser, tracking=True)
 
 
@@ -118,16 +113,16 @@ def _given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
 
 
 def _check_flags(args: Namespace) -> None:
-    switches = (name for name in ("kitti", "colmap", "relocalise") if getattr(args, name))
+    switches = (name for name in ("kitti", "colmap", "relocalise", "places") if getattr(args, name))
     flags = [*_given(args, [*ODOMETRY_OPTIONS, *NOISE_OPTIONS]), *switches]
     if flags and not args.odometry:
         raise InputError(f"{_flag(flags[0])} needs --odometry")
+    check_map_flags(args)
 
 
 def _odometry_of(args: Namespace) -> Odometry:
     return Odometry(
         **_given(args, ODOMETRY_OPTIONS),
-        max_places=MAX_PLACES if args.relocalise else 0,
         config=DEFAULTS._replace(**_given(args, ["depth_noise"])),
     )
 
@@ -171,7 +166,6 @@ class _Mishaps:
         self.stale = 0
         self._unpaired = 0
         self._restarts = 0
-        self._relocalisations = 0
         self._reasons = Counter[object]()  # frames
         self._texts: dict[object, str] = {}  # each reason's first sentence
         self._warned: set[object] = set()
@@ -188,7 +182,6 @@ class _Mishaps:
                 log.info("frame %d: the scale is known, and the poses start here", index)
             self._awaits_scale = False
             self._restarts += result.pose.restarted
-            self._relocalisations += result.pose.relocalised
         if (status := result.status) and status.reason:
             self._note_reason(index, status)
 
@@ -217,7 +210,6 @@ class _Mishaps:
             "frame(s) were skipped for a repeated or late stamp": self.stale,
             "frame(s) had no partner near enough in time; see --sync-tolerance": self._unpaired,
             "time(s) the path resumed after motion that was not measured": self._restarts,
-            "time(s) it then returned to a place that was recognised": self._relocalisations,
         }
         for text, count in counts.items():
             if count:
@@ -261,7 +253,6 @@ def _front_end(
     return FrontEnd(
         recording.rig,
         odometry=odometry or False,
-        max_places=MAX_PLACES if args.relocalise else 0,
         share=networks,
         **({} if networks else settings_of(args)),
     )
@@ -299,6 +290,8 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         first_frames = list(islice(frames, 3))
         front_end = stack.enter_context(_front_end(args, recording, odometry, networks))
         tracker = front_end.trackers[0]
+        if wants_map(args):
+            front_end.mapper = stack.enter_context(closing(open_map(args, tracker)))
         summary.origin |= _setup(recording, tracker, first_frames[0])
         if odometry:
             summary.origin["noises"] = describe_noises(
@@ -318,9 +311,7 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             seconds = time.perf_counter() - started
             if outputs is None:
                 earlier.remove()
-                outputs = Outputs(
-                    stack, args, recording, tracker, odometry, summary, _frame_rate(first_frames)
-                )
+                outputs = Outputs(stack, args, recording, front_end, summary, _frame_rate(first_frames))
             mishaps.note(summary.frames, frame, result)
             if odometry:
                 mishaps.note_imu(summary.frames, tracker.imu_problem, odometry.imu_problem)
@@ -331,6 +322,8 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
             summary.warnings.append(failure)
         elif outputs:
             outputs.save_calibration()
+            if front_end.mapper is not None:
+                finish_map(args, front_end.mapper)
     _print_totals(summary, args)
     if summary.error:
         raise InputError(summary.error)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from featmatch_ros.cli.track_map import wants_map
 from featmatch_ros.errors import InputError
-from featmatch_ros.front_end import Result
+from featmatch_ros.front_end import FrontEnd, Result
 from featmatch_ros.io.calibration.writer import write_calibration
 from featmatch_ros.io.output import result_files
 from featmatch_ros.io.output.checkpoints import Checkpoints
@@ -16,18 +17,19 @@ from featmatch_ros.io.output.colmap_model import ColmapModel
 from featmatch_ros.io.output.corrections import by_sensor, is_significant
 from featmatch_ros.io.output.drawing import TrackPainter
 from featmatch_ros.io.output.earlier_run import NAMED_FLAGS, EarlierRun, file_digest
+from featmatch_ros.io.output.map_entry import as_map_entry
 from featmatch_ros.io.output.rerun_log import RerunLog, import_rerun
 from featmatch_ros.io.output.result_bag import ResultBag
 from featmatch_ros.io.output.summary import Summary
 from featmatch_ros.io.output.trajectory_drawing import TrajectoryPainter
 from featmatch_ros.io.output.video_writer import VideoWriter, check_video_name
 from featmatch_ros.io.recordings.frames import Recording
-from featmatch_ros.odometry.odometry import Odometry, Pose
+from featmatch_ros.odometry.odometry import Pose
 from featmatch_ros.odometry.status import State
 from featmatch_ros.pictures import check_picture_name, write_picture
+from featmatch_ros.places.mapper import Mapper
 from featmatch_ros.sensors.frame import Frame
 from featmatch_ros.sensors.grey import GreyConverter
-from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ def _fixed_names(args: Namespace) -> list[str]:
         result_files.TRACKS: True,
         result_files.SUMMARY: True,
         result_files.TRAJECTORY: args.odometry,
+        result_files.MAP_TRAJECTORY: wants_map(args),
         result_files.ODOMETRY: args.odometry,
         result_files.CALIBRATION: args.odometry,
         result_files.KITTI_POSES: args.kitti,
@@ -101,8 +104,7 @@ class Outputs:
         stack: ExitStack,
         args: Namespace,
         recording: Recording,
-        tracker: Tracker,
-        odometry: Odometry | None,
+        front_end: FrontEnd,
         summary: Summary,
         rate: float,
     ) -> None:
@@ -111,7 +113,7 @@ class Outputs:
 
         self._folder: Path = args.out.resolve()
         self._rig = recording.rig
-        self._odometry = odometry
+        self._odometry = front_end.odometry
         self._summary = summary
         self._summary_path: Path = args.out / result_files.SUMMARY
         self._checkpoints = Checkpoints()
@@ -136,6 +138,9 @@ class Outputs:
         if args.odometry:
             self._trajectory = text_file(result_files.TRAJECTORY, result_files.TRAJECTORY_HEADER)
             self._odometry_table = text_file(result_files.ODOMETRY, result_files.ODOMETRY_HEADER)
+        if front_end.mapper is not None:
+            map_trajectory = text_file(result_files.MAP_TRAJECTORY, result_files.TRAJECTORY_HEADER)
+            stack.callback(self._write_map, front_end.mapper, map_trajectory)
         self._kitti = None
         if args.kitti:
             self._kitti = text_file(result_files.KITTI_POSES), text_file(result_files.KITTI_FRAMES)
@@ -147,7 +152,11 @@ class Outputs:
         if args.rosbag:  # closed first, which frees room on a full disk for finishing the others
             frame_id = recording.left.frame_id or "camera_optical"
             bag = ResultBag(
-                args.out / result_files.BAG_FOLDER, frame_id, tracker, args.odometry, self._has_rate
+                args.out / result_files.BAG_FOLDER,
+                frame_id,
+                front_end.trackers[0],
+                args.odometry,
+                self._has_rate,
             )
             self._bag = stack.enter_context(closing(bag))
 
@@ -174,6 +183,15 @@ class Outputs:
             log.info(
                 "the odometry has corrected the calibration, and saved it in %s. %s", path, "; ".join(found)
             )
+
+    def _write_map(self, mapper: Mapper, file: result_files.GrowingFile) -> None:
+        """Only the end shows where each frame was."""
+        mapper.settle()
+        outline, (stamps_ns, transforms) = mapper.outline(), mapper.trajectory()
+        self._summary.map = as_map_entry(outline, len(mapper), mapper.counts)
+        file.add("".join(map(result_files.trajectory_row, stamps_ns.tolist(), transforms)))
+        if self._rerun:
+            self._rerun.add_map(outline, transforms[:, :3, 3])
 
     def _write_summary(self) -> None:
         if self._odometry and self._summary.frames:

@@ -8,6 +8,7 @@ import numpy as np
 
 from featmatch_ros.evaluation.accuracy import MIN_PATH, SIGMA_BOUND
 from featmatch_ros.evaluation.judgement import Judgement, judge
+from featmatch_ros.evaluation.map_path import MapPath, read_map_path
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.timeline import Timeline, read_timeline
 from featmatch_ros.evaluation.track_statistics import TrackStatistics, track_statistics
@@ -31,6 +32,7 @@ class Evaluation(NamedTuple):
     tracks: TrackStatistics
     judgement: Judgement | None
     figures: Figures
+    map_path: MapPath | None = None
 
 
 def _distribution(values: np.ndarray) -> dict[str, float] | None:
@@ -105,6 +107,7 @@ def evaluate(path: Path, name: str, truth: Truth | None = None) -> Evaluation:
     timeline = read_timeline(folder)
     judgement = judge(truth, folder, timeline) if truth and timeline.has_odometry else None
     tracks = track_statistics(folder, timeline)
+    map_path = read_map_path(folder, timeline, judgement)
     warnings = [*_folder_warnings(folder, timeline, tracks), *(judgement.warnings if judgement else [])]
     if truth and not judgement:
         warnings.append("the run was made without --odometry, so it has no poses to hold against the truth")
@@ -115,6 +118,8 @@ def evaluate(path: Path, name: str, truth: Truth | None = None) -> Evaluation:
         "seconds": round(float(timeline.durations.sum()), 6),
         "complete": folder.complete,
         **_accuracy(judgement, timeline),
+        "map_ate_m": map_path.pairs.ate() if map_path and map_path.pairs else None,
+        "map_loops": len(map_path.loops) if map_path else None,
         "tracks": len(tracks.lifetimes),
         "tracks_per_frame": _distribution(tracks.counts),
         "lifetime_frames": _distribution(tracks.lifetimes),
@@ -129,4 +134,4 @@ def evaluate(path: Path, name: str, truth: Truth | None = None) -> Evaluation:
         "run_warnings": list(map(str, folder.summary.get("warnings", []))),
         **{key: folder.summary.get(key) for key in ("version", "model", "backend", "weights")},
     }
-    return Evaluation(folder, timeline, tracks, judgement, figures)
+    return Evaluation(folder, timeline, tracks, judgement, figures, map_path)

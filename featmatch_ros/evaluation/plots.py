@@ -17,6 +17,7 @@ from featmatch_ros.geometry.se3 import inverse
 RUN_COLOURS = "#0072b2", "#cc79a7", "#56b4e9", "#8c564b", "#6a3d9a", "#999933", "#17a398", "#332288"
 STATE_COLOURS = {"tracking": "#30a030", "coasting": "#ff9900", "lost": "#e02020"}
 TRUTH_COLOUR = "#222222"
+LOOP_COLOUR = "#cc00cc"
 DEPTH_COLOURS = "#ffb000", "#30e060"  # without a depth, and with one
 WIDTH = 10.5  # inches
 DPI = 150
@@ -65,27 +66,56 @@ def _draw_path(axes: Axes, points: np.ndarray, states: np.ndarray, colour: str) 
     axes.plot(*points[:-1][states[1:] == "lost"].T, "x", color=STATE_COLOURS["lost"], markeredgewidth=2)
 
 
-def path_plot(runs: Sequence[Evaluation]) -> bytes:
-    """A PNG of the paths from above and from the side, if the first camera was level. It needs a pose."""
-    paths, true_paths = _in_one_frame(runs)
-    everything = np.vstack(paths + true_paths)
+def _two_views(everything: np.ndarray, draw_view: Callable[[Axes, np.ndarray], None]) -> bytes:
+    """A PNG of positions [N, 3] from above and from the side. `draw_view` gets each projection [3, 2]."""
     extent = np.nanmax(everything, 0) - np.nanmin(everything, 0)
     labels = "right, m", "up, m", "forward, m"
     views = {"From above": [0, 2], "From the side": [0 if extent[0] > extent[2] else 2, 1]}
-    y_up = np.array([1, -1, 1])
 
     def draw(figure: Figure) -> None:
         for place, (title, shown) in enumerate(views.items(), 1):
             axes = figure.add_subplot(
                 1, 2, place, title=title, xlabel=labels[shown[0]], ylabel=labels[shown[1]]
             )
-            for path in true_paths:
-                axes.plot(*(path * y_up)[:, shown].T, color=TRUTH_COLOUR, linewidth=3.5, alpha=0.25)
-            for index, (run, path) in enumerate(zip(runs, paths, strict=True)):
-                _draw_path(axes, (path * y_up)[:, shown], run.timeline.states, run_colour(index))
+            draw_view(axes, np.diag([1.0, -1.0, 1.0])[:, shown])
             axes.set_aspect("equal", "datalim")
 
     return _rendered(draw, (WIDTH, 4.6))
+
+
+def _draw_truth(axes: Axes, points: np.ndarray) -> None:
+    axes.plot(*points.T, color=TRUTH_COLOUR, linewidth=3.5, alpha=0.25)
+
+
+def path_plot(runs: Sequence[Evaluation]) -> bytes:
+    """A PNG of the paths from above and from the side, if the first camera was level. It needs a pose."""
+    paths, true_paths = _in_one_frame(runs)
+
+    def draw_view(axes: Axes, projection: np.ndarray) -> None:
+        for path in true_paths:
+            _draw_truth(axes, path @ projection)
+        for index, (run, path) in enumerate(zip(runs, paths, strict=True)):
+            _draw_path(axes, path @ projection, run.timeline.states, run_colour(index))
+
+    return _two_views(np.vstack(paths + true_paths), draw_view)
+
+
+def map_plot(run: Evaluation, colour: str) -> bytes:
+    """A PNG like `path_plot`, of a run's path in its map and of the loops. The truth is fitted to it."""
+    assert run.map_path is not None
+    poses, loops, pairs = run.map_path
+    true_paths = []
+    if pairs and run.judgement:
+        true_paths.append((inverse(pairs.alignment()) @ run.judgement.true_poses)[:, :3, 3])
+
+    def draw_view(axes: Axes, projection: np.ndarray) -> None:
+        for path in true_paths:
+            _draw_truth(axes, path @ projection)
+        _draw_path(axes, poses[:, :3, 3] @ projection, run.timeline.states, colour)
+        axes.add_collection(LineCollection(list(loops @ projection), colors=LOOP_COLOUR))
+        axes.plot(*(loops.reshape(-1, 3) @ projection).T, ".", color=LOOP_COLOUR, markersize=3)
+
+    return _two_views(np.vstack([poses[:, :3, 3], *true_paths]), draw_view)
 
 
 def _series(run: Evaluation) -> dict[str, list[np.ndarray]]:

@@ -122,6 +122,23 @@ def _overview(runs: Sequence[Evaluation], truth_name: str) -> Iterator[Element]:
     yield _tag("p", f"{METHOD} {RESIDUALS}" if truth_name else RESIDUALS, class_="note")
 
 
+def _maps(runs: Sequence[Evaluation]) -> Iterator[Element]:
+    """Each in a picture of its own, since their frames differ."""
+    if any(run.map_path for run in runs):
+        yield _tag("h2", "Path in the map")
+    for index, (run, key) in enumerate(zip(runs, _run_keys(runs), strict=True)):
+        if run.map_path:
+            keys = [
+                key,
+                _key(plots.LOOP_COLOUR, "loops"),
+                *[_key("#c8c8c8", "truth")] * bool(run.map_path.pairs),
+            ]
+            picture = _image(
+                plots.map_plot(run, plots.run_colour(index)), "The path in the map, and its loops"
+            )
+            yield _tag("figure", _tag("p", *keys), picture)
+
+
 def _plots(runs: Sequence[Evaluation]) -> Iterator[Element]:
     yield _tag("h2", "Path")
     if any(run.timeline.has_pose.any() for run in runs):
@@ -135,6 +152,7 @@ def _plots(runs: Sequence[Evaluation]) -> Iterator[Element]:
         yield _tag("figure", _tag("p", *keys), picture, _tag("figcaption", text))
     else:
         yield _tag("p", "No frame has a pose.")
+    yield from _maps(runs)
     yield _tag("h2", "Over time")
     has_states = any(run.timeline.has_odometry for run in runs)
     states = [_key(colour, state) for state, colour in plots.STATE_COLOURS.items() if has_states]

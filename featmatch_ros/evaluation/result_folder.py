@@ -16,11 +16,10 @@ from featmatch_ros.evaluation.result_tables import (
 )
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.io.output.corrections import from_entry
-from featmatch_ros.io.output.result_files import ODOMETRY, SUMMARY, TRACKS, TRAJECTORY
+from featmatch_ros.io.output.result_files import MAP_TRAJECTORY, ODOMETRY, SUMMARY, TRACKS, TRAJECTORY
 from featmatch_ros.io.text import read_text
 from featmatch_ros.odometry.calibration import Correction
 
-MAP_TRAJECTORY = "map_trajectory.txt"
 FILES = TRACKS, ODOMETRY, TRAJECTORY, MAP_TRAJECTORY, SUMMARY
 SUMMARY_TYPES = {
     "frames": int,
@@ -31,6 +30,7 @@ SUMMARY_TYPES = {
     "cameras": list,
     "heads": list,
     "measured_calibration": dict,
+    "map": dict,
 }
 
 

@@ -119,19 +119,26 @@ def _stamps_of_tracks(folder: ResultFolder) -> np.ndarray:
     return np.asarray(filled)
 
 
+def poses_by_frame(trajectory: ResultTable, stamps_ns: np.ndarray) -> np.ndarray:
+    """A trajectory's poses [N, 4, 4] at the frames' stamps [N], and NaN at those that it leaves out."""
+    poses = np.tile(NO_POSE, (len(stamps_ns), 1, 1))
+    remaining = enumerate(stamps_ns.tolist())
+    for row in trajectory.frames():
+        wanted = row.stamp_ns
+        index = next((index for index, stamp in remaining if stamp == wanted), None)
+        if index is None:
+            raise InputError(f"{row.path}, line {row.line}: tracks.csv has no frame with this stamp")
+        poses[index] = _pose(row)
+    return poses
+
+
 def _from_tracks(folder: ResultFolder) -> Timeline:
     """For a run without odometry, and for release 0.1.0, whose trajectory.txt leaves lost frames out."""
     stamps = _stamps_of_tracks(folder)
     poses = np.tile(NO_POSE, (len(stamps), 1, 1))
     states = np.full(len(stamps), "")
     if folder.trajectory:
-        remaining = enumerate(stamps.tolist())
-        for row in folder.trajectory.frames():
-            wanted = row.stamp_ns
-            index = next((index for index, stamp in remaining if stamp == wanted), None)
-            if index is None:
-                raise InputError(f"{row.path}, line {row.line}: tracks.csv has no frame with this stamp")
-            poses[index] = _pose(row)
+        poses = poses_by_frame(folder.trajectory, stamps)
         states = np.where(np.isfinite(poses[:, 0, 0]), "tracking", "lost")
     unknown = np.full((len(stamps), 3), np.nan)
     return Timeline(stamps, states, poses, unknown[:, :2], unknown[:, 2], None)

@@ -1,7 +1,7 @@
-"""`Odometry`: a rig's tracks in; its pose out. No map and no loop closure."""
+"""`Odometry`: a rig's tracks in; its pose out. It never jumps: loops are a `Mapper`'s."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +10,6 @@ from featmatch_ros.compiled import native
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, inverse
 from featmatch_ros.odometry import world
-from featmatch_ros.odometry.anchors import Anchors, Fix, UncertainPose, checked_fix, of_body
 from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
 from featmatch_ros.odometry.config import OdometryConfig
@@ -30,6 +29,7 @@ from featmatch_ros.odometry.filter import (
     row_of,
 )
 from featmatch_ros.odometry.status import Reason, State, Status
+from featmatch_ros.odometry.waypoint import Travel, UncertainPose, Waypoint
 from featmatch_ros.sensors.accel_sign import AccelSign
 from featmatch_ros.sensors.clock import SECOND, nanoseconds
 from featmatch_ros.sensors.imu import ImuSamples
@@ -57,7 +57,6 @@ class Pose:
     state: State  # tracking, or coasting on the IMU or the wheels alone
     inliers: int
     restarted: bool  # the motion since the pose before was not measured, and is a guess
-    relocalised: bool = False  # it has jumped, by a place from before a loss; the twist has not
 
     @property
     def stamp(self) -> float:
@@ -81,8 +80,7 @@ class Odometry:
     `planar` confines the poses to the plane whose normal is `up`. `max_coast` is the seconds for which the
     IMU or the wheels may stand in for the view, and `covariance_scale` multiplies every covariance.
     `vertical` is an axis of the poses' frame that an IMU is to keep upright. These and `config` may be
-    changed between frames. It keeps the poses of the last `max_places` keyframes, for the
-    fixes of a `Relocaliser`.
+    changed between frames.
     """
 
     def __init__(
@@ -90,13 +88,10 @@ class Odometry:
         planar: bool = False,
         max_coast: float = 2.0,
         covariance_scale: float = 1.0,
-        max_places: int = 0,
         config: OdometryConfig = DEFAULTS,
     ) -> None:
         if not (max_coast >= 0 and 0 < covariance_scale < math.inf):
             raise InputError("max_coast must be 0 or more, and covariance_scale above 0")
-        if max_places < 0:
-            raise InputError("max_places must be 0 or more")
         build_estimator()
         self.planar = planar
         self.max_coast = max_coast
@@ -108,9 +103,8 @@ class Odometry:
         self.pivot = np.zeros(3)  # the point of the rig that stays put while `vertical` tilts it
 
         self._estimator = Estimator([np.eye(4)], _checked(config))
-        self._anchors = Anchors(max_places)
+        self._travel = Travel()
         self._accel_sign = AccelSign()
-        self._last_frame = 0, False  # its stamp, and whether it was the tracker's keyframe
         self._height = 0.0  # of the plane
         self._last: Pose | None = None
         self._is_interrupted = True  # there has been no pose since the last that was measured
@@ -146,12 +140,6 @@ class Odometry:
         return self._estimator.imu.verdict.text
 
     @property
-    def wants_places_since(self) -> int | None:
-        """While the pose is lost or was guessed: the stamp of the oldest keyframe that a fix could use."""
-        is_adrift = self._anchors.is_adrift or (self.state is not State.TRACKING and len(self._anchors) > 0)
-        return self._anchors.oldest_stamp_ns if is_adrift else None
-
-    @property
     def landmarks(self) -> np.ndarray:
         """The points [N, 3] that the rig is located among, in the poses' frame."""
         estimator = self._estimator
@@ -179,6 +167,24 @@ class Odometry:
         first = row_of(KEYFRAME + head)
         return self._estimator.state.mean[first + STEREO_ROTATION : first + STEREO_DELAY].copy()
 
+    def waypoint(self, head: int = 0) -> Waypoint | None:
+        """The last pose as a map needs it, for one head's images. None while the pose is lost."""
+        if self._is_interrupted or self._last is None:
+            return None
+        pose, travel = world.last(self._estimator.drift), self._travel
+        return Waypoint(
+            self._last.stamp_ns,
+            pose.transform,
+            travel.at(pose),
+            travel.run,
+            travel.segment,
+            self._last.state is State.TRACKING,
+            self._estimator.mountings[head],
+            self.stereo_rotation(head),
+            self.covariance_scale,
+            self.up if self.planar else None,
+        )
+
     def mount(self, mountings: Sequence[np.ndarray]) -> None:
         """Declare each head's (left) camera [4, 4] in any frame of the rig. Later poses are the first's."""
         given = [checked_rigid(each, "a mounting") for each in mountings]
@@ -199,14 +205,12 @@ class Odometry:
         self._is_interrupted = self._is_guessed = True
 
     def set_pose(self, transform: np.ndarray, covariance: np.ndarray | None = None) -> None:
-        """Declare the current pose and its covariance, both as in `Pose`. Later poses go on from there.
-
-        No place from before it can move them.
-        """
+        """Declare the current pose and its covariance, both as in `Pose`. Later poses go on from there."""
         transform = checked_rigid(transform, "the pose")
         covariance = np.zeros((6, 6)) if covariance is None else checked_covariance(covariance)
-        self._place(UncertainPose(transform, covariance / self.covariance_scale))
-        self._anchors = Anchors(self._anchors.capacity)
+        declared = UncertainPose(transform, covariance / self.covariance_scale)
+        self._travel.declare(world.last(self._estimator.drift), declared)
+        self._place(declared)
         self._height = float(self.up @ transform[:3, 3])
 
     def predict(
@@ -249,13 +253,11 @@ class Odometry:
         self,
         tracks: Tracks | Sequence[Tracks | None],
         guess: np.ndarray | None = None,
-        fixes: Iterable[Fix] = (),
     ) -> Pose | None:
         """The pose at the tracks' stamp, or None while it is lost.
 
         After `mount`, `tracks` has an entry for each head: None if it has no image of that moment. `guess`
-        [4, 4] is wheel odometry's pose of the first camera at that stamp, in any fixed frame. `fixes` are
-        those of the first head, from this frame or recent ones.
+        [4, 4] is wheel odometry's pose of the first camera at that stamp, in any fixed frame.
         """
         heads = [tracks] if isinstance(tracks, Tracks) else tracks
         if len(heads) != len(self._estimator.heads):
@@ -263,9 +265,6 @@ class Odometry:
                 f"the odometry has {len(self._estimator.heads)} head(s): declare them with mount"
             )
         guess = None if guess is None else checked_rigid(guess, "the guess")
-        fixes = [of_body(checked_fix(fix), self._estimator.mountings[0]) for fix in fixes]
-        if fixes and not self._anchors.capacity:
-            raise InputError("fixes need the keyframes' poses: give the odometry max_places")
         views = {number: each for number, each in enumerate(heads) if each is not None and each.calibrated}
         if not views:
             return self._lost(
@@ -273,7 +272,7 @@ class Odometry:
             )
         pose = self._locate(self._with_sign_verdict(views), guess)
         self._judge_sign(pose, views)
-        return self._anchor(pose, views[0], fixes) if self._anchors.capacity and 0 in views else pose
+        return pose
 
     def _with_sign_verdict(self, views: dict[int, Tracks]) -> dict[int, Tracks]:
         health = self._accel_sign.health
@@ -319,6 +318,7 @@ class Odometry:
         if self._last and (restarted := self._is_guessed or is_first) and not was_running:
             way = math.hypot(*self._last.twist[:3]) * estimator.waited
             world.widen(estimator.drift, RESTART_SIGMA + way, estimator.waited)
+        self._travel.segment += restarted
         estimator.waited = 0.0
         self._is_interrupted = self._is_guessed = False
 
@@ -345,35 +345,6 @@ class Odometry:
         transform = world.upright(estimator.state, found.transform, self.vertical, self.pivot)
         world.move(estimator.state, estimator.drift, transform)
         return found._replace(transform=transform)
-
-    def _anchor(self, pose: Pose | None, tracks: Tracks, fixes: list[Fix]) -> Pose | None:
-        """Remember the pose, and move it where the fixes say."""
-        estimator = self._estimator
-        last_stamp, last_was_keyframe = self._last_frame
-        self._last_frame = tracks.stamp_ns, tracks.is_keyframe
-        if tracks.stamp_ns < last_stamp:  # stamps no longer name one image each
-            self._anchors = Anchors(self._anchors.capacity)
-        self._anchors.add(fixes)
-        if pose is None or pose.state is not State.TRACKING:
-            return pose
-        present = world.last(estimator.drift)
-        if pose.restarted:
-            self._anchors.start_stretch()
-            if pose.twist_covariance[0, 0] < UNKNOWN:  # then it was located from the frame before
-                back = UncertainPose(
-                    native(metric_motion)(estimator.state, CURRENT, PREVIOUS)[0], np.zeros((6, 6))
-                )
-                self._anchors.remember(last_stamp, present.then(back), last_was_keyframe)
-        self._anchors.remember(tracks.stamp_ns, present, tracks.is_keyframe)
-        true, reason = self._anchors.resolve(present)
-        if reason:
-            jump = np.linalg.norm(true.transform[:3, 3] - present.transform[:3, 3]) if true else 0.0
-            self.status = Status(State.TRACKING, reason, float(jump))
-        if true is None:
-            return pose
-        self._place(true)
-        moved = self._pose(tracks.stamp_ns, self._estimate(estimator.state, estimator.drift, 0.0, 1.0, False))
-        return replace(pose, transform=moved.transform, covariance=moved.covariance, relocalised=True)
 
     def _place(self, pose: UncertainPose) -> None:
         world.place(self._estimator.state, self._estimator.drift, pose)

@@ -33,11 +33,6 @@ class Reason(Enum):
     AGAINST_IMU = _DISAGREES.format("the IMU")
     AGAINST_MOTION = _DISAGREES.format("the motion so far")
     RESTARTED = "tracking resumed; the motion in between was not measured"
-    RELOCALISED = (
-        "a place from before the loss was recognised: the pose has moved by {:.2f} m to where it truly is"
-    )
-    LOOK_ALIKE = "the view looks like several places from before the loss, so none of them is trusted"
-    OUT_OF_REACH = "the view looks like a place that is too far to have been reached, so it is not trusted"
     FEW_TRACKS = "too few tracks last: the view is dark, covered, blurred or without texture"
     FIXED_VIEW = ViewFault.FIXED.value
     LIT = ViewFault.LIT.value

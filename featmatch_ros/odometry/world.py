@@ -6,7 +6,6 @@ import numpy as np
 
 from featmatch_ros.compiled import native
 from featmatch_ros.geometry.se3 import inverse, quaternion, rigid
-from featmatch_ros.odometry.anchors import UncertainPose
 from featmatch_ros.odometry.drift import Drift, Estimate
 from featmatch_ros.odometry.filter import (
     CURRENT,
@@ -19,6 +18,7 @@ from featmatch_ros.odometry.filter import (
     twist_of,
 )
 from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, RAY_X, RAY_Y, TRUST, VARIANCE, Head
+from featmatch_ros.odometry.waypoint import UncertainPose
 
 CONFINED = 1e-6  # the variance of what a plane fixes; a filter cannot take 0
 

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.geometry.camera import Camera, left_from_right, rays
+from featmatch_ros.geometry.camera import Camera, rays
 from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.geometry.se3 import adjoint, angle_of, distance_of, inverse, perturbed
 from featmatch_ros.geometry.two_view import MIN_POINTS, epipolar_distance, inverse_depth
-from featmatch_ros.matching.matches import Matches
+from featmatch_ros.matching.features import Features
 from featmatch_ros.odometry.heads import DEPTH_BASELINE
+from featmatch_ros.odometry.waypoint import UncertainPose
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,24 @@ class RelativePoseTuning:
     min_cell_keypoints: int = 3
 
 
-class Depths(NamedTuple):
-    """Those of an image's keypoints."""
+class Points(NamedTuple):
+    """An image's keypoints in space, so that no calibration has to be kept with them."""
 
-    metres: np.ndarray  # 0 where unknown
-    baseline: float = DEPTH_BASELINE  # of a stereo pair that measures as well
+    normalised: np.ndarray  # [N, 2]; NaN where the lens has no ray
+    span: float  # the image's longer side over its focal length
+    depths: np.ndarray  # [N] metres; 0 where unknown
+    baseline: float = DEPTH_BASELINE  # of a stereo pair that measures them as well
+
+    @classmethod
+    def of(cls, features: Features, camera: Camera) -> "Points":
+        """Without depths."""
+        span = max(features.width, features.height) / camera.focal_length
+        return cls(camera.undistort(features.keypoints), span, np.zeros(len(features)))
+
+    @property
+    def has_depths(self) -> bool:
+        """Whether it has enough for a pose."""
+        return bool(np.count_nonzero(self.depths) >= MIN_POINTS)
 
 
 class RelativePose(NamedTuple):
@@ -45,44 +59,47 @@ class RelativePose(NamedTuple):
     coverage: float  # the share of the view that both images should show, in which matches agree
 
 
-def _threshold(matches: Matches, camera: Camera, tuning: RelativePoseTuning) -> float:
-    """In normalised coordinates."""
-    return tuning.threshold * max(matches.features1.width, matches.features1.height) / camera.focal_length
-
-
-def stereo_depths(
-    pair: Matches, left: Camera, right: Camera, tuning: RelativePoseTuning = RelativePoseTuning()
-) -> Depths:
-    """Those of the left image, which is image 0 of the `pair`."""
-    right_from_left = np.linalg.inv(left_from_right(left, right))
-    views = left.undistort(pair.points0), right.undistort(pair.points1), right_from_left
-    threshold = _threshold(pair, right, tuning)
+def triangulated(
+    points: Points,
+    indices: np.ndarray,
+    seen: np.ndarray,
+    other_from_own: np.ndarray,
+    tuning: RelativePoseTuning = RelativePoseTuning(),
+) -> Points:
+    """With the depths of the keypoints `indices` [M], which another camera has `seen` [M, 2], normalised."""
+    views = points.normalised[indices], seen, other_from_own
+    threshold, baseline = tuning.threshold * points.span, distance_of(other_from_own)
     inverse_depths = inverse_depth(*views)
-    disparities = inverse_depths * distance_of(right_from_left)
-    usable = (np.abs(epipolar_distance(*views)) < threshold) & (disparities > threshold)
-    depths = np.zeros(len(pair.keypoints0))
-    depths[pair.matches[usable, 0]] = 1 / inverse_depths[usable]
-    return Depths(depths, distance_of(right_from_left))
+    usable = (np.abs(epipolar_distance(*views)) < threshold) & (inverse_depths * baseline > threshold)
+    depths = np.zeros(len(points.depths))
+    depths[indices[usable]] = 1 / inverse_depths[usable]
+    return points._replace(depths=depths, baseline=baseline)
 
 
 def relative_pose(
-    matches: Matches, depths: Depths, camera: Camera, tuning: RelativePoseTuning = RelativePoseTuning()
+    pairs: np.ndarray, place: Points, current: Points, tuning: RelativePoseTuning = RelativePoseTuning()
 ) -> RelativePose | None:
-    """The pose that explains the stored image 0; None without a consensus.
-
-    `depths` are those of the current image 1. One `camera` must have taken both.
-    """
-    stored = matches.features0
-    if stored is None or (stored.width, stored.height) != (matches.features1.width, matches.features1.height):
+    """The pose that the matches `pairs` [M, 2] agree on, if any. The place's depths are preferred."""
+    if not place.has_depths:
+        return _located(pairs, place, current, tuning)
+    found = _located(pairs[:, ::-1], current, place, tuning)
+    if found is None:
         return None
-    landmarks = _landmarks(camera.undistort(matches.keypoints1), depths.metres)
-    observed = camera.undistort(matches.points0)
-    usable = np.isfinite(landmarks[:, matches.matches[:, 1]]).all(0) & np.isfinite(observed).all(1)
-    indices = matches.matches[usable, 1]
-    observed = observed[usable]
+    turned = UncertainPose(found.place_from_current, found.covariance).reversed()
+    return found._replace(place_from_current=turned.transform, covariance=turned.covariance)
+
+
+def _located(
+    pairs: np.ndarray, image: Points, solid: Points, tuning: RelativePoseTuning
+) -> RelativePose | None:
+    """The pose of the camera whose points have depths, from that of an image which shows them."""
+    landmarks = _landmarks(solid.normalised, solid.depths)
+    observed = image.normalised[pairs[:, 0]]
+    usable = np.isfinite(landmarks[:, pairs[:, 1]]).all(0) & np.isfinite(observed).all(1)
+    indices, observed = pairs[usable, 1], observed[usable]
     if len(indices) < MIN_POINTS:
         return None
-    threshold = _threshold(matches, camera, tuning)
+    threshold = tuning.threshold * image.span
     points = (landmarks[:3, indices] / landmarks[3, indices]).T
     solution = solve_pnp(points, observed, threshold, tuning.iterations)
     if solution is None or len(solution.inliers) < max(MIN_POINTS, tuning.min_share * len(indices)):
@@ -90,9 +107,9 @@ def relative_pose(
     agreeing, seen = indices[solution.inliers], observed[solution.inliers]
     sigma = tuning.sigma * threshold
     pose, covariance = _refined(
-        landmarks[:, agreeing], seen, solution.camera_from_points, sigma, depths.baseline, tuning
+        landmarks[:, agreeing], seen, solution.camera_from_points, sigma, solid.baseline, tuning
     )
-    coverage = _coverage(matches, landmarks, pose, agreeing, camera, tuning)
+    coverage = _coverage(image.normalised, landmarks, pose, agreeing, tuning)
     return RelativePose(pose, len(solution.inliers), covariance, coverage)
 
 
@@ -138,20 +155,19 @@ def _refined(
 
 
 def _coverage(
-    matches: Matches,
+    image: np.ndarray,
     landmarks: np.ndarray,
-    place_from_current: np.ndarray,
+    image_from_landmarks: np.ndarray,
     agreeing: np.ndarray,
-    camera: Camera,
     tuning: RelativePoseTuning,
 ) -> float:
-    """Of the cells whose keypoints the stored image should show, the share that has an `agreeing` one."""
-    stored = camera.undistort(matches.keypoints0)
-    moved = place_from_current @ landmarks
+    """Of the cells whose landmarks the image [N, 2] should show, the share that has an `agreeing` one."""
+    moved = image_from_landmarks @ landmarks
     expected = (moved[:2] / np.where(moved[2] > 0, moved[2], np.nan)).T
-    in_view = ((expected > np.nanmin(stored, 0)) & (expected < np.nanmax(stored, 0))).all(1)
-    size = matches.features1.width, matches.features1.height
-    columns, rows = (matches.keypoints1 / size * tuning.cells).astype(int).clip(0, tuning.cells - 1).T
+    in_view = ((expected > np.nanmin(image, 0)) & (expected < np.nanmax(image, 0))).all(1)
+    bearings = np.arctan(np.nan_to_num(landmarks[:2].T))  # which spread evenly in a wide lens too
+    shares = (bearings - bearings.min(0)) / np.ptp(bearings, axis=0).clip(1e-9)
+    columns, rows = (shares * tuning.cells).astype(int).clip(0, tuning.cells - 1).T
     cells = rows * tuning.cells + columns
     shared = np.flatnonzero(np.bincount(cells[in_view]) >= tuning.min_cell_keypoints)
     return float(np.isin(shared, cells[agreeing]).mean()) if len(shared) else 0.0

@@ -2,8 +2,9 @@
 
 import json
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from featmatch_ros.places.verify import verified
 from featmatch_ros.sensors.image_like import ImageLike
 
 PLACES_FILE = ArchiveFormat("places", version=1, max_array_bytes=64 << 20)
+MAP_FILE = replace(PLACES_FILE, version=2)  # the same arrays, and more for the places' poses
 MAX_CAPACITY = 100_000
 MAX_NAME_LENGTH = 4096
 
@@ -43,7 +45,8 @@ def _count(name: str, value: int) -> int:
     return int(value)
 
 
-def _checked_name(name: object) -> Name:
+def checked_name(name: object) -> Name:
+    """A place's name, or an error that says what one is."""
     if isinstance(name, numbers.Integral):
         return int(name)
     if not isinstance(name, str) or len(name) > MAX_NAME_LENGTH:
@@ -56,9 +59,17 @@ def _checked_name(name: object) -> Name:
 
 def _read_name(archive: Archive, key: str) -> Name:
     try:
-        return _checked_name(json.loads(archive.text(key)))
+        return checked_name(json.loads(archive.text(key)))
     except json.JSONDecodeError as error:
         raise InputError(f"its '{key}' is not JSON") from error
+
+
+def _is_map(path: FilePath) -> bool:
+    try:
+        with MAP_FILE.read(path) as archive:
+            return archive.integer("version") > PLACES_FILE.version
+    except InputError:
+        return False
 
 
 class Places:
@@ -109,7 +120,7 @@ class Places:
 
     def add(self, name: Name, x: ImageLike | Features) -> None:
         """Keep an image's features, or `Features`, in place of any that have this name."""
-        name = _checked_name(name)
+        name = checked_name(name)
         features = self._features(x)
         assert features.descriptors is not None
         best = slice(self._matcher.settings.max_keypoints)
@@ -126,19 +137,34 @@ class Places:
         self._square_lengths[row] = square_length(signature)
         self._kept[name] = _Kept(features, row)
 
-    def _shortlist(
-        self, descriptors: np.ndarray, count: int, skip: Callable[[Name], bool] | None
-    ) -> list[Name]:
+    def features(self, name: Name) -> Features:
+        """Those that a place keeps, with float16 descriptors. They must not be changed."""
+        return self._kept[name].features
+
+    def remove(self, name: Name) -> None:
+        """Forget a place."""
+        row, last = self._kept.pop(name).row, self._names_by_row.pop()
+        if last != name:
+            self._signatures[row] = self._signatures[len(self)]
+            self._square_lengths[row] = self._square_lengths[len(self)]
+            self._names_by_row[row] = last
+            self._kept[last] = self._kept[last]._replace(row=row)
+
+    def similarity(self, first: Name, second: Name) -> float:
+        """The cosine between two places' signatures."""
+        rows, other = [self._kept[first].row], self._signatures[self._kept[second].row]
+        return float(similarities(self._signatures[rows], self._square_lengths[rows], other)[0])
+
+    def ranked(self, descriptors: np.ndarray) -> Iterator[Name]:
+        """All names, from the place that looks most like an image with these descriptors [N, D]."""
         signature = self._signature_of(descriptors[: self._matcher.settings.max_keypoints])
         cosines = similarities(self._signatures[: len(self)], self._square_lengths[: len(self)], signature)
-        names: list[Name] = []
-        for row in np.argsort(-cosines):
-            name = self._names_by_row[row]
-            if skip is None or not skip(name):
-                names.append(name)
-            if len(names) == count:
-                break
-        return names
+        return (self._names_by_row[row] for row in np.argsort(-cosines))
+
+    def match(self, name: Name, features: Features) -> Place | None:
+        """One place, if `Features` show it."""
+        found = self._matcher.match_chosen(features, lambda _: {name: self.features(name)}, verified)
+        return Place(name, found[name]) if found else None
 
     def find(
         self,
@@ -156,14 +182,23 @@ class Places:
         count = _count("shortlist", shortlist)
 
         def choose(descriptors: np.ndarray) -> dict[Name, Features]:
-            return {name: self._kept[name].features for name in self._shortlist(descriptors, count, skip)}
+            names = (name for name in self.ranked(descriptors) if skip is None or not skip(name))
+            return {name: self.features(name) for name in islice(names, count)}
 
         candidates = self._matcher.match_chosen(x, choose, verified, any_roll)
         found = [Place(name, matches) for name, matches in candidates.items()]
         return sorted(found, key=lambda place: len(place.matches), reverse=True)
 
     def save(self, path: FilePath) -> None:
-        """Write an `.npz` file: all of it, or nothing."""
+        """Write an `.npz` file: all of it, or nothing. A map is not replaced."""
+        if _is_map(path):
+            raise InputError(
+                f"{path} is a map, and would lose its poses. Save these places under another name"
+            )
+        PLACES_FILE.write(path, self.arrays())
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """What a file holds of it."""
         # The file claims no more than all of its places do, and one that knows more says so itself.
         extractor = min(
             (kept.features.extractor for kept in self._kept.values()),
@@ -181,26 +216,31 @@ class Places:
                 arrays[f"{index}/extractor"] = np.array(kept.features.extractor)
             for field in ("width", "height", "keypoints", "scores", "descriptors"):
                 arrays[f"{index}/{field}"] = np.asarray(getattr(kept.features, field))
-        PLACES_FILE.write(path, arrays)
+        return arrays
 
     @classmethod
     def load(cls, path: FilePath, matcher: Matcher, capacity: int | None = None) -> "Places":
         """Read what `save` wrote, with its capacity unless one is given. Another extractor's is refused."""
-        with PLACES_FILE.read(path) as archive:
-            extractor = archive.text("extractor")
-            require_extractor(extractor, matcher.extractor)
+        with MAP_FILE.read(path) as archive:
             places = cls(matcher, archive.integer("capacity") if capacity is None else capacity)
-            count = archive.integer("count")
-            if count > places.capacity:
-                raise InputError(f"it has {count} places, but the capacity is {places.capacity}")
-            for index in range(count):
-                features = Features(
-                    archive.integer(f"{index}/width"),
-                    archive.integer(f"{index}/height"),
-                    archive.array(f"{index}/keypoints"),
-                    archive.array(f"{index}/scores"),
-                    archive.array(f"{index}/descriptors"),
-                    archive.text(key) if (key := f"{index}/extractor") in archive else extractor,
-                )
-                places.add(_read_name(archive, f"{index}/name"), features)
+            for name, features in places.read(archive):
+                places.add(name, features)
         return places
+
+    def read(self, archive: Archive) -> Iterator[tuple[Name, Features]]:
+        """An open file's places, unless they are another extractor's or there is no room for them."""
+        extractor = archive.text("extractor")
+        require_extractor(extractor, self._matcher.extractor)
+        count = archive.integer("count")
+        if len(self) + count > self.capacity:
+            raise InputError(f"it has {len(self) + count} places, but the capacity is {self.capacity}")
+        for index in range(count):
+            features = Features(
+                archive.integer(f"{index}/width"),
+                archive.integer(f"{index}/height"),
+                archive.array(f"{index}/keypoints"),
+                archive.array(f"{index}/scores"),
+                archive.array(f"{index}/descriptors"),
+                archive.text(key) if (key := f"{index}/extractor") in archive else extractor,
+            )
+            yield _read_name(archive, f"{index}/name"), features

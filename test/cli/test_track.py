@@ -124,7 +124,7 @@ def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
     assert sum("the IMU is set aside: the accelerometer reads 1.0" in warning for warning in warnings) == 1
 
 
-def test_relocalise_resumes_where_the_camera_was_carried_to(tmp_path):
+def test_the_map_has_where_the_camera_was_carried_to_and_locates_a_later_run(tmp_path):
     shots = hazards.carried()[:-3]
     for side, camera in enumerate(hazards.CAMERAS):
         folder = tmp_path / f"mav0/cam{side}"
@@ -134,11 +134,37 @@ def test_relocalise_resumes_where_the_camera_was_carried_to(tmp_path):
         (folder / "data.csv").write_text("".join(f"{name},{name}.png\n" for name in names))
         for name, shot in zip(names, shots, strict=True):
             cv2.imwrite(str(folder / f"data/{name}.png"), (shot.left, shot.right)[side])
-    words = ["track", str(tmp_path), "--out", str(tmp_path / "out"), "--relocalise", *FAST]
+    words = [
+        "track",
+        str(tmp_path),
+        "--out",
+        str(tmp_path / "out"),
+        "--places",
+        str(tmp_path / "map.npz"),
+        *FAST,
+    ]
     assert main(words) == 2
     assert main([*words, "--odometry"]) == 0
-    assert np.allclose(np.loadtxt(tmp_path / "out/trajectory.txt")[-1, 1:4], shots[-1].pose[:3, 3], atol=0.05)
-    assert "was recognised" in (tmp_path / "out/summary.json").read_text()
+    in_odom, in_map = (
+        np.loadtxt(tmp_path / "out" / name) for name in ("trajectory.txt", "map_trajectory.txt")
+    )
+    assert np.array_equal(in_odom[:, 0], in_map[:, 0])
+    assert np.allclose(in_map[-1, 1:4], shots[-1].pose[:3, 3], atol=0.05)
+    assert not np.allclose(in_odom[-1, 1:4], shots[-1].pose[:3, 3], atol=0.5)
+    assert json.loads((tmp_path / "out/summary.json").read_text())["map"]["relocalised"] == 1
+
+    for side in range(2):  # a later run that begins where the first has ended
+        (tmp_path / f"mav0/cam{side}/data.csv").write_text("".join(f"{n},{n}.png\n" for n in names[-2:]))
+    saved = (tmp_path / "map.npz").read_bytes()
+    assert main([*words, "--odometry", "--overwrite", "--fixed-map"]) == 0
+    assert np.allclose(
+        np.loadtxt(tmp_path / "out/map_trajectory.txt")[:, 1:4], shots[-1].pose[:3, 3], atol=0.05
+    )
+    assert (tmp_path / "map.npz").read_bytes() == saved
+    (tmp_path / "map.npz").write_bytes(saved[:-99])
+    assert main([*words, "--odometry", "--overwrite"]) == 2
+    assert (tmp_path / "map.npz").read_bytes() == saved[:-99]
+    assert (tmp_path / "out/map_trajectory.txt").exists()
 
 
 def test_every_camera_of_a_rig_is_tracked_and_judged(tmp_path):

@@ -83,23 +83,22 @@ import os, sys, time
 from pathlib import Path
 import numpy as np
 threads = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
-from featmatch_ros import Odometry, Relocaliser, Tracker
+from featmatch_ros import FrontEnd
 from featmatch_ros.demo import scene
 left, right = scene.stereo_rig(320, 240)
 frames = [[scene.render(camera, scene.walk(n / 10))[0] for camera in (left, right)] for n in range(4)]
-tracker = Tracker(left, right, model="builtin", backend="cpu", preset="fast", max_tracks=1000)
-odometry, relocaliser = Odometry(), Relocaliser(tracker)
+options = dict(model="builtin", backend="cpu", preset="fast", max_tracks=1000)
+front_end = FrontEnd([left, right], max_places=9, **options)
 for stamp in np.arange(100) / 200:
-    tracker.add_imu(stamp, *scene.imu_reading(scene.walk, stamp, np.eye(4)))
+    front_end.add_imu(stamp, *scene.imu_reading(scene.walk, stamp, np.eye(4)))
 def switches_once_asleep():
     tasks = [Path("/proc/self/task", thread) for thread in threads]
     while any((task / "stat").read_text().split()[2] != "S" for task in tasks):
         time.sleep(0.01)
     return [(task / "status").read_text().partition("voluntary_ctxt")[2] for task in tasks]
 before = switches_once_asleep()
-for n, (image, other) in enumerate(frames):
-    tracks = tracker.update(image, n / 10, other, descriptors=True)
-    odometry.update(tracks), relocaliser.update(tracks, other)
+for n, images in enumerate(frames):
+    (tracks,) = front_end.update(images, n / 10).tracks
 print(len(threads), tracks.imu is not None, switches_once_asleep() == before)
 """
 

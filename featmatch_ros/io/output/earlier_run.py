@@ -19,13 +19,15 @@ from featmatch_ros.io.output.result_bag import TOPICS
 from featmatch_ros.io.output.summary import read_summary
 
 NAMED_FLAGS = "plot", "video", "rerun"  # whose files the user names
+_POSES = rb"# stamp x y z qx qy qz qw\n((-?\d+\.\d{9}\s){8}|\Z)"
 # For each table, the flag that writes it and how it starts. Later releases have added columns.
 _TABLES = {
     names.TRACKS: (
         "",
         rb"frame,stamp,camera,id,x,y,age,vx,vy,(undistorted_\w+,){4}depth,keyframe(,image)?\n",
     ),
-    names.TRAJECTORY: ("odometry", rb"# stamp x y z qx qy qz qw\n((-?\d+\.\d{9}\s){8}|\Z)"),
+    names.TRAJECTORY: ("odometry", _POSES),
+    names.MAP_TRAJECTORY: ("odometry", _POSES),
     names.ODOMETRY: (
         "odometry",
         rb"stamp,state,x,y,z,qx,qy,qz,qw,position_sigma,rotation_sigma,inliers[,\n]",

@@ -13,10 +13,12 @@ from featmatch_ros.io.output.free_space import free_bytes
 from featmatch_ros.io.output.result_files import sigmas, state_of
 from featmatch_ros.io.output.trajectory_drawing import STATE_COLOURS
 from featmatch_ros.odometry.odometry import Pose
+from featmatch_ros.places.map import Outline
 from featmatch_ros.tracking.tracks import Tracks
 
 PIECE = 100  # poses; the trajectory goes in pieces so that the file grows only linearly
 RESERVE = 1 << 22  # bytes, for what Rerun has not written yet; it raises no error on a full disk
+MAP_COLOUR, LOOP_COLOUR = (0, 114, 178), (204, 0, 204)
 LOG_LEVELS = {"tracking": "INFO", "coasting": "WARN", "lost": "ERROR"}
 
 
@@ -95,6 +97,23 @@ class RerunLog:
         self._piece_state = state
         strip = self._rerun.LineStrips3D([np.array(self._piece)], colors=STATE_COLOURS[state][::-1])
         self._stream.log(f"world/trajectory/{self._pieces}", strip)
+
+    def add_map(self, outline: Outline, path: np.ndarray) -> None:
+        """The map as it ends, and the run's positions [N, 3] in it. It is shown at every frame.
+
+        It has a space of its own, for its frame may be an earlier run's.
+        """
+        rerun = self._rerun
+        spots = np.reshape([pose[:3, 3] for pose in outline.names.values()], (-1, 3))
+        parts = {
+            "map": rerun.ViewCoordinates.RDF,
+            "map/path": rerun.LineStrips3D([path], colors=MAP_COLOUR),
+            "map/places": rerun.Points3D(outline.poses[:, :3, 3]),
+            "map/loops": rerun.LineStrips3D(list(outline.loops), colors=LOOP_COLOUR),
+            "map/names": rerun.Points3D(spots, labels=list(outline.names)),
+        }
+        for name, part in parts.items():
+            self._stream.log(name, part, static=True)
 
     def close(self) -> None:
         """Write out what is still buffered."""

@@ -19,6 +19,7 @@ from featmatch_ros.tracking.tracks import Observations, Tracks
 
 TRACKS = "tracks.csv"
 TRAJECTORY = "trajectory.txt"
+MAP_TRAJECTORY = "map_trajectory.txt"
 ODOMETRY = "odometry.csv"
 KITTI_POSES = "poses_kitti.txt"
 KITTI_FRAMES = "poses_kitti_frames.txt"

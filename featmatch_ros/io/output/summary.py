@@ -63,6 +63,7 @@ class Summary:
     complete: bool = False  # the recording was read to its end, and every file was finished
     error: str = ""  # why a complete run is of no use
     corrections: dict[str, Correction] = field(default_factory=dict)  # of the calibration, by sensor
+    map: dict[str, object] | None = None  # its counts, loops and names, if the run keeps one
     origin: dict[str, object] = field(default_factory=dict)  # the input, the options, and what made it
     # The plot, the video and the Rerun recording if they lie in the folder, with their SHA-256 once finished.
     named_files: dict[str, str | None] = field(default_factory=dict)
@@ -101,6 +102,7 @@ class Summary:
             "complete": self.complete,
             "error": self.error,
             "measured_calibration": {name: as_entry(each) for name, each in self.corrections.items()},
+            **({"map": self.map} if self.map else {}),
             **self.origin,
             "named_files": self.named_files,
         }

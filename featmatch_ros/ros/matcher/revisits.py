@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from std_msgs.msg import Header
@@ -11,7 +12,6 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.matching.features import Features
 from featmatch_ros.places.relative_pose import RelativePose
-from featmatch_ros.places.relocaliser import Relocaliser
 from featmatch_ros.places.store import Name, Place, Places
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.messages import packed, time_message, transform_message
@@ -67,7 +67,7 @@ class Revisits:
         self._has_changed = False  # since the places were last loaded or saved
         self._own_file: tuple[int, ...] | None = None  # as it was then
 
-    def start(self, relocaliser: Relocaliser) -> None:
+    def start(self, relocaliser: Any) -> None:
         """Begin on this camera's relocaliser, with the places of `places_file` if that exists."""
         settings = self._parameters.current
         self._relocaliser = relocaliser

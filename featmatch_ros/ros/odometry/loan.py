@@ -1,14 +1,14 @@
 """The odometry node's `Odometry`, as the matcher's `FrontEnd` has it for one frame."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 from std_msgs.msg import Header
 
-from featmatch_ros.odometry.anchors import Fix
 from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import Reason, State, Status
+from featmatch_ros.odometry.waypoint import Waypoint
 from featmatch_ros.ros.odometry.node import OdometryNode
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Tracks
@@ -38,10 +38,10 @@ class Loan(Odometry):
         self._tracker = tracker
         self._count_resets = count_resets
 
-    @property
-    def wants_places_since(self) -> int | None:
-        """None."""
-        return None
+    def waypoint(self, head: int = 0) -> Waypoint | None:
+        """That of the node's odometry, for this camera."""
+        with self._node.lent(self._topic) as (run, own):
+            return run.odometry.waypoint(own) if run else None
 
     def camera_motion_to(self, stamp_ns: int) -> np.ndarray | None:
         """This camera at a coming stamp from the one at its last frame [4, 4], as the node predicts it."""
@@ -62,7 +62,6 @@ class Loan(Odometry):
         self,
         tracks: Tracks | Sequence[Tracks | None],
         guess: np.ndarray | None = None,
-        fixes: Iterable[Fix] = (),
     ) -> Pose | None:
         """The node publishes the pose under the same lock, so that no reset or coasting comes between."""
         (own,) = [tracks] if isinstance(tracks, Tracks) else [each for each in tracks if each is not None]
