@@ -1,7 +1,7 @@
 """The node across processes, from image published to answer received, beside what it is made of.
 
-The node, a pass-through node and the library take turns, at the same rate and on the same frames. For `odom` they are
-stereo frames, the node is `front_end`, and the library is `FrontEnd`.
+The node, a pass-through node and the library take turns, at the same rate and on the same frames. For
+`odom` those are stereo frames, and the node is the `front_end` program.
 """
 
 import sys

@@ -54,6 +54,10 @@
     matcher_kernels: true
     # Configure and activate at start-up. The launch files turn it on.
     autostart: false
+    # Seconds by which the IMU's clock is ahead, beyond what a calibration says. Allowed: -4e+09 to 4e+09.
+    imu_offset: 0.0
+    # A factor on the IMU's accelerations; -1 turns their sign. Allowed: -1000 to 1000.
+    accel_scale: 1.0
     # Names of several cameras. Each prefixes that camera's topics.
     cameras: [""]
     # compressed: read CompressedImage from image/compressed. Allowed: raw, compressed.
@@ -104,6 +108,10 @@
   ros__parameters:
     # Configure and activate at start-up. The launch files turn it on.
     autostart: false
+    # Seconds by which the IMU's clock is ahead, beyond what a calibration says. Allowed: -4e+09 to 4e+09.
+    imu_offset: 0.0
+    # A factor on the IMU's accelerations; -1 turns their sign. Allowed: -1000 to 1000.
+    accel_scale: 1.0
     # The fixed frame: where base_frame was at the first pose. With an IMU, its z is up.
     odom_frame: "odom"
     # The robot's frame. Without a TF to the camera, the pose is the camera's own.

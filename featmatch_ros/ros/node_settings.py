@@ -35,6 +35,12 @@ class NodeSettings(Options):
     """The parameters that both nodes have."""
 
     autostart: bool = option(False, "Configure and activate at start-up. The launch files turn it on.")
+    imu_offset: float = option(
+        0.0, "Seconds by which the IMU's clock is ahead, beyond what a calibration says.", between=(-4e9, 4e9)
+    )
+    accel_scale: float = option(
+        1.0, "A factor on the IMU's accelerations; -1 turns their sign.", between=(-1e3, 1e3)
+    )
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ MIN_GRAVITY, MAX_GRAVITY = 5.0, 20.0  # m/s^2 that an accelerometer may read at 
 _SUM = np.ones(3)
 _GIVE_OFFSET = (
     "Stamp both with one clock, or give the time offset: timeshift_cam_imu in the calibration, "
-    "or --imu-offset for a recording"
+    "or imu_offset for a node, or --imu-offset for a recording"
 )
 
 
@@ -56,7 +56,7 @@ class ImuFault(Enum):
     )
     ACCEL_SIGN = (
         "the accelerometer has the opposite sign to the images' motion. At rest it must read +9.8 upwards: "
-        "check that and its mounting. For a recording, --accel-scale=-1 turns it round"
+        "check that and its mounting. --accel-scale=-1 turns it round, or accel_scale on a node"
     )
     ACCEL_DISAGREES = (
         "the accelerometer disagrees with the images: check its mounting, its sign and its vibration"

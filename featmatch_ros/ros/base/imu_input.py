@@ -13,6 +13,7 @@ from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS
 from featmatch_ros.ros.base.inbox import Inbox, Unscheduled
 from featmatch_ros.ros.base.lifecycle import ManagedNode
+from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.sensors.imu_messages import ImuMessages
 
@@ -38,6 +39,8 @@ class ImuInput:
         self._bad_until = 0.0
         self._node = node
         self._newest_ns = -1
+        self._offset_ns = nanoseconds(node.parameters.current.imu_offset)
+        self._accel_scale = node.parameters.current.accel_scale
         self._awaited = Awaited()
         qos = QoSProfile(depth=HISTORY, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._inbox = Inbox[Imu](
@@ -60,7 +63,7 @@ class ImuInput:
 
         def has_come() -> bool:
             self.read()
-            return self._newest_ns >= stamp or not self._node.count_publishers(self.topic)
+            return self._newest_ns - self._offset_ns >= stamp or not self._node.count_publishers(self.topic)
 
         self._awaited.wait(has_come, seconds)
 
@@ -94,8 +97,9 @@ class ImuInput:
                 self._bad_until = self._heard_at + SILENT_SECONDS
 
     def _pass_on(self, message: Imu) -> None:
-        if sample := self._messages.sample(self._newest_ns, message):
-            self._sink(sample)
+        if sample := self._messages.sample(self._newest_ns - self._offset_ns, message):
+            (x, y, z), scale = sample.accel, self._accel_scale
+            self._sink(sample if scale == 1 else sample._replace(accel=(scale * x, scale * y, scale * z)))
 
     @property
     def is_silent(self) -> bool:

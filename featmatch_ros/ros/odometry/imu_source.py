@@ -13,10 +13,15 @@ from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.heads import Head, Heads
 from featmatch_ros.ros.odometry.mounting import RIGID
 from featmatch_ros.sensors.clock import SECOND, nanoseconds
-from featmatch_ros.sensors.imu import LEAD, ImuBuffer, ImuSamples
+from featmatch_ros.sensors.imu import LEAD, MAX_GAP, ImuBuffer, ImuSamples
 from featmatch_ros.sensors.imu_health import SOUND, ImuHealth
+from featmatch_ros.tracking.tracks import Tracks
 
 MOVES = "the IMU is not used while it moves against the camera in TF"
+OTHER_CLOCK = (
+    "the IMU is not used: its stamps are about {:.2f} s {} the images'. Put both on one clock, or give the "
+    "difference as imu_offset"
+)
 
 
 def _stored(head: Head) -> ImuCalibration | None:
@@ -32,6 +37,7 @@ class ImuSource:
         self.calibration: ImuCalibration | None = None  # against the body
         self._heads = heads
         self._found: ImuCalibration | None = None  # at the last look
+        self._newest_then: int | None = None  # at the last frame without samples
         self._looked_for: tuple[int, str] | None = None  # the heads' version and the samples' frame
         self._settings = settings
         # In a replay, how far the samples run ahead of a frame differs from run to run.
@@ -80,19 +86,30 @@ class ImuSource:
         own = self.calibration
         return own and replace(own, camera_from_imu=inverse(body_from_camera) @ own.camera_from_imu)
 
-    def verdict(self, head: Head, judged: ImuHealth) -> ImuHealth:
-        """Note a tracker's verdict, if it has judged our mounting. Gives a fault that all trackers find."""
-        head.imu_health = SOUND
+    def verdict(self, head: Head, tracks: Tracks) -> ImuHealth:
+        """Note a tracker's verdict, if it has judged our mounting. Gives a fault that all trackers find.
+
+        The gyro's unit is taken from a tracker that has found it to be degrees.
+        """
+        if tracks.imu_window and tracks.imu_window.gyro_unit != 1:
+            self.buffer.gyro_unit = tracks.imu_window.gyro_unit
+        head.imu_health, judged = SOUND, tracks.imu_health
         if judged.fault and head.cameras and head.body_from_camera is not None:
             theirs, ours = head.cameras[0].imu, self.seen_from(head.body_from_camera)
             if theirs and ours and theirs.is_like(ours):
                 head.imu_health = judged
-        return head.imu_health if all(each.imu_health.fault for each, _ in self._heads.joined) else SOUND
+        is_faulty = head.imu_health.fault and all(each.imu_health.fault for each, _ in self._heads.joined)
+        return head.imu_health if is_faulty else SOUND
 
-    def adopt_unit(self, judged: ImuSamples | None) -> None:
-        """Take the gyro's unit from a tracker's samples, if it has found that to be another than rad/s."""
-        if judged and judged.gyro_unit != 1:
-            self.buffer.gyro_unit = judged.gyro_unit
+    def why_none_at(self, stamp: int) -> str:
+        """For a frame without a `window`: empty, unless samples keep coming on another clock."""
+        before, self._newest_then = self._newest_then, self.newest_stamp
+        if before is None or self._newest_then in (None, before):
+            return ""
+        ahead = ((self._newest_then or 0) - stamp) / SECOND
+        if abs(ahead) < MAX_GAP / SECOND:
+            return ""
+        return OTHER_CLOCK.format(abs(ahead), "ahead of" if ahead > 0 else "behind")
 
     def window(self, one: int, other: int) -> ImuSamples | None:
         """The samples round two stamps, which may be in either order."""

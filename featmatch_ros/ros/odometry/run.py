@@ -121,7 +121,7 @@ class Run:
         self._missed.clear()
         mounting = self._prepare()
         is_carried = any(stamp <= each.carries_until for each in self.heads.all if each is not head)
-        if (health := self.imu.verdict(head, tracks.imu_health)) != tracks.imu_health:
+        if (health := self.imu.verdict(head, tracks)) != tracks.imu_health:
             tracks = replace(tracks, imu_health=health)
         pose = self._locate(head, tracks, self._guess(stamp, mounting))
 
@@ -170,6 +170,8 @@ class Run:
         if window and head is not self.heads.body and head.body_from_camera is not None:
             camera_from_imu = inverse(head.body_from_camera) @ window.calibration.camera_from_imu
             window = replace(window, calibration=replace(window.calibration, camera_from_imu=camera_from_imu))
+        if window is None and len(tracks) and (why := self.imu.why_none_at(stamp)):
+            self.problems.report("imu clock", why, log_interval=60)
         if window or tracks.imu or tracks.imu_window:
             given = replace(tracks, imu=None, imu_window=window)
         pose = self.odometry.update([given if each is head else None for each in self.heads.all], guess)

@@ -1,5 +1,6 @@
 """The rendered hazards through realsense.launch.py, with this test in the driver's place."""
 
+import cv2
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
@@ -101,6 +102,46 @@ def test_the_odometry_is_accurate_and_honest(realsense, name, with_imu):
         assert all(status.reason for status in stalled)
     if name == "frozen-right":  # which no message says
         assert StereoFault.FROZEN.value in {status.reason for status in statuses}
+
+
+def test_the_dark_frames_of_an_alternating_emitter_give_the_pose(realsense):
+    dots = np.zeros_like(hazards.shots("clean", frames=1)[0].left)
+    for x, y in np.random.default_rng(0).integers((320, 240), size=(500, 2)).tolist():
+        cv2.circle(dots, (x, y), 1, 255, -1)
+    shots = hazards.shots("clean", frames=10)
+    shots[1::2] = [
+        each._replace(left=each.left | dots, right=each.right | np.roll(dots, -8, 1)) for each in shots[1::2]
+    ]
+    _, frames, errors, _ = replay(realsense, shots, [])
+    assert set(frames) >= {0, 2, 4, 6, 8}
+    assert errors.max() < 0.02
+    assert realsense.diagnosis("odometry")["state"] == "tracking"
+
+
+def test_stereo_without_stamps_is_paired_by_arrival(realsense):
+    for node in ("matcher", "odometry"):
+        assert realsense.call(Trigger, f"{node}/reset").success
+    poses, statuses = realsense.received["odom"], realsense.received["odom/status"]
+    poses.clear()
+    for count, shot in enumerate(hazards.shots("clean", frames=6), 1):
+        for topic, image in ((LEFT, shot.left), (RIGHT, shot.right)):
+            realsense.publisher(Image, topic).publish(image_message(header(0, OPTICAL), image))
+            realsense.settle()
+        realsense.until(lambda count=count: len(poses) == count)
+    true = Mounting(BODY_FROM_OPTICAL).base_pose(shot.pose)
+    assert pose_of(poses[-1].pose.pose) == pytest.approx(true, abs=0.02)
+    assert "frozen" not in statuses[-1].reason
+
+
+def test_an_imu_in_g_and_in_degrees_carries_the_pose_too(realsense):
+    """It comes last of those with an IMU, since the units are remembered."""
+    rows = [(stamp, np.degrees(gyro), accel / 9.81) for stamp, gyro, accel in hazards.imu_rows("clean", 40)]
+    shots = hazards.shots("clean", frames=40)
+    dark = np.full_like(shots[0].left, 3)
+    shots[-3:] = [shot._replace(left=dark, right=dark) for shot in shots[-3:]]
+    statuses, frames, errors, _ = replay(realsense, shots, rows)
+    assert (statuses[-1].state, frames[-1]) == ("coasting", 39)
+    assert errors.max() < 0.05
 
 
 def test_each_active_node_keeps_a_bond(realsense):

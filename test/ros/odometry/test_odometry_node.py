@@ -1,5 +1,6 @@
 """The odometry node alone, on a simulated robot."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -228,6 +229,20 @@ def test_an_imu_without_a_mounting_is_not_used(robot):
     diagnosis = robot.probe.diagnosis("odometry")
     assert (status.state, "imu_correction" in diagnosis) == ("lost", False)
     assert "the IMU is not used" in diagnosis["message"]
+
+
+@pytest.mark.parametrize("imu_offset", [0.0, 37.0])
+def test_an_imu_on_another_clock_is_used_only_with_its_offset(robot, imu_offset):
+    robot.restart(imu_offset=imu_offset)
+    for frame in range(16):
+        robot.send_imu(frame, clock_offset=37)
+        robot.probe.spin(0.005)
+        status = robot.ask(frame, blind=frame == 15)
+    assert status.state == ("coasting" if imu_offset else "lost")
+    assert (
+        re.search(r"stamps are about 3[67]\.\d+ s ahead of the images'.* imu_offset", robot.probe.log)
+        or imu_offset
+    )
 
 
 @pytest.mark.parametrize("lossless", [False, True])
