@@ -41,7 +41,7 @@ IN_PLANE = {0: (2, 1), 1: (0, 2), 2: (0, 1)}
 SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
-def _texture(random: np.random.Generator, shade: int) -> np.ndarray:
+def texture(random: np.random.Generator, shade: int) -> np.ndarray:
     """Ellipses, rectangles and triangles, the largest first, under noise of three scales."""
     clouds = sum(
         cv2.resize(random.normal(0, sigma, (cells, cells)), (TILE, TILE), interpolation=cv2.INTER_CUBIC)
@@ -66,7 +66,7 @@ def _texture(random: np.random.Generator, shade: int) -> np.ndarray:
 def _atlas() -> np.ndarray:
     """The faces' textures, one below the other."""
     random = np.random.default_rng(3)
-    return np.vstack([_texture(random, shade) for shade in SHADES])
+    return np.vstack([texture(random, shade) for shade in SHADES])
 
 
 def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -90,14 +90,15 @@ def _cast(directions: np.ndarray, pose: np.ndarray) -> tuple[np.ndarray, np.ndar
 
 
 @functools.lru_cache(4)
-def _pixel_rays(camera: Camera) -> np.ndarray:
+def pixel_rays(camera: Camera) -> np.ndarray:
+    """Each pixel's direction [H * W, 3], with z = 1."""
     grid = np.stack(np.meshgrid(np.arange(camera.width), np.arange(camera.height)), 2)
     return rays(camera.undistort(grid.reshape(-1, 2)))
 
 
 def render(camera: Camera, rig_pose: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The grey image and the depth in metres that a camera sees while its rig is at `rig_pose`."""
-    depth, texel = _cast(_pixel_rays(camera), rig_pose @ camera.pose)
+    depth, texel = _cast(pixel_rays(camera), rig_pose @ camera.pose)
     x, y = texel.reshape(2, camera.height, camera.width)
     image = cv2.GaussianBlur(cv2.remap(_atlas(), x, y, cv2.INTER_LINEAR), (3, 3), 0.5)
     return image, depth.reshape(image.shape)

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict, deque
 from dataclasses import asdict
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ class Mapper:
         self._capacity = capacity
         # Users of shared engines take turns. On a CPU one turn lasts as long as a frame.
         is_apart = live and share.backend == "cpu"
-        own = asdict(share.settings) | {"model": share.model, "backend": "cpu", "mask": ""}
+        own: dict[str, Any] = asdict(share.settings) | {"model": share.model, "backend": "cpu", "mask": ""}
         self._matcher = Matcher(**own) if is_apart else Matcher(share=share, mask="")
         self._worker = Worker(live)
         self._history = History(history)
