@@ -28,6 +28,7 @@ from featmatch_ros.io.text import read_text
 log = logging.getLogger(__name__)
 
 MAX_BYTES = 1 << 24  # OpenCV's sample may add every corner that it saw
+MAX_LINES = 200_000
 FORMATS = (
     "ROS YAML or INI, a saved camera_info, Kalibr, OpenVINS, EuRoC, KITTI, VINS or camodocal, ORB-SLAM, "
     "Basalt, OpenCV's YAML or XML"
@@ -91,6 +92,8 @@ def _read(path: Path, rectified: bool | None) -> _File:
     text = read_text(path, MAX_BYTES)
     if not text.strip():
         raise InputError(f"{path} is empty, so it is not a calibration")
+    if max(text.count("\n"), text.count("<")) > MAX_LINES:
+        raise InputError(f"{path} is over a calibration's limit of {MAX_LINES} lines or XML tags")
     # A list of coefficients has no fixed length, so -0,28 would pass as the two numbers 0 and 28.
     if comma := _decimal_comma(text, surely=True):
         raise InputError(f"cannot use the calibration {path}: {comma}")

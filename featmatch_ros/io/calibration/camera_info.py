@@ -16,7 +16,7 @@ from featmatch_ros.io.calibration.checks import check_lens, is_for_another_size,
 
 log = logging.getLogger(__name__)
 
-RECTIFIED_WORDS = "rect", "rectified", "undistorted"
+RECTIFIED_WORDS = "rect", "rectified", "undist", "undistorted"
 
 
 def from_matrices(

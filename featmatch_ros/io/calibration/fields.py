@@ -21,6 +21,7 @@ MODEL_KEYS = "distortion_model", "dist_model", "lens_model", "distortion_type"
 DEPTH_SCALE_KEYS = (
     "DepthMapFactor RGBD.DepthMapFactor depth_scale depth_factor depth_unit depth_units".split()
 )
+UNITS_PER_METRE = {"m": 1.0, "cm": 100.0, "centim": 100.0, "mm": 1000.0, "millim": 1000.0}
 
 
 def _plain(key: object) -> str:
@@ -136,7 +137,10 @@ def lens_of(fields: Fields, keys: Iterable[str] = DISTORTION_KEYS) -> dict[str, 
 def depth_scale_of(fields: Fields) -> float:
     """Units per metre of the depth images, or 0. No unit is over a metre, so under 1 it is metres a unit."""
     key = fields.first(DEPTH_SCALE_KEYS)
-    value = fields.number(key) if key else 0.0
+    if key is None:
+        return 0.0
+    unit = re.sub(r"(met(er|re))s?$", "m", str(fields[key]).lower())
+    value = UNITS_PER_METRE[unit] if unit in UNITS_PER_METRE else fields.number(key)
     if not 0 <= value < math.inf:
         raise InputError(f"'{key}' is {value:g}, which is no number of units per metre")
     return float(f"{1 / value:.6g}") if 0 < value < 1 else value

@@ -97,6 +97,8 @@ def read_chain(chain: Fields, _rectified: bool | None = None, imu_file: str | No
         if _mounting_key(fields):
             (camera,) = with_imu([camera], chain, partial(_imu, chain, fields, imu_file))
         cameras.append(camera)
+    if chained and cameras[0].imu and not all(camera.imu for camera in cameras):
+        return with_imu(cameras, chain, partial(_imu, chain, entries[0], imu_file))  # only the first says
     return cameras
 
 

@@ -104,6 +104,8 @@ class Recording:
                 self._depth_scale = unit.scale_of(samples, "--depth-scale")
             except InputError as error:
                 raise InputError(f"cannot use {self.depth.name}: {error}") from error
+            if self._depth_scale:
+                log.info("reading %s at %g units per metre", self.depth.name, self._depth_scale)
         depth = depth_in_metres(samples, self._depth_scale)
         return registration(depth, shape) if registration else at_size(depth, shape)
 

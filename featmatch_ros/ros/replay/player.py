@@ -19,6 +19,7 @@ from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.io.calibration.camera_info import info_fields
 from featmatch_ros.io.recordings.frames import Recording
@@ -89,6 +90,7 @@ class Player:
         self._frames = frame_id or CAMERA_FRAMES[0], CAMERA_FRAMES[1]
         self._cameras = recording.cameras
         self._infos: list[CameraInfo] = []
+        self._described: object = None  # the frames' cameras, of which those were made
         sides = SIDES[: len(recording.streams)]
         self._image_publishers = [self._advertise(Image, f"{side}image") for side in sides]
         self._info_publishers = [
@@ -178,11 +180,10 @@ class Player:
         message.orientation_covariance[0] = -1.0  # the message's mark for "no orientation"
         self._imu.publish(message)
 
-    def _camera_infos(self, width: int, height: int) -> list[CameraInfo]:
+    def _camera_infos(self, cameras: list[Camera], width: int, height: int) -> list[CameraInfo]:
         """KITTI's calibration has no image size, so the images give it."""
         sized = [
-            camera if camera.width else replace(camera, width=width, height=height)
-            for camera in self._cameras
+            camera if camera.width else replace(camera, width=width, height=height) for camera in cameras
         ]
         return [CameraInfo(**fields | {"d": fields["d"].tolist()}) for fields in info_fields(sized)]
 
@@ -190,8 +191,10 @@ class Player:
         """A frame's images, now. The left one goes last, so that its partners are there when it arrives."""
         self.sent_at = time.monotonic()
         headers = [Header(stamp=time_message(stamp_ns), frame_id=name) for name in self._frames]
-        if self._cameras and not self._infos:
-            self._infos = self._camera_infos(*np.asarray(frame.images[0]).shape[::-1])
+        if self._cameras and (not self._infos or frame.cameras is not self._described):
+            self._described = frame.cameras
+            cameras = [*filter(None, frame.cameras)] or self._cameras
+            self._infos = self._camera_infos(cameras, *np.asarray(frame.images[0]).shape[::-1])
         for publisher, info, header in zip(self._info_publishers, self._infos, headers, strict=False):
             info.header = header
             publisher.publish(info)

@@ -11,7 +11,7 @@ from featmatch_ros.geometry.camera import left_from_right
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.io.calibration import read_rig
 from featmatch_ros.ros.base.stored_cameras import stored_cameras
-from support.calibrations import KITTI, LEFT, kalibr
+from support.calibrations import KITTI, LEFT, LEFT_FROM_IMU, RIGHT, kalibr
 
 D435 = "/camera/color/image_raw /camera/infra1/image_rect_raw /camera/infra2/image_rect_raw"
 PAIR = "/stereo/left/image_raw /stereo/right/image_raw"
@@ -87,3 +87,9 @@ def test_the_odometry_node_finds_the_cameras_that_the_matcher_has_chosen(write):
     for in_process in (left, None):
         found = stored_cameras(files, [], "").of_tracks(tracks, in_process).cameras
         assert [camera.labels.name for camera in found] == ["cam1", "cam2"]
+
+
+def test_a_camera_that_is_chosen_has_the_imu_that_only_the_first_names(write):
+    text = kalibr().replace("cam0:", f"cam0:\n  T_cam_imu: {LEFT_FROM_IMU.tolist()}")
+    (right,) = read_rig([write("chain", text)], None, ["cam1"])
+    assert RIGHT.pose @ right.imu.camera_from_imu == pytest.approx(LEFT_FROM_IMU)

@@ -95,6 +95,12 @@ def test_a_huge_file_is_refused_unread(write):
         read_calibration(path)
 
 
+@pytest.mark.parametrize("part", [",\n", "<a>"])
+def test_a_file_of_countless_lines_or_tags_is_refused(read, part):
+    with pytest.raises(InputError, match="limit of 200000 lines or XML tags"):
+        read(part * 300_000)
+
+
 def test_real_files(data):
     found = {path.name: read_calibration(path) for path in data.glob("calibration/*/*")}
     assert len(found) >= 8

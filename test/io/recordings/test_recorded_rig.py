@@ -158,7 +158,8 @@ def test_aligned_depth_of_half_the_size_is_used(tmp_path, has_info):
 
 
 @pytest.mark.parametrize(
-    "line", ["DepthMapFactor: 1000.0", "RGBD.DepthMapFactor: 1000", "depth_scale: 0.001"]
+    "line",
+    ["DepthMapFactor: 1000.0", "RGBD.DepthMapFactor: 1000", "depth_scale: 0.001", "depth_unit: Millimetres"],
 )
 @pytest.mark.parametrize("name", ["settings.yaml", "camera.yaml"])
 def test_the_depths_unit_in_the_calibration_beats_the_layouts(tmp_path, line, name):
