@@ -112,7 +112,7 @@ def check_rectified(camera: Camera) -> None:
 
 def with_plausible_imu(camera: Camera) -> Camera:
     """The camera, without an IMU whose distance cannot be in metres."""
-    lever = np.linalg.norm(camera.imu.camera_from_imu[:3, 3]) if camera.imu else 0
+    lever = math.hypot(*camera.imu.camera_from_imu[:3, 3]) if camera.imu else 0
     if lever <= MAX_LEVER or camera.labels.is_checked:
         return camera
     log.warning("cannot use an IMU that is %.4g m from the camera: that must be metres. %s", lever, IF_RIGHT)
@@ -121,7 +121,7 @@ def with_plausible_imu(camera: Camera) -> Camera:
 
 def baseline_problem(left: Camera, right: Camera) -> str:
     """Why no stereo rig has this baseline, or "". None at all is for `left_from_right` to refuse."""
-    baseline = np.linalg.norm(right.pose[:3, 3] - left.pose[:3, 3])
+    baseline = math.dist(right.pose[:3, 3], left.pose[:3, 3])
     shortest, longest = USUAL_BASELINES
     if left.labels.is_checked or right.labels.is_checked:
         return ""

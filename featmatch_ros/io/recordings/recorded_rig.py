@@ -34,11 +34,16 @@ def label_of(stream: Stream) -> str:
     return f"{path.parent.name}/{path.name}" if path.name in NAMELESS_FOLDERS else path.name
 
 
+def _files_beside(stream: Stream) -> list[Path]:
+    """The calibrations in a stream's folder, or else beside its folder or its listing."""
+    return calibrations_in(Path(stream.name)) or calibrations_in(Path(stream.name).parent)
+
+
 def _read_together(streams: list[Stream], rectified: bool | None) -> None:
     """Read the files that lie in the cameras' folders as one rig, and for the kind of image that they are."""
     calibrated = list(takewhile(lambda stream: stream.camera, streams))
-    files = [path for stream in calibrated for path in calibrations_in(Path(stream.name))[:1]]
-    if not files or len(files) < len(calibrated) or (len(files) == 1 and not rectified):
+    files = [path for stream in calibrated for path in _files_beside(stream)[:1]]
+    if not files or len(set(files)) < len(calibrated) or (len(files) == 1 and not rectified):
         return
     with suppress(InputError):  # each stream has warned of its own file
         if read_rig(files[:1], None)[0] != streams[0].camera:  # the layout has a calibration of its own

@@ -290,3 +290,10 @@ def test_the_cameras_own_gyro_and_accelerometer_are_united(tmp_path):
     ]
     (sample,) = next(open_recording(write_bag(tmp_path / "bag", entries)).frames()).imu
     assert (sample.gyro, sample.accel) == ((1, 2, 3), (0, 0, 9))
+
+
+def test_the_user_chooses_the_rectified_calibration_of_a_listing(tmp_path):
+    save(tmp_path / "rgb/a.png", 7)
+    (tmp_path / "rgb.txt").write_text("1.0 rgb/a.png")
+    (tmp_path / "camera.yaml").write_text(ROS_YAML)
+    assert [open_recording(tmp_path, rectified=each).cameras[0].fx for each in (None, True)] == [200, 190]
