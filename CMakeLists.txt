@@ -12,7 +12,7 @@ find_package(std_msgs REQUIRED)
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 rosidl_generate_interfaces(${PROJECT_NAME} msg/Features.msg msg/Matches.msg msg/OdometryStatus.msg
-  msg/Progress.msg msg/Revisit.msg msg/Tracks.msg
+  msg/Progress.msg msg/Revisit.msg msg/Tracks.msg srv/NamePlace.srv
   DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
 ament_export_dependencies(rosidl_default_runtime)
 

@@ -98,12 +98,14 @@
     vins_max_features: 150
     # The most clouds a second for VINS. 0 is every frame. Allowed: 0 to 1000. (live)
     vins_rate: 0.0
-    # Keep this many keyframes per camera, and publish revisits. 0: off. Allowed: 0 to 100000.
+    # Keep a map of this many places, and publish revisits. 0: none, or 2000 with places_file. Allowed: 0 to 100000.
     max_places: 0
     # Seconds before a place can be revisited. Allowed: 0 to 86400. (live)
     revisit_age: 10.0
-    # The places' file: loaded at configure, and saved at cleanup. {camera} stands for a camera's name. (live)
+    # The map's file: loaded at configure, and saved now and then and at cleanup. (live)
     places_file: ""
+    # Add to the map. Else it is only used, and its file stays as it is. (live)
+    extend_map: true
 /**/odometry:
   ros__parameters:
     # Configure and activate at start-up. The launch files turn it on.
@@ -114,6 +116,8 @@
     accel_scale: 1.0
     # The fixed frame: where base_frame was at the first pose. With an IMU, its z is up.
     odom_frame: "odom"
+    # The map's name in TF, where the matcher keeps one. Empty: no broadcast.
+    map_frame: "map"
     # The robot's frame. Without a TF to the camera, the pose is the camera's own.
     base_frame: "base_link"
     # Broadcast odom_frame to base_frame, or to the root of its TF tree. (live)
@@ -136,7 +140,7 @@
     cameras: [""]
     # For replay: publish a pose for every frame, however late it comes.
     lossless: false
-    # After a loss, jump to where the matcher recognises a place. That needs its max_places.
+    # Locate the robot in the matcher's map. That needs its max_places or places_file.
     relocalise: true
     # Also publish odom and TF for each sample of the IMU.
     publish_at_imu_rate: false

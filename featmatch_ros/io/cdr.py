@@ -159,3 +159,17 @@ def serialised_transforms(stamp_ns: int, links: Sequence[Link]) -> bytes:
         fields = _aligned(_aligned(fields + _header(Header(stamp_ns, parent))) + _string(child), 8)
         fields += _pose(transform)
     return LITTLE_ENDIAN_CDR + fields
+
+
+def serialised_pose(header: Header, transform: np.ndarray, covariance: np.ndarray) -> bytes:
+    """A geometry_msgs/PoseWithCovarianceStamped."""
+    return b"".join((LITTLE_ENDIAN_CDR, _aligned(_header(header), 8), _pose(transform), _doubles(covariance)))
+
+
+def serialised_path(header: Header, poses: Sequence[tuple[int, np.ndarray]]) -> bytes:
+    """A nav_msgs/Path of stamps and transforms [4, 4]."""
+    fields = bytearray(_aligned(_header(header)) + struct.pack("<I", len(poses)))
+    for stamp_ns, transform in poses:
+        fields += _header(Header(stamp_ns, header.frame_id))
+        fields += bytes(-len(fields) % 8) + _pose(transform)
+    return LITTLE_ENDIAN_CDR + fields

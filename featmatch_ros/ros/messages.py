@@ -7,7 +7,7 @@ import numpy as np
 from builtin_interfaces.msg import Time
 from geometry_msgs.msg import Point, Pose, PoseWithCovariance, Quaternion, Transform, Vector3
 from numpy.typing import DTypeLike
-from sensor_msgs.msg import CompressedImage, Image
+from sensor_msgs.msg import CompressedImage, Image, PointCloud2, PointField
 from std_msgs.msg import Header
 
 from featmatch_ros import msg
@@ -64,6 +64,24 @@ def image_message(header: Header, pixels: np.ndarray) -> Image:
         header=header, height=len(pixels), width=pixels.shape[1], encoding=encoding, step=pixels[0].nbytes
     )
     message.data = array.array("B", pixels.tobytes())
+    return message
+
+
+def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None = None) -> PointCloud2:
+    """Points [N, 3]. By PCL's convention, a colour's bytes travel in a field that claims to be a float."""
+    names = ["x", "y", "z"]
+    rows = points.astype("<f4")
+    if colours is not None:
+        names.append("rgb")
+        rows = np.column_stack([rows, np.array(colours, "<u4").view("<f4")])
+    message = PointCloud2(header=header, height=1, width=len(rows), is_dense=True)
+    message.fields = [
+        PointField(name=name, offset=4 * n, datatype=PointField.FLOAT32, count=1)
+        for n, name in enumerate(names)
+    ]
+    message.point_step = 4 * len(names)
+    message.row_step = rows.nbytes
+    message.data = array.array("B", rows.tobytes())
     return message
 
 

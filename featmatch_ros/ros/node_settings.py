@@ -11,6 +11,7 @@ from featmatch_ros.settings import MAX_KEYPOINTS, MAX_QUEUE, PRESET_TEXT, PRESET
 
 CAMERA_FRAME_TEXT = "The camera's optical frame in TF (z forward, y down). Empty: the images' frame_id."
 USUAL = OdometryConfig()
+USUAL_PLACES = 2000
 
 
 def _imu_noise(name: str, text: str) -> Any:
@@ -108,20 +109,30 @@ class MatcherSettings(NodeSettings, Settings):
         0.0, "The most clouds a second for VINS. 0 is every frame.", between=(0, 1000), live=True
     )
     max_places: int = option(
-        0, "Keep this many keyframes per camera, and publish revisits. 0: off.", between=(0, 100_000)
+        0,
+        f"Keep a map of this many places, and publish revisits. 0: none, or {USUAL_PLACES} with places_file.",
+        between=(0, 100_000),
     )
     revisit_age: float = option(
         10.0, "Seconds before a place can be revisited.", between=(0.0, 86400.0), live=True
     )
     places_file: str = option(
         "",
-        "The places' file: loaded at configure, and saved at cleanup. {camera} stands for a camera's name.",
+        "The map's file: loaded at configure, and saved now and then and at cleanup.",
         live=True,
+    )
+    extend_map: bool = option(
+        True, "Add to the map. Else it is only used, and its file stays as it is.", live=True
     )
 
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cameras", _camera_names(self.cameras))
+
+    @property
+    def map_capacity(self) -> int:
+        """0 for no map."""
+        return self.max_places or (USUAL_PLACES if self.places_file else 0)
 
     def for_library(self, live_only: bool = False) -> dict[str, Any]:
         """The values that `Tracker` takes as keywords."""
@@ -139,6 +150,7 @@ class OdometrySettings(NodeSettings):
     odom_frame: str = option(
         "odom", "The fixed frame: where base_frame was at the first pose. With an IMU, its z is up."
     )
+    map_frame: str = option("map", "The map's name in TF, where the matcher keeps one. Empty: no broadcast.")
     base_frame: str = option(
         "base_link", "The robot's frame. Without a TF to the camera, the pose is the camera's own."
     )
@@ -170,7 +182,7 @@ class OdometrySettings(NodeSettings):
     cameras: tuple[str, ...] = option((), "The matcher's cameras. They are one rigid rig, with one pose.")
     lossless: bool = option(False, "For replay: publish a pose for every frame, however late it comes.")
     relocalise: bool = option(
-        True, "After a loss, jump to where the matcher recognises a place. That needs its max_places."
+        True, "Locate the robot in the matcher's map. That needs its max_places or places_file."
     )
     publish_at_imu_rate: bool = option(False, "Also publish odom and TF for each sample of the IMU.")
     depth_noise: float = option(
@@ -199,10 +211,17 @@ class OdometrySettings(NodeSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "cameras", _camera_names(self.cameras))
-        for name in ("odom_frame", "base_frame", "guess_frame"):  # TF has no leading slashes since ROS 1
+        for name in (
+            "map_frame",
+            "odom_frame",
+            "base_frame",
+            "guess_frame",
+        ):  # TF has no leading slashes since ROS 1
             object.__setattr__(self, name, getattr(self, name).lstrip("/"))
         if not self.odom_frame or not self.base_frame or self.odom_frame == self.base_frame:
             raise InputError("odom_frame and base_frame must be two different names")
+        if self.map_frame in (self.odom_frame, self.base_frame):  # it cannot be its own ancestor
+            object.__setattr__(self, "map_frame", "")
         if self.guess_frame == self.base_frame:
             raise InputError("guess_frame is the wheels' fixed frame, so it cannot be base_frame")
         if self.guess_frame == self.odom_frame and self.publish_tf:
@@ -210,6 +229,11 @@ class OdometrySettings(NodeSettings):
                 f"the wheels and this node would both publish {self.odom_frame}. "
                 "Give odom_frame or the wheels' frame another name, or turn publish_tf off"
             )
+
+    @property
+    def map_name(self) -> str:
+        """The frame of the map's topics."""
+        return self.map_frame or "map"
 
     @property
     def head_names(self) -> tuple[str, ...]:

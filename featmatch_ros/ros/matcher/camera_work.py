@@ -72,7 +72,7 @@ class CameraWork:
         self._awaited_change = Awaited() if settings.lossless else Awaited(INFO_PATIENCE)
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
-        self.revisits = Revisits(node, name, prefix) if settings.max_places else None
+        self.revisits: Revisits | None = None  # given by the node, if it keeps a map
         self.tracks_topic = self._output.tracks_topic
         self._stamps: dict[str, Time] = {}  # of the "previous" frame and of the "keyframe"
         self._resets = ResetCounter(self.tracks_topic, outlives_process=not settings.lossless)
@@ -172,6 +172,8 @@ class CameraWork:
             self.odometry, self.tracks_topic, header, self.tracker, self._resets.count
         )
         self.front_end.odometry = loan
+        if self.revisits and self.front_end.mapper is not None:
+            self.revisits.prepare(self.front_end.mapper, self._head, header.frame_id)
         predict = loan.camera_motion_to if loan else None
         self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks, predict=predict)
         return images
@@ -197,17 +199,16 @@ class CameraWork:
             log.info("%s has no subscriber, so all tracks end and reset_count rises", self.tracks_topic)
         self._judge(images, matches, tracks)
         self._live_tracks = len(tracks or ())
-        # Only a GPU works on the next frame meanwhile, and looking for a revisit needs it.
-        may_wait = self.tracker.backend == "tensorrt" and not (self.revisits and is_keyframe)
-        return Collected(partial(self._publish, bundle, images, answer), may_wait)
+        if self.revisits:
+            self.revisits.publish(result.revisits)
+        may_wait = self.tracker.backend == "tensorrt"  # only a GPU works on the next frame meanwhile
+        return Collected(partial(self._publish, bundle, answer), may_wait)
 
-    def _publish(self, bundle: Bundle, images: FrameImages, answer: Answer) -> None:
+    def _publish(self, bundle: Bundle, answer: Answer) -> None:
         self._output.publish(answer)
         matches, tracks = answer.matches, answer.tracks
         self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
         self._output.publish_picture(answer)
-        if self.revisits and tracks is not None and tracks.is_keyframe:
-            self.revisits.add_keyframe(answer.header, matches.features1, images.right, images.depth)
         self._finish(bundle)
 
     def _await_inputs(self, stamp: int) -> None:
@@ -271,5 +272,5 @@ class CameraWork:
         count = self._resets.count(self.tracker.reset_count)
         if count != self._reset_count:
             self._reset_count = count
-            if self.revisits:
-                self.revisits.reset()
+            if self.front_end.mapper is not None:
+                self.front_end.mapper.reset()

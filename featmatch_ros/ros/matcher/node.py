@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import Future
 from functools import partial
 
 from diagnostic_msgs.msg import DiagnosticStatus
@@ -10,22 +11,27 @@ from std_srvs.srv import Trigger
 from featmatch_ros.errors import InputError
 from featmatch_ros.front_end import FrontEnd
 from featmatch_ros.geometry.rig import Rig
+from featmatch_ros.places.mapper import Mapper
 from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.lifecycle import ManagedNode, spin
 from featmatch_ros.ros.base.transforms import Transforms
 from featmatch_ros.ros.matcher.camera_input import CameraInput
 from featmatch_ros.ros.matcher.camera_work import CameraWork
-from featmatch_ros.ros.matcher.revisits import Revisits, load_places, save_places
+from featmatch_ros.ros.matcher.places_file import PlacesFile
+from featmatch_ros.ros.matcher.revisits import Revisits
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.ros.odometry.node import OdometryNode
 from featmatch_ros.sensors.imu import ImuSample
+from featmatch_ros.srv import NamePlace
 
 log = logging.getLogger(__name__)
 
 IMU_POLL = 0.005  # seconds between two readings of the IMU's inbox, so that a frame finds it nearly empty
 SILENT_IMU_POLL = 0.5
 IMU_SEARCH = 0.1  # seconds between two looks for a reliable publisher
+SAVE_CHECK = 5.0  # seconds between two looks at whether the map is due to be saved
+NO_MAP = "the node is not configured, or has neither max_places nor places_file"
 ODOMETRY_CHECK = 0.02  # seconds between two looks at whether a player may start
 
 
@@ -41,16 +47,18 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self._odometry = odometry
         self._cameras: list[CameraWork] = []
         self._inputs: list[CameraInput] = []
+        self._places: PlacesFile | None = None
         self._transforms = Transforms(self)
         self.create_service(Trigger, "~/reset", self._on_reset)
-        self.create_service(Trigger, "~/save_places", partial(self._on_places, save_places))
-        self.create_service(Trigger, "~/load_places", partial(self._on_places, load_places))
+        self.create_service(Trigger, "~/save_places", partial(self._on_places, PlacesFile.save))
+        self.create_service(Trigger, "~/load_places", partial(self._on_places, PlacesFile.load))
+        self.create_service(NamePlace, "~/name_place", self._on_name_place)
 
     def _on_worker(self, function: Callable[[], None], may_abandon: bool = False) -> None:
         self.wait_for(self._worker.call(function), may_abandon)
 
     def load(self) -> None:
-        """Start the worker, make the publishers, and load the networks."""
+        """Start the worker, make the publishers, and load the networks and the map."""
         self.configured.callback(self._cameras.clear)
         self._worker = Worker(self.fail)
         self.configured.callback(self._worker.close)
@@ -62,6 +70,21 @@ class MatcherNode(ManagedNode[MatcherSettings]):
             self._odometry.feeds = {camera.tracks_topic: camera.feed for camera in self._cameras}
             self.configured.callback(self._odometry.lose_feeds)
         self._on_worker(self._load_networks, may_abandon=True)
+        if (mapper := self._cameras[0].front_end.mapper) is not None:
+            self._load_map(mapper)
+
+    def _load_map(self, mapper: Mapper) -> None:
+        places = PlacesFile(mapper, self.parameters)
+        self.configured.callback(places.close)
+        self.wait_for(places.open(), may_abandon=True)
+        self._places = places
+        self.configured.callback(setattr, self, "_places", None)
+        revisits = Revisits(self, [camera.topics.prefix for camera in self._cameras])
+        for camera in self._cameras:
+            camera.revisits = revisits
+        if self._odometry:
+            self._odometry.mapper = mapper
+            self.configured.callback(self._odometry.lose_feeds)
 
     def _load_networks(self) -> None:
         """Each head has room for a stereo pair, and is calibrated as its frames come."""
@@ -69,16 +92,15 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         front_end = FrontEnd(
             Rig.of_heads([(None, None)] * len(self._cameras)),
             odometry=False,
-            max_places=settings.max_places,
+            max_places=settings.map_capacity,
+            live=not settings.lossless,
             masks=[settings.mask.replace("{camera}", camera.name) for camera in self._cameras],
             private_context=True,
             **settings.for_library(),
         )
         self.configured.callback(self._on_worker, front_end.close)
-        for head, camera in enumerate(self._cameras):
+        for camera in self._cameras:
             camera.front_end = front_end
-            if camera.revisits:
-                camera.revisits.start(front_end.relocalisers[head])
 
     def start(self) -> None:
         """Subscribe to the IMU and to every camera."""
@@ -96,6 +118,8 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         self._inputs += [CameraInput(self, self._worker, camera) for camera in self._cameras]
         if self.parameters.current.lossless:
             self._announce()
+        elif self._places:  # saving fits the map, which would make a replay depend on the clock
+            self.every(SAVE_CHECK, self._places.save_if_due)
         chosen = self._cameras[0].tracker.settings
         topics = ", ".join(topic for camera in self._cameras for topic in camera.topics.images)
         log.info("active on %s, with preset %s and %d keypoints", topics, chosen.preset, chosen.max_keypoints)
@@ -125,9 +149,8 @@ class MatcherNode(ManagedNode[MatcherSettings]):
 
     def save(self) -> None:
         """Write the places that have been added. The worker is idle."""
-        for camera in self._cameras:
-            if camera.revisits:
-                camera.revisits.save_changes()
+        if self._places:
+            self.wait_for(self._places.save_changes())
 
     def _reset(self) -> None:
         for camera in self._cameras:
@@ -141,19 +164,29 @@ class MatcherNode(ManagedNode[MatcherSettings]):
         return response
 
     def _on_places(
-        self, action: Callable[[list[Revisits]], None], _: Trigger.Request, response: Trigger.Response
+        self, action: Callable[[PlacesFile], "Future[None]"], _: Trigger.Request, response: Trigger.Response
     ) -> Trigger.Response:
-        stores = [camera.revisits for camera in self._cameras if camera.revisits]
-        if not stores:
-            response.message = "the node is not configured, or max_places is 0"
-            return response
         try:
-            self._on_worker(partial(action, stores))
+            if self._places is None:
+                raise InputError(NO_MAP)
+            self.wait_for(action(self._places))
+            response.success, response.message = True, f"{len(self._places.mapper)} places"
         except InputError as error:
             response.message = str(error)
-            return response
-        response.success = True
-        response.message = f"{sum(len(store.places) for store in stores)} places"
+        return response
+
+    def _on_name_place(self, request: NamePlace.Request, response: NamePlace.Response) -> NamePlace.Response:
+        try:
+            if self._places is None:
+                raise InputError(NO_MAP)
+            if not self.parameters.current.extend_map:
+                raise InputError("extend_map is off, so the map stays as it is")
+            self._places.mapper.name(
+                request.name, self._odometry.camera_from_base if self._odometry else None
+            )
+            response.success = True
+        except InputError as error:
+            response.message = str(error)
         return response
 
     def diagnose(self) -> list[DiagnosticStatus]:

@@ -14,6 +14,15 @@ from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.sensors.clock import SECOND
 
 OWNERSHIP = 2  # seconds for which a frame of REP 105 stays another node's after its last broadcast
+ODOM_IS_TAKEN = (
+    "another node broadcasts {} to {}, so this one does not. If that is the wheels, turn their TF off and "
+    "give their topic as wheel_odom, or rename their frame and give it as guess_frame. If it is meant to, "
+    "set publish_tf to false"
+)
+MAP_IS_TAKEN = (
+    "another node locates the robot in TF, so this one does not broadcast {} to {}. Stop that node, or make "
+    "map_frame empty"
+)
 
 
 class Broadcaster:
@@ -25,7 +34,6 @@ class Broadcaster:
     """
 
     def __init__(self, node: ManagedNode[OdometrySettings], transforms: Transforms) -> None:
-        self.problem = ""  # why the last pose was not broadcast
         self._parameters = node.parameters
         self._transforms = transforms
         self._publisher = node.advertise(TFMessage, "/tf", 100)
@@ -33,28 +41,34 @@ class Broadcaster:
     def _holds(self, stamp: int, joint: Joint) -> bool:
         if joint.stamp is None or stamp - joint.stamp <= MAX_EXTRAPOLATION:
             return True
+        settings = self._parameters.current
         is_recent = min((stamp - joint.stamp) / SECOND, time.monotonic() - joint.heard_at) < OWNERSHIP
-        return is_recent and joint.parent == self._parameters.current.odom_frame
+        return is_recent and joint.parent in (settings.odom_frame, settings.map_frame)
 
-    def send(self, stamp: int, frame: str, odom_from_frame: np.ndarray) -> None:
-        """Broadcast the pose [4, 4] of the base, or of the frame that stands in for it."""
+    def send(
+        self, stamp: int, frame: str, odom_from_frame: np.ndarray, map_from_frame: np.ndarray | None
+    ) -> str:
+        """Broadcast the poses [4, 4] of the base, or of its stand-in. Gives what it has had to leave out."""
         settings, transforms = self._parameters.current, self._transforms
         odom, holds = settings.odom_frame, partial(self._holds, stamp)
         lineage, above_odom = transforms.lineage(frame, holds), transforms.lineage(odom, holds)
-        self.problem = ""
-        links = []
-        if settings.publish_tf and lineage[-1] == above_odom[-1]:
-            self.problem = (
-                f"another node broadcasts {odom} to {frame}, so this one does not. If that is the wheels, "
-                "turn their TF off and give their topic as wheel_odom, or rename their frame and give it as "
-                "guess_frame. If it is meant to, set publish_tf to false"
-            )
+        is_joined = lineage[-1] == above_odom[-1]
+        links, problems = [], []
+        if settings.publish_tf and is_joined:
+            problems.append(ODOM_IS_TAKEN.format(odom, frame))
         elif settings.publish_tf:
             links.append(cdr.Link(odom, *self._root_pose(stamp, lineage, odom_from_frame)))
+        if map_from_frame is not None and settings.map_frame:
+            in_tf = transforms.carried_to(odom, frame, stamp) if is_joined else odom_from_frame
+            if len(above_odom) > 1 or settings.map_frame in lineage:
+                problems.append(MAP_IS_TAKEN.format(settings.map_frame, odom))
+            elif in_tf is not None:
+                links.append(cdr.Link(settings.map_frame, odom, map_from_frame @ inverse(in_tf)))
         if links:
             message = cdr.serialised_transforms(stamp, links)
             transforms.skip(message)
             self._publisher.publish(message)
+        return " | ".join(problems)
 
     def _root_pose(self, stamp: int, lineage: list[str], pose: np.ndarray) -> tuple[str, np.ndarray]:
         """The highest frame whose place TF has at this stamp, and its pose in odom [4, 4]."""

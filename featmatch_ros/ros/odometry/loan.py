@@ -39,9 +39,9 @@ class Loan(Odometry):
         self._count_resets = count_resets
 
     def waypoint(self, head: int = 0) -> Waypoint | None:
-        """That of the node's odometry, for this camera."""
+        """That of the node's odometry for this camera, unless the node is to use no map."""
         with self._node.lent(self._topic) as (run, own):
-            return run.odometry.waypoint(own) if run else None
+            return run.odometry.waypoint(own) if run and self._node.used_mapper is not None else None
 
     def camera_motion_to(self, stamp_ns: int) -> np.ndarray | None:
         """This camera at a coming stamp from the one at its last frame [4, 4], as the node predicts it."""

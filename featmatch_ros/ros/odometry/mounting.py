@@ -67,13 +67,10 @@ class Mounting:
         """odom_from_base [4, 4]."""
         return np.asarray(self.origin.dot(camera_pose).dot(self._camera_from_base))
 
-    def camera_pose(self, base_pose: np.ndarray) -> np.ndarray:
-        """The inverse of `base_pose`."""
-        return np.asarray(inverse(self.origin) @ base_pose @ self.base_from_camera)
-
-    def error_to_odom(self, base_pose: np.ndarray) -> np.ndarray:
-        """[6, 6]: the camera's error -> that of the base's position and rotation, along odom's axes."""
-        return np.asarray(on_fixed_axes(base_pose) @ self.to_base)
+    def of_camera(self, base_pose: np.ndarray, covariance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A pose [4, 4] and its covariance [6, 6] in the library's terms; the inverse of `of_base`."""
+        to_camera = np.linalg.inv(on_fixed_axes(base_pose) @ self.to_base)
+        return inverse(self.origin) @ base_pose @ self.base_from_camera, to_camera @ covariance @ to_camera.T
 
     def of_base(self, pose: Pose, floor: float | None = None) -> BasePose:
         """The library's pose as the base's. With `floor`, it is confined to the plane at that z of odom."""

@@ -17,8 +17,10 @@ from std_srvs.srv import Trigger
 
 from featmatch_ros import msg
 from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.build import build_estimator
 from featmatch_ros.odometry.status import State
+from featmatch_ros.places.mapper import Mapper
 from featmatch_ros.ros.base.awaited import Awaited
 from featmatch_ros.ros.base.diagnostics import SILENT_SECONDS, status_message
 from featmatch_ros.ros.base.imu_input import ImuInput
@@ -61,6 +63,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
     def __init__(self) -> None:
         super().__init__("odometry", OdometrySettings)
         self.feeds: dict[str, Feed] = {}  # by the topics of their tracks; replaced whole
+        self.mapper: Mapper | None = None  # that matcher's
         self.is_active = False
         self._lock = threading.RLock()
         self._transforms = Transforms(self)
@@ -76,7 +79,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         self._stored = read_stored(self.parameters.current)
         with ThreadPoolExecutor(1, "featmatch compiler") as thread:
             self.wait_for(thread.submit(build_estimator), may_abandon=True)
-        self._outputs = Outputs(self, self._transforms)
+        self._outputs = Outputs(self, self._transforms, lambda: self.used_mapper)
         self.configured.callback(setattr, self, "_outputs", None)
         self._reset()
 
@@ -101,6 +104,7 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         elif settings.publish_at_imu_rate:
             self.every(IMU_POLL, self._on_imu_poll)
         self.subscribe(PoseWithCovarianceStamped, "set_pose", self._on_set_pose, 1)
+        self.subscribe(PoseWithCovarianceStamped, "initialpose", self._on_initial_pose, 1)
         self._tracks = [
             TracksInput(self, f"{name}/tracks" if name else "tracks", partial(self._on_tracks, head))
             for head, name in enumerate(settings.head_names)
@@ -119,7 +123,19 @@ class OdometryNode(ManagedNode[OdometrySettings]):
     def lose_feeds(self) -> None:
         """From any thread: the matcher is about to destroy its publishers."""
         with self._lock:
-            self.feeds = {}
+            self.feeds, self.mapper = {}, None
+
+    @property
+    def used_mapper(self) -> Mapper | None:
+        """The matcher's, unless `relocalise` is off. Any thread may ask."""
+        return self.mapper if self.parameters.current.relocalise else None
+
+    @property
+    def camera_from_base(self) -> np.ndarray | None:
+        """The base [4, 4] in the optical frame that the library's poses are of. Any thread may ask."""
+        with self._lock:
+            mounting = self._run.heads.mounting if self.is_active else None
+        return None if mounting is None else inverse(mounting.base_from_camera)
 
     def _search_publishers(self) -> None:
         for each in self._tracks:
@@ -203,28 +219,42 @@ class OdometryNode(ManagedNode[OdometrySettings]):
         assert self._outputs is not None
         with self._lock:
             self._outputs.publish_path()
+            self._outputs.draw_map()
 
     def _on_set_pose(self, message: PoseWithCovarianceStamped) -> None:
         with self._lock:
             self._read_inboxes()
             try:
-                self._run.set_pose(*self._in_odom(message))
+                self._run.set_pose(*self._pose_in(self.parameters.current.odom_frame, message))
             except InputError as error:
                 self._run.problems.report("set_pose", f"ignored a set_pose message: {error}", log_interval=0)
 
-    def _in_odom(self, message: PoseWithCovarianceStamped) -> tuple[np.ndarray, np.ndarray]:
-        """The pose [4, 4] and its covariance [6, 6]. TF lacks what we broadcast, so that is added here."""
-        settings, last, mounting = self.parameters.current, self._run.answers.last, self._run.heads.mounting
+    def _on_initial_pose(self, message: PoseWithCovarianceStamped) -> None:
+        """Without a map, it is meant for another node."""
+        with self._lock:
+            if self._outputs is None or self.used_mapper is None:
+                return
+            self._read_inboxes()
+            try:
+                pose, covariance = self._pose_in(self.parameters.current.map_name, message)
+            except InputError as error:
+                self._run.problems.report("hint", f"ignored an initialpose message: {error}", log_interval=0)
+                return
+            self._outputs.map.hint(pose, covariance)
+            log.info("looking for the robot near x %.3f, y %.3f of the map", *pose[:2, 3])
+
+    def _pose_in(self, target: str, message: PoseWithCovarianceStamped) -> tuple[np.ndarray, np.ndarray]:
+        """A message's pose [4, 4] and its covariance [6, 6] in another frame."""
         given, covariance = pose_of(message.pose)
-        frame = message.header.frame_id or settings.odom_frame
-        odom_from_frame = self._transforms.at(settings.odom_frame, frame)
-        if odom_from_frame is None and last and mounting:
-            base_from_frame = self._transforms.at(mounting.stand_in or settings.base_frame, frame)
-            odom_from_frame = None if base_from_frame is None else last.transform @ base_from_frame
-        if odom_from_frame is None:
-            raise InputError(f"there is no TF from {settings.odom_frame} to its frame, '{frame}'")
-        turn = on_fixed_axes(odom_from_frame)
-        return odom_from_frame @ given, turn @ covariance @ turn.T
+        frame = message.header.frame_id or target
+        target_from_frame = self._transforms.at(target, frame)
+        if target_from_frame is None:
+            from_target, from_frame = map(self._run.answers.base_from, (target, frame))
+            if from_target is None or from_frame is None:
+                raise InputError(f"there is no TF from {target} to its frame, '{frame}'")
+            target_from_frame = inverse(from_target) @ from_frame
+        turn = on_fixed_axes(target_from_frame)
+        return target_from_frame @ given, turn @ covariance @ turn.T
 
     def _on_reset(self, _: Trigger.Request, response: Trigger.Response) -> Trigger.Response:
         with self._lock:
@@ -273,6 +303,9 @@ class OdometryNode(ManagedNode[OdometrySettings]):
             if self.count_publishers(topic := self.resolve_topic_name("odom")) > 1:
                 problems.append(f"another node publishes on {topic} too. Rename one, as with odom_topic")
             values = {**run.answers.counts, "state": state, "imu_received": self._imu.received}
+            if (mapper := self.used_mapper) is not None:
+                values |= {"places": len(mapper), "loops": 0, "relocalised": 0, **mapper.counts}
+                problems += filter(None, [mapper.status.value])
             values |= calibration_values(run.odometry.calibration, run.heads)
         errors = problems or ["there is no pose yet"] if state is State.LOST else []
         return [

@@ -1,21 +1,23 @@
 """All that the odometry node publishes."""
 
-import array
+from collections.abc import Callable
 
 import numpy as np
-from geometry_msgs.msg import PoseStamped
 from nav_msgs.msg import Odometry, Path
-from sensor_msgs.msg import PointCloud2, PointField
+from sensor_msgs.msg import PointCloud2
 from std_msgs.msg import Header
 
 from featmatch_ros import msg
 from featmatch_ros.io import cdr
 from featmatch_ros.odometry.status import State
+from featmatch_ros.places.mapper import Mapper
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.transforms import Transforms
-from featmatch_ros.ros.messages import pose_message, time_message
+from featmatch_ros.ros.messages import cloud_message, time_message
 from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.ros.odometry.broadcast import Broadcaster
+from featmatch_ros.ros.odometry.map_drawing import MapDrawing
+from featmatch_ros.ros.odometry.map_frame import MapFrame
 from featmatch_ros.ros.odometry.mounting import BasePose, Mounting
 from featmatch_ros.ros.odometry.trail import Trail, Waypoint
 from featmatch_ros.sensors.clock import MAX_LATENESS
@@ -23,50 +25,37 @@ from featmatch_ros.sensors.clock import MAX_LATENESS
 STATE_COLOURS = {State.TRACKING: 0x30C030, State.COASTING: 0xFF9900, State.LOST: 0xFF2020}  # 0xRRGGBB
 
 
-def cloud_message(header: Header, points: np.ndarray, colours: list[int] | None = None) -> PointCloud2:
-    """Points [N, 3]. By PCL's convention, a colour's bytes travel in a field that claims to be a float."""
-    names = ["x", "y", "z"]
-    rows = points.astype("<f4")
-    if colours is not None:
-        names.append("rgb")
-        rows = np.column_stack([rows, np.array(colours, "<u4").view("<f4")])
-    message = PointCloud2(header=header, height=1, width=len(rows), is_dense=True)
-    message.fields = [
-        PointField(name=name, offset=4 * n, datatype=PointField.FLOAT32, count=1)
-        for n, name in enumerate(names)
-    ]
-    message.point_step = 4 * len(names)
-    message.row_step = rows.nbytes
-    message.data = array.array("B", rows.tobytes())
-    return message
-
-
 class Outputs:
     """The publishers, from configure to cleanup. For one thread at a time. Stamps are nanoseconds."""
 
-    def __init__(self, node: ManagedNode[OdometrySettings], transforms: Transforms) -> None:
+    def __init__(
+        self, node: ManagedNode[OdometrySettings], transforms: Transforms, mapper: Callable[[], Mapper | None]
+    ) -> None:
         self._parameters = node.parameters
         self._odom = node.advertise(Odometry, "odom", 100)
         self._status = node.advertise(msg.OdometryStatus, "odom/status", 100)
-        self._tf = Broadcaster(node, transforms)
+        self.tf = Broadcaster(node, transforms)
+        self.map = MapFrame(node, mapper)
+        self._map_drawing = MapDrawing(node)
         self._landmarks = node.advertise(PointCloud2, "landmarks", 1)
         self._path = node.advertise(Path, "path", 1)
         self._path_states = node.advertise(PointCloud2, "path/states", 1)
         self._trail = Trail()
-        self._path_poses: dict[Waypoint, PoseStamped] = {}  # kept, since frames wait while they are made
         self._path_is_new = False
         self._path_subscribers = 0, 0
+
+    @property
+    def settings(self) -> OdometrySettings:
+        """The node's, as they are now."""
+        return self._parameters.current
 
     def _header(self, stamp: int) -> Header:
         return Header(stamp=time_message(stamp), frame_id=self._parameters.current.odom_frame)
 
-    def publish_pose(self, stamp: int, pose: BasePose, mounting: Mounting) -> str:
-        """`odom` and TF. Gives why TF is left to another node, if it is."""
-        settings = self._parameters.current
-        frame = mounting.stand_in or settings.base_frame
-        self._odom.publish(cdr.serialised_odometry(cdr.Header(stamp, settings.odom_frame), frame, *pose))
-        self._tf.send(stamp, frame, pose.transform)
-        return self._tf.problem
+    def publish_odom(self, stamp: int, frame: str, pose: BasePose) -> None:
+        """`odom`, whose child is `frame`."""
+        header = cdr.Header(stamp, self._parameters.current.odom_frame)
+        self._odom.publish(cdr.serialised_odometry(header, frame, *pose))
 
     def add_to_path(self, stamp: int, odom_from_base: np.ndarray, state: State) -> None:
         """A pose that is older than the path's end is left out, unless time has jumped back."""
@@ -102,9 +91,11 @@ class Outputs:
         """For when the pose jumps."""
         self._trail = Trail()
 
-    def _stamped(self, waypoint: Waypoint) -> PoseStamped:
-        header = self._header(waypoint.stamp_ns)
-        return PoseStamped(header=header, pose=pose_message(waypoint.pose))
+    def draw_map(self) -> None:
+        """While the robot is located in one."""
+        mapper, waypoints = self.map.mapper(), self._trail.waypoints
+        if mapper is not None and self.map.last and waypoints:
+            self._map_drawing.update(mapper, waypoints[-1].stamp_ns, self.map.last.mounting)
 
     def publish_path(self) -> None:
         """`path` and `path/states`, if they have changed or have gained a subscriber."""
@@ -117,8 +108,10 @@ class Outputs:
             return
         header = self._header(waypoints[-1].stamp_ns)
         if subscribers[0]:
-            self._path_poses = {each: self._path_poses.get(each) or self._stamped(each) for each in waypoints}
-            self._path.publish(Path(header=header, poses=list(self._path_poses.values())))
+            poses = [(each.stamp_ns, each.pose) for each in waypoints]
+            self._path.publish(
+                cdr.serialised_path(cdr.Header(waypoints[-1].stamp_ns, header.frame_id), poses)
+            )
         if subscribers[1]:
             points = np.array([each.pose[:3, 3] for each in waypoints])
             colours = [STATE_COLOURS[each.state] for each in waypoints]

@@ -51,7 +51,7 @@ class Run:
         stored: Sequence[StoredCameras],
     ) -> None:
         settings = parameters.current
-        self.answers = Answers(outputs)
+        self.answers = Answers(outputs, transforms, lambda: self.odometry.waypoint())
         self.problems = self.answers.problems
         self.heads = Heads(transforms, settings, stored)
         self.imu = ImuSource(self.heads, settings)
@@ -294,8 +294,7 @@ class Run:
             return
         pose, covariance = self._wanted_pose
         self._wanted_pose = None
-        to_camera = np.linalg.inv(mounting.error_to_odom(pose))
-        self.odometry.set_pose(mounting.camera_pose(pose), to_camera @ covariance @ to_camera.T)
+        self.odometry.set_pose(*mounting.of_camera(pose, covariance))
         self._is_upright, self.odometry.vertical, self._floor = False, None, float(pose[2, 3])
         for head in self.heads.all:
             head.pose = None  # so that no tracker is guided across the jump

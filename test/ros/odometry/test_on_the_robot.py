@@ -98,7 +98,7 @@ def test_a_head_that_turns_does_not_turn_the_base(robot, axis, path, planar):
             assert (linear.x, linear.y, angular.y, angular.z) == pytest.approx(true, abs=0.04)
 
 
-def test_tf_is_left_to_wheels_that_broadcast_odom_until_they_stop(robot):
+def test_tf_is_left_to_wheels_that_broadcast_odom(robot):
     robot.restart()
     for frame in range(4):
         robot.send_wheels(frame, parent="odom")
@@ -108,10 +108,6 @@ def test_tf_is_left_to_wheels_that_broadcast_odom_until_they_stop(robot):
     assert "another node broadcasts odom to base_link" in status.reason
     assert "guess_frame" in robot.probe.diagnosis("odometry")["message"]
     assert len(robot.transforms()) == 3 * 4  # the wheels' own
-
-    status = [robot.ask(frame) for frame in (24, 25)][-1]
-    assert "broadcasts" not in status.reason
-    assert last_broadcast(robot, robot.pose_at(status))[0] == "base_link"
 
 
 @pytest.mark.parametrize("form", ["pose", "twist", "pose of another frame", "pose, with one camera"])
