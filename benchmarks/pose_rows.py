@@ -129,10 +129,10 @@ class _Peer:
             future.result()
         return pose
 
-    def trajectory(self, primary_cameras: int) -> list[np.ndarray | None]:
+    def trajectory(self) -> list[np.ndarray | None]:
         """With its bundle adjustment in step, where it is most accurate."""
         poses = []
-        with closing(peer.Cuvslam(self.rig, primary_cameras, repeatable=True)) as run:
+        with closing(peer.Cuvslam(self.rig, repeatable=True)) as run:
             for frame in self.frames:
                 run.stage(frame)
                 poses.append(run.track())
@@ -173,9 +173,7 @@ def _our_rows(case: Case, inputs: Inputs) -> Iterator[Row]:
 
 def _peer_rows(case: Case, inputs: Inputs) -> Iterator[Row]:
     runner = _Peer(case, inputs)
-    ate = None
-    if case in HEADLINE and not inputs.sms:
-        ate = min(_ate(case, inputs, runner.trajectory(mode)) for mode in (peer.PERFORMANCE, peer.PRECISION))
+    ate = _ate(case, inputs, runner.trajectory()) if case in HEADLINE and not inputs.sms else None
     yield _row(case, PEER, runner, len(runner.frames), ate)
 
 

@@ -21,7 +21,7 @@ CUDA_LIBRARIES = (
 )  # in order of need
 
 PINHOLE, FISHEYE, BROWN, POLYNOMIAL = range(4)
-PERFORMANCE, PRECISION = range(2)  # new corners come from one camera of a pair, or from both
+PRECISION = 1  # its default choice of primary cameras. For one pair, the others give the same poses and times
 CAMERA = np.dtype(
     [
         ("size", "i4", 2),
@@ -88,10 +88,10 @@ def keep_context(context: int) -> None:
 class Cuvslam:
     """One run from the origin, with no exports. Its bundle adjustment is asynchronous unless `repeatable`."""
 
-    def __init__(self, rig: PeerRig, primary_cameras: int = PERFORMANCE, repeatable: bool = False) -> None:
+    def __init__(self, rig: PeerRig, repeatable: bool = False) -> None:
         self._handle = ctypes.c_void_p()
         uses_gpu, has_motion_model, denoises = True, True, False
-        modes = primary_cameras, len(rig.imus)
+        modes = PRECISION, len(rig.imus)
         switches = bytes([*modes, uses_gpu, not repeatable, has_motion_model, denoises, rig.is_rectified])
         sensors = rig.cameras.ctypes.data, len(rig.cameras), rig.imus.ctypes.data, len(rig.imus)
         if failure := _bridge().open_odometry(*sensors, switches, ctypes.byref(self._handle)):
