@@ -117,3 +117,5 @@ class VideoWriter:
             if self._stream is not None:
                 self._encode(None)
         self._stream = None
+        if self._packed and self._path.stat().st_size < self._packed:  # older PyAVs close without a word
+            raise InputError(f"cannot write {self._path}: its last frames are missing. Is the disk full?")

@@ -48,7 +48,7 @@ def test_a_failure_that_it_could_not_foresee_is_reported(tmp_path, limit_file_si
     for picture in NOISE[:5]:
         writer.write(picture)
     limit_file_size(1000)
-    with pytest.raises(InputError, match=r"cannot write.*too large"):
+    with pytest.raises(InputError, match=r"cannot write.*(too large|disk full)"):
         try:
             writer.close()
         finally:
