@@ -122,7 +122,7 @@ def add_rig(parser: ArgumentParser) -> None:
         "--imu-offset",
         type=finite,
         metavar="S",
-        help="seconds by which the IMU's clock is ahead of the camera's, in place of the calibration's",
+        help="seconds by which the IMU's clock is ahead, beyond what a calibration says",
     )
     add("--accel-scale", type=finite, metavar="X", help="a factor on the accelerations; -1 turns their sign")
 

@@ -108,7 +108,7 @@ def test_the_odometry_gets_its_options_and_the_imu_between_strided_frames(
     assert all(np.diff(imu.times).max() < 0.0051 for imu in samples)
 
 
-def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
+def test_an_accelerometer_in_g_is_converted(room_bag, tmp_path):
     samples = open_recording(room_bag, stereo=True).imu.samples()
     lines = [" ".join(map(str, [stamp, *gyro, *np.divide(accel, 9.81)])) for stamp, gyro, accel in samples]
     (tmp_path / "imu.txt").write_text("\n".join(lines))
@@ -121,7 +121,8 @@ def test_an_accelerometer_in_g_is_reported(room_bag, tmp_path):
     (tmp_path / "imu0").mkdir()
     assert main([*words, "--odometry", *FAST]) == 0
     warnings = json.loads((tmp_path / "summary.json").read_text())["warnings"]
-    assert sum("the IMU is set aside: the accelerometer reads 1.0" in warning for warning in warnings) == 1
+    assert sum("taken to be in g" in warning for warning in warnings) == 1
+    assert not any("set aside" in warning for warning in warnings)
 
 
 def test_the_map_has_where_the_camera_was_carried_to_and_locates_a_later_run(tmp_path):

@@ -74,7 +74,7 @@ def _check_overlap(left: Stream, imu: ImuStream, first_ns: int, offset_ns: int) 
 def on_images_clock(
     left: Stream, imu: ImuStream, mounting: ImuCalibration, offset: float | None
 ) -> ImuStream:
-    """The IMU, ahead by just the calibration's offset. `offset` is the user's word for the whole, in seconds.
+    """The IMU, ahead by just the calibration's offset. `offset` is the user's seconds beyond that.
 
     The stamps themselves are moved, so that a measured calibration holds nothing of one recording's clocks.
     """
@@ -82,7 +82,7 @@ def on_images_clock(
     if first is None:
         raise InputError("it has no reading of a gyro: its rates are all NaN, or marked as not measured")
     stated_ns = nanoseconds(mounting.time_offset)
-    shift_ns = 0 if offset is None else nanoseconds(offset) - stated_ns
+    shift_ns = 0 if offset is None else nanoseconds(offset)
     if not left.timed:
         _check_shared_start(left, first.stamp_ns - shift_ns)
     elif offset is None and (shift_ns := _offset_by_arrival(imu, stated_ns)):

@@ -205,7 +205,8 @@ def open_recording(
     use the recording's own. With `find_range`, a right camera or else depth images are used if the
     recording has them. With `every_camera`, so are all of cam0 to camN that have a calibration, unless
     the other sensors are named. `rate`, in Hz, replaces the images' times. `imu_offset` is the seconds
-    by which the IMU's clock is ahead, and `accel_scale` a factor on its accelerations.
+    by which the IMU's clock is further ahead than its calibration says, and `accel_scale` a factor on its
+    accelerations.
     """
     if side_by_side and right:
         raise InputError("--side-by-side and --right both say where the right camera is; give one")

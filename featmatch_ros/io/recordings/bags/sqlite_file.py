@@ -1,7 +1,7 @@
 """SQLite, rosbag2's container up to Humble."""
 
 import sqlite3
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +24,14 @@ class SqliteFile(Container):
             except sqlite3.DatabaseError:
                 self.warn_of_damage()
 
+    def _doubtful_bytes(self) -> int:
+        """A message that fewer bytes follow may lie in a cut page, which SQLite fills up with zeros."""
+        for (page,) in self._rows("PRAGMA page_size"):
+            if self.path.stat().st_size % page:
+                self.warn_of_damage()
+                return int(2 * page)
+        return 0
+
     def topics(self) -> dict[str, Topic]:
         """Every topic."""
         counts = Counter(key for (key,) in self._rows("SELECT topic_id FROM messages NOT INDEXED"))
@@ -35,5 +43,14 @@ class SqliteFile(Container):
         names = {int(key): name for key, name in self._rows("SELECT id, name FROM topics") if name in topics}
         keys = ", ".join(map(str, names))
         query = f"SELECT topic_id, timestamp, data FROM messages NOT INDEXED WHERE topic_id IN ({keys})"
+        doubtful = self._doubtful_bytes()
+        held: deque[Record] = deque()
+        following = 0  # bytes that are held after the first record
         for key, time, data in self._rows(query):
-            yield Record(names[key], time, data)
+            if not isinstance(data, bytes):
+                continue
+            following += len(data) if held else 0
+            held.append(Record(names[key], time, data))
+            while held and following >= doubtful:
+                yield held.popleft()
+                following -= len(held[0].data) if held else 0

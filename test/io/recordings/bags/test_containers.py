@@ -96,3 +96,11 @@ def test_a_damaged_chunk_costs_only_its_own_frames(tmp_path, kind, caplog):
     assert FRAMES / 3 < len(part) < FRAMES
     assert part == EXPECTED[-len(part) :]
     assert "damaged" in caplog.text
+
+
+def test_a_database_that_is_cut_within_a_page_gives_no_image_that_ends_in_zeros(tmp_path):
+    entries = [("/image", image(np.full((240, 320), 200, np.uint8), milliseconds=n)) for n in range(5)]
+    (file,) = write_bag(tmp_path / "bag", entries, "sqlite3").glob("*.db3")
+    data = file.read_bytes()
+    file.write_bytes(data[: data.rindex(bytes([200] * 2000)) + 1000])
+    assert {frame.images[0].min() for frame in open_recording(file).frames()} == {200}
