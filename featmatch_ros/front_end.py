@@ -35,7 +35,7 @@ from featmatch_ros.tracking.tracks import Tracks
 class Result:
     """What became of one frame. The tuples have an entry for each head: None if it had no image."""
 
-    matches: tuple[Matches | None, ...]
+    matches: tuple[Matches | None, ...]  # also None unless they were asked for
     tracks: tuple[Tracks | None, ...]  # also None if only matches were asked for
     pose: Pose | None = None  # None while it is lost
     status: Status | None = None  # None if the odometry has not run
@@ -110,10 +110,13 @@ class FrontEnd:
         depths: Sequence[np.ndarray | None] = (),
         masks: Sequence[np.ndarray | None] = (),
         guess: np.ndarray | None = None,
+        matches: bool = False,
         descriptors: bool = False,
     ) -> Result:
         """`submit` and `collect` in one."""
-        self.submit(images, stamp, depths=depths, masks=masks, guess=guess, descriptors=descriptors)
+        self.submit(
+            images, stamp, depths=depths, masks=masks, guess=guess, matches=matches, descriptors=descriptors
+        )
         return self.collect()
 
     def submit(
@@ -124,6 +127,7 @@ class FrontEnd:
         depths: Sequence[np.ndarray | None] = (),
         masks: Sequence[np.ndarray | None] = (),
         guess: np.ndarray | None = None,
+        matches: bool = False,
         descriptors: bool = False,
         tracks: bool = True,
         predict: Predictor | None = None,
@@ -131,8 +135,9 @@ class FrontEnd:
         """Start on a frame. A GPU works on it until `collect`, and until then its arrays must not change.
 
         `images`, `depths` and `masks` have an entry for each camera, and `stamp` is seconds; a `Frame` holds
-        all four. `guess` is wheel odometry's pose of the first camera. Without `tracks` the frame is only
-        matched, and all tracks end. A frame that any head refuses changes none, but its IMU samples count.
+        all four. `guess` is wheel odometry's pose of the first camera. `matches` and `descriptors` make the
+        networks run on this frame, and change no track. Without `tracks` the frame is only matched, and all
+        tracks end. A frame that any head refuses changes none, but its IMU samples count.
         `predict` guides the trackers in place of the odometry, as for `Tracker.submit`.
         """
         if self._submitted:
@@ -152,7 +157,7 @@ class FrontEnd:
             self.mapper.set_frame_in_hand(True)
         for index, head in checked.items():
             guide = predict or partial(self._predict, index, guess)
-            self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, guide)
+            self.trackers[index].submit(head, frame.stamp_ns, descriptors, tracks, guide, matches)
         self._submitted = _Submitted([checked.get(index) for index in range(len(heads))], guess)
 
     def _calibrate(self, rig: Rig) -> None:

@@ -73,11 +73,12 @@ class Networks:
         self.extractor = extractor_identity(self.model, self.settings)
         self.matcher = matcher_identity(self.model, self.settings)
         self._turns = ForkSafeLock()
-        self._outstanding: Callable[[], None] | None = None
+        self._outstanding: Callable[[], None] | None = None  # which any turn must settle
+        self._left: dict[object, Callable[[], None]] = {}  # by the user whose next turn must
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
-        """Wait for any other thread's turn, and settle the work that an earlier turn has left.
+    def turn(self, user: object = None) -> Iterator[None]:
+        """Wait for any other thread's turn, and settle the work that earlier turns have left for this one.
 
         Afterwards, this thread has its own CUDA context back.
         """
@@ -85,11 +86,27 @@ class Networks:
             if settle := self._outstanding:
                 self._outstanding = None
                 settle()
+            if settle := self._left.pop(user, None):
+                settle()
             yield
 
-    def leave(self, settle: Callable[[], None]) -> None:
-        """Let this turn's work run on after it. The next turn, whoever takes it, begins with `settle`."""
-        self._outstanding = settle
+    def leave(self, settle: Callable[[], None], user: object = None) -> None:
+        """Let this turn's work run on after it. The next turn begins with `settle`, whoever takes it.
+
+        Work that has not started the networks names its `user`, and waits for that one's turn, or their end.
+        """
+        if user is None:
+            self._outstanding = settle
+        else:
+            self._left[user] = settle
+
+    def _settle_all(self) -> None:
+        while self._left:
+            self._left.pop(next(iter(self._left)))()
+
+    def require_open(self) -> None:
+        """Refuse to go on with networks that have been closed, and their device with them."""
+        _ = self._pipeline
 
     @property
     def _pipeline(self) -> Pipeline:
@@ -107,6 +124,7 @@ class Networks:
         for spec in fields(changed):
             if not spec.metadata["live"] and getattr(changed, spec.name) != getattr(self.settings, spec.name):
                 raise InputError(f"{spec.name} cannot change while the networks are loaded")
+        self._settle_all()
         self.settings = changed
 
     def attached(self, make: Callable[[Device, H], R], config: H) -> R | None:
@@ -242,6 +260,7 @@ class Networks:
 
     def close(self) -> None:
         """Free the engines. Closing twice is harmless."""
+        self._settle_all()
         pipeline, self._opened = self._opened, None
         if pipeline:
             pipeline.close()
@@ -263,7 +282,7 @@ def serialised(method: Callable[Concatenate[U, P], R]) -> Callable[Concatenate[U
 
     @wraps(method)
     def in_turn(self: U, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        with self._networks.turn():
+        with self._networks.turn(self):
             return method(self, *arguments, **keywords)
 
     return in_turn

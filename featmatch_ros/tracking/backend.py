@@ -19,7 +19,7 @@ from featmatch_ros.tracking.stream import Stream
 class RightImage(NamedTuple):
     """The target's stereo partner, and the guide that leads there.
 
-    That guide may have a motion only in a launch that has no source and no guide of its own.
+    That guide is optical flow, or else the launch has no source and no guide of its own.
     """
 
     picture: Picture
@@ -72,6 +72,9 @@ class Outcome(Protocol):
 
 class Backend(Protocol):
     """Serves one launch at a time."""
+
+    def picture(self, grey: np.ndarray) -> Picture:
+        """An image for later launches. It is copied when it is first read, and must not change before."""
 
     def start(
         self,

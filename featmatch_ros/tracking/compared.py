@@ -1,4 +1,4 @@
-"""Runs every launch on two backends, to see whether the kernels agree with their NumPy oracle."""
+"""Runs every launch on two backends, to see whether the kernels agree with the CPU, their oracle."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from featmatch_ros.runtime.self_check import agreement
 from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.launches import Launches
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.tracking.state import Picture, TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 
 SAME_PLACE = 0.1  # pixels
@@ -35,6 +35,9 @@ class ComparedBackend(Backend):
         self.shares: defaultdict[str, list[float]] = defaultdict(list)
         self._examined = examined
         self._oracle = oracle
+
+    def picture(self, grey: np.ndarray) -> Picture:
+        return self._examined.picture(grey)
 
     def start(
         self,

@@ -1,12 +1,35 @@
 """`TrackerConfig`: all of the tracker's tuning that is not a user's setting.
 
 The kernels get each number as a macro, named by its group and field: `aligning.window` is ALIGNING_WINDOW.
+The groups that compiled code reads are named tuples.
 """
 
 import math
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from featmatch_ros.geometry.consensus import ConsensusTuning
+
+
+class FlowTuning(NamedTuple):
+    """The optical flow that guides ordinary frames. Distances are pixels of a level."""
+
+    levels: int = 4  # of the pyramid, from half size on
+    window: int = 11  # its side; a kernel has a thread for each pixel, so at most 11
+    iterations: int = 8  # on each level
+    converged: float = 0.1  # a smaller step is the last
+    damping: float = 0.25  # squared grey levels a pixel; with a weaker gradient, the guess mostly stays
+    sure: float = 0.9  # the correlation from which a guess needs no coarser level
+    min_correlation: float = 0.7
+
+
+@dataclass(frozen=True)
+class ChoiceTuning:
+    """When the networks take over from optical flow."""
+
+    enough: float = 0.7  # of the tracks in view, which flow must lead through the rejection
+    stay: int = 3  # further frames that the networks lead, once it has not
+    as_many: float = 0.8  # of the share that they last found in the right image, which flow must find
 
 
 @dataclass(frozen=True)
@@ -30,8 +53,7 @@ class LookAlikeTuning:
     gain: float = 0.1  # of the tracks, which it must find beyond the matches where both agree
 
 
-@dataclass(frozen=True)
-class PredictTuning:
+class PredictTuning(NamedTuple):
     """The affine fit to the matches around a track. Distances are pixels."""
 
     neighbours: int = 10  # matches in each point's fit
@@ -42,13 +64,12 @@ class PredictTuning:
     own_match: float = 2.5  # a match that starts this near to a point is the point's own
 
 
-@dataclass(frozen=True)
-class AlignTuning:
+class AlignTuning(NamedTuple):
     """Lucas-Kanade on a track's patch. Distances are pixels."""
 
     window: int = 17  # the side of the patch that is aligned
     core: int = 9  # that of the smaller window of the edge check
-    crop: int = 28  # the window, and a margin for it to move in; the kernels take up to 29
+    crop: int = 28  # the window, and a margin for it to move in; at most 29
     black_level: int = 10  # grey levels added to both sides of the gain, which steadies it on dark patches
     iterations: int = 15
     converged: float = 0.02  # a smaller step is the last
@@ -200,10 +221,12 @@ class StereoTuning:
 class TrackerConfig:
     """Both backends follow it. The kernels are compiled once for each."""
 
+    flow: FlowTuning = field(default_factory=FlowTuning)
+    choosing: ChoiceTuning = ChoiceTuning()
     guiding: GuideTuning = GuideTuning()
     look_alikes: LookAlikeTuning = LookAlikeTuning()
-    predicting: PredictTuning = PredictTuning()
-    aligning: AlignTuning = AlignTuning()
+    predicting: PredictTuning = field(default_factory=PredictTuning)
+    aligning: AlignTuning = field(default_factory=AlignTuning)
     refining: RefineTuning = RefineTuning()
     voting: VoteTuning = VoteTuning()
     consensus: ConsensusTuning = field(default_factory=ConsensusTuning)

@@ -1,22 +1,23 @@
-"""Shi-Tomasi corners, as seeds where the extractor's keypoints are few."""
+"""Shi-Tomasi corners, as seeds where the extractor has not run, or its keypoints are few."""
 
 import cv2
 import numpy as np
 
 from featmatch_ros.tracking.config import SeedTuning
+from featmatch_ros.tracking.state import Picture
 
 MARGIN = 2  # half-size pixels at the image's edge, whose gradients are the padding's
 PARTS = 4, 3  # columns and rows, in any of which an image may show more than noise
 MIN_SIDE = 100  # pixels; a smaller image's parts are too small to tell
 
 
-def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarray:
+def best_corners(picture: Picture, cell: float, min_strength: float) -> np.ndarray:
     """The strongest corner [N, 2] of each square of side `cell` that has one, strongest first.
 
     Strength is the smaller eigenvalue of the structure tensor, in OpenCV's units. It is taken at half
     size, which is four times quicker and favours corners that outlast blur.
     """
-    strength = cv2.cornerMinEigenVal(cv2.pyrDown(grey), 3)
+    strength = cv2.cornerMinEigenVal(picture.shrunk(1), 3)
     height, width = strength.shape
     side = max(2, round(cell / 2))
     rows, columns = -(-height // side), -(-width // side)
@@ -33,9 +34,9 @@ def best_corners(grey: np.ndarray, cell: float, min_strength: float) -> np.ndarr
     return 2 * np.column_stack([column * side + across, row * side + down]).astype(np.float32)
 
 
-def has_texture(grey: np.ndarray, tuning: SeedTuning) -> bool:
+def has_texture(picture: Picture, tuning: SeedTuning) -> bool:
     """Whether any corner of the image is strong enough to be tracked."""
-    return bool(len(best_corners(grey, min(grey.shape), tuning.min_corner)))
+    return bool(len(best_corners(picture, min(picture.size), tuning.min_corner)))
 
 
 def looks_like_noise(grey: np.ndarray, tuning: SeedTuning) -> bool:

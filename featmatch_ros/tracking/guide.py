@@ -1,4 +1,4 @@
-"""What leads tracks from one image to another: the matches, and any motion that is known beside them."""
+"""What leads tracks from one image to another: optical flow, or matches and any motion that is known."""
 
 import math
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from featmatch_ros.tracking.spacing import nearest
 from featmatch_ros.tracking.state import TrackState
 
 MIN_FORWARD = 0.05  # z of a moved ray; one that turns further away has left any lens's view
-_NO_WARP = np.eye(2, dtype=np.float32)[None]
+NO_WARP = np.eye(2, dtype=np.float32)[None]
 
 
 class KnownMotion(NamedTuple):
@@ -48,7 +48,8 @@ class Hints(NamedTuple):
 class Guide(NamedTuple):
     """It says where to look for a track, and has no say in whether one is kept."""
 
-    matching: Matches | Matching  # a `Matching` must be the networks' latest, and a GPU reads it in place
+    # None for optical flow. A `Matching` must be the networks' latest, and a GPU reads it in place.
+    matching: Matches | Matching | None
     motion: KnownMotion | SteadyFlow | None = None
     is_repeat: bool = False  # the two images are the same, so no track may creep
     reach: float = math.inf  # pixels; a match that ends farther from where the motion leads is left out
@@ -56,13 +57,14 @@ class Guide(NamedTuple):
     @property
     def matches(self) -> Matches:
         """The matches on the host. It waits for them if it must."""
+        assert self.matching is not None
         return self.matching if isinstance(self.matching, Matches) else self.matching.result()
 
     def hints(self, tracks: TrackState, tuning: GuideTuning) -> Hints:
         """The motion predicts the tracks, and the matches what it leaves: parallax, and its own error."""
         points, matches, motion = tracks.points, self.matches, self.motion
         if motion is None:
-            return Hints(points, _NO_WARP, matches.points0, matches.points1)
+            return Hints(points, NO_WARP, matches.points0, matches.points1)
         starts = motion.moved(matches.points0, _inverse_depths(matches.points0, tracks))
         usable = np.hypot(*(matches.points1 - starts).T) < self.reach
         if usable.sum() < tuning.min_matches:
@@ -72,6 +74,9 @@ class Guide(NamedTuple):
         moved = np.nan_to_num(moved, nan=-1).reshape(probes.shape)
         jacobians = (moved[:, 1:] - moved[:, :1]).transpose(0, 2, 1)
         return Hints(moved[:, 0], jacobians, starts[usable], matches.points1[usable])
+
+
+BY_FLOW = Guide(None)
 
 
 def expected_points(motion: KnownMotion | SteadyFlow, tracks: TrackState) -> np.ndarray:

@@ -17,8 +17,8 @@ from featmatch_ros.sensors.image_like import ImageLike
 class Images(NamedTuple):
     """One head's images in the tracker's own form, which it will not refuse."""
 
-    left: Pixels
-    right: Pixels | None
+    left: np.ndarray  # grey
+    right: np.ndarray | None
     depth: np.ndarray | None  # metres
     mask: np.ndarray | None  # uint8: 0 where nothing is tracked, and 1 elsewhere
     ranges: tuple[dict[str, Range], ...]  # of the left and the right stream's deep images, after these
@@ -39,30 +39,26 @@ def _size_of(camera: Camera | None) -> tuple[int, int] | None:
 
 
 class Inputs:
-    """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame.
+    """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame."""
 
-    Images come out grey, but `on_gpu` 8-bit colour is left for the GPU to convert.
-    """
-
-    def __init__(self, bit_depth: int, fixed_mask: np.ndarray | None, on_gpu: bool) -> None:
+    def __init__(self, bit_depth: int, fixed_mask: np.ndarray | None) -> None:
         self._bit_depth = bit_depth
         self._fixed_mask = fixed_mask
-        self._on_gpu = on_gpu
         self._ranges: tuple[dict[str, Range], ...] = {}, {}
 
-    def _pixels(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> Pixels:
+    def _grey(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> np.ndarray:
         converter = GreyConverter(self._bit_depth)
         converter.ranges = ranges
         pixels = converter.pixels(adopted(image), _size_of(camera))
         if camera:
             camera.require_size(pixels.shape[1], pixels.shape[0])
-        return pixels if self._on_gpu else grey_on_host(pixels)
+        return grey_on_host(pixels)
 
     def checked(self, given: HeadImages, camera: Camera | None, right_camera: Camera | None) -> Images:
         """The caller's arrays in the tracker's own form, or an error that says what does not fit."""
         ranges = self._ranges[0].copy(), self._ranges[1].copy()
-        left = self._pixels(given.left, camera, ranges[0])
-        right = None if given.right is None else self._pixels(given.right, right_camera, ranges[1])
+        left = self._grey(given.left, camera, ranges[0])
+        right = None if given.right is None else self._grey(given.right, right_camera, ranges[1])
         if given.depth is not None:
             check_depth(given.depth, left)
         mask = self._fixed_mask

@@ -6,7 +6,7 @@ import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.tracking.config import KeyframeTuning
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.tracking.state import TrackedFrame, TrackState, shared_rows
 
 
 class Overlap(NamedTuple):
@@ -21,7 +21,7 @@ def overlap_between(tracks: TrackState, keyframe: TrackedFrame | None, tuning: K
     if keyframe is None:
         return Overlap(0, 0)
     then = keyframe.tracks
-    _, before, after = np.intersect1d(then.ids, tracks.ids, assume_unique=True, return_indices=True)
+    before, after = shared_rows(then.ids, tracks.ids)
     travel = np.hypot(*(tracks.points[after] - then.points[before]).T)
     is_far = travel > tuning.max_travel * np.hypot(*keyframe.grey.shape)
     return Overlap(len(before), int(is_far.sum()))

@@ -7,7 +7,7 @@ import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
 from featmatch_ros.tracking.config import LookAlikeTuning
-from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
+from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState, shared_rows
 
 _GRID = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).astype(np.float32)  # the offsets of a patch's samples
 
@@ -32,25 +32,20 @@ class SteadyFlow(NamedTuple):
         return np.asarray(moved[:, :2] / moved[:, 2:].clip(1e-3), np.float32)
 
 
-def _shared(first: TrackState, second: TrackState) -> tuple[np.ndarray, np.ndarray]:
-    _, rows, others = np.intersect1d(first.ids, second.ids, assume_unique=True, return_indices=True)
-    return rows, others
-
-
 def _most_are_far(offsets: np.ndarray, tuning: LookAlikeTuning) -> bool:
     return bool(2 * np.count_nonzero(np.hypot(*offsets.T) > tuning.min_period) > len(offsets))
 
 
 def has_jumped(before: TrackState, now: TrackState, interval: float, tuning: LookAlikeTuning) -> bool:
     """Whether most tracks are a period or more from where their velocities led."""
-    rows, others = _shared(before, now)
+    rows, others = shared_rows(before.ids, now.ids)
     known = before.ages[rows] > 0
     return _most_are_far((now.velocities[others[known]] - before.velocities[rows[known]]) * interval, tuning)
 
 
 def strays_from(expected: np.ndarray, before: TrackState, now: TrackState, tuning: LookAlikeTuning) -> bool:
     """Whether most tracks are a period or more from where those of `before` are `expected` [N, 2]."""
-    rows, others = _shared(before, now)
+    rows, others = shared_rows(before.ids, now.ids)
     return _most_are_far(now.points[others] - expected[rows], tuning)
 
 
@@ -63,7 +58,7 @@ def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 def _misfit(source: TrackedFrame, target: TrackedFrame, tracks: TrackState) -> float:
     """The median difference in grey levels between the tracks' patches in the two frames."""
-    rows, others = _shared(source.tracks, tracks)
+    rows, others = shared_rows(source.tracks.ids, tracks.ids)
     before = _patches(source.grey, source.tracks.points[rows])
     return float(median(np.abs(_patches(target.grey, tracks.points[others]) - before).mean(1)))
 
@@ -79,7 +74,7 @@ def prefers_expected(
     ours, theirs = expected.tracks, matched.tracks
     if ours.size < MIN_POINTS:
         return False
-    rows, others = _shared(ours, theirs)
+    rows, others = shared_rows(ours.ids, theirs.ids)
     if _most_are_far(ours.points[rows] - theirs.points[others], tuning):
         is_as_many = ours.size * matched.in_view >= tuning.as_many * theirs.size * expected.in_view
         return is_as_many and _misfit(source, target, ours) < tuning.as_alike * _misfit(

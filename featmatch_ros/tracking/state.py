@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.matching.networks import View
+from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.runtime.pipeline import Slot
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude
@@ -24,6 +25,16 @@ def normalise(camera: Camera | None, points: np.ndarray) -> np.ndarray:
 def ideal_pixels(camera: Camera | None, points: np.ndarray, normalised: np.ndarray) -> np.ndarray:
     """Pixels of a camera without distortion, as far as the lens is known."""
     return normalised * camera.focal_length if camera else points.astype(float)
+
+
+def shared_rows(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where the ids that both arrays have are in each, in the order of the `others`."""
+    if not len(ids):
+        return np.zeros(0, int), np.zeros(0, int)
+    order = ids.argsort(kind="stable")
+    rows = order.take(ids.searchsorted(others, sorter=order), mode="clip")
+    (shared,) = (ids[rows] == others).nonzero()
+    return rows[shared], shared
 
 
 class TrackState(NamedTuple):
@@ -67,7 +78,7 @@ class TrackState(NamedTuple):
 
     def shared_with(self, other: "TrackState") -> tuple["TrackState", "TrackState"]:
         """These tracks and the other's, each with the ids that both have, in the same order."""
-        _, rows, others = np.intersect1d(self.ids, other.ids, assume_unique=True, return_indices=True)
+        rows, others = shared_rows(self.ids, other.ids)
         return self.select(rows), other.select(others)
 
     def with_rays(self) -> "TrackState":
@@ -111,13 +122,14 @@ class Followed(NamedTuple):
 
 
 class Picture:
-    """A grey image, and the slot that it was extracted into, if any.
+    """A grey image, and the slot that holds it on a GPU, if any.
 
     `grey` may be a call that gives the image. It is made at first need, so that a GPU can be started before.
     """
 
     def __init__(self, grey: np.ndarray | Callable[[], np.ndarray], slot: Slot | None = None) -> None:
         self._grey = grey
+        self._levels: list[np.ndarray] = []
         self.slot = slot
 
     @property
@@ -127,10 +139,21 @@ class Picture:
             self._grey = self._grey()
         return self._grey
 
+    @property
+    def size(self) -> tuple[int, int]:
+        """Its width and height."""
+        return self.grey.shape[1], self.grey.shape[0]
+
+    def shrunk(self, level: int) -> np.ndarray:
+        """The image, halved so many times, and at least once. Pixel (x, y) of one level is (2x, 2y) above."""
+        while len(self._levels) < level:
+            self._levels.append(cv2.pyrDown(self._levels[-1] if self._levels else self.grey))
+        return self._levels[level - 1]
+
 
 @dataclass(eq=False)
 class TrackedFrame:
-    """An image, its features and its tracks."""
+    """An image and its tracks. The view gets its features only if they are needed."""
 
     view: View
     picture: Picture
@@ -138,6 +161,14 @@ class TrackedFrame:
     tracks: TrackState = NO_TRACKS
     right: TrackState = NO_TRACKS  # those that the right camera also sees
     attitude: Attitude | None = None  # by the gyro
+    has_features: bool = False
+
+    def extracted(self, networks: Networks) -> View:
+        """The view, with the image's features in it."""
+        if not self.has_features:
+            networks.extract(self.view, self.grey)
+            self.has_features = True
+        return self.view
 
     def seconds_since(self, earlier: "TrackedFrame") -> float:
         """The time from another frame to this one."""

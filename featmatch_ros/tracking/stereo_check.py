@@ -9,6 +9,7 @@ from featmatch_ros.geometry.two_view import epipolar_distance, inverse_depth, me
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.tracking.config import StereoTuning
+from featmatch_ros.tracking.state import Picture
 from featmatch_ros.tracking.tracks import StereoFault
 
 
@@ -17,37 +18,41 @@ class StereoCheck:
 
     def __init__(self, tuning: StereoTuning) -> None:
         self._tuning = tuning
-        self._left = self._right = np.zeros((0, 0), np.uint8)
+        self._left = self._right = Picture(np.zeros((0, 0), np.uint8))
         self._frozen = False
 
-    def watch(self, left: np.ndarray, right: np.ndarray) -> None:
-        """Take in the next pair of grey images. Both are kept, and must not change."""
-        repeats = is_same(right, self._right)
-        self._frozen = repeats and (self._frozen or not is_same(left, self._left))
+    def watch(self, left: Picture, right: Picture) -> None:
+        """Take in the next pair, which is kept."""
+        repeats = is_same(right.grey, self._right.grey)
+        self._frozen = repeats and (self._frozen or not is_same(left.grey, self._left.grey))
         self._left = left
         self._right = right
 
     def fault(
         self,
-        matches: Matches,
+        matches: Matches | None,
         depths: np.ndarray,
         cameras: tuple[Camera | None, Camera | None],
         left_from_right: np.ndarray | None,
     ) -> StereoFault | None:
         """None, or why nothing that the right camera sees in that pair may be used.
 
-        `matches` go from its left image to the right, and `depths` [N] are the tracks', 0 where unknown.
+        `matches` go from its left image to the right, unless optical flow has done without them. `depths` [N]
+        are the tracks', 0 where unknown.
         """
         tuning = self._tuning
         if self._frozen:
             return StereoFault.FROZEN
-        if np.count_nonzero(depths) > tuning.healthy_share * len(depths) or len(matches) < tuning.min_matches:
+        if np.count_nonzero(depths) > tuning.healthy_share * len(depths):
             return None
-        if is_same(self._left, self._right):
+        if matches is not None and len(matches) < tuning.min_matches:
+            return None
+        if is_same(self._left.grey, self._right.grey):
             return StereoFault.SAME
         left, right = cameras
         if (
-            left
+            matches
+            and left
             and right
             and left_from_right is not None
             and _swapped(matches, left, right, left_from_right, tuning)

@@ -3,10 +3,13 @@
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, left_from_right
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.choice import GuideChoice
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.emitter import EmitterCheck
 from featmatch_ros.tracking.fixed import FixedCheck
+from featmatch_ros.tracking.guide import is_rolled
 from featmatch_ros.tracking.inertial import Inertial
 from featmatch_ros.tracking.keyframe import Overlap, is_keyframe
 from featmatch_ros.tracking.movers import NO_MOVERS
@@ -25,6 +28,7 @@ class Stream:
         self.calibrated_rig: np.ndarray | None = None
         self.left_from_right: np.ndarray | None = None  # the same, or as it has been corrected
         self.right_from_left: np.ndarray | None = None
+        self.is_right_rolled = False  # so far that its image must be turned for the networks
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
         self.lit: TrackedFrame | None = (
@@ -36,6 +40,7 @@ class Stream:
         self.inertial = Inertial()
         self.fixed = FixedCheck(config.fixed)
         self.emitter = EmitterCheck(config.emitter)
+        self.choice = GuideChoice(config)
         self.next_id = 0
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
@@ -52,7 +57,8 @@ class Stream:
     def set_stereo(self, transform: np.ndarray | None) -> None:
         """Take the left camera from the right one [4, 4]; None without a calibrated pair."""
         self.left_from_right = transform
-        self.right_from_left = None if transform is None else np.linalg.inv(transform)
+        self.right_from_left = None if transform is None else inverse(transform)
+        self.is_right_rolled = transform is not None and is_rolled(transform, self.config.guiding)
 
     def held_frames(self) -> list[TrackedFrame]:
         """Those whose features and images are still needed."""
@@ -83,6 +89,7 @@ class Stream:
         self.lit = self.lit_depth = None
         self.fixed = FixedCheck(self.config.fixed)
         self.emitter = EmitterCheck(self.config.emitter)
+        self.choice = GuideChoice(self.config)
         self.recovery.frames = []
         self.movers = NO_MOVERS
         self.inertial.start_anew()

@@ -2,8 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,10 +13,8 @@ from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
 from featmatch_ros.geometry.se3 import checked_rigid, distance_of
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
-from featmatch_ros.matching.networks import NetworkUser, View, serialised
+from featmatch_ros.matching.networks import NetworkUser, serialised
 from featmatch_ros.sensors.clock import Clock, nanoseconds
-from featmatch_ros.sensors.colour import Pixels, grey_on_host
-from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.sensors.image_like import ImageLike
@@ -26,11 +23,13 @@ from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.backend import Backend, Stereo
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.backend import CpuBackend
-from featmatch_ros.tracking.cuda.backend import CudaBackend
-from featmatch_ros.tracking.emitter import ALTERNATING, carried_depths
-from featmatch_ros.tracking.guide import Guide, is_rolled
+from featmatch_ros.tracking.cuda.backend import CudaBackends
+from featmatch_ros.tracking.emitter import ALTERNATING
+from featmatch_ros.tracking.frame_tracking import FrameTracking
+from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.inputs import Images, Inputs
-from featmatch_ros.tracking.launches import FrameTracking, Launches, Predictor
+from featmatch_ros.tracking.launches import Launches, Predictor
+from featmatch_ros.tracking.outputs import measure_depth, only, tracks_of
 from featmatch_ros.tracking.refine import start_refining
 from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
@@ -41,18 +40,11 @@ log = logging.getLogger(__name__)
 
 ID_LIMIT = 1 << 32
 
-Collected = tuple[Matches, Tracks | None]
+Collected = tuple[Matches | None, Tracks | None]
 
 
-def _only(kept: np.ndarray, frame: TrackedFrame, stereo: Stereo | None) -> tuple[TrackedFrame, Stereo | None]:
-    """Copies of a frame and its stereo with the tracks that are `kept` [N]."""
-    if stereo:
-        stereo = Stereo(
-            stereo.has_right[kept], stereo.right.select(kept[stereo.has_right]), stereo.candidates[kept]
-        )
-    return replace(
-        frame, tracks=frame.tracks.select(kept), right=stereo.right if stereo else NO_TRACKS
-    ), stereo
+def _no_matches() -> None:
+    return None
 
 
 class Tracker(NetworkUser):
@@ -64,8 +56,6 @@ class Tracker(NetworkUser):
     A rig's cameras after the first two are not used. Threads take turns on a tracker and on whatever
     shares its engines. Only `add_imu` never waits. `config` is the tuning, by default that of `share`.
     """
-
-    _keeps_images = True
 
     def __init__(
         self,
@@ -88,9 +78,15 @@ class Tracker(NetworkUser):
         self.stereo_fault: StereoFault | None = None  # why the last right image was not used
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
-        on_gpu = self._networks.attached(CudaBackend, self.config)
-        self._backend: Backend = on_gpu or CpuBackend()
-        self._inputs = Inputs(self.settings.bit_depth, self._mask, on_gpu=on_gpu is not None)
+        self._inputs = Inputs(self.settings.bit_depth, self._mask)
+        self._on_gpu = self._networks.attached(CudaBackends, self.config)
+        with self._networks.turn():
+            _ = self._backend  # it compiles now, and not at the first image
+
+    @cached_property
+    def _backend(self) -> Backend:
+        """On a GPU each tracker has its own, so that a rig's heads run side by side."""
+        return self._on_gpu.lend(self) if self._on_gpu else CpuBackend()
 
     @property
     def camera(self) -> Camera | None:
@@ -175,11 +171,12 @@ class Tracker(NetworkUser):
     ) -> Tracks:
         """`stamp` is seconds. `right` is the stereo partner's image, and `depth` [H, W] is metres.
 
-        Where this frame's `mask` [H, W] is 0, it has no keypoints and tracks end.
+        Where this frame's `mask` [H, W] is 0, it has no keypoints and tracks end. The result has `matches`,
+        so the networks run on every frame; `FrontEnd` gives the same tracks sooner.
         """
         stamp_ns = None if stamp is None else nanoseconds(stamp)
         images = self.check(HeadImages(image, right, depth, mask))
-        _, tracks = self._start_tracking(images, stamp_ns, descriptors, None)()
+        _, tracks = self._start_tracking(images, stamp_ns, True, descriptors, None)[0]()
         assert tracks is not None
         return tracks
 
@@ -201,20 +198,24 @@ class Tracker(NetworkUser):
         descriptors: bool = False,
         tracks: bool = True,
         predict: Predictor | None = None,
+        matches: bool = True,
     ) -> None:
-        """Start on a frame. A GPU works on it until `collect`, and until then its arrays must not change.
+        """Start on a frame. A GPU works on it until `collect`.
 
-        Any other use of the engines meanwhile, on any thread, first finishes the frame, and so may call
-        `predict`. That guides the tracks where the matches find too few. Without `tracks` the frame is only
-        matched: all tracks end, and `reset_count` rises.
+        Any other use of this tracker or of the engines meanwhile, on any thread, may first finish the frame,
+        and so call `predict`. That guides the tracks where the matches find too few. Without `matches` or
+        `descriptors`, the networks run only if the tracks need them. Without `tracks` the frame is only
+        matched: all tracks end, and `reset_count` rises. Until `collect`, the frame's arrays must not change.
         """
         images = given if isinstance(given, Images) else self.check(given, tracks)
         if tracks:
-            finish = self._start_tracking(images, stamp_ns, descriptors, predict)
+            finish, uses_networks = self._start_tracking(
+                images, stamp_ns, matches or descriptors, descriptors, predict
+            )
         else:
-            finish = self._start_matching(images, stamp_ns, descriptors)
+            finish, uses_networks = self._start_matching(images, stamp_ns, descriptors), True
         self._collectable = None
-        self._networks.leave(partial(self._settle, finish))
+        self._networks.leave(partial(self._settle, finish), None if uses_networks else self)
 
     def _settle(self, finish: Callable[[], Collected]) -> None:
         """An error is kept for `collect`, since this may run in another user's turn."""
@@ -233,43 +234,46 @@ class Tracker(NetworkUser):
             raise collected
         return collected
 
+    @serialised
+    def close(self) -> None:
+        """Free its features, and the engines unless they belong to another."""
+        super().close()
+        if self._on_gpu:
+            self._on_gpu.take_back(self)
+            vars(self).pop("_backend", None)
+
     def _view_masks(self) -> list[np.ndarray | None]:
-        # A right and an unrolled image; this frame, the last, a lit one, the keyframe, and two for recovery.
-        return [None, None, *[self._mask] * 6]
+        # An image that is not kept; this frame, the last, a lit one, the keyframe, and two for recovery.
+        return [None, *[self._mask] * 6]
 
-    def _picture(self, view: View, pixels: Pixels) -> Picture:
-        return Picture(partial(self._networks.own_grey, view, pixels), view.slot)
-
-    def _extract(self, images: Images, stamp_ns: int | None, right_view: View | None) -> TrackedFrame:
-        """Start the extractor on a new frame, and the stream anew if it must."""
+    def _new_frame(self, images: Images, stamp_ns: int | None) -> TrackedFrame:
+        """Take in a frame's left image, and start the stream anew if it must."""
+        self._networks.require_open()
         self.check_stamp(stamp_ns)
-        stream = self._stream
+        stream, picture = self._stream, self._backend.picture(images.left)
+        size = picture.size  # which reads it, so that a GPU loads it from now on
         held = [frame.view for frame in stream.held_frames()]
-        view = next(view for view in self._claim_views()[2:] if view not in held)
+        view = next(view for view in self._claim_views()[1:] if view not in held)
+        view.size = size
         self._networks.set_mask(view, stream.fixed.masked(images.mask, images.left.shape))
-        if right_view and images.right is not None:
-            self._networks.extract_pair([view, right_view], [images.left, images.right])
-        else:
-            self._networks.extract(view, images.left)
         self._inputs.accept(images)
         stream.settings = self.settings
         now, jumped = self._clock.advance(stamp_ns)
-        if stream.previous and (jumped or stream.previous.view.size != view.size):
+        if stream.previous and (jumped or stream.previous.view.size != size):
             log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
             self._restart()
         if stream.next_id + stream.settings.max_tracks > ID_LIMIT:
             stream.next_id = 0
             self._restart()
-        return TrackedFrame(view, self._picture(view, images.left), now)
+        return TrackedFrame(view, picture, now)
 
     def _start_matching(
         self, images: Images, stamp_ns: int | None, descriptors: bool
     ) -> Callable[[], Collected]:
-        stream = self._stream
-        frame = self._extract(images, stamp_ns, None)
-        last = stream.lit or stream.previous
-        pairs = [(last.view, frame.view)] if last else []
-        matchings = self._networks.start_matches(pairs, descriptors)
+        stream, networks = self._stream, self._networks
+        frame = self._new_frame(images, stamp_ns)
+        last, view = stream.lit or stream.previous, frame.extracted(networks)
+        matchings = networks.start_matches([(last.extracted(networks), view)] if last else [], descriptors)
         refined = self._refine(last, frame, Guide(matchings[0])) if matchings else None
 
         def finish() -> Collected:
@@ -286,59 +290,64 @@ class Tracker(NetworkUser):
         return finish
 
     def _start_tracking(
-        self, images: Images, stamp_ns: int | None, descriptors: bool, predict: Predictor | None
-    ) -> Callable[[], Collected]:
+        self,
+        images: Images,
+        stamp_ns: int | None,
+        matches: bool,
+        descriptors: bool,
+        predict: Predictor | None,
+    ) -> tuple[Callable[[], Collected], bool]:
+        """Gives the call that finishes the frame, and whether the networks have been started."""
         stream = self._stream
-        right_view, spare, *_ = self._claim_views()
-        right: tuple[Picture, View | None] | None = None
-        if images.right is not None:
-            right = self._picture(right_view, images.right), right_view
-            if stream.left_from_right is not None and is_rolled(stream.left_from_right, self.config.guiding):
-                right = Picture(grey_on_host(images.right).copy()), None  # it is extracted once it is upright
-        frame = self._extract(images, stamp_ns, right[1] if right else None)
+        frame = self._new_frame(images, stamp_ns)
+        right = None if images.right is None else self._backend.picture(images.right)
         stream.inertial.advance(stream.previous, frame)
         launches = Launches(self._backend, stream, frame, predict=predict)
-        tracking = FrameTracking(self._networks, launches, right, spare, descriptors)
-        refers_back = self._reference is not stream.previous
-        refined = None if refers_back else self._refine(stream.previous, frame, tracking.guide)
-        return partial(self._finish_tracking, frame, tracking, refined, images.depth, descriptors)
+        tracking = FrameTracking(self._networks, launches, right, self._claim_views()[0], descriptors)
+        matched: Callable[[], Matches | None] = _no_matches
+        if matches and self._reference is stream.previous:
+            matched = self._refine(stream.previous, frame, tracking.networks_guide())
+        elif matches:
+            matched = partial(self._match, self._reference, frame, descriptors)
+        return partial(self._finish_tracking, frame, tracking, matched, images.depth), tracking.uses_networks
 
     def _finish_tracking(
         self,
         frame: TrackedFrame,
         tracking: FrameTracking,
-        refined: Callable[[], Matches] | None,
+        matched: Callable[[], Matches | None],
         depth: np.ndarray | None,
-        descriptors: bool,
     ) -> Collected:
         stream = self._stream
-        is_lit = self._watch(frame, tracking.right_picture)
-        if is_lit and stream.previous:
-            tracking.drop()
-            matches = refined() if refined else self._match(self._reference, frame, descriptors)
+        result = partial(tracks_of, stream, reset_count=self.reset_count)
+        if self._watch(frame, tracking.right) and stream.previous:
+            tracking.wait()
+            matches = matched()
             stream.lit, stream.lit_depth = frame, None if depth is None else depth.copy()
-            return matches, self._result(frame, None, matches, False, ViewFault.LIT)
+            return matches, result(frame, None, matches, self.stereo_fault, False, ViewFault.LIT)
         is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
-        _, (frame.tracks, _, overlap, stereo), right_matches = tracking.finish()
-        matches = refined() if refined else self._match(self._reference, frame, descriptors)
+        (frame.tracks, _, overlap, stereo), right_matches = tracking.finish(is_repeat)
+        matches = matched()
         stereo = self._trusted(frame, stereo, right_matches)
         frame.right = stereo.right if stereo else NO_TRACKS
-        self._measure_depth(frame, depth)
+        measure_depth(stream, frame, depth)
         stream.remember(frame, overlap)
         is_scene = stream.fixed.judge(
             frame, stream.camera, stream.inertial.samples, depth is not None, is_repeat
         )
         if is_scene is None:
-            return matches, self._result(frame, stereo, matches, is_repeat)
-        tracks = self._result(*_only(is_scene, frame, stereo), matches, is_repeat, ViewFault.FIXED)
+            return matches, result(frame, stereo, matches, self.stereo_fault, is_repeat)
+        tracks = result(
+            *only(is_scene, frame, stereo), matches, self.stereo_fault, is_repeat, ViewFault.FIXED
+        )
         stream.inertial.note(frame.tracks.select(is_scene), frame.stamp_ns)  # the rest would blame the gyro
         stream.end(stream.fixed.ended)
         return matches, tracks
 
     def _watch(self, frame: TrackedFrame, right: Picture | None) -> bool:
-        """The work that needs nothing from the matcher, which runs meanwhile on a GPU. True if it is lit."""
+        """The work that needs nothing from the launch, which runs meanwhile on a GPU. True if it is lit."""
         if right:
-            self._stereo_check.watch(frame.grey, right.grey)
+            self._stereo_check.watch(frame.picture, right)
         self._stream.inertial.compare()
         return self._stream.emitter.is_lit(frame.grey)
 
@@ -349,10 +358,12 @@ class Tracker(NetworkUser):
         return stream.keyframe if self.settings.reference == "keyframe" else stream.lit or stream.previous
 
     def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool) -> Matches:
+        networks = self._networks
+        view = frame.extracted(networks)
         if source is None:
-            return Matches.none(self._networks.features(frame.view, descriptors))
+            return Matches.none(networks.features(view, descriptors))
         return self._refine(
-            source, frame, Guide(self._networks.match(source.view, frame.view, descriptors))
+            source, frame, Guide(networks.match(source.extracted(networks), view, descriptors))
         )()
 
     def _refine(
@@ -367,7 +378,7 @@ class Tracker(NetworkUser):
     def _trusted(self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches | None) -> Stereo | None:
         """What the right camera sees, unless it has a fault. Then the frame loses its depths too."""
         reported, self.stereo_fault = self.stereo_fault, None
-        if matches is not None:
+        if stereo:
             cameras, rig = (self.camera, self.right_camera), self._stream.left_from_right
             self.stereo_fault = self._stereo_check.fault(matches, frame.tracks.depths, cameras, rig)
         if not self.stereo_fault:
@@ -376,53 +387,6 @@ class Tracker(NetworkUser):
             log.warning("%s", self.stereo_fault.value)
         frame.tracks = frame.tracks._replace(depths=np.zeros(frame.tracks.size))
         return None
-
-    def _measure_depth(self, frame: TrackedFrame, depth: np.ndarray | None) -> None:
-        """Fill in from a depth image the depths that stereo has not given, and then from a lit frame's."""
-        stream = self._stream
-
-        def fill(depths: np.ndarray) -> None:
-            known = frame.tracks.depths
-            frame.tracks = frame.tracks._replace(depths=np.where(known > 0, known, depths))
-
-        if depth is not None:
-            fill(sample_depth(depth, frame.tracks.points))
-        if stream.lit and stream.lit_depth is not None and stream.previous and stream.camera:
-            fill(carried_depths(stream.lit_depth, stream.lit.stamp_ns, stream.previous, frame, stream.camera))
-
-    def _result(
-        self,
-        frame: TrackedFrame,
-        stereo: Stereo | None,
-        matches: Matches,
-        is_repeat: bool,
-        view_fault: ViewFault | None = None,
-    ) -> Tracks:
-        """Nothing in it is shared with the tracker's state."""
-        stream, tracks = self._stream, frame.tracks
-        has_right = stereo.has_right if stereo else np.zeros(tracks.size, bool)
-        return Tracks(
-            **vars(tracks.observations()),
-            ids=tracks.ids.astype(np.uint32),
-            ages=tracks.ages.astype(np.uint32),
-            has_right=has_right,
-            right=frame.right.observations(has_right),
-            has_depth=tracks.depths > 0,
-            depths=tracks.depths.astype(np.float32),
-            stamp_ns=frame.stamp_ns,
-            is_keyframe=stream.keyframe is not None and frame.view is stream.keyframe.view,
-            reset_count=self.reset_count,
-            focal_length=stream.camera.focal_length if stream.camera else 0.0,
-            left_from_right=None if stream.calibrated_rig is None else stream.calibrated_rig.copy(),
-            matches=matches,
-            imu=stream.inertial.samples and stream.inertial.samples.copy(),
-            imu_window=stream.inertial.window,
-            imu_health=stream.inertial.health,
-            stereo_fault=self.stereo_fault,
-            is_repeat=is_repeat,
-            view_fault=view_fault,
-            right_candidates=stereo.candidates if stereo and stream.left_from_right is not None else None,
-        )
 
     def _restart(self) -> None:
         self._stream.restart()

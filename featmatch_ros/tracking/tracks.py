@@ -54,7 +54,7 @@ class Tracks(Observations):
     reset_count: int
     focal_length: float  # 0 without a calibration
     left_from_right: np.ndarray | None  # [4, 4], a stereo pair's, as calibrated
-    matches: Matches | None  # None only in tracks that were read from a message
+    matches: Matches | None  # None unless they were asked for, as `Tracker.update` always does
     imu: ImuSamples | None = None  # since the last frame that was not lit; None without a sound gyro
     stereo_fault: StereoFault | None = None  # why the right camera was not used
     is_repeat: bool = False  # the left image is the last one again, bit for bit

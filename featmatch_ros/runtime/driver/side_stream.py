@@ -9,7 +9,7 @@ from featmatch_ros.runtime.driver.waiting import wait_until_done
 
 
 class SideStream:
-    """Lasts as long as the device. Each `start` needs a `join`."""
+    """Lasts as long as the device. Each `start` needs a `join` or a `wait`."""
 
     def __init__(self, device: Device) -> None:
         api = cuda.driver()
@@ -38,10 +38,14 @@ class SideStream:
         """Have later work on the device's stream wait for what was launched here."""
         self._order(self._side, self._main)
 
+    def wait(self) -> None:
+        """Block until what was launched here is done."""
+        cuda.call("cuStreamSynchronize", self._side)
+
     def read(self, source: DeviceArray) -> np.ndarray:
         """A host copy, once the work before the last `fork` is done."""
         target = np.empty(source.shape, source.dtype)
         wait_until_done("cuStreamQuery", self._side)
         cuda.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, target.nbytes, self._side)
-        cuda.call("cuStreamSynchronize", self._side)
+        self.wait()
         return target

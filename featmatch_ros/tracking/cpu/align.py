@@ -1,19 +1,22 @@
 """Refines predicted positions to a fraction of a pixel, by Lucas-Kanade on affinely warped patches.
 
-Each point's template is cut from the earlier image, in the shape and exposure that it should now have.
-The templates are stacked into one narrow image, and so are the later image's crops around the
-predictions, so that OpenCV aligns them all in one call and needs no pyramid.
+Each point's template is cut from the earlier image, in the shape and exposure that it should now have. It
+moves within a crop of the later image around the prediction, and so needs no pyramid.
 """
 
-import functools
+import math
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from featmatch_ros.geometry.two_view import median
+from featmatch_ros.compiled import compiled, native
 from featmatch_ros.tracking.config import AlignTuning
-from featmatch_ros.tracking.cpu.predict import Prediction
+from featmatch_ros.tracking.cpu import patches
+from featmatch_ros.tracking.cpu.patches import STRIDE, f32
+from featmatch_ros.tracking.cpu.predict import Prediction, median_of, packed
+
+OPENCV_TEXTURE = 1024  # squared grey levels a pixel in a unit of `min_texture`
+OSCILLATION = 0.01  # pixels by which two steps may fail to cancel
 
 
 class Alignment(NamedTuple):
@@ -24,70 +27,15 @@ class Alignment(NamedTuple):
     image_gain: float  # the change of exposure
 
 
-def _template_region(tuning: AlignTuning) -> tuple[slice, ...]:
-    """The part of crops [N, crop, crop] that a template fills: the window, its gradient and the smoothing."""
-    centre, reach = tuning.crop // 2, tuning.window // 2 + 2
-    return slice(None), *[slice(centre - reach, centre + reach + 1)] * 2
+class _Patches(NamedTuple):
+    """One point's."""
 
-
-@functools.cache
-def _template_grid(window: int) -> np.ndarray:
-    """A template's (x, y, 1), a column for each of its pixels."""
-    reach = window // 2 + 2
-    offsets = np.mgrid[-reach : reach + 1, -reach : reach + 1][::-1].reshape(2, -1)
-    return np.vstack([offsets, np.ones(offsets.shape[1])]).astype(np.float32)
-
-
-def _inverted(warps: np.ndarray) -> np.ndarray:
-    """Of matrices [N, 2, 2]. One that collapses or mirrors the patch gives a template that fails."""
-    (a, b), (c, d) = warps.transpose(1, 2, 0)
-    return np.asarray((np.array([[d, -b], [-c, a]]) / (a * d - b * c).clip(0.01)).transpose(2, 0, 1))
-
-
-def _sample_patches(
-    image: np.ndarray, centres: np.ndarray, warps: np.ndarray, grid: np.ndarray
-) -> np.ndarray:
-    """A row per centre: the image at centre + warp d, for each offset d of the `grid`."""
-    affine = np.concatenate([warps, centres[:, :, None]], 2).astype(np.float32)
-    x, y = (affine[:, axis, None] @ grid for axis in (0, 1))  # one product per patch stays on one core
-    return cv2.remap(image, x[:, 0], y[:, 0], cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-
-
-def _crops(image: np.ndarray, centres: np.ndarray, side: int) -> np.ndarray:
-    """Squares [N, side, side] around whole pixels inside the image."""
-    padded = cv2.copyMakeBorder(image, *[side // 2] * 4, cv2.BORDER_REPLICATE)
-    windows = np.ndarray((*image.shape, side, side), np.uint8, padded.data, strides=padded.strides * 2)
-    return np.asarray(windows[centres[:, 1], centres[:, 0]])
-
-
-def _mean_brightness(patches: np.ndarray) -> np.ndarray:
-    return cv2.reduce(patches.reshape(len(patches), -1), 1, cv2.REDUCE_AVG, dtype=cv2.CV_32F).ravel()
-
-
-def _templates(patches: np.ndarray, gains: np.ndarray, tuning: AlignTuning) -> np.ndarray:
-    """The patches in the crops' layout and exposure, whose change Lucas-Kanade would take for motion."""
-    gains = gains[:, None]
-    exposed = cv2.convertScaleAbs((gains * patches + tuning.black_level * (gains - 1)).clip(0))
-    templates = np.zeros((len(patches), tuning.crop, tuning.crop), np.uint8)
-    region = _template_region(tuning)
-    templates[region] = exposed.reshape(templates[region].shape)
-    return templates
-
-
-def _stack_and_smooth(patches: np.ndarray) -> np.ndarray:
-    """One image [N crop, crop]. Smoothing evens out blur and aliasing, so that a residual is real."""
-    wide = cv2.transpose(patches.reshape(-1, patches.shape[2]))  # OpenCV filters a narrow image slowly
-    return np.asarray(cv2.transpose(cv2.GaussianBlur(wide, (3, 3), 0)))
-
-
-def _contrast(stack: np.ndarray) -> np.ndarray:
-    """The standard deviation of each patch, from every other pixel of its middle."""
-    side = stack.shape[1]
-    middle = slice(side // 2 - 6, side // 2 + 7, 2)
-    samples = stack.reshape(-1, side, side)[:, middle, middle].astype(np.float32)
-    samples = samples.reshape(len(samples), -1)
-    samples -= samples.sum(1, keepdims=True) / samples.shape[1]
-    return np.asarray(np.sqrt(np.einsum("np,np->n", samples, samples) / samples.shape[1]))
+    template: np.ndarray  # the window with a border of one pixel, smoothed
+    crop: np.ndarray  # smoothed, with the prediction's pixel in its middle
+    by_x: np.ndarray  # the template's gradient
+    by_y: np.ndarray
+    wanted: np.ndarray  # the template without its border
+    seen: np.ndarray  # the crop under the window
 
 
 def align(
@@ -97,7 +45,7 @@ def align(
     prediction: Prediction,
     check_edges: bool,
     tuning: AlignTuning,
-    image_gain: float | None = None,
+    image_gain: float = 0.0,
 ) -> Alignment:
     """Where `points` [N, 2] of the grey image `before` are in `after`.
 
@@ -108,37 +56,108 @@ def align(
     The gain is the median of the patches' ratios of brightness. Light changes unevenly, so where that
     `image_gain` is given, each patch has its own ratio, within reach of it.
     """
-    last_pixel = np.array(after.shape[::-1]) - 1
-    crop_centres = np.rint(prediction.points).clip(0, last_pixel).astype(int)
-    crops = _crops(after, crop_centres, tuning.crop)
-    patches = _sample_patches(before, points, _inverted(prediction.warps), _template_grid(tuning.window))
-    seen, wanted = _mean_brightness(crops[_template_region(tuning)]), _mean_brightness(patches)
-    ratios = (seen + tuning.black_level) / (wanted + tuning.black_level)
+    images = map(np.ascontiguousarray, (before, after))
+    arrays = map(packed, (points, *prediction))
+    return Alignment(*native(align_all)(*images, *arrays, check_edges, tuning, image_gain))
+
+
+@compiled
+def align_all(
+    before: np.ndarray,
+    after: np.ndarray,
+    points: np.ndarray,
+    predicted: np.ndarray,
+    warps: np.ndarray,
+    check_edges: bool,
+    tuning: AlignTuning,
+    image_gain: float,
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """`align`, for arrays of float32."""
+    count, (height, width) = len(points), after.shape
+    side, crop = tuning.window + 4, tuning.crop // 2 * 2 + 3  # before they are smoothed
+    black = f32(tuning.black_level)
+    templates = np.zeros((count, side * STRIDE), np.float32)
+    centres, ratios = np.empty((count, 2), np.int64), np.empty(count, np.float32)
+    new = patches.new_patch
+    at = _Patches(new(), new(), new(), new(), new(), new())
+    for i in range(count):
+        x = centres[i, 0] = int(patches.clamped(predicted[i, 0] + 0.5, width - 1))
+        y = centres[i, 1] = int(patches.clamped(predicted[i, 1] + 0.5, height - 1))
+        patches.cut_warped(before, points[i], warps[i], side, templates[i])
+        patches.cut(after, x - side // 2, y - side // 2, side, at.crop)
+        ratios[i] = (patches.mean(at.crop, side) + black) / (patches.mean(templates[i], side) + black)
     reach = tuning.max_own_gain
-    if image_gain is None:
-        image_gain, reach = float(median(ratios)), 1.0
-    gains = ratios.clip(image_gain / reach, image_gain * reach)
-    templates = _stack_and_smooth(_templates(patches, gains, tuning))
+    if not image_gain:
+        image_gain, reach = median_of(ratios, count) if count else 1.0, 1.0
 
-    centres = np.full((len(points), 2), tuning.crop // 2, np.float32)  # in the stack
-    centres[:, 1] += tuning.crop * np.arange(len(points))
-    lucas_kanade = functools.partial(
-        cv2.calcOpticalFlowPyrLK,
-        templates,
-        _stack_and_smooth(crops),
-        centres,
-        maxLevel=0,
-        criteria=(cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, tuning.iterations, tuning.converged),
-        flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        minEigThreshold=tuning.min_texture,
-    )
-    start = (centres + (prediction.points - crop_centres).clip(-1, 1)).astype(np.float32)
-    found, textured, residuals = lucas_kanade(start.copy(), winSize=(tuning.window, tuning.window))
+    found, trusted = np.empty((count, 2), np.float32), np.empty(count, np.bool_)
+    for i in range(count):
+        gain = f32(min(max(ratios[i], image_gain / reach), image_gain * reach))
+        for k in range(side * STRIDE):
+            at.template[k] = min(max(gain * (templates[i, k] + black) - black, f32(0)), f32(255))
+        patches.smooth(at.template, side, at.seen)
+        patches.cut(after, centres[i, 0] - crop // 2, centres[i, 1] - crop // 2, crop, at.crop)
+        patches.smooth(at.crop, crop, at.seen)
+        start_x = patches.clamped(predicted[i, 0] - centres[i, 0] + 1, 2) - 1.0
+        start_y = patches.clamped(predicted[i, 1] - centres[i, 1] + 1, 2) - 1.0
+        dx, dy, fits = _fit(at, tuning.window, start_x, start_y, tuning)
+        fits = fits and math.hypot(dx - start_x, dy - start_y) < tuning.max_correction
+        fits = fits and _looks_alike(at, dx, dy, tuning)
+        if fits and check_edges:
+            core_x, core_y, _ = _fit(at, tuning.core, dx, dy, tuning)
+            fits = math.hypot(core_x - dx, core_y - dy) < tuning.max_core_shift
+        found[i, 0], found[i, 1], trusted[i] = centres[i, 0] + dx, centres[i, 1] + dy, fits
+    return found, trusted, image_gain
 
-    trusted = textured.ravel().astype(bool)
-    trusted &= np.hypot(*(found - start).T) < tuning.max_correction
-    trusted &= residuals.ravel() < tuning.max_residual * _contrast(templates) + 1
-    if check_edges:
-        core, _, _ = lucas_kanade(found.copy(), winSize=(tuning.core, tuning.core))
-        trusted &= np.hypot(*(core - found).T) < tuning.max_core_shift
-    return Alignment((crop_centres + (found - centres)).astype(np.float32), trusted, image_gain)
+
+@compiled
+def _fit(at: _Patches, side: int, dx: float, dy: float, tuning: AlignTuning) -> tuple[float, float, bool]:
+    """The shift at which a window of this side fits best. False without texture, or if it leaves the crop."""
+    border = (tuning.window - side) // 2
+    patches.gradients(at.template[border * (STRIDE + 1) :], side, at.by_x, at.by_y)
+    patches.shift(at.template, border + 1.0, border + 1.0, side, at.wanted)
+    xx, xy = patches.dot(at.by_x, at.by_x, side), patches.dot(at.by_x, at.by_y, side)
+    yy = patches.dot(at.by_y, at.by_y, side)
+    smaller_eigenvalue = (xx + yy - math.hypot(xx - yy, 2.0 * xy)) / 2
+    if not smaller_eigenvalue >= tuning.min_texture * OPENCV_TEXTURE * side * side:
+        return dx, dy, False
+    determinant = np.float64(xx) * yy - np.float64(xy) * xy
+    margin = tuning.crop // 2 - tuning.window // 2
+    last_x = last_y = math.inf
+    for _ in range(tuning.iterations):
+        patches.shift(at.crop, margin + border + dx, margin + border + dy, side, at.seen)
+        along_x = along_y = f32(0)
+        for i in range(side * STRIDE):
+            along_x += at.by_x[i] * (at.wanted[i] - at.seen[i])
+            along_y += at.by_y[i] * (at.wanted[i] - at.seen[i])
+        step_x, step_y = (
+            (yy * along_x - xy * along_y) / determinant,
+            (xx * along_y - xy * along_x) / determinant,
+        )
+        oscillates = (step_x + last_x) ** 2 + (step_y + last_y) ** 2 < OSCILLATION**2
+        share = 0.5 if oscillates else 1.0
+        dx, dy = dx + share * step_x, dy + share * step_y
+        if not (abs(dx) < margin and abs(dy) < margin):
+            return dx, dy, False
+        if oscillates or step_x**2 + step_y**2 < tuning.converged**2:
+            break
+        last_x, last_y = step_x, step_y
+    return dx, dy, True
+
+
+@compiled
+def _looks_alike(at: _Patches, dx: float, dy: float, tuning: AlignTuning) -> bool:
+    """Whether the mean absolute difference is small beside the contrast of the template's middle."""
+    side = tuning.window
+    margin = tuning.crop // 2 - side // 2
+    patches.shift(at.crop, margin + dx, margin + dy, side, at.seen)
+    difference = f32(0)
+    for i in range(side * STRIDE):
+        difference += patches.inside(i, side) * abs(at.seen[i] - at.wanted[i])
+    total = squares = 0.0
+    for y in range(side // 2 - 6, side // 2 + 7, 2):
+        for x in range(side // 2 - 6, side // 2 + 7, 2):
+            total += at.wanted[y * STRIDE + x] / 49
+            squares += at.wanted[y * STRIDE + x] ** 2 / 49
+    contrast = math.sqrt(max(squares - total * total, 0.0))
+    return bool(difference / (side * side) < tuning.max_residual * contrast + 1)

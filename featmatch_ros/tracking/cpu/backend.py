@@ -1,19 +1,21 @@
-"""The tracker's arithmetic in NumPy and OpenCV. It is also the oracle of the kernels."""
+"""The tracker's arithmetic on the CPU. It is also the oracle of the kernels."""
 
 from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
+from featmatch_ros.matching.matches import Matches
 from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage
+from featmatch_ros.tracking.cpu.build import build_steps
 from featmatch_ros.tracking.cpu.follow import find, judge
 from featmatch_ros.tracking.cpu.locate import Located
 from featmatch_ros.tracking.cpu.refine import refine
 from featmatch_ros.tracking.cpu.seed import seed
 from featmatch_ros.tracking.cpu.stereo import match_stereo
-from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.guide import BY_FLOW, Guide
 from featmatch_ros.tracking.keyframe import overlap_between
-from featmatch_ros.tracking.state import NO_TRACKS, Followed, TrackedFrame, TrackState
+from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 
 
@@ -40,9 +42,9 @@ class CpuOutcome:
     def _located(self) -> Located:
         if self._source is None or self._guide is None:
             return Located.in_place(self._tracks.points, found=True)
-        return find(
-            self._source.picture, self._target.picture, self._tracks, self._guide, self._stream.config
-        )
+        source, target, tracks = self._source, self._target, self._tracks
+        guesses = np.where(tracks.ages[:, None] > 0, tracks.velocities * target.seconds_since(source), np.nan)
+        return find(source.picture, target.picture, tracks, self._guide, guesses, self._stream.config)
 
     @property
     def located(self) -> int:
@@ -64,9 +66,12 @@ class CpuOutcome:
         ids_used, stereo = 0, None
         if self._guide:
             movers, budget = self._movers.joined(moving).points, stream.settings.max_tracks
-            kept, points = seed(
-                target, tracks.points, self._guide.matches, movers, budget, stream.config.seeding
-            )
+            offer: Matches | np.ndarray
+            if self._guide is BY_FLOW and self._source:
+                offer = tracks.velocities * target.seconds_since(self._source)
+            else:
+                offer = self._guide.matches
+            kept, points = seed(target, tracks.points, offer, movers, budget, stream.config.seeding)
             new = TrackState.new(stream.next_id, points, stream.camera)
             tracks, ids_used = tracks.select(kept).joined(new.with_rays()), new.size
         if self._right:
@@ -77,6 +82,12 @@ class CpuOutcome:
 
 class CpuBackend(Backend):
     """A launch costs nothing until its outcome is read."""
+
+    def __init__(self) -> None:
+        build_steps()
+
+    def picture(self, grey: np.ndarray) -> Picture:
+        return Picture(grey.copy)
 
     def start(
         self,

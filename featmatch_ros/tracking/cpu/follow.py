@@ -5,9 +5,10 @@ import numpy as np
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.config import MoverTuning, TrackerConfig
+from featmatch_ros.tracking.cpu.flow import flow
 from featmatch_ros.tracking.cpu.locate import Located, locate
 from featmatch_ros.tracking.cpu.reject import reject
-from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.guide import BY_FLOW, NO_WARP, Guide, Hints
 from featmatch_ros.tracking.spacing import close_pairs
 from featmatch_ros.tracking.state import (
     NO_TRACKS,
@@ -27,14 +28,22 @@ def find(
     after: Picture,
     tracks: TrackState,
     guide: Guide,
+    guesses: np.ndarray,
     config: TrackerConfig,
     check_edges: bool = False,
 ) -> Located:
-    """Where the tracks of one image are in another. Nothing is looked for in one without keypoints."""
-    if guide.is_repeat or not tracks.size or not len(guide.matches.keypoints1):
-        return Located.in_place(tracks.points, found=guide.is_repeat)
-    hints = guide.hints(tracks, config.guiding)
-    return locate(before.grey, after.grey, tracks.points, hints, check_edges, config)
+    """Where the tracks of one image are in another. Nothing is looked for in one without keypoints.
+
+    `guesses` [N, 2] are the offsets from which optical flow sets out; NaN where there is none.
+    """
+    points = tracks.points
+    if guide.is_repeat or not tracks.size or (guide is not BY_FLOW and not len(guide.matches.keypoints1)):
+        return Located.in_place(points, found=guide.is_repeat)
+    if guide is BY_FLOW:
+        hints = Hints(points, NO_WARP, *flow(before, after, points, guesses, config.flow))
+    else:
+        hints = guide.hints(tracks, config.guiding)
+    return locate(before, after, points, hints, check_edges, config)
 
 
 def judge(

@@ -35,41 +35,43 @@ def _earlier_in_cell(cells: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _candidates(
-    frame: TrackedFrame, matches: Matches, budget: int, tuning: SeedTuning
-) -> tuple[np.ndarray, np.ndarray]:
-    """The keypoints, then corners if those are too few or too bunched to choose from; and their costs."""
-    points = matches.keypoints1
-    costs = np.linspace(0, 1, len(points))
-    costs[matches.matches[:, 1]] -= matches.scores
-    half_cell = cell_side(frame.view.size, budget) / 2
-    if len(np.unique(_cells(points, half_cell))) >= tuning.enough_keypoints * budget:
-        return points, costs
-    corners = best_corners(frame.grey, half_cell, tuning.min_corner)
+def _corners(frame: TrackedFrame, budget: int, tuning: SeedTuning) -> tuple[np.ndarray, np.ndarray]:
+    """The best of each half-cell, outside the mask, and their costs."""
+    corners = best_corners(frame.picture, cell_side(frame.view.size, budget) / 2, tuning.min_corner)
     if frame.view.mask is not None:
         x, y = corners.astype(int).T
         corners = corners[frame.view.mask[y, x] > 0]
-    corner_costs = tuning.corner_cost + np.linspace(0, 1, len(corners))
-    return np.vstack([points, corners]), np.concatenate([costs, corner_costs])
+    return corners, tuning.corner_cost + np.linspace(0, 1, len(corners))
 
 
-def _flow(points: np.ndarray, matches: Matches) -> np.ndarray:
-    """Each candidate's motion [N, 2]: its match's, or else that of an affine fit to all matches."""
-    matched = matches.matches[:, 1]
+def _affine_flow(points: np.ndarray, ends: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """At the points [N, 2], from an affine fit to the flow that is `known` at the `ends` [M, 2]."""
+    homogeneous = rays(ends)
+    _, affine = cv2.solve(homogeneous.T @ homogeneous, homogeneous.T @ known, flags=cv2.DECOMP_SVD)
+    return np.asarray(rays(points) @ affine)
+
+
+def _candidates(
+    frame: TrackedFrame, matches: Matches, budget: int, tuning: SeedTuning
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The keypoints, then corners if those are too few or too bunched; their costs; and their flows."""
+    points, matched = matches.keypoints1, matches.matches[:, 1]
+    costs = np.linspace(0, 1, len(points))
+    costs[matched] -= matches.scores
+    half_cells = _cells(points, cell_side(frame.view.size, budget) / 2)
+    if len(np.unique(half_cells)) < tuning.enough_keypoints * budget:
+        corners, corner_costs = _corners(frame, budget, tuning)
+        points, costs = np.vstack([points, corners]), np.concatenate([costs, corner_costs])
     known = matches.points1 - matches.points0
-    homogeneous = rays(points)
-    ends = homogeneous.take(matched, 0)
-    _, affine = cv2.solve(ends.T @ ends, ends.T @ known, flags=cv2.DECOMP_SVD)
-    flow = homogeneous @ affine
+    flow = _affine_flow(points, points[matched], known)
     flow[matched] = known
-    return np.asarray(flow)
+    return points, costs, flow
 
 
-def _leaving(points: np.ndarray, matches: Matches, size: tuple[int, int], tuning: SeedTuning) -> np.ndarray:
+def _leaving(points: np.ndarray, flow: np.ndarray, size: tuple[int, int], tuning: SeedTuning) -> np.ndarray:
     """From 1 for a candidate at the image's edge, to 0 for one that stays in view for `look_ahead` frames."""
     before = points - tuning.edge
     beyond = np.subtract(size, tuning.edge) - points
-    flow = _flow(points, matches) if len(matches) else np.zeros(points.shape)
     frames = np.where(flow > 0, beyond, before) / np.abs(flow).clip(1e-6)
     frames[(before < 0) | (beyond < 0)] = 0
     return np.asarray(
@@ -92,13 +94,14 @@ def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
 def seed(
     frame: TrackedFrame,
     tracks: np.ndarray,
-    matches: Matches,
+    guide: Matches | np.ndarray,
     movers: np.ndarray,
     budget: int,
     tuning: SeedTuning,
 ) -> Seeds:
     """Thins the frame's `tracks` [N, 2], oldest first, and fills the budget away from the points `movers`.
 
+    The `guide` is the networks' matches, or else the tracks' own flow [N, 2], and then all seeds are corners.
     An image in which the extractor sees nothing gets no new tracks.
     """
     size = frame.view.size
@@ -106,10 +109,14 @@ def seed(
     spacing = seed_spacing(size, budget, tuning)
     kept = np.flatnonzero(uncrowded(tracks, tuning.crowded * spacing))[:budget]
     taken = tracks[kept]
-    if len(taken) == budget or not len(matches.keypoints1):
+    if len(taken) == budget or (isinstance(guide, Matches) and not len(guide.keypoints1)):
         return Seeds(kept, taken[:0])
-    points, costs = _candidates(frame, matches, budget, tuning)
-    costs += tuning.leaving_cost * _leaving(points, matches, size, tuning)
+    if isinstance(guide, Matches):
+        points, costs, flow = _candidates(frame, guide, budget, tuning)
+    else:
+        points, costs = _corners(frame, budget, tuning)
+        flow = _affine_flow(points, tracks, guide)
+    costs += tuning.leaving_cost * _leaving(points, flow, size, tuning)
 
     free = clear_of(taken, points, spacing) & clear_of(movers, points, tuning.mover_reach * side)
     order = np.flatnonzero(free)

@@ -5,7 +5,7 @@ import numpy as np
 from featmatch_ros.geometry.two_view import epipolar_distance, inverse_depth
 from featmatch_ros.tracking.backend import RightImage, Stereo
 from featmatch_ros.tracking.cpu.follow import find
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.tracking.state import TrackedFrame, TrackState, shared_rows
 from featmatch_ros.tracking.stream import Stream
 
 
@@ -18,8 +18,9 @@ def match_stereo(
     """
     camera, right_from_left = stream.right_camera, stream.right_from_left
     threshold = stream.settings.epipolar_threshold
+    guesses = _last_offsets(tracks, frame, stream.previous)
     points, found, _ = find(
-        frame.picture, right.picture, tracks, right.guide, stream.config, check_edges=True
+        frame.picture, right.picture, tracks, right.guide, guesses, stream.config, check_edges=True
     )
     seen = tracks.seen_at(points, camera)
     found &= np.isfinite(seen.normalised[:, 0])
@@ -39,11 +40,21 @@ def match_stereo(
     return tracks._replace(depths=depths), Stereo(found, seen, candidates)
 
 
+def _last_offsets(tracks: TrackState, frame: TrackedFrame, previous: TrackedFrame | None) -> np.ndarray:
+    """From each track's left point to its right one [N, 2] in the previous frame; NaN where it had none."""
+    offsets = np.full((tracks.size, 2), np.nan, np.float32)
+    if previous:
+        before, now = shared_rows(previous.right.ids, tracks.ids)
+        earlier = tracks.points[now] - tracks.velocities[now] * frame.seconds_since(previous)
+        offsets[now] = previous.right.points[before] - earlier
+    return offsets
+
+
 def _with_velocities(seen: TrackState, frame: TrackedFrame, previous: TrackedFrame | None) -> TrackState:
     """The right camera's tracks, with velocities for those that it also saw in the previous frame."""
     if previous is None:
         return seen
-    _, before, now = np.intersect1d(previous.right.ids, seen.ids, assume_unique=True, return_indices=True)
+    before, now = shared_rows(previous.right.ids, seen.ids)
     pixels, normalised = np.zeros((2, seen.size, 2))
     pixels[now] = seen.points[now] - previous.right.points[before]
     normalised[now] = seen.normalised[now] - previous.right.normalised[before]

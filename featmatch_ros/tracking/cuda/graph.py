@@ -1,4 +1,4 @@
-"""A whole launch as one CUDA graph, which is queued behind the matcher."""
+"""A launch as CUDA graphs, on a stream of its own: one for the left image, and one for the right."""
 
 from functools import partial
 
@@ -15,10 +15,13 @@ COPY_BLOCKS = 4  # that read the request from host memory, and write the result 
 
 
 class LaunchGraph:
-    """Fill in the arrays of `request`; then `start`, `wait`, and read `result`. All are in pinned memory."""
+    """Fill in the arrays of `request`; then `start`, `start_right` for a pair, `wait`, and read `result`.
 
-    def __init__(self, device: Device, kernels: TrackingKernels) -> None:
-        self._device = device
+    Both are in pinned memory. A graph runs behind all that the device's stream holds when it starts.
+    """
+
+    def __init__(self, device: Device, kernels: TrackingKernels, stream: SideStream) -> None:
+        self._stream = stream
         self._kernels = kernels
         arena = device.arena
         self._request_on_host = arena.pinned((), structs.FRAME_REQUEST)
@@ -26,6 +29,7 @@ class LaunchGraph:
         self._frame = arena.empty((), structs.FRAME_REQUEST)
         self._result = arena.empty((), structs.FRAME_RESULT)
         self._following = arena.empty((), structs.FOLLOWING)
+        self._flow = arena.empty((), structs.FLOW)
         self._located = arena.empty((), structs.LOCATED)
         self._verdicts = arena.empty((), structs.VERDICTS)
         self._seeds = arena.empty((), structs.SEEDS)
@@ -33,49 +37,63 @@ class LaunchGraph:
         self.result = structs.members(self._result_on_host)
         self.is_running = False
         self._setup = structs.members(self.request["setup"])
-        self._side = SideStream(device)
-        self._load = device.capture(arena, self._enqueue_load)
-        self._launch_mono = device.capture(arena, partial(self._enqueue, stereo=False))
-        self._launch_stereo = device.capture(arena, partial(self._enqueue, stereo=True))
+        self._written: dict[str, object] = {}
+        self._alone = device.capture(arena, partial(self._enqueue_left, is_last=True))
+        self._left = device.capture(arena, partial(self._enqueue_left, is_last=False))
+        self._right = device.capture(arena, self._enqueue_right)
 
-    def _enqueue_load(self) -> None:
-        on_host = DeviceArray.of_pinned(self._request_on_host)
-        self._kernels.launch_wide("load_frame", COPY_BLOCKS, on_host=on_host, frame=self._frame)
-        self._kernels.launch_wide("find_sightings", COPY_BLOCKS, frame=self._frame, following=self._following)
-
-    def _enqueue(self, stereo: bool) -> None:
+    def _enqueue_left(self, is_last: bool) -> None:
         kernels = self._kernels
         launch = kernels.launch_wide
-        frame, located, result = self._frame, self._located, self._result
+        frame, flow, located, result = self._frame, self._flow, self._located, self._result
         locate, motion, seed = kernels.locate_request, kernels.motion, kernels.seed_request
         state = {"frame": frame, "following": self._following, "result": result}
         verdicts = self._verdicts.field("passed")
 
-        launch("begin_frame", frame=frame, locate=locate, located=located, seed=seed)
+        request = DeviceArray.of_pinned(self._request_on_host)
+        launch("load_frame", COPY_BLOCKS, on_host=request, last=result, frame=frame)
+        launch("find_sightings", COPY_BLOCKS, frame=frame, following=self._following)
+        kernels.launch_by_point("flow_in_time", frame=frame, flow=flow)
+        launch("begin_frame", frame=frame, flow=flow, locate=locate, located=located, seed=seed)
         kernels.locate(located)
         launch("describe_motion", located=located, motion=motion, **state)
         kernels.reject(self._verdicts)
         launch("apply_verdicts", located=located, motion=motion, verdicts=verdicts, seed=seed, **state)
         kernels.seed(self._seeds)
         launch("assemble_tracks", seeds=self._seeds, **state)
-        if stereo:
-            launch("begin_stereo", frame=frame, result=result, locate=locate)
-            kernels.locate(located)
-            launch("triangulate", locate=locate, located=located, **state)
-        launch("store_frame", COPY_BLOCKS, result=result, on_host=DeviceArray.of_pinned(self._result_on_host))
+        if is_last:
+            self._enqueue_store()
 
-    def start(self, stereo: bool, **setup: object) -> None:
-        """Set these members of the request's `setup`, and queue the graph. It loads beside the networks."""
+    def _enqueue_right(self) -> None:
+        kernels, flow, locate = self._kernels, self._flow, self._kernels.locate_request
+        state = {"frame": self._frame, "following": self._following, "result": self._result}
+        kernels.launch_by_point("flow_in_stereo", flow=flow, **state)
+        kernels.launch_wide("begin_stereo", frame=self._frame, result=self._result, flow=flow, locate=locate)
+        kernels.locate(self._located)
+        kernels.launch_wide("triangulate", locate=locate, located=self._located, **state)
+        self._enqueue_store()
+
+    def _enqueue_store(self) -> None:
+        on_host = DeviceArray.of_pinned(self._result_on_host)
+        self._kernels.launch_wide("store_frame", COPY_BLOCKS, result=self._result, on_host=on_host)
+
+    def start(self, is_pair: bool, setup: dict[str, object]) -> None:
+        """Set these members of the request's `setup`, and queue the left image's work."""
         for name, value in setup.items():
-            self._setup[name][...] = value
+            if value is not self._written.get(name):  # most are the same from frame to frame
+                self._setup[name][...] = self._written[name] = value
         self.is_running = True
-        self._side.start(self._load)
-        self._side.join()
-        (self._launch_stereo if stereo else self._launch_mono)()
+        self._stream.fork()
+        self._stream.start(self._left if is_pair else self._alone)
+
+    def start_right(self) -> None:
+        """Queue the right image's."""
+        self._stream.fork()
+        self._stream.start(self._right)
 
     def wait(self) -> FrameCounts:
         """Block until `result` is written, and give its counts."""
-        self._device.wait()
+        self._stream.wait()
         self.is_running = False
         return FrameCounts(*self.result["counts"].item())
 

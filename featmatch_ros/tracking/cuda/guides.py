@@ -9,10 +9,12 @@ from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.tracking.config import GuideTuning
 from featmatch_ros.tracking.cuda import structs
 from featmatch_ros.tracking.cuda.structs import CAPACITY
-from featmatch_ros.tracking.guide import Guide, Hints
+from featmatch_ros.tracking.guide import BY_FLOW, Guide, Hints
 from featmatch_ros.tracking.state import TrackState
 
 Members = tuple[object, ...]  # of a struct of frame.cuh, in order
+_NO_KEYPOINTS = 0, 0, (0, 0)
+_BY_FLOW = _NO_KEYPOINTS, _NO_KEYPOINTS, 0, 0, 0, 1, 0
 
 
 def _keypoints_in(view: View) -> Members:
@@ -37,12 +39,15 @@ class GuideBuffer:
         """The `Guide` of frame.cuh, which leads these tracks. 0 stands for all zeros."""
         if guide is None:
             return 0
+        if guide is BY_FLOW:
+            return _BY_FLOW
         hints = self._write_hints(guide.hints(tracks, tuning)) if guide.motion else 0
         matching = guide.matching
         if not isinstance(matching, Matching) or matching.pending is None:
-            return *self._write_matches(guide.matches), hints
+            return *self._write_matches(guide.matches), hints, 0, 0
         first, second = _keypoints_in(matching.first), _keypoints_in(matching.second)
-        return first, second, matching.pending.matches.address, matching.pending.scores.address, hints
+        pending = matching.pending
+        return first, second, pending.matches.address, pending.scores.address, hints, 0, 0
 
     def _write_matches(self, matches: Matches) -> Members:
         sides = []

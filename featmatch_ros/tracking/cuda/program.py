@@ -4,8 +4,8 @@ from pathlib import Path
 
 from featmatch_ros.runtime.driver.compiler import Program
 from featmatch_ros.runtime.driver.device import Device
-from featmatch_ros.runtime.driver.kernel import load_kernels
-from featmatch_ros.runtime.driver.memory import DeviceArray
+from featmatch_ros.runtime.driver.kernel import blocks, load_kernels
+from featmatch_ros.runtime.driver.memory import DeviceArray, Shape
 from featmatch_ros.runtime.gpu import kernels
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda import structs
@@ -30,6 +30,7 @@ def tracking_program(config: TrackerConfig) -> Program:
         "HISTORY": HISTORY,
         "LENS_COEFFICIENTS": structs.LENS_COEFFICIENTS,
         **{f"WAY_{way.name}": way.value for way in structs.Way},
+        **{f"RESIDENT_{each.name}": each.value for each in structs.Resident},
         "LOCATE_THREADS": LOCATE_THREADS,
         "BLOCK_THREADS": BLOCK_THREADS,
         "WIDE_THREADS": WIDE_THREADS,
@@ -44,6 +45,7 @@ class TrackingKernels:
     def __init__(self, device: Device, config: TrackerConfig) -> None:
         self._kernels = load_kernels(device, tracking_program(config))
         self._blocks = BLOCKS_PER_SM * device.multiprocessors
+        self._levels = config.flow.levels
         self._first_try = device.arena.empty((), structs.FIRST_TRY)
         self._spans = device.arena.empty((), structs.SPANS)
         self._seeding = device.arena.empty((), structs.SEEDING)
@@ -58,12 +60,29 @@ class TrackingKernels:
     def _launch(self, name: str, blocks: int = 1, /, **arguments: DeviceArray | int) -> None:
         self._kernels[name]((blocks, 1), BLOCK_THREADS, **arguments)
 
+    def launch_by_point(self, name: str, /, **arguments: DeviceArray) -> None:
+        """One of the kernels whose blocks take a point each."""
+        self._kernels[name]((self._blocks * BLOCK_THREADS // LOCATE_THREADS, 1), LOCATE_THREADS, **arguments)
+
+    def _level_shapes(self, shape: Shape) -> list[tuple[int, int]]:
+        return [(blocks(shape[0], 1 << n), blocks(shape[1], 1 << n)) for n in range(self._levels + 1)]
+
+    def pyramid_size(self, shape: Shape) -> int:
+        """The bytes of an image of this shape, and of the levels that follow it."""
+        return sum(height * width for height, width in self._level_shapes(shape))
+
+    def build_pyramid(self, pyramid: DeviceArray, shape: Shape) -> None:
+        """From the image at its start."""
+        for height, width in self._level_shapes(shape)[:-1]:
+            grid = min(blocks(height * width, 4 * BLOCK_THREADS), 2 * self._blocks)
+            self._launch("halve_image", grid, pixels=pyramid, width=width, height=height)
+            pyramid = pyramid.starting_at(height * width)
+
     def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
-        grid = self._blocks * BLOCK_THREADS // LOCATE_THREADS, 1
         given = {"request": self.locate_request, "first": self._first_try}
-        self._kernels["predict_points"](grid, LOCATE_THREADS, **given)
-        self._kernels["align_points"](grid, LOCATE_THREADS, **given)
-        self._kernels[finish](grid, LOCATE_THREADS, **given, **arguments)
+        self.launch_by_point("predict_points", **given)
+        self.launch_by_point("align_points", **given)
+        self.launch_by_point(finish, **given, **arguments)
 
     def locate(self, result: DeviceArray) -> None:
         """From `locate_request` to a `Located`."""
@@ -85,7 +104,6 @@ class TrackingKernels:
         given = {"request": self.seed_request, "seeding": self._seeding}
         self._launch("thin_tracks", self._blocks, **given)
         self._launch("plan_seeds", **given)
-        self._launch("halve_image", self._blocks, **given)
         self._launch("find_corners", self._blocks, **given)
         self._launch("list_candidates", self._blocks, **given)
         self._launch("count_neighbours", self._blocks, **given)

@@ -7,6 +7,7 @@ import numpy as np
 
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
+from featmatch_ros.runtime.driver.side_stream import SideStream
 from featmatch_ros.tracking.backend import Refinement
 from featmatch_ros.tracking.cuda import structs
 from featmatch_ros.tracking.cuda.guides import GuideBuffer, Members
@@ -16,11 +17,12 @@ from featmatch_ros.tracking.state import NO_TRACKS
 
 
 class RefineGraph:
-    """Its request and its result are in pinned memory. A tracker's launches may be queued around it."""
+    """Its request and its result are in pinned memory. A tracker's launches may be queued on its `stream`."""
 
-    def __init__(self, device: Device, kernels: TrackingKernels) -> None:
+    def __init__(self, device: Device, kernels: TrackingKernels, stream: SideStream) -> None:
         arena = device.arena
         self._device = device
+        self._stream = stream
         self._guide = GuideBuffer(arena)
         self._request = arena.pinned((), structs.REFINE_REQUEST)
         self._points = arena.pinned((structs.CAPACITY, 2), np.float32)
@@ -33,18 +35,19 @@ class RefineGraph:
     def start(self, job: Refinement, before: Members, after: Members) -> Callable[[], np.ndarray]:
         """`Backend.refine`, with the job's pictures as picture.cuh has them."""
         if self._is_running:  # the last result was not asked for
-            self._device.wait()
+            self._stream.wait()
         guide = self._guide.write(job.guide, NO_TRACKS, job.config.guiding)
         self._request[...] = before, after, guide, job.match_threshold, job.reach
         self._is_running = True
-        self._launch()
+        self._stream.fork()
+        self._stream.start(self._launch)
         return partial(self._finish, job.guide)
 
     def _finish(self, guide: Guide) -> np.ndarray:
         matches = guide.matches
         ends = matches.points1
         self._device.enter()
-        self._device.wait()
+        self._stream.wait()
         self._is_running = False
         points = self._points.take(matches.matches[:, 1], axis=0)
         return np.where(np.isnan(points), ends, points)

@@ -38,9 +38,8 @@ def kernel_macros(config: TrackerConfig) -> dict[str, float]:
         **{name: number for number, name in enumerate(LENSES)},
     }
     for group, record in asdict(config).items():
-        macros |= {
-            f"{group}_{name}".upper(): value for name, value in record.items() if not isinstance(value, tuple)
-        }
+        numbers = record if isinstance(record, dict) else record._asdict()
+        macros |= {f"{group}_{name}".upper(): value for name, value in numbers.items()}
     return macros
 
 

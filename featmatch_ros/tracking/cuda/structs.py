@@ -1,6 +1,6 @@
 """The tracker's structs as NumPy types. The compiler asserts that each has the same layout in C++."""
 
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,14 @@ class Way(IntEnum):
     LOCATED = 0  # they are the source's, and are looked for
     REPEATED = 1  # they are the source's, and stay in place
     GIVEN = 2  # they are the target's own, and are not judged
+
+
+class Resident(IntFlag):
+    """The lists of a request that are on the device already. The kernels have these as RESIDENT_*."""
+
+    TRACKS = 1  # as the last launch has left them
+    RIGHT = 2
+    KEYFRAME = 4  # as the last request had it
 
 
 class FrameCounts(NamedTuple):
@@ -83,10 +91,10 @@ SPANS = _struct(
 )
 SEED_REQUEST = _struct(
     ("image", PICTURE),
-    ("mask half_size", np.uint64),
+    ("mask", np.uint64),
     ("track_count keypoint_count match_count mover_count budget", np.int32),
     ("cell spacing", np.float32),
-    ("padding", np.int32),
+    ("by_flow", np.int32),
     ("tracks keypoints movers starts", _POINTS),
     ("matched", _INTEGERS),
     ("scores", _REALS),
@@ -126,16 +134,19 @@ HINTS = _struct(
     ("warps", (np.float32, (CAPACITY, 2, 2))),
     ("starts ends", _POINTS),
 )
-GUIDE = _struct(("first second", KEYPOINTS), ("matches scores hints", np.uint64))
+GUIDE = _struct(
+    ("first second", KEYPOINTS), ("matches scores hints", np.uint64), ("by_flow padding", np.int32)
+)
+FLOW = _struct(("ends", _POINTS))
 REFINE_REQUEST = _struct(("before after", PICTURE), ("guide", GUIDE), ("match_threshold reach", np.float32))
 REFINING = _struct(("request", REFINE_REQUEST), ("keypoints", _INTEGERS))
 FRAME_SETUP = _struct(
     ("before after right", PICTURE),
     ("in_time in_stereo", GUIDE),
-    ("mask half_size", np.uint64),
+    ("mask", np.uint64),
     ("first_id", np.int64),
     ("lens right_lens", LENS),
-    ("way track_count keyframe_count right_count mover_count budget has_rotation padding", np.int32),
+    ("way track_count keyframe_count right_count mover_count budget has_rotation resident", np.int32),
     ("rotation", _MATRIX),
     ("turn", np.float32),
     ("rig_rotation", _MATRIX),
@@ -177,6 +188,7 @@ BY_NAME = {
     "Keypoints": KEYPOINTS,
     "Hints": HINTS,
     "Guide": GUIDE,
+    "Flow": FLOW,
     "RefineRequest": REFINE_REQUEST,
     "Refining": REFINING,
     "FrameSetup": FRAME_SETUP,

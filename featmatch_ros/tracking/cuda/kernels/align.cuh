@@ -79,14 +79,6 @@ __device__ void cut_patch(float (&patch)[SIDE][SIDE], Pixel pixel) {
   }
 }
 
-__device__ float2 scharr_gradient(const float (&p)[WANTED][WANTED], int x, int y) {
-  const float across = 3 * (p[y - 1][x + 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y + 1][x - 1]) +
-                       10 * (p[y][x + 1] - p[y][x - 1]);
-  const float down = 3 * (p[y + 1][x - 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y - 1][x + 1]) +
-                     10 * (p[y + 1][x] - p[y - 1][x]);
-  return {across / 32, down / 32};
-}
-
 // A thread's pixels of a window of this side. A pixel beyond the window's last has a weight of 0.
 template <int SIDE>
 struct Window {

@@ -1,19 +1,5 @@
-// tracking/corners.py. Both kernels do nothing unless `plan_seeds` has asked for corners.
+// tracking/corners.py. It does nothing unless `plan_seeds` has asked for corners.
 #include "seed.cuh"
-
-// As cv2.pyrDown does it, by [1 4 6 4 1] both ways.
-extern "C" __global__ void halve_image(const SeedRequest* request, const Seeding* seeding) {
-  if (!seeding->with_corners) return;
-  const Picture half = CornerGrid(*request).image;
-  const auto tap = [](int distance) { return distance == 0 ? 6 : abs(distance) == 1 ? 4 : 1; };
-  FOR_EACH_IN_GRID(i, half.width * half.height) {
-    float sum = 0;
-    for (int dy = -2; dy <= 2; ++dy)
-      for (int dx = -2; dx <= 2; ++dx)
-        sum += tap(dx) * tap(dy) * request->image.pixel(i % half.width * 2 + dx, i / half.width * 2 + dy);
-    request->half_size[i] = sum / 256 + 0.5f;
-  }
-}
 
 // The smaller eigenvalue of the structure tensor of 3 x 3 Sobel gradients, in cv2.cornerMinEigenVal's units.
 __device__ float corner_strength(const Picture& image, int x, int y) {

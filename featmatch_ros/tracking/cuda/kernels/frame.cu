@@ -2,12 +2,18 @@
 // the next one's request. All but the first two and the last are one block.
 #include "frame.cuh"
 
-extern "C" __global__ void load_frame(const FrameRequest* on_host, FrameRequest* frame) {
-  const int tracks = on_host->setup.track_count, movers = on_host->setup.mover_count;
-  copy_items(&frame->setup, &on_host->setup, 1);
-  copy_items(frame->tracks, on_host->tracks, tracks);
-  copy_items(frame->in_keyframe, on_host->in_keyframe, on_host->setup.keyframe_count);
-  copy_items(frame->in_right, on_host->in_right, on_host->setup.right_count);
+// The lists that are resident come from the `last` launch's result, or stay as they are.
+extern "C" __global__ void load_frame(const FrameRequest* on_host, const FrameResult* last,
+                                      FrameRequest* frame) {
+  const FrameSetup& setup = on_host->setup;
+  const int resident = setup.resident, tracks = setup.track_count, movers = setup.mover_count;
+  const int in_keyframe = setup.keyframe_count, in_right = setup.right_count;
+  copy_items(&frame->setup, &setup, 1);
+  copy_items(frame->tracks, resident & RESIDENT_TRACKS ? last->tracks : on_host->tracks, tracks);
+  if (!(resident & RESIDENT_KEYFRAME)) copy_items(frame->in_keyframe, on_host->in_keyframe, in_keyframe);
+  if (!(resident & RESIDENT_RIGHT)) copy_items(frame->in_right, on_host->in_right, in_right);
+  FOR_EACH_IN_GRID(i, resident & RESIDENT_RIGHT ? in_right : 0)
+    frame->in_right[i] = {last->right[i].id, last->right[i].point, last->right[i].normalised};
   copy_items(frame->movers, on_host->movers, movers);
 }
 
@@ -19,7 +25,6 @@ __device__ Sighting sighting_of(long long id, const Sighting* sightings, int cou
   return row < 0 ? Sighting{id, unknown(), unknown()} : sightings[row];
 }
 
-// Like the loading, it runs beside the networks.
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     find_sightings(const FrameRequest* frame, Following* following) {
   const FrameSetup& setup = frame->setup;
@@ -32,7 +37,8 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
 }
 
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
-    begin_frame(const FrameRequest* frame, LocateRequest* locate, Located* located, SeedRequest* seed) {
+    begin_frame(const FrameRequest* frame, const Flow* flow, LocateRequest* locate, Located* located,
+                SeedRequest* seed) {
   const FrameSetup& setup = frame->setup;
   const int keypoints = setup.in_time.second.count();
   FOR_EACH(i, keypoints) seed->keypoints[i] = setup.in_time.second.at(i);
@@ -43,8 +49,8 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     located->in_view[i] = true;
   }
   const int matches = ask_to_locate(locate, frame->tracks, setup.way == WAY_LOCATED ? setup.track_count : 0,
-                                    setup.before, setup.after, setup.in_time, setup.match_threshold, false,
-                                    [&](int k, float2 start, int keypoint, float score) {
+                                    setup.before, setup.after, setup.in_time, flow, setup.match_threshold,
+                                    false, [&](int k, float2 start, int keypoint, float score) {
                                       seed->starts[k] = start;
                                       seed->matched[k] = keypoint;
                                       seed->scores[k] = score;
@@ -52,7 +58,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   if (threadIdx.x != 0) return;
   seed->image = setup.after;
   seed->mask = setup.mask;
-  seed->half_size = setup.half_size;
+  seed->by_flow = setup.in_time.by_flow;
   seed->keypoint_count = keypoints;
   seed->match_count = matches;
   seed->budget = setup.budget;
@@ -124,6 +130,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     const int i = following->passed[k] = are_given ? k : following->judged[list[k]];
     result->followed[k] = are_given ? frame->tracks[i] : moved_track(*frame, *located, *following, i);
     seed->tracks[k] = located->points[i];
+    if (setup.in_time.by_flow) seed->starts[k] = frame->tracks[i].point;
   }
   __syncthreads();
 

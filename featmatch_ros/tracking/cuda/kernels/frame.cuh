@@ -39,18 +39,23 @@ struct Guide {
   Keypoints first, second;
   const int* matches;  // by keypoint of the first image; negative for none
   const float* scores;
-  const Hints* hints;  // null unless a motion is known
+  const Hints* hints;    // null unless a motion is known
+  int by_flow, padding;  // optical flow leads, and there are no keypoints
+};
+
+struct Flow {
+  float2 ends[CAPACITY];  // by track; NaN where it is not found
 };
 
 struct FrameSetup {
   Picture before, after, right;  // the source, the target, and its right image
   Guide in_time, in_stereo;      // from `before` to `after`, and from that to `right`
   const u8* mask;                // null for none
-  u8* half_size;
   long long first_id;  // of the new tracks
   Lens lens, right_lens;
   int way;  // one of WAY_*: see `Way` in structs.py
-  int track_count, keyframe_count, right_count, mover_count, budget, has_rotation, padding;
+  int track_count, keyframe_count, right_count, mover_count, budget, has_rotation;
+  int resident;  // RESIDENT_* for each list that the last launch has left on the device
   Matrix3 rotation;  // the target from the source, by the gyro; the identity if there is none
   float turn;        // its angle
   Matrix3 rig_rotation;
@@ -114,13 +119,13 @@ __device__ Track new_track(long long id, float2 point, float2 normalised, const 
   return track;
 }
 
-// Asks for `count` tracks to be located, guided by the matches that score above the threshold. Gives
-// `match(k, start, keypoint of the second image, score)` each of those, and returns their number. Needs the
-// whole block.
+// Asks for `count` tracks to be located, guided by their `flow` or by the matches that score above the
+// threshold. Gives `match(k, start, keypoint of the second image, score)` each of those, and returns their
+// number. Needs the whole block.
 template <class Match>
 __device__ int ask_to_locate(LocateRequest* locate, const Track* tracks, int count, Picture before,
-                             Picture after, const Guide& guide, float threshold, bool check_edges,
-                             Match match) {
+                             Picture after, const Guide& guide, const Flow* flow, float threshold,
+                             bool check_edges, Match match) {
   __shared__ unsigned short list[CAPACITY];
   const Hints* hints = guide.hints;
   FOR_EACH(i, count) {
@@ -136,13 +141,16 @@ __device__ int ask_to_locate(LocateRequest* locate, const Track* tracks, int cou
     locate->ends[k] = guide.second.at(end);
     match(k, locate->starts[k], end, guide.scores[start]);
   }
+  const int flows = list_if(guide.by_flow ? count : 0, list, [&](int i) { return is_known(flow->ends[i]); });
+  FOR_EACH(k, flows) locate->starts[k] = tracks[list[k]].point, locate->ends[k] = flow->ends[list[k]];
   if (hints)
     FOR_EACH(k, hints->match_count) locate->starts[k] = hints->starts[k], locate->ends[k] = hints->ends[k];
   if (threadIdx.x == 0) {
     locate->before = before;
     locate->after = after;
-    locate->count = guide.second.count() ? count : 0;  // nothing is looked for in an image without keypoints
-    locate->match_count = hints ? hints->match_count : matches;
+    // Nothing is looked for in an image in which the extractor has found nothing.
+    locate->count = guide.by_flow || guide.second.count() ? count : 0;
+    locate->match_count = hints ? hints->match_count : matches + flows;
     locate->check_edges = check_edges;
   }
   return matches;

@@ -18,6 +18,9 @@ struct Picture {
            v * ((1 - u) * pixel(x, y + 1) + u * pixel(x + 1, y + 1));
   }
 
+  // The next level of its pyramid, if it has one: see cuda/pictures.py.
+  __device__ Picture halved() const { return {pixels + width * height, (width + 1) / 2, (height + 1) / 2}; }
+
   __device__ float diagonal() const { return length({float(width), float(height)}); }
 
   // At least a pixel from the edge.
@@ -25,3 +28,12 @@ struct Picture {
     return point.x >= 1 && point.y >= 1 && point.x <= width - 2 && point.y <= height - 2;
   }
 };
+
+template <int SIDE>
+__device__ float2 scharr_gradient(const float (&p)[SIDE][SIDE], int x, int y) {
+  const float across = 3 * (p[y - 1][x + 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y + 1][x - 1]) +
+                       10 * (p[y][x + 1] - p[y][x - 1]);
+  const float down = 3 * (p[y + 1][x - 1] - p[y - 1][x - 1] + p[y + 1][x + 1] - p[y - 1][x + 1]) +
+                     10 * (p[y + 1][x] - p[y - 1][x]);
+  return {across / 32, down / 32};
+}

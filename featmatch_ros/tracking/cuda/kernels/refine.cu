@@ -20,7 +20,7 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   __syncthreads();
   const RefineRequest& request = refining->request;
   const int count =
-      ask_to_locate(locate, nullptr, 0, request.before, request.after, request.guide, request.match_threshold,
+      ask_to_locate(locate, nullptr, 0, request.before, request.after, request.guide, nullptr, request.match_threshold,
                     false, [&](int k, float2 start, int keypoint, float) {
                       locate->points[k] = locate->origins[k] = start;
                       locate->warps[k] = Matrix2{1, 0, 0, 1};

@@ -32,6 +32,7 @@ extern "C" __global__ void plan_seeds(const SeedRequest* request, Seeding* seedi
   FOR_EACH(i, MAX_CORNERS / 32) occupied[i] = 0;
   FOR_EACH(i, request->keypoint_count) seeding->match_of[i] = -1;
   __syncthreads();
+  const bool by_flow = request->by_flow;
   FOR_EACH(k, request->match_count) seeding->match_of[request->matched[k]] = k;
   const float per_pixel = 2 / request->cell;
   const int columns = request->image.width * per_pixel + 1;
@@ -41,12 +42,14 @@ extern "C" __global__ void plan_seeds(const SeedRequest* request, Seeding* seedi
     return !(atomicOr(&occupied[cell / 32], 1u << cell % 32) >> cell % 32 & 1);
   });
   const int kept = count_if(request->track_count, [&](int i) { return seeding->kept[i]; });
-  const AffineFlow flow = fit_affine_flow(request->match_count, [&](int k, float2* point, float2* known) {
-    *point = request->keypoints[request->matched[k]], *known = *point - request->starts[k];
+  const int pairs = by_flow ? request->track_count : request->match_count;
+  const AffineFlow flow = fit_affine_flow(pairs, [&](int k, float2* point, float2* known) {
+    *point = by_flow ? request->tracks[k] : request->keypoints[request->matched[k]];
+    *known = *point - request->starts[k];
     return true;
   });
   if (threadIdx.x != 0) return;
-  seeding->wanted = request->keypoint_count ? max(request->budget - kept, 0) : 0;
+  seeding->wanted = by_flow || request->keypoint_count ? max(request->budget - kept, 0) : 0;
   seeding->with_corners = seeding->wanted && half_cells < SEEDING_ENOUGH_KEYPOINTS * request->budget;
   seeding->candidate_count = 0;
   seeding->flow = flow;

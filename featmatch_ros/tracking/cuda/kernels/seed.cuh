@@ -5,10 +5,9 @@
 struct SeedRequest {
   Picture image;
   const u8* mask;  // of the image's size; null for none
-  u8* half_size;   // memory for the image at half size
   int track_count, keypoint_count, match_count, mover_count, budget;
   float cell, spacing;  // pixels
-  int padding;
+  int by_flow;          // then there are no keypoints, and each track counts as a match
   float2 tracks[CAPACITY], keypoints[CAPACITY], movers[CAPACITY];
   float2 starts[CAPACITY];  // of the matches,
   int matched[CAPACITY];    // the keypoints at which they end,
@@ -43,7 +42,7 @@ struct CornerGrid {
   Picture image;
   int side, columns, count;
   __device__ explicit CornerGrid(const SeedRequest& request)
-      : image{request.half_size, (request.image.width + 1) / 2, (request.image.height + 1) / 2},
+      : image(request.image.halved()),
         side(max(2, (int)rintf(request.cell / 4))),
         columns((image.width + side - 1) / side),
         count(min(columns * ((image.height + side - 1) / side), MAX_CORNERS)) {}

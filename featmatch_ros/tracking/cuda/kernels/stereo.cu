@@ -2,10 +2,11 @@
 #include "frame.cuh"
 
 extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
-    begin_stereo(const FrameRequest* frame, const FrameResult* result, LocateRequest* locate) {
+    begin_stereo(const FrameRequest* frame, const FrameResult* result, const Flow* flow,
+                 LocateRequest* locate) {
   const FrameSetup& setup = frame->setup;
   ask_to_locate(locate, result->tracks, result->counts.tracks, setup.after, setup.right, setup.in_stereo,
-                setup.match_threshold, true, [](int, float2, int, float) {});
+                flow, setup.match_threshold, true, [](int, float2, int, float) {});
 }
 
 // The depth of a pair of normalised coordinates: 0 if it is too far for one, and negative if it is no match.
