@@ -12,7 +12,7 @@ from featmatch_ros.geometry.se3 import inverse, rigid
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuSample
 from support.rigs import RIGS, pose
-from support.tracking import assert_same_tracks
+from support.tracking import NETWORKS_ONLY, assert_same_tracks
 
 FRONT = RIGS["rectified"]
 TURNED = rigid(np.array([0, np.pi / 2, 0]), np.array([0.2, 0, -0.1]))
@@ -72,7 +72,7 @@ def test_each_head_has_the_tracks_that_it_would_have_alone_and_may_miss_a_frame(
     with FrontEnd([*FRONT, *SIDE], share=base) as front_end:
         for n, missing in enumerate([None, 1, 0, None]):
             given = [None if index // 2 == missing else each for index, each in enumerate(images(n, 2))]
-            result = front_end.update(given, n / 10)
+            result = front_end.update(given, n / 10, matches=True)
             for head, tracker in enumerate(alone):
                 if head == missing:
                     assert result.tracks[head] is result.matches[head] is None
@@ -107,7 +107,7 @@ def test_what_any_head_refuses_changes_none(base):
         ):
             with pytest.raises(error, match=cause):
                 front_end.submit(**{"images": bright, "stamp": 1.2} | arguments)
-        result, expected = (each.update(deep(2), 1.2) for each in (front_end, spared))
+        result, expected = (each.update(deep(2), 1.2, matches=True) for each in (front_end, spared))
     for head in range(2):
         assert_same_tracks(result.tracks[head], expected.tracks[head])
     assert np.array_equal(result.pose.transform, expected.pose.transform)
@@ -138,8 +138,10 @@ def test_submit_and_collect_take_turns_and_reset_drops_the_frame(base):
 
 
 def test_the_odometrys_prediction_carries_every_heads_tracks_where_nothing_matches(base):
+    networks_only = Tracker(share=base, config=NETWORKS_ONLY)
+
     def lasting(odometry):
-        with FrontEnd([*FRONT, *SIDE], odometry=odometry, share=base) as front_end:
+        with FrontEnd([*FRONT, *SIDE], odometry=odometry, share=networks_only) as front_end:
             for n in range(3):
                 front_end.update(images(n, 2), n / 10, guess=pose(n))
             threshold = base.settings.match_threshold

@@ -12,6 +12,7 @@ from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.cache_folder import engine_folder
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cpu.build import build_steps
 from featmatch_ros.tracking.cuda.backend import CudaBackend
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,8 @@ def run(args: Namespace) -> None:
     with closing(pipeline):
         if isinstance(pipeline, GpuPipeline):
             pipeline.attached(CudaBackend, TrackerConfig())
+        else:
+            build_steps()
     build_estimator()
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":

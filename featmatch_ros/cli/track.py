@@ -304,7 +304,7 @@ def track_recording(args: Namespace, networks: Tracker | None = None) -> None:
         for frame in stack.enter_context(progress):
             started = time.perf_counter()
             try:
-                result = front_end.update(frame)
+                result = front_end.update(frame, matches=args.rosbag)
             except StaleFrameError:
                 mishaps.stale += 1
                 continue

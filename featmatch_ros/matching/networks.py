@@ -136,7 +136,7 @@ class Networks:
     def new_view(self, mask: np.ndarray | None, keeps_image: bool) -> View:
         """A place for one image's features, which has no keypoints where the `mask` is 0.
 
-        If it `keeps_image`, that stays on the GPU too, for the tracker's kernels.
+        If it `keeps_image`, that stays on the GPU too, for the kernels that refine matches.
         """
         pipeline = self._pipeline
         return View(
@@ -158,14 +158,6 @@ class Networks:
         view.size = grey.shape[1], grey.shape[0]
         view.features = None
 
-    def extract_pair(self, views: Sequence[View], greys: Sequence[Source]) -> None:
-        """`extract` for two images together, such as a stereo pair. They may differ in size and mask."""
-        thresholds = [self._threshold(view, grey) for view, grey in zip(views, greys, strict=True)]
-        self._pipeline.extract_pair([view.slot for view in views], greys, thresholds)
-        for view, grey in zip(views, greys, strict=True):
-            view.size = grey.shape[1], grey.shape[0]
-            view.features = None
-
     def _threshold(self, view: View, grey: Source) -> float:
         """The lowest score of a keypoint in this image, which must fit the view's mask."""
         height, width = grey.shape
@@ -182,7 +174,7 @@ class Networks:
         if isinstance(pixels, np.ndarray):
             return pixels.copy()
         grey = self._pipeline.image(view.slot)
-        assert grey is not None  # a tracker's views keep their images on a GPU, and only there get colour
+        assert grey is not None  # only a view that keeps its image on a GPU is asked
         return grey
 
     def fill(self, view: View, features: Features) -> None:

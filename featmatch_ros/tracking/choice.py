@@ -19,7 +19,7 @@ class GuideChoice:
     def tries_flow(self, tracks: TrackState) -> bool:
         """Asked once a frame, with the last one's tracks. Flow needs their velocities to set out from."""
         self._frames_to_wait -= 1
-        return self._frames_to_wait < 0 and np.count_nonzero(tracks.ages) >= 2 * MIN_POINTS
+        return self._frames_to_wait < 0 and int(np.count_nonzero(tracks.ages)) >= 2 * MIN_POINTS
 
     def accepts(self, before: TrackState, followed: Followed, interval: float) -> bool:
         """Whether flow has found most tracks, near where they were heading. If not, the networks stay."""
@@ -33,7 +33,7 @@ class GuideChoice:
     def accepts_stereo(self, found: np.ndarray) -> bool:
         """Whether flow has `found` [N] enough tracks in the right image to do without the networks."""
         share = max(self._config.stereo.healthy_share, self._config.choosing.as_many * self._stereo_share)
-        return not len(found) or np.count_nonzero(found) > share * len(found)
+        return not len(found) or int(np.count_nonzero(found)) > share * len(found)
 
     def note_stereo(self, found: np.ndarray) -> None:
         """Take in which tracks [N] the networks have found there."""

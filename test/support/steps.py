@@ -4,20 +4,26 @@ import numpy as np
 
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.cpu.build import build_steps
 from featmatch_ros.tracking.cpu.locate import Located, locate
 from featmatch_ros.tracking.cpu.reject import reject
 from featmatch_ros.tracking.cpu.seed import Seeds, seed
 from featmatch_ros.tracking.cuda import structs
+from featmatch_ros.tracking.cuda.pictures import PicturePool
 from featmatch_ros.tracking.cuda.program import TrackingKernels
 from featmatch_ros.tracking.cuda.requests import rotation_members
 from featmatch_ros.tracking.spacing import cell_side, seed_spacing
+from featmatch_ros.tracking.state import Picture
 
 CONFIG = TrackerConfig()
 
 
-class NumpySteps:
+class CpuSteps:
+    def __init__(self):
+        build_steps()
+
     def locate(self, before, after, points, hints):
-        return locate(before, after, points, hints, False, CONFIG)
+        return locate(Picture(before), Picture(after), points, hints, False, CONFIG)
 
     def reject(self, motion, camera, threshold):
         return reject(motion, camera, threshold, CONFIG)
@@ -32,6 +38,8 @@ class KernelSteps:
     def __init__(self, device):
         self._device = device
         self._kernels = TrackingKernels(device, CONFIG)
+        self._pictures = PicturePool(device, self._kernels)
+        self._held = []
 
     def _run(self, step, request, result_type, rows, **values):
         on_host = np.zeros((), request.dtype)
@@ -48,7 +56,9 @@ class KernelSteps:
 
     def _picture(self, grey):
         self._device.enter()
-        return self._device.constant(grey).address, grey.shape[1], grey.shape[0]
+        picture = self._pictures.picture(grey)
+        self._held = [*self._held[-3:], (picture, picture.grey)]
+        return picture.members
 
     def locate(self, before, after, points, hints):
         kernels, count = self._kernels, len(points)
@@ -91,7 +101,6 @@ class KernelSteps:
             rows,
             image=self._picture(frame.grey),
             mask=0 if view.mask is None else self._picture(view.mask)[0],
-            half_size=self._picture(frame.grey)[0],
             track_count=len(tracks),
             keypoint_count=len(matches.keypoints1),
             match_count=len(matches),

@@ -7,11 +7,13 @@ from featmatch_ros import Features, Matches, Settings
 from featmatch_ros.demo import scene
 from featmatch_ros.matching.networks import View
 from featmatch_ros.sensors.clock import nanoseconds
-from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.config import ChoiceTuning, TrackerConfig
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import Picture, TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 from support.rigs import PINHOLE, image, pose
+
+NETWORKS_ONLY = TrackerConfig(choosing=ChoiceTuning(enough=2.0, as_many=2.0))
 
 
 def corners(grey, count=150, margin=16):

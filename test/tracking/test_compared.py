@@ -24,7 +24,7 @@ def test_only_the_step_that_differs_from_the_oracle_is_blamed(base):
         for n in range(2):
             tracker.update(image(n), right=shot(n, side=1)[0])
     assert min(compared.shares.pop("seed")) < 0.7
-    assert compared.shares == {"locate": [1], "reject": [1], "stereo": [1, 1]}
+    assert compared.shares == {"locate": [1], "reject": [1], "stereo": [1, 1, 1]}
 
 
 @pytest.mark.parametrize(("own", "other"), [("cpu", "cuda"), ("cuda", "cpu")])

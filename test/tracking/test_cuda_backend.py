@@ -8,7 +8,7 @@ import pytest
 from featmatch_ros import Camera, Tracker
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import rigid
-from featmatch_ros.runtime.driver import cuda
+from featmatch_ros.runtime.driver import cuda, device, side_stream
 from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.sensors.grey import to_grey
 from featmatch_ros.tracking.compared import ComparedBackend
@@ -96,11 +96,11 @@ def compare(networks, cameras, frames, gyro=None):
 
 
 @pytest.mark.parametrize("rig", RIGS)
-def test_a_stereo_stream_needs_one_launch_a_frame(networks, rig):
+def test_a_stereo_stream_needs_one_launch_for_each_later_frame(networks, rig):
     frames = [{"image": shot(3 * n, rig)[0], "right": shot(3 * n, rig, 1)[0]} for n in range(7)]
     del frames[4]["right"]
     results, relaunched = compare(networks, RIGS[rig], frames)
-    assert relaunched == []
+    assert relaunched == [0]  # there the networks lead to the right image
     assert 1 < sum(tracks.is_keyframe for tracks in results) < 7
     assert np.count_nonzero(results[-1].right.velocities[:, 0]) > 60
     assert results[-1].has_depth.sum() > 80
@@ -112,7 +112,7 @@ def test_every_lens_has_a_kernel(networks, model):
     left, right = ([scene.render(camera, pose(n))[0] for n in range(3)] for camera in cameras)
     frames = [{"image": a, "right": b} for a, b in zip(left, right, strict=True)]
     results, relaunched = compare(networks, cameras, frames)
-    assert relaunched == []
+    assert relaunched == [0]
     assert results[-1].has_depth.sum() > 30
 
 
@@ -131,7 +131,7 @@ def test_a_pair_without_a_calibration_that_the_networks_see_shrunk(networks):
         for n in range(3)
     ]
     results, relaunched = compare(networks, [], frames)
-    assert relaunched == []
+    assert relaunched == [0]
     assert results[-1].has_right.sum() > 80
 
 
@@ -140,7 +140,7 @@ def test_a_mask_ends_tracks_and_a_black_right_image_has_none(networks):
     mask[:, 130:190] = False
     frames = [{"image": image(0)}, {"image": image(1), "mask": mask, "right": BLACK}]
     (_, masked), relaunched = compare(networks, RIGS["rectified"], frames)
-    assert relaunched == []
+    assert relaunched == [1]
     assert not (np.abs(masked.points[:, 0] - 159.5) < 29).any()
     assert not masked.has_right.any()
 
@@ -171,21 +171,26 @@ def test_the_gyro_gets_its_second_try_where_the_matches_find_few_tracks(networks
 
 
 def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkeypatch):
-    calls, call = [], cuda.call
+    calls, call, waits = [], cuda.call, []
     with Tracker(*RIGS["rectified"], share=networks) as tracker:
-        for n in range(2):
+        for n in range(6):  # until it has all the pictures that it needs
             tracker.update(image(n), right=shot(n, side=1)[0])
         monkeypatch.setattr(cuda, "call", lambda name, *more: calls.append(name) or call(name, *more))
-        tracker.submit(HeadImages(image(2), shot(2, side=1)[0]), None)
-        submitted = len(calls)
+        for module in (device, side_stream):
+            wait = module.wait_until_done
+            monkeypatch.setattr(
+                module, "wait_until_done", lambda *on, wait=wait: waits.append(on) or wait(*on)
+            )
+        tracker.submit(HeadImages(image(6), shot(6, side=1)[0]), None, matches=False)
+        submitted, waited_for = len(calls), list(waits)
         assert tracker.collect()[1].ages.any()
     launches = [index for index, name in enumerate(calls) if name == "cuGraphLaunch"]
-    assert len(launches) == 6  # two extractions, the matching, the request, the tracking, and the refinement
+    assert len(launches) == 4  # the upload and the tracking, for each image
     assert launches[-1] < submitted
-    assert "cuStreamSynchronize" not in calls[launches[0] : submitted]
+    assert not waited_for
 
 
-def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
+def test_colour_gives_the_tracks_of_its_grey(networks):
     rig = next(iter(RIGS))
     with Tracker(*RIGS[rig], share=networks) as of_colour, Tracker(*RIGS[rig], share=networks) as of_grey:
         for index, (left, right) in enumerate([(0, 0), (3, 3), (3, 3), (6, 6), (9, 6)]):
@@ -194,4 +199,4 @@ def test_colour_that_the_gpu_converts_gives_the_tracks_of_its_grey(networks):
             tracks = of_colour.update(pair[0], 1 + index / 10, pair[1])
             assert_same_tracks(tracks, of_grey.update(greys[0], 1 + index / 10, greys[1]))
     assert np.count_nonzero(tracks.ages == 4) > 50
-    assert tracks.stereo_fault  # the right image is frozen, which only the host's copy shows
+    assert tracks.stereo_fault  # the right image is frozen

@@ -7,6 +7,7 @@ from featmatch_ros import Features, Matches
 from featmatch_ros.geometry.camera import left_from_right
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.tracking.config import StereoTuning
+from featmatch_ros.tracking.state import Picture
 from featmatch_ros.tracking.stereo_check import StereoCheck
 from featmatch_ros.tracking.tracks import StereoFault
 from support.rigs import RIGS
@@ -31,7 +32,7 @@ def test_swapped_images_and_inverted_extrinsics_are_named(rig):
 
     def fault(matches, cameras):
         check = StereoCheck(StereoTuning())
-        check.watch(IMAGES[0], IMAGES[1])
+        check.watch(*map(Picture, IMAGES[:2]))
         return check.fault(matches, NO_DEPTHS, cameras, left_from_right(*cameras))
 
     assert fault(matches_between(left, right), (left, right)) is None
@@ -47,7 +48,7 @@ def test_a_pitched_right_camera_is_not_called_swapped_though_the_inverted_extrin
         for pitch in (degrees / 2, -degrees / 2)
     )
     check = StereoCheck(StereoTuning())
-    check.watch(IMAGES[0], IMAGES[1])
+    check.watch(*map(Picture, IMAGES[:2]))
     assert check.fault(matches_between(left, true), NO_DEPTHS, (left, calibrated), calibrated.pose) is None
 
 
@@ -56,6 +57,6 @@ def test_the_right_camera_is_frozen_from_when_only_the_left_changes_until_it_cha
     check = StereoCheck(StereoTuning())
     faults = []
     for left, right in [(0, 1), (0, 1), (2, 1), (2, 1), (2, 3), (0, 0)]:
-        check.watch(IMAGES[left], IMAGES[right])
+        check.watch(Picture(IMAGES[left]), Picture(IMAGES[right]))
         faults.append(check.fault(matches_between(*cameras), NO_DEPTHS, cameras, left_from_right(*cameras)))
     assert faults == [None, None, StereoFault.FROZEN, StereoFault.FROZEN, None, StereoFault.SAME]

@@ -28,7 +28,7 @@ class Answer(NamedTuple):
 
     header: Header
     image: Pixels
-    matches: Matches
+    matches: Matches | None  # None if nothing has wanted them
     reference_stamp: Time | None
     tracks: Tracks | None
     reset_count: int
@@ -62,6 +62,12 @@ class CameraOutput:
             return True
         return self._parameters.current.debug_view != "matches" and _has_subscriber(self._debug)
 
+    def wants_matches(self) -> bool:
+        """Whether any subscriber needs the networks to run on every frame."""
+        if _has_subscriber(self._matches) or self.wants_features():
+            return True
+        return self._parameters.current.debug_view != "tracks" and _has_subscriber(self._debug)
+
     def wants_features(self) -> bool:
         """Whether `features` has a subscriber."""
         return _has_subscriber(self._features)
@@ -74,21 +80,20 @@ class CameraOutput:
 
     def publish(self, answer: Answer) -> None:
         """All but the picture. Tracks go first, since estimators wait for them."""
-        header, _, matches, reference_stamp, tracks, reset_count, feature_kind = answer
-        features = matches.features1
+        header, image, matches, reference_stamp, tracks, reset_count, feature_kind = answer
         stamped = cdr.Header(stamp_ns(header.stamp), header.frame_id)
         if tracks is not None:
             tracks = replace(tracks, reset_count=reset_count)
             if _has_subscriber(self._tracks):
-                self._tracks.publish(
-                    cdr.serialised_tracks(stamped, tracks, (features.width, features.height))
-                )
-        reference_ns = stamp_ns(reference_stamp) if reference_stamp else 0
-        self._matches.publish(cdr.serialised_matches(stamped, matches, reference_ns))
+                self._tracks.publish(cdr.serialised_tracks(stamped, tracks, (image.shape[1], image.shape[0])))
+        if matches is not None:
+            reference_ns = stamp_ns(reference_stamp) if reference_stamp else 0
+            self._matches.publish(cdr.serialised_matches(stamped, matches, reference_ns))
         self.announce(reset_count)
         if tracks is not None and self._vins:
             self._vins.publish(header, tracks)
-        if feature_kind:
+        if feature_kind and matches is not None:
+            features = matches.features1
             if not self._parameters.current.publish_descriptors:
                 features = replace(features, descriptors=None)
             self._features.publish(cdr.serialised_features(stamped, features, *feature_kind))
@@ -99,10 +104,12 @@ class CameraOutput:
             return
         grey = self._to_grey(answer.image)
         view = self._parameters.current.debug_view
-        if answer.tracks is None or view == "matches":
-            picture = drawing.draw_motion(grey, answer.matches)
+        matches = answer.matches
+        if matches is not None and (answer.tracks is None or view == "matches"):
+            picture = drawing.draw_motion(grey, matches)
         else:
+            assert answer.tracks is not None
             tracks = replace(answer.tracks, reset_count=answer.reset_count)
-            draw = self._painter.draw_with_matches if view == "both" else self._painter.draw
-            picture = draw(grey, tracks)
+            is_both = view == "both" and matches is not None
+            picture = (self._painter.draw_with_matches if is_both else self._painter.draw)(grey, tracks)
         self._debug.publish(messages.image_message(answer.header, picture))

@@ -175,7 +175,10 @@ class CameraWork:
         if self.revisits and self.front_end.mapper is not None:
             self.revisits.prepare(self.front_end.mapper, self._head, header.frame_id)
         predict = loan.camera_motion_to if loan else None
-        self.front_end.submit(frame, descriptors=descriptors, tracks=wants_tracks, predict=predict)
+        matches = self._output.wants_matches()
+        self.front_end.submit(
+            frame, matches=matches, descriptors=descriptors, tracks=wants_tracks, predict=predict
+        )
         return images
 
     def _collect(self, bundle: Bundle, images: FrameImages) -> Collected:
@@ -183,7 +186,6 @@ class CameraWork:
         if isinstance(result, InputError):
             return self._dropped(bundle, result)
         matches, tracks = result.matches[self._head], result.tracks[self._head]
-        assert matches is not None
         header = bundle.image.header
         self._has_tracked |= tracks is not None
         self._count_resets()
@@ -207,7 +209,8 @@ class CameraWork:
     def _publish(self, bundle: Bundle, answer: Answer) -> None:
         self._output.publish(answer)
         matches, tracks = answer.matches, answer.tracks
-        self.health.published(bundle.arrived, len(matches.features1), len(matches), len(tracks or ()))
+        keypoints = 0 if matches is None else len(matches.features1)
+        self.health.published(bundle.arrived, keypoints, len(matches or ()), len(tracks or ()))
         self._output.publish_picture(answer)
         self._finish(bundle)
 
@@ -244,14 +247,17 @@ class CameraWork:
         check_depth(depth, image)
         return depth
 
-    def _judge(self, images: FrameImages, matches: Matches, tracks: Tracks | None) -> None:
+    def _judge(self, images: FrameImages, matches: Matches | None, tracks: Tracks | None) -> None:
         """Report what has gone wrong with this frame."""
         problems = self.health.problems
         for partner, text in images.problems.items():
             problems.report(partner, text)
         has_lost_all = tracks is not None and not tracks.view_fault and not tracks.ages.any()
         enough = min(MIN_POINTS, self.tracker.settings.max_keypoints // 4)
-        if matches.has_reference and len(matches) < enough:
+        if matches is None:
+            if has_lost_all and (self._live_tracks or not tracks):
+                problems.report("tracking", f"tracking is lost: no track survives. {LOST_REMEDY}")
+        elif matches.has_reference and len(matches) < enough:
             problems.report("tracking", f"tracking is lost, with {len(matches)} matches. {LOST_REMEDY}")
         elif matches.has_reference and self._live_tracks and has_lost_all:
             problems.report(

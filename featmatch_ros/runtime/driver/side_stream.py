@@ -40,12 +40,12 @@ class SideStream:
 
     def wait(self) -> None:
         """Block until what was launched here is done."""
-        cuda.call("cuStreamSynchronize", self._side)
+        wait_until_done("cuStreamQuery", self._side)
 
     def read(self, source: DeviceArray) -> np.ndarray:
         """A host copy, once the work before the last `fork` is done."""
         target = np.empty(source.shape, source.dtype)
-        wait_until_done("cuStreamQuery", self._side)
+        self.wait()
         cuda.call("cuMemcpyDtoHAsync", target.ctypes.data, source.address, target.nbytes, self._side)
         self.wait()
         return target

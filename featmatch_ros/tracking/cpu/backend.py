@@ -67,8 +67,8 @@ class CpuOutcome:
         if self._guide:
             movers, budget = self._movers.joined(moving).points, stream.settings.max_tracks
             offer: Matches | np.ndarray
-            if self._guide is BY_FLOW and self._source:
-                offer = tracks.velocities * target.seconds_since(self._source)
+            if self._guide is BY_FLOW:
+                offer = tracks.velocities * target.seconds_since(self._source or stream.previous or target)
             else:
                 offer = self._guide.matches
             kept, points = seed(target, tracks.points, offer, movers, budget, stream.config.seeding)

@@ -3,6 +3,8 @@
 A patch is a flat array whose rows are STRIDE apart, so that a loop over all of it becomes vector code.
 """
 
+from typing import Any
+
 import numpy as np
 
 from featmatch_ros.compiled import compiled
@@ -19,8 +21,8 @@ def new_patch() -> np.ndarray:
 
 
 @compiled
-def clamped(value: float, limit: int) -> np.float32:
-    """Between 0 and the limit; 0 for NaN."""
+def clamped(value: float, limit: int) -> Any:
+    """A float32 between 0 and the limit; 0 for NaN."""
     return min(f32(value), f32(limit)) if value > 0 else f32(0)
 
 

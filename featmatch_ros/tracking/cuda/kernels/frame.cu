@@ -130,7 +130,8 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     const int i = following->passed[k] = are_given ? k : following->judged[list[k]];
     result->followed[k] = are_given ? frame->tracks[i] : moved_track(*frame, *located, *following, i);
     seed->tracks[k] = located->points[i];
-    if (setup.in_time.by_flow) seed->starts[k] = frame->tracks[i].point;
+    if (setup.in_time.by_flow)
+      seed->starts[k] = located->points[i] - result->followed[k].velocity * setup.interval;
   }
   __syncthreads();
 
