@@ -1,4 +1,7 @@
-"""The shipped bringup maps a lap, and finds itself in that map in a second run."""
+"""The shipped bringup maps a hall, and finds itself in that map in a second run.
+
+FEATMATCH_LONG_TESTS=1 adds 300 m of laps, which take minutes.
+"""
 
 import os
 
@@ -10,31 +13,38 @@ from sensor_msgs.msg import PointCloud2
 from std_srvs.srv import Trigger
 
 from featmatch_ros.demo import hall
-from featmatch_ros.geometry.se3 import angle_of, difference, distance_of, inverse
+from featmatch_ros.geometry.se3 import angle_of, distance_of, inverse, rigid
+from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import pose_message
 from featmatch_ros.srv import NamePlace
 from support.robot import pose_of
 from support.wheeled_robot import WheeledRobot
 from tools.probe import Probe, header
 
-HALL, ROUTE = hall.ring(6, 7)
-LAP = np.linspace(0, ROUTE.length, 61)
+HALL, _ = hall.ring(6, 7)
+
+
+def at(x, degrees):
+    return rigid(np.radians([0, 0, degrees]), np.array([x, 0, 0]))
+
+
+# It drives off in the dark, and then turns round, so that each camera sees what the other has seen.
+WAY = [*(at(0.2 * n, 0) for n in range(7)), *(at(1.2, 18 * n) for n in range(1, 12))]
+COVERED = {3: ["front"], 4: ["front", "rear"]}
+DOCK = 2
 
 
 @pytest.fixture(scope="module")
 def robot():
-    """After a lap from the dock, with the front camera covered for a stretch, and then both."""
     with Probe() as probe:
-        made = WheeledRobot(probe, HALL, ROUTE, places_file=probe.folder / "hall.npz")
+        made = WheeledRobot(probe, HALL, places_file=probe.folder / "hall.npz")
         for topic, kind in (("map_path", Path), ("map_places", PointCloud2), ("map_loops", PointCloud2)):
             probe.listen(kind, topic)
-        for frame, metres in enumerate([*LAP, *LAP[-1] + LAP[1:4]]):
-            made.drive_to(metres, covered=["front"] * (20 <= frame < 26) + ["rear"] * (23 <= frame < 26))
-            if frame == 2:
+        for frame, pose in enumerate(WAY):
+            made.drive_to(pose, COVERED.get(frame, ()))
+            if frame == DOCK:
                 assert probe.call(NamePlace, "matcher/name_place", name="dock").success
-        probe.until(
-            lambda: len(made.poses) == 64 and made.map_poses[-1].header.stamp == made.poses[-1].header.stamp
-        )
+        made.finish()
         yield made
         print(probe.log)
 
@@ -44,29 +54,22 @@ def assert_near(found, true, metres=0.03, degrees=0.5):
     assert np.degrees(angle_of(inverse(true) @ found)) < degrees
 
 
-def test_the_loop_is_closed_in_the_map_and_odom_never_jumps(robot):
-    assert [each.state for each in robot.statuses] == ["tracking"] * 23 + ["coasting"] * 3 + ["tracking"] * 38
-    assert_near(robot.look_up("map", "base_link"), robot.true_pose(LAP[3]))
-    assert_near(
-        robot.look_up("places/dock", "base_link"), inverse(robot.true_pose(LAP[2])) @ robot.true_pose(LAP[3])
-    )
+def test_tf_is_one_tree_from_the_map_to_the_base_and_odom_never_jumps(robot):
+    assert [each.state for each in robot.statuses] == ["tracking"] * 4 + ["coasting"] + ["tracking"] * 13
+    assert_near(robot.look_up("map", "base_link"), WAY[-1])
+    assert_near(robot.look_up("map", "places/dock"), WAY[DOCK])
     last = robot.map_poses[-1]
     assert last.header.frame_id == "map"
     assert pose_of(last.pose.pose) == pytest.approx(robot.look_up("map", "base_link"), abs=1e-6)
-    assert 0 < last.pose.covariance[0] < robot.poses[-1].pose.covariance[0]
+    assert 0 < last.pose.covariance[0] < 0.1**2
     assert {
         (each.header.frame_id, each.child_frame_id) for sent in robot.broadcasts for each in sent.transforms
     } == {
         ("map", "odom"),
         ("odom", "base_footprint"),
     }
-
-    poses = [pose_of(each.pose.pose) for each in robot.poses]
-    for frame in range(1, len(poses)):
-        true = inverse(robot.true_pose((frame - 1) * LAP[1])) @ robot.true_pose(frame * LAP[1])
-        error = difference(true, inverse(poses[frame - 1]) @ poses[frame])
-        sigma = np.sqrt(robot.poses[frame].pose.covariance.reshape(6, 6)[:3, :3].trace())
-        assert np.linalg.norm(error[:3]) < min(sigma, 0.03)
+    errors, sigmas = robot.step_errors()
+    assert (errors < np.minimum(3 * sigmas, 0.02)).all()
 
 
 def test_the_maps_path_and_loops_are_drawn(robot):
@@ -76,7 +79,7 @@ def test_the_maps_path_and_loops_are_drawn(robot):
         lambda: all(drawn) and drawn[0][-1].header == robot.map_poses[-1].header and drawn[2][-1].width
     )
     path, places, loops = (each[-1] for each in drawn)
-    assert_near(pose_of(path.poses[-1].pose), robot.true_pose(LAP[3]))
+    assert_near(pose_of(path.poses[-1].pose), WAY[-1])
     assert {places.header.frame_id, loops.header.frame_id} == {"map"}
     diagnosis = probe.diagnosis("odometry")
     assert (diagnosis["level"], int(diagnosis["places"]), int(diagnosis["loops"]) > 0) == (
@@ -89,25 +92,21 @@ def test_the_maps_path_and_loops_are_drawn(robot):
 def test_a_second_run_that_starts_elsewhere_only_uses_the_map(robot):
     """Its first frames are the rear camera's, so the library's poses are now those of another camera."""
     probe, file = robot.probe, robot.probe.folder / "hall.npz"
-    for node in ("matcher", "odometry"):
-        assert all(probe.change(step, node) for step in ("deactivate", "cleanup"))
-    saved = file.read_bytes()
-    assert not probe.set("extend_map", False)
-    for node in ("matcher", "odometry"):
-        probe.bring_up(node)
     robot.cameras.reverse()
-    robot.connect()
+    robot.restart(extend_map=False)
+    saved = file.read_bytes()
 
-    robot.drive_to(14.0, covered=robot.cameras)
+    robot.drive_to(at(0.7, 15), covered=robot.cameras)
     hint = PoseWithCovarianceStamped(header=header(0, "map"))
-    hint.pose.pose = pose_message(robot.true_pose(14.3))
+    hint.pose.pose = pose_message(at(0.5, 0))
     probe.publisher(PoseWithCovarianceStamped, "initialpose").publish(hint)
     probe.until(lambda: "looking for the robot near" in probe.log)
     assert robot.look_up("map", "odom") is None
-    for metres in (14.0, 14.2, 14.4, 14.6):
-        robot.drive_to(metres)
-    assert_near(robot.look_up("map", "base_link"), robot.true_pose(14.6), metres=0.05)
-    assert_near(robot.look_up("odom", "base_link"), inverse(robot.true_pose(14.0)) @ robot.true_pose(14.6))
+    for x in (0.7, 0.8, 0.9, 1.0):
+        robot.drive_to(at(x, 15))
+    robot.finish()
+    assert_near(robot.look_up("map", "base_link"), at(1.0, 15), metres=0.05)
+    assert_near(robot.look_up("odom", "base_link"), inverse(at(0.7, 15)) @ at(1.0, 15))
     assert "extend_map is off" in probe.call(NamePlace, "matcher/name_place", name="bay").message
     assert probe.change("deactivate")
     assert probe.change("cleanup")
@@ -131,3 +130,33 @@ def test_the_bond_beats_on_while_a_service_takes_long(robot):
     assert not loaded.done()
     pipe.write_bytes(b"")
     probe.until(loaded.done)
+
+
+@pytest.mark.skipif(not os.environ.get("FEATMATCH_LONG_TESTS"), reason="set FEATMATCH_LONG_TESTS")
+def test_after_300_m_of_laps_it_is_back_at_the_dock(probe):
+    def along(metres):
+        return BODY_FROM_OPTICAL @ route.pose(metres) @ inverse(BODY_FROM_OPTICAL)
+
+    def report(name, found, true):
+        error = inverse(true) @ found
+        print(f"{name}: {distance_of(error):.4f} m and {np.degrees(angle_of(error)):.3f} degrees off")
+
+    room, route = hall.ring()
+    robot = WheeledRobot(probe, room, cameras=["front"], places_file=probe.folder / "hall.npz")
+    for metres in np.linspace(0, 4 * route.length, 801):
+        robot.drive_to(along(metres))
+    robot.finish()
+    at_dock, (errors, sigmas) = robot.look_up("map", "base_link"), robot.step_errors()
+    report(f"odom after {4 * route.length:.0f} m", pose_of(robot.poses[-1].pose.pose), np.eye(4))
+    report("the map", at_dock, np.eye(4))
+    print(f"odom's worst step: {errors.max():.4f} m off, and {(errors / sigmas).max():.2f} sigmas")
+    first_run = pose_of(robot.map_poses[-101].pose.pose)  # half a lap before the end
+
+    robot.restart(extend_map=False)
+    for metres in route.length / 2 + np.linspace(-0.6, 0, 4):
+        robot.drive_to(along(metres))
+    robot.finish()
+    report("the second run, against the first", robot.look_up("map", "base_link"), first_run)
+    assert_near(robot.look_up("map", "base_link"), first_run, metres=0.05)
+    assert_near(at_dock, np.eye(4))
+    assert errors.max() < 0.03

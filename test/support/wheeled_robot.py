@@ -1,5 +1,7 @@
 """A robot with wheels and two depth cameras in a rendered hall, in front of wheeled_robot.launch.py."""
 
+from itertools import pairwise
+
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry
@@ -11,12 +13,12 @@ from tf2_ros import Buffer
 
 from featmatch_ros import msg
 from featmatch_ros.demo import scene
-from featmatch_ros.geometry.se3 import exp, inverse, log, rigid
+from featmatch_ros.geometry.se3 import distance_of, exp, inverse, log, rigid
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros.base.progress import PROGRESS_QOS
 from featmatch_ros.ros.messages import image_message, transform_of
 from support.nodes import FAST, stamped
-from support.robot import wheel_message
+from support.robot import pose_of, wheel_message
 from tools.probe import header
 
 CAMERA, _ = scene.stereo_rig(320, 240)
@@ -33,10 +35,10 @@ WHEEL_GAIN = 1.02
 class WheeledRobot:
     """It lives in a namespace, with its own TF topics, as under Nav2."""
 
-    def __init__(self, probe, hall, route, cameras=tuple(MOUNTINGS), **arguments):
-        self.probe, self._hall, self._route = probe, hall, route
+    def __init__(self, probe, hall, cameras=tuple(MOUNTINGS), **arguments):
+        self.probe, self._hall = probe, hall
         self.cameras = list(cameras)  # in the order in which they expose
-        self._wheels, self._metres = np.eye(4), None
+        self._wheels = np.eye(4)
         probe.launch(
             "wheeled_robot.launch.py",
             cameras=",".join(cameras),
@@ -73,28 +75,21 @@ class WheeledRobot:
         probe.settle()
         for name in self.cameras:
             probe.send_calibration(CAMERA, sides=[f"drivers/{name}/"])
-        self._metres = None
+        self.truth = []  # base_link at each frame, in its own frame at the hall's origin
         for received in (self.poses, self.map_poses, self.statuses, self.broadcasts):
             received.clear()
 
-    def true_pose(self, metres):
-        """That of base_link, in its own frame at the route's start."""
-        return BODY_FROM_OPTICAL @ self._route.pose(metres) @ inverse(BODY_FROM_OPTICAL)
-
-    def drive_to(self, metres, covered=()):
+    def drive_to(self, pose, covered=()):
         """One frame of each camera."""
         probe = self.probe
         probe.clock += PERIOD
-        if self._metres is not None:
-            step = inverse(self.true_pose(self._metres)) @ self.true_pose(metres)
-            self._wheels = self._wheels @ exp(WHEEL_GAIN * log(step))
-        self._metres = metres
+        if self.truth:
+            self._wheels = self._wheels @ exp(WHEEL_GAIN * log(inverse(self.truth[-1]) @ pose))
+        self.truth.append(pose)
         wheels = wheel_message(probe.clock, self._wheels, "base_footprint")
         probe.publisher(Odometry, "base_controller/odom").publish(wheels)
         for name in self.cameras:
-            image, depth = self._hall.render(
-                CAMERA, HALL_FROM_LEVEL @ self.true_pose(metres) @ MOUNTINGS[name]
-            )
+            image, depth = self._hall.render(CAMERA, HALL_FROM_LEVEL @ pose @ MOUNTINGS[name])
             stamp = header(probe.clock, f"{name}_optical")
             for kind, pixels in (
                 ("aligned_depth", depth),
@@ -103,6 +98,31 @@ class WheeledRobot:
                 probe.publisher(Image, f"drivers/{name}/{kind}").publish(image_message(stamp, pixels))
             done = probe.received[f"drivers/{name}/image_raw/progress"]
             probe.until(lambda done=done, stamp=stamp: done and done[-1].header == stamp)
+
+    def finish(self):
+        """Wait for the last frame's poses."""
+        stamp = header(self.probe.clock).stamp
+        self.probe.until(
+            lambda: all(each and each[-1].header.stamp == stamp for each in (self.poses, self.map_poses))
+        )
+
+    def restart(self, **parameters):
+        """A new run of both nodes, with other parameters for the matcher."""
+        probe = self.probe
+        for node in ("matcher", "odometry"):
+            assert all(probe.change(step, node) for step in ("deactivate", "cleanup"))
+        assert not any(probe.set(name, value) for name, value in parameters.items())
+        for node in ("matcher", "odometry"):
+            probe.bring_up(node)
+        self.connect()
+
+    def step_errors(self):
+        """For each step of `odom`: its error in metres, and the sigma that its twist gives for that."""
+        found = [pose_of(each.pose.pose) for each in self.poses]
+        steps = ([inverse(a) @ b for a, b in pairwise(poses)] for poses in (self.truth, found))
+        errors = [distance_of(inverse(true) @ step) for true, step in zip(*steps, strict=True)]
+        variances = [each.twist.covariance.reshape(6, 6)[:3, :3].trace() for each in self.poses[1:]]
+        return np.array(errors), PERIOD * np.sqrt(variances)
 
     def look_up(self, target, source):
         """The newest transform [4, 4], by tf2 itself, from all that has been broadcast."""

@@ -123,6 +123,7 @@ class Run:
         is_carried = any(stamp <= each.carries_until for each in self.heads.all if each is not head)
         if (health := self.imu.verdict(head, tracks)) != tracks.imu_health:
             tracks = replace(tracks, imu_health=health)
+        is_first = head.tracks is None
         pose = self._locate(head, tracks, self._guess(stamp, mounting))
 
         if pose is None and tracks.view_fault is ViewFault.LIT and self.answers.state is not State.LOST:
@@ -131,7 +132,7 @@ class Run:
         is_located = pose is not None and pose.state is State.TRACKING
         head.carries_until = stamp + (1 + OVERDUE) * min(interval, SECOND) if is_located else -math.inf
         if pose and (stamp <= self._answered_until or (is_carried and not is_located)):
-            self._report_camera(head, self.odometry.reason)  # another head speaks for this moment
+            self._report_camera(head, "" if is_first else self.odometry.reason)  # another head speaks for it
         else:
             self._answer(own_stamp, pose, mounting)
             self._report_camera(head, "")
