@@ -33,6 +33,7 @@ ROWS = np.array([*range(GYRO_BIAS, SCALE), IMU_DELAY])
 STANDARD_GRAVITY = 9.81
 FIRST_ACCELERATION = 2.0  # m/s^2 that may be mistaken for gravity at the start
 MAX_GYRO_NOISE = 7e-3  # rad/s/sqrt(Hz), beyond the stated one
+MAX_FIRST_RATE = 10.0  # rad/s; a gyro that starts with more is likelier in degrees than on so quick a rig
 SAME_MOUNTING = 0.01  # radians
 MAX_SIGMAS = 4.0  # of a calibration's prior
 RETRY_AFTER = 5 * SECOND
@@ -49,6 +50,7 @@ class ImuAid:
         self._judged = SOUND  # by the tracker, or by the readings
         self._gated = SOUND
         self._stopped_ns: int | None = None
+        self._gyro_unit = 1.0
 
     @property
     def verdict(self) -> ImuHealth:
@@ -74,6 +76,12 @@ class ImuAid:
             judged = SOUND
         if samples is not None and not judged.fault:
             judged = judge_readings(samples, expect_gravity=self.calibration is None)
+        if samples and samples.gyro_unit != self._gyro_unit:  # what the gate has shown was of other rates
+            self._gyro_unit, self._gated, self._stopped_ns = samples.gyro_unit, SOUND, None
+            self.stop(state)
+        is_new = self.calibration is None and not judged.fault
+        if samples and is_new and np.linalg.norm(samples.gyro.mean(0)) > MAX_FIRST_RATE:
+            judged = ImuHealth(ImuFault.GYRO_UNITS)
         self._judged = judged
         if judged.fault or (samples and self._has_moved(samples.calibration, mounting)):
             self.stop(state)

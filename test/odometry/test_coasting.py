@@ -132,3 +132,11 @@ def test_the_old_landmarks_outlast_frames_of_something_else():
     assert result.states[3:7] == ["tracking", "lost", "lost", "tracking"]
     assert not result.poses[6].restarted
     assert result.errors[-1] < 5e-3 < result.sigmas[-1] < 0.05
+
+
+def test_a_gyro_whose_unit_has_been_found_is_taken_in_again_at_once():
+    made = stream(walk, 20, dark=[19], imu=True)
+    wrong = [with_imu(each, lambda s: replace(s, gyro=20 * s.gyro)) for each in made[:10]]
+    right = [with_imu(each, lambda s: replace(s, gyro_unit=1 / 20)) for each in made[10:]]
+    result = run(wrong + right, walk)
+    assert (result.odometry.imu_problem, result.states[-1]) == ("", "coasting")
