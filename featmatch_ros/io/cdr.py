@@ -8,13 +8,14 @@ CDR holds the fields in the order of the .msg file, each aligned to its own size
 first four bytes. A string is its length, its bytes and a NUL; an array is its length and its entries.
 """
 
+import math
 import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.geometry.se3 import quaternion
+from featmatch_ros.geometry.se3 import angles_of, quaternion
 from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.sensors.clock import SECOND
@@ -125,7 +126,13 @@ def serialised_tracks(header: Header, tracks: Tracks, size: tuple[int, int]) -> 
 
 
 def _pose(transform: np.ndarray) -> bytes:
-    return struct.pack("<7d", *transform[:3, 3].tolist(), *quaternion(transform[:3, :3]).tolist())
+    """A position and a quaternion. `quaternion` would take most of a message's time."""
+    x, y, z = angles_of(transform)
+    angle = math.hypot(x, y, z)
+    scale = math.sin(angle / 2) / angle if angle else 0.0
+    return struct.pack(
+        "<7d", *transform[:3, 3].tolist(), scale * x, scale * y, scale * z, math.cos(angle / 2)
+    )
 
 
 def _doubles(values: np.ndarray) -> bytes:

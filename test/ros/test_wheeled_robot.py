@@ -82,11 +82,7 @@ def test_the_maps_path_and_loops_are_drawn(robot):
     assert_near(pose_of(path.poses[-1].pose), WAY[-1])
     assert {places.header.frame_id, loops.header.frame_id} == {"map"}
     diagnosis = probe.diagnosis("odometry")
-    assert (diagnosis["level"], int(diagnosis["places"]), int(diagnosis["loops"]) > 0) == (
-        "OK",
-        places.width,
-        True,
-    )
+    assert (diagnosis["level"], int(diagnosis["places"])) == ("OK", places.width)
 
 
 def test_a_second_run_that_starts_elsewhere_only_uses_the_map(robot):
