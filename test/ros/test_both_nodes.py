@@ -65,7 +65,7 @@ class Camera:
         self._probe.until(lambda: len(self.statuses) > count)
 
     def stall(self):
-        """Some frames, then one that the networks do not finish, while the IMU goes on."""
+        """Some frames, then one that the matcher does not finish, while the IMU goes on."""
         for frame in range(FRAMES):
             self.ask(frame)
         hold(self._probe)
@@ -116,9 +116,9 @@ def test_in_a_replay_a_slow_frame_is_neither_a_gap_nor_silence(probe):
         diagnosis = probe.diagnosis("odometry")
         assert (diagnosis["level"], diagnosis["state"], diagnosis["poses"]) == ("OK", "tracking", str(FRAMES))
     assert probe.change("deactivate", "odometry")
-    matches = probe.listen(msg.Matches, "matches")
+    progress = probe.listen(msg.Progress, "image/progress")
     probe.process.send_signal(signal.SIGUSR2)
-    probe.until(lambda: matches)
+    probe.until(lambda: progress)
     assert len(camera.statuses) == FRAMES
 
 

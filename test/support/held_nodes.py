@@ -1,20 +1,20 @@
-"""The real `front_end` program, whose networks stand still from SIGUSR1 until SIGUSR2."""
+"""The real `front_end` program, whose frames stand still from SIGUSR1 until SIGUSR2."""
 
 import signal
 import threading
 
+from featmatch_ros import FrontEnd
 from featmatch_ros.ros.both_nodes import main
-from featmatch_ros.runtime.host.session import CpuSession
 
 free = threading.Event()
-real = CpuSession.__call__
+real = FrontEnd.collect
 
 
-def held(self, *arguments):
+def held(self):
     if not free.is_set():
         print("a frame is held", flush=True)
         free.wait()
-    return real(self, *arguments)
+    return real(self)
 
 
 def hold(*_):
@@ -23,7 +23,7 @@ def hold(*_):
 
 
 free.set()
-CpuSession.__call__ = held
+FrontEnd.collect = held
 signal.signal(signal.SIGUSR1, hold)
 signal.signal(signal.SIGUSR2, lambda *_: free.set())
 raise SystemExit(main())

@@ -9,7 +9,7 @@ from tf2_msgs.msg import TFMessage
 
 from featmatch_ros.geometry.se3 import inverse, rigid
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
-from featmatch_ros.ros.messages import transform_of
+from featmatch_ros.ros.messages import seconds_of, transform_of
 from support.robot import (
     BASE_FROM_AXLE,
     BASE_FROM_CAMERA,
@@ -130,7 +130,9 @@ def test_wheels_on_a_topic_carry_the_pose_through_the_dark_and_give_one_camera_i
         statuses.append(robot.answer(one_camera(tracks) if "one camera" in form else tracks))
     assert [each.state for each in statuses[9:]] == ["tracking", *["coasting"] * 4, "tracking", "tracking"]
     last = robot.pose_at(statuses[-1])
-    assert max(map(error_of, robot.poses)) < 0.02
+    true = [drive(seconds_of(each.header.stamp) - START) for each in robot.poses]  # one camera starts late
+    for pose, true_pose in zip(robot.poses, true, strict=True):
+        assert pose_of(pose.pose.pose) == pytest.approx(inverse(true[0]) @ true_pose, abs=0.02)
     assert last_broadcast(robot, last)[0] == "base_link"
 
 
