@@ -74,7 +74,9 @@ def test_a_matching_is_one_launch_and_never_waits_for_the_stream(pipeline, monke
     first, second = extracted(pipeline, room(), room(seconds=0.1))
     calls, call = [], cuda.call
     monkeypatch.setattr(cuda, "call", lambda name, *arguments: calls.append(name) or call(name, *arguments))
+    monkeypatch.setattr(pipeline._device, "wait", None)
     pendings = pipeline.start_matches([(first, second), (second, first)])
     assert len(pendings[1].result().matches) == len(pipeline.keypoints(second)[0]) > 100
     assert calls.count("cuGraphLaunch") == 1
-    assert not {"cuStreamSynchronize", "cuLaunchKernel"} & set(calls)
+    assert "cuLaunchKernel" not in calls
+    monkeypatch.undo()

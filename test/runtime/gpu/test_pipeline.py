@@ -30,12 +30,11 @@ def test_nothing_is_built_allocated_or_captured_after_a_sizes_first_frames(monke
             matcher.configure(keypoint_threshold=float(scores[count]) if count < 1024 else -1)
             matcher.push(image)
             assert count - 3 <= len(matcher.push(image).features1) <= count
-    assert "cuEventSynchronize" in calls
+    assert "cuGraphLaunch" in calls
     allowed = {
         "cuCtxSetCurrent",
         "cuGraphLaunch",
         "cuEventRecord",
-        "cuEventSynchronize",
         "cuStreamSynchronize",
         "cuStreamWaitEvent",
     }
