@@ -44,7 +44,7 @@ def add_outer(matrix: np.ndarray, row: int, column: int, a: np.ndarray, b: np.nd
     """Add a multiple of a b^T at a row and a column."""
     for i in range(len(a)):
         for j in range(len(b)):
-            matrix[row + i, column + j] += factor * a[i] * b[j]
+            matrix[row + i, np.uint64(column + j)] += factor * a[i] * b[j]
 
 
 @compiled
@@ -64,8 +64,9 @@ def add_to(target: np.ndarray, vector: np.ndarray, factor: float) -> None:
 @compiled
 def scaled(vector: np.ndarray, factor: float) -> np.ndarray:
     """A multiple of a vector."""
-    result = np.zeros(len(vector))
-    add_to(result, vector, factor)
+    result = np.empty(len(vector))
+    for i in range(len(vector)):
+        result[i] = factor * vector[i]
     return result
 
 
@@ -109,23 +110,45 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
 @compiled
 def apply(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """A v."""
-    result = np.zeros(len(matrix))
+    result = np.empty(len(matrix))
     for i in range(len(matrix)):
+        total = 0.0
         for j in range(len(vector)):
-            result[i] += matrix[i, j] * vector[j]
+            total += matrix[i, j] * vector[j]
+        result[i] = total
     return result
 
 
 @compiled
-def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """A B. The zeros of A cost nothing, and Jacobians are mostly zeros."""
-    product = zeros(a.shape[0], b.shape[1])
+def add_product(target: np.ndarray, a: np.ndarray, b: np.ndarray, is_lower: bool) -> None:
+    """Add A B at the top left corner. The zeros of A cost little, and Jacobians are mostly zeros.
+
+    If it `is_lower`, most of what lies above the diagonal is left out.
+    """
+    ks = np.empty(a.shape[1] + 1, np.uint64)
     for i in range(a.shape[0]):
+        count = 0
         for k in range(a.shape[1]):
-            factor = a[i, k]
-            if factor != 0.0:
-                for j in range(b.shape[1]):
-                    product[i, j] += factor * b[k, j]
+            ks[np.uint64(count)] = k
+            count += a[i, k] != 0.0
+        width = min(i // 8 * 8 + 8, b.shape[1]) if is_lower else b.shape[1]
+        for first in range(0, count - 3, 4):
+            k0, k1, k2, k3 = ks[first], ks[first + 1], ks[first + 2], ks[first + 3]
+            a0, a1, a2, a3 = a[i, k0], a[i, k1], a[i, k2], a[i, k3]
+            for j in range(width):
+                target[i, j] += a0 * b[k0, j] + a1 * b[k1, j] + a2 * b[k2, j] + a3 * b[k3, j]
+        for rest in range(count - count % 4, count):
+            k0 = ks[rest]
+            a0 = a[i, k0]
+            for j in range(width):
+                target[i, j] += a0 * b[k0, j]
+
+
+@compiled
+def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A B. B may have more rows than A has columns."""
+    product = zeros(a.shape[0], b.shape[1])
+    add_product(product, a, b, False)
     return product
 
 
@@ -157,15 +180,13 @@ def whitened(lower: np.ndarray, matrix: np.ndarray) -> np.ndarray:
     """L^-1 B, with a row of zeros where L is singular."""
     result = matrix.copy()
     for i in range(len(lower)):
+        for k in range(i):
+            factor = lower[i, k]
+            for j in range(result.shape[1]):
+                result[i, j] -= factor * result[k, j]
         inverse = 1.0 / lower[i, i] if lower[i, i] > 0.0 else 0.0
         for j in range(result.shape[1]):
             result[i, j] *= inverse
-        pivot = result[i]
-        for k in range(i + 1, len(lower)):
-            factor = lower[k, i]
-            row = result[k]
-            for j in range(len(row)):
-                row[j] -= factor * pivot[j]
     return result
 
 
@@ -175,7 +196,10 @@ def forward(lower: np.ndarray, vector: np.ndarray) -> np.ndarray:
     result = np.zeros(len(vector))
     for i in range(len(vector)):
         if lower[i, i] > 0.0:
-            result[i] = (vector[i] - dot(lower[i, :i], result)) / lower[i, i]
+            rest = vector[i]
+            for k in range(i):
+                rest -= lower[i, k] * result[k]
+            result[i] = rest / lower[i, i]
     return result
 
 
@@ -187,7 +211,8 @@ def solve(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     for i in range(len(result) - 1, -1, -1):
         if lower[i, i] > 0.0:
             result[i] /= lower[i, i]
-            add_to(result, lower[i, :i], -result[i])
+            for k in range(i):
+                result[k] -= lower[i, k] * result[i]
     return result
 
 

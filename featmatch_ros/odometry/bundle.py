@@ -15,9 +15,9 @@ from featmatch_ros.odometry.algebra import add_gram, add_to, dot, quantile, zero
 from featmatch_ros.odometry.camera_model import DEPTHS, PARAMETERS, POSE, RIGHT
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import LATENTS
+from featmatch_ros.odometry.hypotheses import STUDENT
 from featmatch_ros.odometry.landmarks import HAS_DISPARITY, HAS_RIGHT, INVERSE_DEPTH, LOADINGS, VARIANCE
-from featmatch_ros.odometry.observations import RESIDUAL, left_rows, right_rows
-from featmatch_ros.odometry.outliers import STUDENT
+from featmatch_ros.odometry.observations import RESIDUAL, Rows, left_rows, right_rows
 
 MEDIAN_SQUARE = 0.455  # of a standard normal variable
 # Across the epipolar lines lies the lens model's misfit, which is alike in all frames. At their full weight,
@@ -38,6 +38,10 @@ class Bundle(NamedTuple):
     moved: np.ndarray  # [5, N], as from `left_rows`
     right_agrees: np.ndarray  # [N]: 1 or 0
     noise: np.ndarray  # [3] pixels in this frame, as in `Head`
+    left: Rows
+    left_weights: np.ndarray  # [2 N]
+    right: Rows
+    right_weights: np.ndarray
 
 
 @compiled
@@ -67,9 +71,9 @@ def _scatter(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
 @compiled
 def _add_coupling(coupling: np.ndarray, columns: np.ndarray, places: np.ndarray, factors: np.ndarray) -> None:
     for k in range(len(places)):
-        target = coupling[places[k]]
+        place = places[k]
         for i in range(len(factors)):
-            target[i] += columns[k, i] * factors[i]
+            coupling[place, i] += columns[k, i] * factors[i]
 
 
 @compiled
@@ -167,7 +171,9 @@ def reduce(
         add_gram(normal, right.columns, RIGHT_PLACES, right_weights)
     add_gram(normal, priors, PRIOR_PLACES, prior_weights)
     add_gram(normal, coupling, np.arange(PARAMETERS + 1), factors)
-    return Bundle(normal, coupling, variances, moved, right_agrees, noise)
+    return Bundle(
+        normal, coupling, variances, moved, right_agrees, noise, left, left_weights, right, right_weights
+    )
 
 
 @compiled

@@ -16,11 +16,14 @@ from featmatch_ros.odometry.algebra import (
     apply,
     assign,
     block_of,
-    inverted,
+    cholesky,
+    dot,
+    forward,
     sandwich,
     scaled,
     times,
     transposed,
+    whitened,
     zeros,
 )
 from featmatch_ros.odometry.filter import (
@@ -56,11 +59,15 @@ PARAMETERS = DEPTHS + LATENTS
 
 
 class Prediction(NamedTuple):
-    """A head's pose in its keyframe."""
+    """A head's pose in its keyframe, and its twist. Both have their errors along the camera's axes."""
 
     body: np.ndarray  # [4, 4], the body's motion
     mounting: np.ndarray  # [4, 4], body from camera, in map units
-    jacobian: np.ndarray  # [6, n], along the camera's axes
+    jacobian: np.ndarray  # [6, n], the pose's
+    cross: np.ndarray  # [n, 6]: the state's covariance with the pose
+    covariance: np.ndarray  # [6, 6]
+    twist: np.ndarray  # [6]
+    twist_jacobian: np.ndarray  # [6, n]
 
 
 @compiled
@@ -68,7 +75,14 @@ def predict_pose(state: Filter, head: Head) -> Prediction:
     """With the body's motion B and the mounting M, the camera's is M^-1 B M."""
     body, by_state = motion_between(state, KEYFRAME + head.number, CURRENT)
     mounting = stretched(head.body_from_camera, scale_of(state))
-    return Prediction(body, mounting, times(adjoint(inverse(mounting)), by_state))
+    to_camera = adjoint(inverse(mounting))
+    jacobian = times(to_camera, by_state)
+    cross = transposed(times(jacobian, state.covariance))
+    twist, by_state = twist_of(state)
+    covariance = times(jacobian, cross)
+    return Prediction(
+        body, mounting, jacobian, cross, covariance, apply(to_camera, twist), times(to_camera, by_state)
+    )
 
 
 @compiled
@@ -84,14 +98,6 @@ def offset_of(prediction: Prediction, pose: np.ndarray) -> np.ndarray:
     camera_from_body = inverse(prediction.mounting)
     body = compose(prediction.mounting, compose(pose, camera_from_body))
     return apply(adjoint(camera_from_body), difference(prediction.body, body))
-
-
-@compiled
-def camera_twist(state: Filter, prediction: Prediction) -> tuple[np.ndarray, np.ndarray]:
-    """The twist [6] along the camera's axes, and its Jacobian [6, n]."""
-    to_camera = adjoint(inverse(prediction.mounting))
-    twist, by_state = twist_of(state)
-    return apply(to_camera, twist), times(to_camera, by_state)
 
 
 @compiled
@@ -118,28 +124,28 @@ def right_offset(state: Filter, head: Head, twist: np.ndarray) -> tuple[np.ndarr
 
 @compiled
 def linearise(
-    state: Filter, head: Head, prediction: Prediction, offset: np.ndarray, spread: np.ndarray
+    state: Filter, head: Head, prediction: Prediction, offset: np.ndarray, spread: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The parameters' Jacobian [PARAMETERS, n], and the covariance of what that leaves out.
 
     The skew and the right camera's pose hold products of a time and the twist. So the twist is taken as it
-    will be once the pose is known to lie at `offset`, with the covariance `spread` [6, 6], and the product of
+    will be once the pose is known to lie at `offset`, with the variance `spread`, and the product of
     the two errors counts as noise.
     """
     first = row_of(KEYFRAME + head.number)
     mean, covariance = state.mean, state.covariance
-    twist, by_state = camera_twist(state, prediction)
-    across = transposed(times(prediction.jacobian, covariance))
-    innovation = times(prediction.jacobian, across)
-    add_block(innovation, 0, 0, spread, 1.0)
-    shared = times(by_state, across)
-    gain = times(shared, inverted(innovation))
-    add_to(twist, apply(gain, offset), 1.0)
+    innovation, by_state = prediction.covariance.copy(), prediction.twist_jacobian
+    add_diagonal(innovation, 0, 0, 6, spread)
+    root = cholesky(innovation)
+    gain = transposed(whitened(root, transposed(times(by_state, prediction.cross))))
+    twist = apply(gain, forward(root, offset))
+    add_to(twist, prediction.twist, 1.0)
     unknown = sandwich(by_state, covariance)
-    add_block(unknown, 0, 0, times(gain, transposed(shared)), -1.0)
     variances = zeros(6, 6)
     for i in range(6):  # before the first step the twist is unknown, but not beyond what cameras can follow
-        variances[i, i] = min(max(unknown[i, i], 0.0), scale_of(state) ** 2 if i < 3 else 0.25)
+        variances[i, i] = min(
+            max(unknown[i, i] - dot(gain[i], gain[i]), 0.0), scale_of(state) ** 2 if i < 3 else 0.25
+        )
 
     jacobian, noise = zeros(PARAMETERS, len(mean)), zeros(PARAMETERS, PARAMETERS)
     assign(jacobian, prediction.jacobian)

@@ -44,7 +44,7 @@ class Dissent:
 
         `push` is the change of velocity that it has felt. An error of its gain adds up with those.
         """
-        change, last = outcome.velocity_change, self._last_change
+        change, last = np.array(outcome.velocity_change), self._last_change
         self._last_change = None if outcome.nis[TRANSLATION] > config.gate else change
         self._pushes = self._pushes * math.exp(-interval / config.memory) + push
         variance = 0.0 if last is None else outcome.velocity_variance / gain

@@ -97,7 +97,7 @@ class Estimator:
         """A copy of the filter at a later stamp, and whether the IMU and the wheels have led there."""
         state, interval, config = self.state.copy(), (stamp_ns - self.timing.stamp_ns) / SECOND, self.config
         inertial = self.imu.inertial(samples if self.imu.is_proven else None, stamp_ns, config)
-        _, by_imu = native(advance)(
+        _, by_imu, _ = native(advance)(
             state, inertial, self._body_time - interval, True, self.timing.jitter, config
         )
         return state, by_imu, self._fuse_wheels(state, self._wheel_step(guess), interval)
@@ -242,12 +242,10 @@ class Estimator:
         inertial = imu.inertial(samples, timing.stamp_ns, config)
         if timing.elapsed > horizon and wheel_step is None:
             state.mean[TWIST] = 0.0
-        velocity = state.mean[VELOCITY:RATE].tolist()
         start = self._body_time - timing.elapsed + waiting
-        self._body_time, self.by_imu = native(advance)(
+        self._body_time, self.by_imu, self._push = native(advance)(
             state, inertial, start, timing.is_next, timing.jitter, config
         )
-        self._push = math.dist(velocity, state.mean[VELOCITY:RATE].tolist()) / scale_of(state)
         if is_overdue:
             state.reset(TWIST, 0.0, UNKNOWN_TWIST)
         if timing.is_next:
@@ -312,7 +310,9 @@ class Estimator:
         if not outcome.inliers and warning is not Reason.TOO_FAR:
             return outcome, head.why_not_located(tracks, config)
         if outcome.is_split and self.has_scale:
-            self.dissent.of_rival(Reason.SPLIT, outcome.rival[:3] / (scale_of(state) * situation.interval))
+            self.dissent.of_rival(
+                Reason.SPLIT, np.array(outcome.rival) / (scale_of(state) * situation.interval)
+            )
         return outcome, warning
 
     def _judge_aids(self, outcome: Outcome, wheel_step: np.ndarray | None) -> None:

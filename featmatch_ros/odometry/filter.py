@@ -24,11 +24,13 @@ from featmatch_ros.odometry.algebra import (
     add_block,
     add_column,
     add_diagonal,
+    add_product,
     add_to,
     apply,
     assign,
     block_of,
     cholesky,
+    dot,
     forward,
     times,
     transposed,
@@ -41,7 +43,7 @@ from featmatch_ros.odometry.lie import (
     hat,
     inverse,
     orthonormal,
-    perturbed,
+    perturb,
     stretched,
     translation_of,
 )
@@ -209,56 +211,52 @@ def renew_keyframe(state: Filter, head: int, becomes_anchor: bool) -> None:
 
 
 @compiled
-def condition(
-    covariance: np.ndarray, jacobian: np.ndarray, residual: np.ndarray, holds_world: bool
-) -> np.ndarray:
-    """The Kalman update for a measurement with unit noise. It gives the correction of the mean.
+def downdate(covariance: np.ndarray, gain: np.ndarray, holds_world: bool) -> None:
+    """P loses Y^T Y, for the first n columns of the `gain` Y."""
+    size = len(covariance)
+    factors = np.empty((size, len(gain)))
+    for k in range(len(gain)):
+        for i in range(size):
+            factors[i, k] = 0.0 if holds_world and i < 6 else -gain[k, i]
+    add_product(covariance, factors, block_of(gain, 0, 0, len(gain), size), True)
+    for i in range(size):
+        for j in range(i):
+            covariance[j, i] = covariance[i, j]
 
-    With C C^T = H P H^T + I and Y = C^-1 H P, that is Y^T C^-1 r, and P loses Y^T Y.
+
+@compiled
+def correct(state: Filter, correction: np.ndarray, holds_world: bool) -> None:
+    """Add a correction [n or more] to the mean and the poses."""
+    add_to(state.mean, correction[: len(state.mean)], 1.0)
+    for pose in range(CURRENT if holds_world else WORLD, len(state.poses)):
+        perturb(state.poses[pose], correction[row_of(pose) :])
+
+
+@compiled
+def fuse(state: Filter, jacobian: np.ndarray, residual: np.ndarray, gate: float) -> bool:
+    """The Kalman update for a measurement with unit noise, if its NIS is within the `gate`.
+
+    With C C^T = H P H^T + I and Y = C^-1 H P, the correction is Y^T C^-1 r, and P loses Y^T Y.
     """
-    cross = times(jacobian, covariance)
+    cross = times(jacobian, state.covariance)
     innovation = times(jacobian, transposed(cross))
     add_diagonal(innovation, 0, 0, len(innovation), 1.0)
     root = cholesky(innovation)
-    gain = whitened(root, cross)
     weights = forward(root, residual)
-    correction = np.zeros(len(covariance))
-    world = block_of(covariance, 0, 0, 6, 6)
-    for k in range(len(gain)):
-        add_to(correction, gain[k], weights[k])
-    for i in range(len(covariance)):
-        row = covariance[i, : i + 1]
-        for k in range(len(gain)):
-            factor = gain[k, i]
-            for j in range(len(row)):
-                row[j] -= factor * gain[k, j]
-        for j in range(i):
-            covariance[j, i] = row[j]
-    if holds_world:
-        assign(covariance, world)
-        correction[:6] = 0.0
-    return correction
+    if not dot(weights, weights) < gate:
+        return False
+    gain = whitened(root, cross)
+    correct(state, apply(transposed(gain), weights), True)
+    downdate(state.covariance, gain, True)
+    return True
 
 
 @compiled
-def correct(state: Filter, correction: np.ndarray) -> None:
-    """Apply what `condition` gave."""
-    add_to(state.mean, correction[: len(state.mean)], 1.0)
+def is_finite(state: Filter) -> bool:
+    """Whether no number has overflowed."""
+    total = 0.0
+    for i in range(len(state.mean)):
+        total += state.mean[i] + state.covariance[i, i]
     for pose in range(len(state.poses)):
-        row = row_of(pose)
-        assign(state.poses[pose], perturbed(state.poses[pose], correction[row : row + 6]))
-
-
-@compiled
-def augmented(covariance: np.ndarray, jacobian: np.ndarray, noise: np.ndarray) -> np.ndarray:
-    """The joint covariance [n + m, n + m] of the state and of J [m, n] times it, plus `noise`."""
-    size = len(covariance)
-    cross = times(jacobian, covariance)
-    across = transposed(cross)
-    joint = zeros(size + len(jacobian), size + len(jacobian))
-    assign(joint, covariance)
-    add_block(joint, size, 0, cross, 1.0)
-    add_block(joint, 0, size, across, 1.0)
-    add_block(joint, size, size, times(jacobian, across), 1.0)
-    add_block(joint, size, size, noise, 1.0)
-    return joint
+        total += state.poses[pose, 0, 0] + state.poses[pose, 0, 3]
+    return math.isfinite(total)

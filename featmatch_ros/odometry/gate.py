@@ -13,17 +13,14 @@ from featmatch_ros.odometry.algebra import (
     add_diagonal,
     apply,
     block_of,
-    cholesky,
     dot,
-    forward,
-    sandwich,
     solve,
     times,
     transposed,
-    whitened,
     zeros,
 )
 from featmatch_ros.odometry.config import OdometryConfig
+from featmatch_ros.odometry.correction import Measurement, Prior, innovation_of, prior_of
 from featmatch_ros.odometry.filter import (
     GRAVITY,
     KEYFRAME,
@@ -34,6 +31,7 @@ from featmatch_ros.odometry.filter import (
     Filter,
     row_of,
 )
+from featmatch_ros.odometry.landmarks import Head
 from featmatch_ros.odometry.lie import hat
 
 TRANSLATION, ROTATION, KNOCK, SUSPECTS = range(4)
@@ -53,61 +51,50 @@ def _suspects(state: Filter, head: int) -> np.ndarray:
 
 
 @compiled
-def reconcile(
-    state: Filter,
-    head: int,
-    joint: np.ndarray,
-    jacobian: np.ndarray,
-    root: np.ndarray,
-    residual: np.ndarray,
-    interval: float,
-    misfit: float,
-    config: OdometryConfig,
-) -> np.ndarray:
-    """Widen the `joint` covariance of the state and the parameters until the measurement passes the gate.
+def _widened(prior: Prior, directions: np.ndarray, suspect: int, variance: float, interval: float) -> Prior:
+    """A step that was wrong leaves its part of the twist unknown too, by as much over the `interval`."""
+    covariance = prior.state_covariance.copy()
+    direction = block_of(directions, 0, 3 * suspect, len(covariance), 3)
+    if suspect == ROTATION:  # it has swung the IMU's lever and gravity too
+        swing = block_of(directions, 0, 3 * TRANSLATION, len(covariance), 3)
+        add_block(covariance, 0, 0, times(swing, transposed(swing)), variance * SWING**2)
+    if suspect != KNOCK:
+        row = VELOCITY if suspect == TRANSLATION else RATE
+        add_diagonal(direction, row, 0, 3, 1.0 / interval)
+        add_diagonal(covariance, row, row, 3, variance / (4 * interval**2))
+    add_block(covariance, 0, 0, times(direction, transposed(direction)), variance)
+    return prior_of(covariance, prior.jacobian, prior.noise)
 
-    `jacobian` gives the parameters by the state, and `root` is U. A step that was wrong leaves its part of
-    the twist unknown too, by as much over the `interval`. A rotation within the lenses' `misfit` is no knock.
-    It gives each suspect's NIS [SUSPECTS], of three degrees of freedom.
+
+@compiled
+def reconcile(
+    state: Filter, head: Head, prior: Prior, measurement: Measurement, interval: float, config: OdometryConfig
+) -> tuple[Prior, Measurement, np.ndarray]:
+    """A prior that is wide enough to pass the gate, its innovation, and each suspect's NIS [SUSPECTS].
+
+    Each has three degrees of freedom. A rotation within the lenses' misfit is no knock.
     """
-    size, count = len(state.mean), len(jacobian)
-    in_state = _suspects(state, head)
-    in_parameters = times(jacobian, in_state)
-    measured = times(root, in_parameters)
-    nis = np.zeros(SUSPECTS)
-    has_failed = np.zeros(SUSPECTS)
-    for _ in range(SUSPECTS):
-        innovation = sandwich(root, block_of(joint, size, size, count, count))
-        add_diagonal(innovation, 0, 0, count, 1.0)
-        lower = cholesky(innovation)
-        whitened_ = whitened(lower, measured)
-        across = transposed(whitened_)
-        gradient, information = apply(across, forward(lower, residual)), times(across, whitened_)
-        worst, discrepancy = -1, np.zeros(3)
+    misfit = 3 * head.noise[2] / head.focal
+    directions = _suspects(state, head.number)
+    in_parameters = times(prior.jacobian, directions)
+    nis, has_failed = np.zeros(SUSPECTS), np.zeros(SUSPECTS)
+    while True:
+        innovation = innovation_of(measurement, prior)
+        measured = times(innovation.root, in_parameters)
+        across = transposed(measured)
+        gradient, information = apply(across, innovation.residual), times(across, measured)
+        worst, square = -1, 0.0
         for suspect in range(SUSPECTS):
             if not has_failed[suspect]:
                 own = block_of(information, 3 * suspect, 3 * suspect, 3, 3)
                 add_diagonal(own, 0, 0, 3, 1.0 / config.stereo_rotation**2 if suspect == KNOCK else 1e-2)
-                found = solve(own, gradient[3 * suspect : 3 * suspect + 3])
-                nis[suspect] = dot(found, gradient[3 * suspect : 3 * suspect + 3])
-                if suspect == KNOCK and dot(found, found) < misfit**2:
+                discrepancy = solve(own, gradient[3 * suspect : 3 * suspect + 3])
+                nis[suspect] = dot(discrepancy, gradient[3 * suspect : 3 * suspect + 3])
+                if suspect == KNOCK and dot(discrepancy, discrepancy) < misfit**2:
                     nis[suspect] = 0.0
                 if nis[suspect] > (config.gate if worst < 0 else nis[worst]):
-                    worst, discrepancy = suspect, found
+                    worst, square = suspect, dot(discrepancy, discrepancy)
         if worst < 0:
-            break
+            return prior, innovation, nis
         has_failed[worst] = 1.0
-        variance = 4 * dot(discrepancy, discrepancy)
-        in_joint = zeros(size + count, 3 * SUSPECTS)
-        add_block(in_joint, 0, 0, in_state, 1.0)
-        add_block(in_joint, size, 0, in_parameters, 1.0)
-        direction = block_of(in_joint, 0, 3 * worst, size + count, 3)
-        if worst == ROTATION:  # it has swung the IMU's lever and gravity too
-            swing = block_of(in_joint, 0, 3 * TRANSLATION, size + count, 3)
-            add_block(joint, 0, 0, times(swing, transposed(swing)), variance * SWING**2)
-        if worst != KNOCK:
-            row = VELOCITY if worst == TRANSLATION else RATE
-            add_diagonal(direction, row, 0, 3, 1.0 / interval)
-            add_diagonal(joint, row, row, 3, variance / (4 * interval**2))
-        add_block(joint, 0, 0, times(direction, transposed(direction)), variance)
-    return nis
+        prior = _widened(prior, directions, worst, 4 * square, interval)

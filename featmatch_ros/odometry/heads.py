@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import native
-from featmatch_ros.geometry.se3 import distance_of, rigid
+from featmatch_ros.errors import InputError
+from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.pnp import solve_pnp
+from featmatch_ros.geometry.se3 import distance_of, inverse, rigid
 from featmatch_ros.odometry.camera_update import Outcome, Situation, update
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
@@ -18,7 +21,16 @@ from featmatch_ros.odometry.filter import (
     Filter,
     row_of,
 )
-from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, LANDMARK_ROWS, TRUST, VARIANCE, Head, View
+from featmatch_ros.odometry.landmarks import (
+    INVERSE_DEPTH,
+    LANDMARK_ROWS,
+    RAY_X,
+    RAY_Y,
+    TRUST,
+    VARIANCE,
+    Head,
+    View,
+)
 from featmatch_ros.odometry.repeats import RepeatWatch
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
@@ -32,6 +44,8 @@ MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
 # Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
 MATCHING_NOISE, USUAL_MISFIT, MAX_MISFIT = 0.06, 0.15, 1.0
 UNKNOWN_MISFIT = 2.0  # times the usual one
+PNP_PIXELS, PNP_SAMPLES = 3.0, 100
+_NO_STARTS = np.zeros((0, 4, 4))
 _NO_POINTS = np.zeros((0, 2), np.float32)
 
 
@@ -97,8 +111,10 @@ class HeadState:
 
     def update(self, state: Filter, tracks: Tracks, situation: Situation, config: OdometryConfig) -> Outcome:
         """Correct the filter by a frame."""
-        head = self.head
-        outcome = native(update)(state, head, view_of(tracks), situation, config)
+        head, view = self.head, view_of(tracks)
+        if self.unseen > RECENT:
+            view = _with_start(view, head, config)
+        outcome = native(update)(state, head, view, situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
         if outcome.is_keyframe:
             renewed = Head(*head[:-2], outcome.ids, outcome.landmarks)
@@ -190,16 +206,33 @@ def ranged_in(tracks: Tracks) -> int:
 
 
 def view_of(tracks: Tracks) -> View:
-    """Tracks from a message have only those right matches that the tracker has accepted.
-
-    Compiled code checks no bounds, so the shapes are fixed here.
-    """
+    """Tracks from a message have only those right matches that the tracker has accepted."""
     right, count = tracks.right_candidates, len(tracks.ids)
     if right is None and tracks.left_from_right is not None:
         right = np.where(tracks.has_right[:, None], tracks.right.undistorted, math.nan)
+    left = tracks.undistorted
+    fits = left.shape == (count, 2) and tracks.ids.shape == tracks.depths.shape == tracks.has_depth.shape
+    if not fits or (right is not None and right.shape != left.shape):  # compiled code checks no bounds
+        raise InputError("the tracks' arrays need an entry for each id")
     return View(
-        np.array(tracks.ids, np.uint32),
-        np.array(tracks.undistorted, np.float32, order="C").reshape(count, 2),
-        _NO_POINTS if right is None else np.array(right, np.float32, order="C").reshape(count, 2),
-        np.multiply(tracks.depths, tracks.has_depth, dtype=np.float32).reshape(count),
+        tracks.ids.astype(np.uint32),
+        left.astype(np.float32, "C"),
+        _NO_POINTS if right is None else right.astype(np.float32, "C"),
+        tracks.depths.astype(np.float32),
+        tracks.has_depth.astype(bool),
+        _NO_STARTS,
     )
+
+
+def _with_start(view: View, head: Head, config: OdometryConfig) -> View:
+    """After a gap, a fit from the prediction may end in a wrong minimum. PnP needs no start."""
+    _, tracks, known = np.intersect1d(view.ids, head.ids, return_indices=True)
+    table, seen = head.landmarks[:, known], view.left[tracks]
+    is_placed = (table[TRUST] >= 0) & (table[INVERSE_DEPTH] > 2 * np.sqrt(table[VARIANCE]))
+    is_placed &= np.isfinite(seen).all(1)
+    if np.count_nonzero(is_placed) < config.min_inliers / 2:
+        return view
+    table = table[:, is_placed]
+    points = rays(table[[RAY_X, RAY_Y]].T) / table[INVERSE_DEPTH, :, None]
+    found = solve_pnp(points, seen[is_placed], PNP_PIXELS / head.focal, PNP_SAMPLES)
+    return view._replace(starts=np.array([inverse(found.camera_from_points)])) if found else view

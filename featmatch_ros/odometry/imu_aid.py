@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import native
+from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
@@ -23,7 +24,8 @@ from featmatch_ros.odometry.filter import (
     scale_of,
 )
 from featmatch_ros.odometry.health import Health
-from featmatch_ros.odometry.propagation import Inertial
+from featmatch_ros.odometry.lie import Vector
+from featmatch_ros.odometry.preintegration import Inertial
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.sensors.imu_health import SOUND, ImuFault, ImuHealth, judge_readings
@@ -102,24 +104,27 @@ class ImuAid:
         if samples is None or (given := self.calibration) is None:
             return NO_SAMPLES
         accel_gain, gyro_gain = self.health.gains
-        shape = len(samples.times), 3
+        gyro, accel = samples.gyro.astype(float, "C"), samples.accel.astype(float, "C")
+        if not gyro.shape == accel.shape == (*samples.times.shape, 3):  # compiled code checks no bounds
+            raise InputError("the IMU's samples need a gyro and an accel [K, 3] for their K times")
         return Inertial(
-            np.asarray(samples.times, float) + (samples.start_ns - stamp_ns) / SECOND,
-            np.array(samples.gyro, float, order="C").reshape(shape),
-            np.array(samples.accel, float, order="C").reshape(shape) if self.has_gravity else np.zeros(shape),
+            samples.times.astype(float),
+            gyro,
+            accel if self.has_gravity else np.zeros(accel.shape),
             self.body_from_imu,
             given.gyro_noise * math.sqrt(gyro_gain),
             given.accel_noise * math.sqrt(accel_gain) if self.has_gravity else config.speed_walk,
             float(given.gyro_walk),
             float(given.accel_walk) * self.has_gravity,
+            (samples.start_ns - stamp_ns) / SECOND,
         )
 
-    def record(self, state: Filter, nis: np.ndarray, stamp_ns: int, config: OdometryConfig) -> None:
+    def record(self, state: Filter, nis: Vector, stamp_ns: int, config: OdometryConfig) -> None:
         """Note how its prediction of a frame has fared.
 
         It is set aside if it keeps failing the gate, or passes only with an absurd calibration or noise.
         """
-        translation, rotation, _ = nis.tolist()
+        translation, rotation, _ = nis
         self.health.record(translation, rotation, config.gate)
         mean = state.mean[:SCALE].tolist()
         angle, bias = math.hypot(*mean[IMU_ROTATION:]), math.hypot(*mean[GYRO_BIAS:ACCEL_BIAS])

@@ -6,35 +6,44 @@ import numpy as np
 
 from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
+    add_block,
+    add_diagonal,
     add_gram,
     add_to,
     cholesky,
+    dot,
     times,
     transposed,
     whitened,
     zeros,
 )
 from featmatch_ros.odometry.bundle import Bundle, depth_changes
-from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
+from featmatch_ros.odometry.camera_model import PARAMETERS, POSE, RIGHT, SKEW
 from featmatch_ros.odometry.config import OdometryConfig
-from featmatch_ros.odometry.filter import LATENTS
+from featmatch_ros.odometry.correction import Posterior, Prior, redefine
+from featmatch_ros.odometry.filter import KEYFRAME, KEYFRAME_SKEW, LATENT, LATENTS, Filter, row_of, scale_of
 from featmatch_ros.odometry.landmarks import (
     INVERSE_DEPTH,
     IS_KNOWN,
     IS_RANGED,
     LANDMARK_ROWS,
+    LOADINGS,
     PIXELS,
     RAY_X,
     RAY_Y,
     TRUST,
     VARIANCE,
+    Head,
+    Pairs,
     X,
     Y,
 )
+from featmatch_ros.odometry.lie import translation_of
 from featmatch_ros.odometry.observations import deskewed
 
 PENALTY, MAX_DISTRUST = 2.0, 10.0  # keyframes of agreement that make up for one of disagreement, and for all
 PERSISTENCE = 3.0**2  # of a disparity's variance
+PLACES = np.arange(PARAMETERS)
 START = np.sin(np.outer(np.arange(LATENTS) + 1, np.arange(PARAMETERS) + 1))  # any vectors of full rank
 RIDING = 0.25  # of `keyframe_flow`; a track that moves less may be fixed to the camera
 
@@ -65,7 +74,7 @@ def judge(known: np.ndarray, seen: np.ndarray, agrees: np.ndarray, flows: np.nda
 
 
 @compiled
-def common_errors(
+def _common_errors(
     sensitivity: np.ndarray, variances: np.ndarray, covariance: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """The new latents z = V w, as V [LATENTS, PARAMETERS], and the depths' loadings [LATENTS, N] on them.
@@ -78,7 +87,7 @@ def common_errors(
     for i in range(len(weights)):
         weights[i] = 1.0 / variances[i]
     gram = zeros(PARAMETERS, PARAMETERS)
-    add_gram(gram, sensitivity, np.arange(PARAMETERS), weights)
+    add_gram(gram, sensitivity, PLACES, weights)
     spread = zeros(LATENTS, PARAMETERS)  # V P
     for k in range(LATENTS):
         for j in range(PARAMETERS):
@@ -93,7 +102,7 @@ def common_errors(
 
 
 @compiled
-def transfer(
+def _transfer(
     known: np.ndarray,
     seen: np.ndarray,
     is_carried: np.ndarray,
@@ -128,3 +137,52 @@ def transfer(
         landmarks[TRUST, i] = known[TRUST, i]
         landmarks[IS_RANGED, i] = max(bundle.right_agrees[i], known[IS_RANGED, i] * is_carried[i])
     return landmarks, sensitivity
+
+
+@compiled
+def renewed_landmarks(
+    state: Filter,
+    head: Head,
+    pairs: Pairs,
+    is_carried: np.ndarray,
+    bundle: Bundle,
+    change: np.ndarray,
+    skew: np.ndarray,
+    prior: Prior,
+    posterior: Posterior,
+    covariance: np.ndarray,
+    config: OdometryConfig,
+) -> np.ndarray:
+    """The landmarks [LANDMARK_ROWS, N] in this frame. The head's latents and keyframe's skew become theirs.
+
+    `skew` is the predicted one, and `covariance` the parameters' after the update.
+    """
+    first, size = row_of(KEYFRAME + head.number), len(state.mean)
+    add_to(skew, posterior.correction[size + SKEW : size + RIGHT], 1.0)
+    add_to(skew, state.mean[first + KEYFRAME_SKEW : first + LATENT], 1.0)
+    baseline = translation_of(head.left_from_right)
+    variance = (bundle.noise[1] / (head.focal * scale_of(state))) ** 2 / dot(baseline, baseline)
+    landmarks, sensitivity = _transfer(
+        pairs.known, pairs.seen, is_carried, bundle, change, skew, variance, config
+    )
+    latents, loadings = _common_errors(sensitivity, landmarks[VARIANCE], covariance)
+    add_block(landmarks, LOADINGS, 0, loadings, 1.0)
+    combination = zeros(3 + LATENTS, size + PARAMETERS)
+    add_diagonal(combination, 0, size + SKEW, 3, 1.0)
+    add_diagonal(combination, 0, first + KEYFRAME_SKEW, 3, 1.0)
+    add_block(combination, 3, size, latents, 1.0)
+    redefine(prior, posterior, first + KEYFRAME_SKEW, combination)
+    state.mean[first + KEYFRAME_SKEW : first + LATENT + LATENTS] = 0.0
+    return landmarks
+
+
+@compiled
+def prove(head: Head, ids: np.ndarray, agrees: np.ndarray) -> None:
+    """While the keyframe is held, new landmarks that agree earn their trust."""
+    place = 0
+    for i in range(len(ids)):
+        if agrees[i]:
+            while head.ids[place] < ids[i]:
+                place += 1
+            if head.landmarks[TRUST, place] == 0.0:
+                head.landmarks[TRUST, place] = 1.0

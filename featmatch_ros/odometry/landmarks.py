@@ -49,7 +49,18 @@ class View(NamedTuple):
     ids: np.ndarray  # [N] uint32
     left: np.ndarray  # [N, 2] float32, normalised coordinates
     right: np.ndarray  # the same in the right camera; NaN or no rows where it has none
-    depths: np.ndarray  # [N] float32, metres; 0 where unknown
+    depths: np.ndarray  # [N] float32, metres
+    has_depth: np.ndarray  # [N] bool
+    starts: np.ndarray  # [K, 4, 4]: poses in the keyframe that were found without the prediction
+
+
+class Pairs(NamedTuple):
+    """A frame's observations, each beside its landmark."""
+
+    ids: np.ndarray  # [N] uint32, rising
+    known: np.ndarray  # [LANDMARK_ROWS, N]
+    seen: np.ndarray  # [OBSERVATION_ROWS, N]
+    inverse_depth: float  # the keyframe's typical one
 
 
 @compiled
@@ -78,7 +89,7 @@ def observations_of(view: View, head: Head) -> tuple[np.ndarray, np.ndarray]:
         if len(view.right) and abs(view.right[track, 0]) < ABSURD and abs(view.right[track, 1]) < ABSURD:
             seen[RIGHT_X, i], seen[RIGHT_Y, i] = view.right[track, 0], view.right[track, 1]
             seen[HAS_DISPARITY, i] = seen[HAS_RIGHT, i] = 1.0
-        elif view.depths[track] > 1.0 / ABSURD:
+        elif view.has_depth[track] and view.depths[track] > 1.0 / ABSURD:
             rho = 1.0 / view.depths[track]
             z = max(rig[2, 0] * x + rig[2, 1] * y + rig[2, 2] + rig[2, 3] * rho, 1.0 / ABSURD)
             seen[RIGHT_X, i] = (rig[0, 0] * x + rig[0, 1] * y + rig[0, 2] + rig[0, 3] * rho) / z
@@ -96,8 +107,9 @@ def typical_inverse_depth(landmarks: np.ndarray) -> float:
 
 
 @compiled
-def pair(head: Head, ids: np.ndarray, seen: np.ndarray, latents: np.ndarray) -> np.ndarray:
-    """Each observation's landmark [LANDMARK_ROWS, N], at the latents' present mean. It sets IS_KNOWN."""
+def pair(head: Head, view: View, latents: np.ndarray) -> Pairs:
+    """The landmarks are at the `latents`' present mean. A new track gets its own ray."""
+    ids, seen = observations_of(view, head)
     known = zeros(LANDMARK_ROWS, len(ids))
     place = 0
     for i in range(len(ids)):
@@ -111,4 +123,4 @@ def pair(head: Head, ids: np.ndarray, seen: np.ndarray, latents: np.ndarray) -> 
                 known[INVERSE_DEPTH, i] += known[LOADINGS + k, i] * latents[k]
         else:
             known[RAY_X, i], known[RAY_Y, i], known[VARIANCE, i] = seen[X, i], seen[Y, i], 1.0
-    return known
+    return Pairs(ids, known, seen, typical_inverse_depth(head.landmarks))

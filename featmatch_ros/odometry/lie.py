@@ -1,11 +1,57 @@
-"""SO(3) and SE(3) for compiled code, in the conventions of `geometry.se3`."""
+"""SO(3) and SE(3) for compiled code, in the conventions of `geometry.se3`.
+
+An array costs as much to allocate as to rotate, so inner loops hold their vectors as tuples.
+"""
 
 import math
 
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import add_block, apply, assign, block_of, dot, identity, zeros
+from featmatch_ros.odometry.algebra import apply, assign, block_of, dot, identity, zeros
+
+Vector = tuple[float, float, float]
+
+
+@compiled
+def vector_at(values: np.ndarray, first: int) -> Vector:
+    """Three entries of a vector."""
+    return values[first], values[first + 1], values[first + 2]
+
+
+@compiled
+def cross(a: Vector, b: Vector) -> Vector:
+    """The cross product."""
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+@compiled
+def mixed(a: Vector, of_a: float, b: Vector, of_b: float) -> Vector:
+    """A weighted sum."""
+    return of_a * a[0] + of_b * b[0], of_a * a[1] + of_b * b[1], of_a * a[2] + of_b * b[2]
+
+
+@compiled
+def rotated(matrix: np.ndarray, v: Vector) -> Vector:
+    """R v, for a rotation [3, 3] or that of a transform."""
+    return (
+        matrix[0, 0] * v[0] + matrix[0, 1] * v[1] + matrix[0, 2] * v[2],
+        matrix[1, 0] * v[0] + matrix[1, 1] * v[1] + matrix[1, 2] * v[2],
+        matrix[2, 0] * v[0] + matrix[2, 1] * v[1] + matrix[2, 2] * v[2],
+    )
+
+
+@compiled
+def turn(matrix: np.ndarray, r: Vector) -> None:
+    """R becomes R exp(r), in a rotation [3, 3] or a transform. Rodrigues' formula acts on each row."""
+    half = max(math.sqrt(r[0] ** 2 + r[1] ** 2 + r[2] ** 2), 1e-9) / 2
+    sinc = math.sin(half) / half
+    first, second = sinc * math.cos(half), sinc * sinc / 2
+    for i in range(3):
+        row = matrix[i, 0], matrix[i, 1], matrix[i, 2]
+        once = cross(row, r)
+        change = mixed(once, first, cross(once, r), second)
+        matrix[i, 0], matrix[i, 1], matrix[i, 2] = mixed(row, 1.0, change, 1.0)
 
 
 @compiled
@@ -44,8 +90,9 @@ def _series(r: np.ndarray, first: float, second: float) -> np.ndarray:
 @compiled
 def rotation_by(r: np.ndarray) -> np.ndarray:
     """The exponential map of SO(3)."""
-    angle = max(math.sqrt(dot(r, r)), 1e-9)
-    return _series(r, math.sin(angle) / angle, 2.0 * (math.sin(angle / 2) / angle) ** 2)
+    rotation = identity(3)
+    turn(rotation, vector_at(r, 0))
+    return rotation
 
 
 @compiled
@@ -96,18 +143,30 @@ def inverse(a_from_b: np.ndarray) -> np.ndarray:
 @compiled
 def adjoint(a_from_b: np.ndarray) -> np.ndarray:
     """The matrix [6, 6] that carries a small motion, or a twist, from frame b into frame a."""
-    rotation = rotation_of(a_from_b)
     matrix = zeros(6, 6)
-    add_block(matrix, 0, 0, rotation, 1.0)
-    add_block(matrix, 3, 3, rotation, 1.0)
-    add_block(matrix, 0, 3, compose(hat(translation_of(a_from_b)), rotation), 1.0)
+    translation = a_from_b[0, 3], a_from_b[1, 3], a_from_b[2, 3]
+    for j in range(3):
+        axis = a_from_b[0, j], a_from_b[1, j], a_from_b[2, j]
+        matrix[0, j], matrix[1, j], matrix[2, j] = matrix[3, 3 + j], matrix[4, 3 + j], matrix[5, 3 + j] = axis
+        matrix[0, 3 + j], matrix[1, 3 + j], matrix[2, 3 + j] = cross(translation, axis)
     return matrix
 
 
 @compiled
+def perturb(transform: np.ndarray, motion: np.ndarray) -> None:
+    """Move a transform by a small motion [6] along its own axes."""
+    way = rotated(transform, vector_at(motion, 0))
+    for i in range(3):
+        transform[i, 3] += way[i]
+    turn(transform, vector_at(motion, 3))
+
+
+@compiled
 def perturbed(transform: np.ndarray, motion: np.ndarray) -> np.ndarray:
-    """A transform after a small motion [6] along its own axes."""
-    return compose(transform, rigid(rotation_by(motion[3:6]), motion[:3]))
+    """A copy of a transform after `perturb`."""
+    result = transform.copy()
+    perturb(result, motion)
+    return result
 
 
 @compiled

@@ -10,6 +10,8 @@ along that line, which the depth may absorb, and a part across it. Inverse depth
 far, so a far point fixes the rotation and counts for little in the translation.
 
 A rolling shutter takes the row at height y after a further rotation of y times the skew.
+
+The work is split into several short loops, since one that fills many rows does not become vector code.
 """
 
 import math
@@ -24,8 +26,6 @@ MIN_DEPTH_RATIO = 0.05  # q_z; a landmark is not followed to the camera's own pl
 # The columns of `Rows`: a residual, its Jacobian by the camera's pose, and three more.
 RESIDUAL, POSE, FURTHER, COLUMNS = 0, 1, 7, 10
 
-Six = tuple[float, float, float, float, float, float]
-
 
 class Rows(NamedTuple):
     """N observations in pixels: first the N rows along their epipolar lines, and then the N across."""
@@ -35,14 +35,45 @@ class Rows(NamedTuple):
 
 
 @compiled
-def by_pose(x: float, y: float, rho: float, u: float, v: float) -> Six:
-    """The Jacobian of (u, v) . p by a small motion of the camera along its own axes, at p and rho'.
+def _fill_by_pose(columns: np.ndarray, lines: np.ndarray, depths: np.ndarray) -> None:
+    """The Jacobian of (u, v) . p by a small motion of the camera along its own axes, and that of (-v, u) . p.
 
-    dp/dt = [-rho, 0, x rho]      dp/dr = [x y,      -1 - x^2,  y]
-            [0, -rho, y rho]              [1 + y^2,  -x y,     -x]
+    `lines` [4, N] holds p and (u, v), and `depths` [N] rho'.
+
+        dp/dt = [-rho, 0, x rho]      dp/dr = [x y,      -1 - x^2,  y]
+                [0, -rho, y rho]              [1 + y^2,  -x y,     -x]
     """
-    radial = u * x + v * y
-    return -u * rho, -v * rho, radial * rho, v + radial * y, -u - radial * x, u * y - v * x
+    count = len(depths)
+    for half in range(2):
+        for i in range(count):
+            x, y, rho = lines[0, i], lines[1, i], depths[i]
+            u, v = (1 - 2 * half) * lines[2 + half, i], lines[3 - half, i]
+            radial, row = u * x + v * y, np.uint64(half * count + i)
+            columns[POSE, row], columns[POSE + 3, row] = -u * rho, v + radial * y
+            columns[POSE + 1, row], columns[POSE + 4, row] = -v * rho, -u - radial * x
+            columns[POSE + 2, row], columns[POSE + 5, row] = radial * rho, u * y - v * x
+
+
+@compiled
+def _project(
+    transform: np.ndarray, xs: np.ndarray, ys: np.ndarray, depths: np.ndarray, pixels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For N rays: p and the direction (u, v) of d in pixels as [4, N], the length of d in pixels, and 1 / q_z."""
+    count = len(depths)
+    lines, lengths, shrinks = np.empty((4, count)), np.empty(count), np.empty(count)
+    xx, xy, xz, tx = transform[0, 0], transform[0, 1], transform[0, 2], transform[0, 3]
+    yx, yy, yz, ty = transform[1, 0], transform[1, 1], transform[1, 2], transform[1, 3]
+    zx, zy, zz, tz = transform[2, 0], transform[2, 1], transform[2, 2], transform[2, 3]
+    for i in range(count):
+        mx, my, rho = xs[i], ys[i], depths[i]
+        shrink = 1.0 / max(zx * mx + zy * my + zz + tz * rho, MIN_DEPTH_RATIO)
+        x, y = (xx * mx + xy * my + xz + tx * rho) * shrink, (yx * mx + yy * my + yz + ty * rho) * shrink
+        dx, dy = (tx - x * tz) * shrink + 1e-12, (ty - y * tz) * shrink
+        length = math.sqrt(dx * dx + dy * dy)
+        unit = pixels[i] / length
+        lengths[i], shrinks[i] = pixels[i] * length, shrink
+        lines[0, i], lines[1, i], lines[2, i], lines[3, i] = x, y, unit * dx, unit * dy
+    return lines, lengths, shrinks
 
 
 @compiled
@@ -66,40 +97,44 @@ def left_rows(
     `slack` [N] is each depth's variance over the pixels'. The Jacobians are taken where that lets it move.
     It also gives rho' and its Jacobians by rho and by the pose's t_z, r_x and r_y, as [5, N].
     """
-    count = seen.shape[1]
-    columns, by_depth, moved = np.empty((COLUMNS, 2 * count)), np.empty(count), np.empty((5, count))
-    r = camera_from_keyframe
-    (xx, xy, xz, tx), (yx, yy, yz, ty) = (
-        (r[0, 0], r[0, 1], r[0, 2], r[0, 3]),
-        (r[1, 0], r[1, 1], r[1, 2], r[1, 3]),
+    count = len(depths)
+    lines, by_depth, shrinks = _project(
+        camera_from_keyframe, known[RAY_X], known[RAY_Y], depths, seen[PIXELS]
     )
-    zx, zy, zz, tz = r[2, 0], r[2, 1], r[2, 2], r[2, 3]
-    skew_x, skew_y, skew_z = skew[0], skew[1], skew[2]
+    columns, moved = np.empty((COLUMNS, 2 * count)), np.empty((5, count))
+    skew_x, skew_y, skew_z, tz = skew[0], skew[1], skew[2], camera_from_keyframe[2, 3]
     for i in range(count):
-        mx, my, rho, pixels = known[RAY_X, i], known[RAY_Y, i], depths[i], seen[PIXELS, i]
-        shrink = 1.0 / max(zx * mx + zy * my + zz + tz * rho, MIN_DEPTH_RATIO)
-        x, y = (xx * mx + xy * my + xz + tx * rho) * shrink, (yx * mx + yy * my + yz + ty * rho) * shrink
-        dx, dy = (tx - x * tz) * shrink + 1e-12, (ty - y * tz) * shrink
-        length = math.sqrt(dx * dx + dy * dy)
-        u, v = pixels * dx / length, pixels * dy / length
-        seen_x, seen_y = deskewed(seen[X, i], seen[Y, i], skew_x, skew_y, skew_z)
-        along = u * (seen_x - x) + v * (seen_y - y)
-        columns[RESIDUAL, i] = along
-        columns[RESIDUAL, count + i] = u * (seen_y - y) - v * (seen_x - x)
-        by_depth[i] = pixels * length
-
-        change = slack[i] * by_depth[i] * along / (1.0 + slack[i] * by_depth[i] ** 2)
-        moved[1, i] = (1.0 - rho * shrink * tz) * shrink
-        moved[0, i] = rho = rho * shrink + moved[1, i] * change
-        x, y = x + dx * change, y + dy * change
-        moved[2, i], moved[3, i], moved[4, i] = rho * rho, rho * y, -rho * x
-        first, second = by_pose(x, y, rho, u, v), by_pose(x, y, rho, -v, u)
-        for k in range(6):
-            columns[POSE + k, i], columns[POSE + k, count + i] = first[k], second[k]
-        for k in range(3):
-            columns[FURTHER + k, i] = first[3 + k] * seen[Y, i]
-            columns[FURTHER + k, count + i] = second[3 + k] * seen[Y, i]
+        x, y = deskewed(seen[X, i], seen[Y, i], skew_x, skew_y, skew_z)
+        dx, dy, u, v = x - lines[0, i], y - lines[1, i], lines[2, i], lines[3, i]
+        columns[RESIDUAL, i], columns[RESIDUAL, np.uint64(count + i)] = u * dx + v * dy, u * dy - v * dx
+    for i in range(count):
+        change = slack[i] * by_depth[i] * columns[RESIDUAL, i] / (1.0 + slack[i] * by_depth[i] ** 2)
+        moved[1, i] = (1.0 - depths[i] * shrinks[i] * tz) * shrinks[i]
+        moved[0, i] = depths[i] * shrinks[i] + moved[1, i] * change
+        along = change * by_depth[i] / seen[PIXELS, i] ** 2
+        lines[0, i] += lines[2, i] * along
+        lines[1, i] += lines[3, i] * along
+    for i in range(count):
+        rho = moved[0, i]
+        moved[2, i], moved[3, i], moved[4, i] = rho * rho, rho * lines[1, i], -rho * lines[0, i]
+    _fill_by_pose(columns, lines, moved[0])
+    for k in range(3):
+        for i in range(count):
+            across = np.uint64(count + i)
+            columns[FURTHER + k, i] = columns[POSE + 3 + k, i] * seen[Y, i]
+            columns[FURTHER + k, across] = columns[POSE + 3 + k, across] * seen[Y, i]
     return Rows(columns, by_depth), moved
+
+
+@compiled
+def triangulated(seen: np.ndarray, right_from_left: np.ndarray, near: float) -> np.ndarray:
+    """The inverse depths [N] that the right camera gives, by one step from `near`."""
+    depths = np.full(seen.shape[1], near)
+    lines, by_depth, _ = _project(right_from_left, seen[X], seen[Y], depths, seen[PIXELS])
+    for i in range(len(depths)):
+        dx, dy = seen[RIGHT_X, i] - lines[0, i], seen[RIGHT_Y, i] - lines[1, i]
+        depths[i] += (lines[2, i] * dx + lines[3, i] * dy) / by_depth[i]
+    return depths
 
 
 @compiled
@@ -109,26 +144,18 @@ def right_rows(seen: np.ndarray, right_from_left: np.ndarray, moved: np.ndarray)
     `moved` is that of `left_rows`. The further columns are the left camera's t_z, r_x and r_y.
     """
     count = seen.shape[1]
-    columns, by_depth = np.zeros((COLUMNS, 2 * count)), np.empty(count)
-    r = right_from_left
-    (xx, xy, xz, tx), (yx, yy, yz, ty) = (
-        (r[0, 0], r[0, 1], r[0, 2], r[0, 3]),
-        (r[1, 0], r[1, 1], r[1, 2], r[1, 3]),
-    )
-    zx, zy, zz, tz = r[2, 0], r[2, 1], r[2, 2], r[2, 3]
+    lines, by_depth, depths = _project(right_from_left, seen[X], seen[Y], moved[0], seen[PIXELS])
+    columns = np.empty((COLUMNS, 2 * count))
     for i in range(count):
-        mx, my, rho, pixels = seen[X, i], seen[Y, i], moved[0, i], seen[PIXELS, i]
-        shrink = 1.0 / max(zx * mx + zy * my + zz + tz * rho, MIN_DEPTH_RATIO)
-        x, y = (xx * mx + xy * my + xz + tx * rho) * shrink, (yx * mx + yy * my + yz + ty * rho) * shrink
-        dx, dy = (tx - x * tz) * shrink + 1e-12, (ty - y * tz) * shrink
-        length = math.sqrt(dx * dx + dy * dy)
-        u, v = pixels * dx / length, pixels * dy / length
-        columns[RESIDUAL, i] = u * (seen[RIGHT_X, i] - x) + v * (seen[RIGHT_Y, i] - y)
-        columns[RESIDUAL, count + i] = u * (seen[RIGHT_Y, i] - y) - v * (seen[RIGHT_X, i] - x)
-        by_depth[i] = pixels * length * moved[1, i]
-        first, second = by_pose(x, y, rho * shrink, u, v), by_pose(x, y, rho * shrink, -v, u)
-        for k in range(6):
-            columns[POSE + k, i], columns[POSE + k, count + i] = first[k], second[k]
-        for k in range(3):
-            columns[FURTHER + k, i] = pixels * length * moved[2 + k, i]
+        dx, dy = seen[RIGHT_X, i] - lines[0, i], seen[RIGHT_Y, i] - lines[1, i]
+        u, v = lines[2, i], lines[3, i]
+        columns[RESIDUAL, i], columns[RESIDUAL, np.uint64(count + i)] = u * dx + v * dy, u * dy - v * dx
+    for k in range(3):
+        for i in range(count):
+            columns[FURTHER + k, i] = by_depth[i] * moved[2 + k, i]
+            columns[FURTHER + k, np.uint64(count + i)] = 0.0
+    for i in range(count):
+        depths[i] *= moved[0, i]
+        by_depth[i] *= moved[1, i]
+    _fill_by_pose(columns, lines, depths)
     return Rows(columns, by_depth)

@@ -5,15 +5,14 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import add_column, add_diagonal, dot, sandwich, solve
+from featmatch_ros.odometry.algebra import add_column, dot
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     CURRENT,
     PREVIOUS,
     SCALE,
     Filter,
-    condition,
-    correct,
+    fuse,
     motion_between,
     scale_of,
 )
@@ -46,9 +45,4 @@ def wheel_residual(
 def fuse_wheels(state: Filter, step: np.ndarray, interval: float, config: OdometryConfig) -> bool:
     """Correct the filter by a step, if that passes the gate."""
     residual, jacobian, _ = wheel_residual(state, step, interval, config)
-    innovation = sandwich(jacobian, state.covariance)
-    add_diagonal(innovation, 0, 0, 6, 1.0)
-    if not dot(residual, solve(innovation, residual)) < config.gate:
-        return False
-    correct(state, condition(state.covariance, jacobian, residual, True))
-    return True
+    return fuse(state, jacobian, residual, config.gate)
