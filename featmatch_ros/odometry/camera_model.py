@@ -16,14 +16,12 @@ from featmatch_ros.odometry.algebra import (
     apply,
     assign,
     block_of,
-    cholesky,
     dot,
-    forward,
+    inverted,
     sandwich,
     scaled,
     times,
     transposed,
-    whitened,
     zeros,
 )
 from featmatch_ros.odometry.filter import (
@@ -129,22 +127,22 @@ def linearise(
     """The parameters' Jacobian [PARAMETERS, n], and the covariance of what that leaves out.
 
     The skew and the right camera's pose hold products of a time and the twist. So the twist is taken as it
-    will be once the pose is known to lie at `offset`, with the variance `spread`, and the product of
-    the two errors counts as noise.
+    will be once the pose is known to lie at `offset`, with the variance `spread`, and the product of the two
+    errors counts as noise.
     """
     first = row_of(KEYFRAME + head.number)
     mean, covariance = state.mean, state.covariance
-    innovation, by_state = prediction.covariance.copy(), prediction.twist_jacobian
+    innovation = prediction.covariance.copy()
     add_diagonal(innovation, 0, 0, 6, spread)
-    root = cholesky(innovation)
-    gain = transposed(whitened(root, transposed(times(by_state, prediction.cross))))
-    twist = apply(gain, forward(root, offset))
+    shared = times(prediction.twist_jacobian, prediction.cross)
+    gain = times(shared, inverted(innovation))
+    twist, by_state = apply(gain, offset), prediction.twist_jacobian
     add_to(twist, prediction.twist, 1.0)
     unknown = sandwich(by_state, covariance)
     variances = zeros(6, 6)
     for i in range(6):  # before the first step the twist is unknown, but not beyond what cameras can follow
         variances[i, i] = min(
-            max(unknown[i, i] - dot(gain[i], gain[i]), 0.0), scale_of(state) ** 2 if i < 3 else 0.25
+            max(unknown[i, i] - dot(gain[i], shared[i]), 0.0), scale_of(state) ** 2 if i < 3 else 0.25
         )
 
     jacobian, noise = zeros(PARAMETERS, len(mean)), zeros(PARAMETERS, PARAMETERS)

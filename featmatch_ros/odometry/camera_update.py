@@ -16,7 +16,6 @@ from featmatch_ros.odometry.algebra import (
     dot,
     inverted,
     quantile,
-    zeros,
 )
 from featmatch_ros.odometry.camera_model import PARAMETERS, POSE, Prediction
 from featmatch_ros.odometry.config import OdometryConfig
@@ -34,7 +33,7 @@ from featmatch_ros.odometry.filter import (
     scale_of,
 )
 from featmatch_ros.odometry.gate import ROTATION, TRANSLATION, reconcile
-from featmatch_ros.odometry.halves import pulls_of
+from featmatch_ros.odometry.halves import compare_halves
 from featmatch_ros.odometry.hypotheses import Problem, slack_of
 from featmatch_ros.odometry.landmarks import (
     HAS_DISPARITY,
@@ -85,9 +84,6 @@ class Outcome(NamedTuple):
     rival: Vector  # the way to its position, along the body's axes
     ids: np.ndarray  # the head's landmarks from now on
     landmarks: np.ndarray
-    pulls: np.ndarray
-    covariance: np.ndarray
-    pose: np.ndarray
 
 
 @compiled
@@ -127,7 +123,7 @@ def _scene(
 
 @compiled
 def _census(pairs: Pairs, agrees: np.ndarray) -> tuple[float, float, bool]:
-    """The tracks that are not known to move, those of them with a range, and whether the keyframe is stale."""
+    """The tracks that are not known to move, those of them with a range, and if the keyframe is stale."""
     known, seen = pairs.known, pairs.seen
     candidates = ranged = agreeing = newly_ranged = 0.0
     for i in range(len(agrees)):
@@ -171,9 +167,6 @@ def _unused(head: Head, pairs: Pairs, was_overruled: bool) -> Outcome:
         NOTHING,
         head.ids,
         head.landmarks,
-        zeros(0, 0),
-        zeros(0, 0),
-        zeros(0, 0),
     )
 
 
@@ -211,7 +204,9 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         return _unused(head, pairs, True)
     posterior = correction.posterior_of(innovation, prior)
     if head.is_stereo and inliers:
-        correction.hold_calibration(state, head, prior, posterior)
+        velocity, rate = prediction.twist[:3], prediction.twist[3:]
+        flow = math.sqrt(dot(velocity, velocity) * pairs.inverse_depth**2 + dot(rate, rate))
+        correction.hold_calibration(state, head, prior, posterior, flow)
     velocity_change, velocity_variance = _velocity_change(state, prior, posterior)
     skew = camera_model.skew_of(state, head, prediction.twist)
     holds_world = not (inliers > 0 and state.is_adrift[0])
@@ -220,7 +215,6 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         head.noise[k] = min(math.sqrt(head.noise[k] * bundle.noise[k]), config.max_noise * (k + 1))
 
     ids, landmarks = head.ids, head.landmarks
-    pulls = covariance = zeros(0, 0)
     if is_keyframe:
         change = posterior.correction[len(state.mean) :].copy()
         add_to(change, offset, -1.0)
@@ -228,7 +222,9 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         if inliers:
             riding = keyframe.RIDING * config.keyframe_flow * has_moved
             keyframe.judge(pairs.known, pairs.seen, scene.agrees, flows, riding)
-            pulls = pulls_of(pairs, scene.used, bundle, change, covariance)
+            assign(head.step, camera_model.pose_at(prediction, posterior.correction[len(state.mean) :][:6]))
+        if inliers and situation.has_scale:
+            compare_halves(head, pairs, scene.used, bundle, change, covariance)
         ids = pairs.ids
         landmarks = keyframe.renewed_landmarks(
             state, head, pairs, scene.agrees, bundle, change, skew, prior, posterior, covariance, config
@@ -253,7 +249,4 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         vector_at(apply(adjoint(prediction.mounting), scene.rival), 0),
         ids,
         landmarks,
-        pulls,
-        covariance,
-        scene.pose,
     )

@@ -5,7 +5,7 @@ unit noise. With C C^T = U S U^T + I, the gain of the state and the parameters t
 
     Y = C^-1 U [J P, S]
 
-Their correction is Y^T C^-1 r, and their covariance loses Y^T Y. Only the state's part of that is ever formed.
+Their correction is Y^T C^-1 r, and their covariance loses Y^T Y. Only the state's part of that is formed.
 """
 
 import math
@@ -35,7 +35,7 @@ from featmatch_ros.odometry.filter import KEYFRAME, STEREO_ROTATION, Filter, rep
 from featmatch_ros.odometry.landmarks import Head
 
 INFLATION = 1.5  # of a frame's covariance, since neighbouring tracks err alike
-HOLDS = 3  # further rows of the gain, for `hold_calibration`
+HOLDS = 4  # further rows of the gain, for `hold_calibration`
 
 
 class Prior(NamedTuple):
@@ -123,11 +123,12 @@ def parameters_covariance(prior: Prior, posterior: Posterior) -> np.ndarray:
 
 
 @compiled
-def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posterior) -> None:
+def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posterior, flow: float) -> None:
     """Keep a good calibration from being spoilt by the lenses' misfit, which every frame repeats.
 
-    The misfit mimics a rotation of about its own size. So the prior is repeated with each frame too,
-    under Cauchy's tails so that it lets go of a camera that has truly turned.
+    The misfit mimics a rotation of about its own size, or the delay in which the image's `flow`, in rad/s,
+    covers as much. So the prior is repeated with each frame too, under Cauchy's tails so that it lets go of a
+    camera that is truly turned or late.
     """
     first, size = row_of(KEYFRAME + head.number) + STEREO_ROTATION, len(state.mean)
     gain, correction = posterior
@@ -135,7 +136,8 @@ def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posteri
     for k in range(HOLDS):
         row = first + k
         information = max(1.0 / variance_after(prior, posterior, row) - 1.0 / state.covariance[row, row], 0.0)
-        weights[k] = information * misfit / (misfit + (state.mean[row] + correction[row]) ** 2)
+        angle = (state.mean[row] + correction[row]) * (1.0 if k < 3 else flow)
+        weights[k] = information * misfit / (misfit + angle**2)
     for k in range(HOLDS):  # each is a scalar update, by its row of the covariance so far
         row, own = first + k, gain[PARAMETERS + k]
         add_to(own, prior.state_covariance[row], 1.0)

@@ -8,6 +8,7 @@ from featmatch_ros.odometry.camera_update import Outcome
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.drift import INERTIA, SIGNIFICANT, WHEELS, Drift
 from featmatch_ros.odometry.gate import TRANSLATION
+from featmatch_ros.odometry.lie import Vector, mixed
 from featmatch_ros.odometry.status import Reason
 
 
@@ -18,7 +19,8 @@ class Dissent:
         self._drift = drift
         self._cause = Reason.AGAINST_MOTION  # of the inertia's
         self._pushes = 0.0  # m/s, fading
-        self._last_change: np.ndarray | None = np.zeros(3)  # of the velocity; None after a failed gate
+        self._gravity: Vector | None = None  # along the body's axes, fading
+        self._last_change: Vector | None = (0.0, 0.0, 0.0)  # of the velocity; None after a failed gate
 
     @property
     def reason(self) -> Reason | None:
@@ -38,19 +40,32 @@ class Dissent:
         drift.variance[WHEELS] = variance + drift.variance[WHEELS] * (not has_failed)
 
     def of_imu(
-        self, outcome: Outcome, push: float, gain: float, interval: float, config: OdometryConfig
+        self,
+        outcome: Outcome,
+        push: float,
+        gravity: list[float],
+        gain: float,
+        interval: float,
+        config: OdometryConfig,
     ) -> None:
         """Its noise is as stated, or as the differences between frames show it: they hide a lasting force.
 
-        `push` is the change of velocity that it has felt. An error of its gain adds up with those.
+        `push` is the change of velocity that it has felt. An error of its gain adds up with those. It also
+        gives a lasting force after a tilt has moved the `gravity` [3], until the bias has been learnt anew.
         """
-        change, last = np.array(outcome.velocity_change), self._last_change
+        change, last = outcome.velocity_change, self._last_change
         self._last_change = None if outcome.nis[TRANSLATION] > config.gate else change
-        self._pushes = self._pushes * math.exp(-interval / config.memory) + push
+        fading = math.exp(-interval / config.memory)
+        self._pushes = self._pushes * fading + push
         variance = 0.0 if last is None else outcome.velocity_variance / gain
         if last is not None and self._last_change is not None:
-            variance = max(variance, (jerk := change - last).dot(jerk) / 2)
-        self._add(Reason.AGAINST_IMU, change, variance + 2 * config.imu_gain**2 * self._pushes * push)
+            variance = max(variance, math.dist(change, last) ** 2 / 2)
+        x, y, z = gravity
+        usual = self._gravity = mixed(self._gravity or (x, y, z), fading, (x, y, z), 1 - fading)
+        tilt = math.dist(gravity, usual) ** 2 * config.memory * interval
+        self._add(
+            Reason.AGAINST_IMU, change, variance + 2 * config.imu_gain**2 * (self._pushes * push + tilt)
+        )
 
     def of_twist(self, outcome: Outcome, interval: float, config: OdometryConfig) -> None:
         """Without an IMU only a failed gate raises a doubt, which lasts for `memory`."""
@@ -69,9 +84,10 @@ class Dissent:
             drift, self._cause = self._drift, Reason.AGAINST_MOTION
             drift.dissent[INERTIA] = drift.offset[INERTIA] = drift.is_open[INERTIA] = 0.0
 
-    def _add(self, cause: Reason, change: np.ndarray, variance: float) -> None:
+    def _add(self, cause: Reason, change: Vector, variance: float) -> None:
         drift = self._drift
-        drift.dissent[INERTIA, :3] -= change
+        for axis in range(3):
+            drift.dissent[INERTIA, axis] -= change[axis]
         drift.variance[INERTIA] += variance
         if not drift.is_open[INERTIA]:
             self._cause = cause

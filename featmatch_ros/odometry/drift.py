@@ -36,6 +36,7 @@ from featmatch_ros.odometry.lie import adjoint, compose, inverse, log, motion_of
 INERTIA, WHEELS, SOURCES = range(3)  # of dissent. That of the first is a velocity, and the other's a way
 SIGNIFICANT = 6.0  # times its variance, the square of a sum stands out
 LEVER = 0.01  # metres of translation for a radian of rotation
+FAR = 0.1  # the inverse depth beyond which a rotation passes for no more translation
 RESTING = 1e-3, 3e-4  # metres and radians that no pose is better than
 
 
@@ -68,6 +69,7 @@ class Sight(NamedTuple):
     scale_error: float  # the share by which the way may be off
     inverse_depth: float  # the scene's typical one
     misfit: float  # 1 for the lenses of a well calibrated robot, and 0 for a simulator's
+    disagreement: float  # the share by which the halves of the view disagree about a step
 
 
 class Estimate(NamedTuple):
@@ -85,6 +87,14 @@ def _sigma(row: int, column: int, sight: Sight, config: OdometryConfig) -> float
     if row < 3:
         return LEVER if column >= 3 else sight.scale_error if row == column else config.alignment
     return config.rotation_gain if column >= 3 else config.alignment * sight.inverse_depth
+
+
+@compiled
+def _unexplained(row: int, column: int, sight: Sight) -> float:
+    """What a wrong model of the cameras adds to that: any motion may pass for any other of the same flow."""
+    if (row < 3) == (column < 3):
+        return sight.disagreement
+    return sight.disagreement * (1.0 / max(sight.inverse_depth, FAR) if row < 3 else sight.inverse_depth)
 
 
 @compiled
@@ -138,7 +148,8 @@ def estimate(
     assign(drift.sensitivity, times(back, drift.sensitivity))
     for i in range(6):
         for j in range(6):
-            drift.sensitivity[i, 6 * i + j] += _sigma(i, j, sight, config) * motion[j]
+            sigma = math.sqrt(_sigma(i, j, sight, config) ** 2 + _unexplained(i, j, sight) ** 2)
+            drift.sensitivity[i, 6 * i + j] += sigma * motion[j]
     _carry_doubts(drift, back, elapsed, config.memory)
 
     covariance = sandwich(by_state, state.covariance)
@@ -161,5 +172,6 @@ def estimate(
     for i in range(6):  # no image shows an error of scale; the others count in a step as far as the rig does
         for j in range(6):
             spread[i, i] += (sight.misfit * _sigma(i, j, sight, config) * twist[j]) ** 2
+            spread[i, i] += (_unexplained(i, j, sight) * twist[j]) ** 2
     add_outer(spread, 0, 0, drift.dissent[INERTIA], drift.dissent[INERTIA], drift.is_open[INERTIA])
     return Estimate(pose, covariance, twist, spread)

@@ -14,6 +14,7 @@ from featmatch_ros.odometry.dissent import Dissent
 from featmatch_ros.odometry.drift import Drift, Sight
 from featmatch_ros.odometry.filter import (
     CURRENT,
+    GRAVITY,
     KEYFRAME,
     PREVIOUS,
     RATE,
@@ -26,13 +27,14 @@ from featmatch_ros.odometry.filter import (
     renew_keyframe,
     scale_of,
 )
-from featmatch_ros.odometry.heads import UNKNOWN_MISFIT, HeadState, ranged_in
+from featmatch_ros.odometry.heads import UNKNOWN_MISFIT, HeadState
 from featmatch_ros.odometry.health import Health
 from featmatch_ros.odometry.imu_aid import ImuAid
-from featmatch_ros.odometry.propagation import advance
+from featmatch_ros.odometry.propagation import advance, motion_back
 from featmatch_ros.odometry.repeats import Liveness, RepeatWatch
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.odometry.timing import MIN_INTERVAL, Timing
+from featmatch_ros.odometry.views import ranged_in
 from featmatch_ros.odometry.wheels import fuse_wheels, wheel_residual
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
@@ -73,6 +75,7 @@ class Estimator:
         self.has_scale = False
         self._inverse_depth = 0.0  # the scene's typical one, in metres
         self._range_error, self._misfit = 0.0, UNKNOWN_MISFIT  # as those of the last head with ranges
+        self._disagreement = 0.0  # the largest of the heads that were last located
         self._is_aided = False  # by wheels or a proven IMU
         self._is_carried = False  # another head was located a moment ago
         self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
@@ -89,7 +92,12 @@ class Estimator:
         """For the errors of the last step, or of one that the wheels alone have measured."""
         config = self.config
         error = math.hypot(config.scale, self._range_error, config.scale_drift * self.unscaled)
-        return Sight(config.wheel_slip if on_wheels else error, self._inverse_depth, self._misfit)
+        return Sight(
+            config.wheel_slip if on_wheels else error,
+            self._inverse_depth,
+            self._misfit,
+            0.0 if on_wheels else self._disagreement,
+        )
 
     def preview(
         self, stamp_ns: int, samples: ImuSamples | None, guess: np.ndarray | None
@@ -102,6 +110,12 @@ class Estimator:
         )
         return state, by_imu, self._fuse_wheels(state, self._wheel_step(guess), interval)
 
+    def motion_to(self, stamp_ns: int, guess: np.ndarray | None) -> np.ndarray:
+        """The body at a later stamp from the body now [4, 4], by the wheels or else at the present twist."""
+        if (step := self._wheel_step(guess)) is not None and self.wheels.is_sound:
+            return inverse(step)
+        return native(motion_back)(self.state, (stamp_ns - self.timing.stamp_ns) / SECOND)
+
     def update(self, views: dict[int, Tracks], guess: np.ndarray | None, max_coast: float) -> Step:
         """Take in the calibrated tracks of one moment, by their heads' numbers."""
         timing = self.timing
@@ -111,7 +125,7 @@ class Estimator:
         self._age(timing.elapsed)
         wheel_step = self._wheel_step(guess) if timing.is_next and timing.is_continuous else None
         self._guess = guess
-        self._is_carried = any(
+        self._is_carried = len(views) < len(self.heads) and any(
             each and each.is_alive for number, each in enumerate(self.heads) if number not in views
         )
         if not self.has_scale:
@@ -120,13 +134,16 @@ class Estimator:
 
         inliers = begun = 0
         reason: Reason | StereoFault | None = None
-        renewed = []
+        renewed, is_unfit = [], False
         for head, tracks in heads:
             is_fresh = not len(head.head.ids)
             outcome, own_reason = self._look(head, tracks, max_coast)
             reason = reason or own_reason
             if outcome is None:
                 continue
+            if outcome.inliers:
+                self._disagreement = max(head.disagreement, self._disagreement if inliers else 0.0)
+                is_unfit = own_reason is Reason.NO_FIT and (is_unfit or not inliers)
             if outcome.inliers and not inliers:
                 self._judge_aids(outcome, wheel_step)
                 self.unseen = 0.0
@@ -143,6 +160,8 @@ class Estimator:
             self._is_mapping = True
         self._review_scale(heads, inliers > 0)
         has_switched |= bool(renewed) and not inliers
+        if is_unfit or reason is Reason.NO_FIT:  # one head that fits is enough for a pose
+            reason = Reason.NO_FIT if is_unfit else Reason.MISFIT
         return Step(inliers, begun, has_switched, reason)
 
     def _choose_landmarks(self, views: dict[int, Tracks]) -> bool:
@@ -222,8 +241,8 @@ class Estimator:
     ) -> None:
         """By the IMU or at a constant twist, and then by the wheels. Past the horizon, the body waits."""
         state, timing, imu, config = self.state, self.timing, self.imu, self.config
-        head, tracks = next((each for each in heads if _samples_of(each[1])), heads[0])
-        samples = _samples_of(tracks)
+        head, tracks = ([each for each in heads if each[1].imu_window or each[1].imu] or heads)[0]
+        samples = tracks.imu_window or tracks.imu
         horizon = max(HORIZON, max_coast) if samples and imu.is_proven else HORIZON
         waiting = 0.0
         if is_overdue := self.unseen > horizon and wheel_step is None:
@@ -284,7 +303,7 @@ class Estimator:
     ) -> tuple[Outcome | None, Reason | StereoFault | None]:
         """Correct the filter by one head, unless it is frozen. Gives what is amiss with it."""
         state, config = self.state, self.config
-        liveness = head.repeats.judge(tracks, self.timing.interval, self._says_still)
+        liveness = head.repeats.judge(tracks, self.timing.interval, head.has_moved, self._says_still)
         if liveness is Liveness.FROZEN:
             head.inliers = 0
             return None, Reason.FROZEN
@@ -324,7 +343,12 @@ class Estimator:
                 self.dissent.of_twist(outcome, self.timing.interval, self.config)
             elif self.imu.is_proven:
                 self.dissent.of_imu(
-                    outcome, self._push, self.imu.health.gains[0], self.timing.interval, self.config
+                    outcome,
+                    self._push,
+                    self.state.mean[GRAVITY : GRAVITY + 3].tolist(),
+                    self.imu.health.gains[0],
+                    self.timing.interval,
+                    self.config,
                 )
         if self.by_imu:
             self.imu.record(self.state, outcome.nis, self.timing.stamp_ns, self.config)
@@ -339,7 +363,3 @@ class Estimator:
         variance = sigmas @ sigmas * (1.0 if lasting_slip > 1e-12 else STANDING_SWAY**2) + lasting_slip
         self.dissent.of_wheels(residual * sigmas, variance, worst > config.gate)
         return self.by_wheels and worst > config.gate / 2
-
-
-def _samples_of(tracks: Tracks) -> ImuSamples | None:
-    return tracks.imu_window or tracks.imu

@@ -14,6 +14,7 @@ from featmatch_ros.odometry.algebra import (
     apply,
     block_of,
     dot,
+    sandwich,
     solve,
     times,
     transposed,
@@ -52,7 +53,11 @@ def _suspects(state: Filter, head: int) -> np.ndarray:
 
 @compiled
 def _widened(prior: Prior, directions: np.ndarray, suspect: int, variance: float, interval: float) -> Prior:
-    """A step that was wrong leaves its part of the twist unknown too, by as much over the `interval`."""
+    """A step that was wrong leaves its part of the twist unknown too, by as much over the `interval`.
+
+    This frame must not measure it by the shutter or the right camera's delay, since over a millisecond a
+    lens's misfit passes for an absurd twist. So the twist becomes their noise.
+    """
     covariance = prior.state_covariance.copy()
     direction = block_of(directions, 0, 3 * suspect, len(covariance), 3)
     if suspect == ROTATION:  # it has swung the IMU's lever and gravity too
@@ -63,7 +68,12 @@ def _widened(prior: Prior, directions: np.ndarray, suspect: int, variance: float
         add_diagonal(direction, row, 0, 3, 1.0 / interval)
         add_diagonal(covariance, row, row, 3, variance / (4 * interval**2))
     add_block(covariance, 0, 0, times(direction, transposed(direction)), variance)
-    return prior_of(covariance, prior.jacobian, prior.noise)
+    jacobian, noise = prior.jacobian.copy(), prior.noise.copy()
+    if suspect != KNOCK:
+        by_twist = block_of(jacobian, 0, VELOCITY, len(jacobian), 6)
+        add_block(jacobian, 0, VELOCITY, by_twist, -1.0)
+        add_block(noise, 0, 0, sandwich(by_twist, block_of(covariance, VELOCITY, VELOCITY, 6, 6)), 1.0)
+    return prior_of(covariance, jacobian, noise)
 
 
 @compiled

@@ -6,20 +6,33 @@ left and right, above and below, near and far. A half's pull is the way from the
 
     d = S sum(s J^T W e)
 
-for the residuals e after the update, the parameters' covariance S, and s = 1 in that half and -1 in the other.
+for the residuals e after the update and the parameters' covariance S, with s = 1 in that half and else -1.
+Noise pulls anew at each keyframe and a misfit does not, so each pull is multiplied by the one before. The
+root of that, less the step's own variance, is the disagreement. It is kept as a share of the steps' length.
 """
+
+import math
 
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import dot, times, zeros
+from featmatch_ros.odometry.algebra import dot, zeros
 from featmatch_ros.odometry.bundle import LEFT_PLACES, RIGHT_PLACES, Bundle, depth_changes
-from featmatch_ros.odometry.camera_model import PARAMETERS
+from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
 from featmatch_ros.odometry.correction import INFLATION
-from featmatch_ros.odometry.landmarks import Pairs, X, Y
+from featmatch_ros.odometry.landmarks import Head, Pairs, X, Y
 from featmatch_ros.odometry.observations import COLUMNS, RESIDUAL, Rows
+from featmatch_ros.odometry.status import Reason
 
 SPLITS = 5  # by x, y, x y, the radius and the depth
+# A head's `halves`: the last step's length and sigma, the shares' weighted sums, and the last pulls.
+LENGTH, SIGMA, WEIGHT, SQUARES, OVER_USUAL, OVER_LIMIT, PULLS = range(7)
+HALVES_SIZE = PULLS + 3 * SPLITS
+UNSEEN = 1.5  # the error for each share of disagreement: both halves share the larger part of a misfit
+VAGUE = 0.2  # a step whose sigma is this share of its length counts half
+USUAL = 0.02  # the share that a good calibration seldom exceeds, and that the usual errors cover
+LIMIT = 0.15  # beyond this the pose may be off by all of its way
+KEYFRAMES = 50  # that are remembered
 
 
 @compiled
@@ -75,12 +88,39 @@ def _add_scores(
 
 
 @compiled
-def pulls_of(
-    pairs: Pairs, used: np.ndarray, bundle: Bundle, change: np.ndarray, covariance: np.ndarray
-) -> np.ndarray:
-    """Each split's d [SPLITS, PARAMETERS], after a `change` [PARAMETERS] of the bundle's parameters."""
+def compare_halves(
+    head: Head, pairs: Pairs, used: np.ndarray, bundle: Bundle, change: np.ndarray, covariance: np.ndarray
+) -> None:
+    """Add the head's `step` to its record. `change` [PARAMETERS] leads from the bundle to the filter."""
     sides = _sides(pairs.seen, bundle.moved[0], pairs.inverse_depth, used)
     scores, in_depths = zeros(SPLITS, PARAMETERS), depth_changes(bundle, change)
     _add_scores(scores, bundle.left, bundle.left_weights, LEFT_PLACES, change, in_depths, sides)
     _add_scores(scores, bundle.right, bundle.right_weights, RIGHT_PLACES, change, in_depths, sides)
-    return times(scores, covariance)
+    record, product = head.halves, 0.0
+    for split in range(SPLITS):
+        for i in range(3):
+            pull, place = dot(scores[split], covariance[POSE + i]), PULLS + 3 * split + i
+            product += pull * record[place]
+            record[place] = pull
+    length = math.sqrt(head.step[0, 3] ** 2 + head.step[1, 3] ** 2 + head.step[2, 3] ** 2)
+    sigma = math.sqrt(max(covariance[0, 0] + covariance[1, 1] + covariance[2, 2], 0.0))
+    lengths, variance = length * record[LENGTH], sigma * record[SIGMA]
+    record[LENGTH], record[SIGMA] = length, sigma
+    if lengths > 0.0:
+        square = min(max((product - variance) / lengths, -1.0), 1.0)
+        weight = lengths / (lengths + variance / VAGUE**2)
+        kept = 1.0 - weight / KEYFRAMES
+        record[WEIGHT] = kept * record[WEIGHT] + weight
+        record[SQUARES] = kept * record[SQUARES] + weight * square
+        record[OVER_USUAL] = kept * record[OVER_USUAL] + weight * (square > USUAL**2)
+        record[OVER_LIMIT] = kept * record[OVER_LIMIT] + weight * (square > LIMIT**2)
+
+
+def verdict_of(record: np.ndarray) -> tuple[float, Reason | None]:
+    """The share by which the motion may be off, beyond the usual, and the verdict of most steps."""
+    weight, squares, over_usual, over_limit = record[WEIGHT:PULLS].tolist()
+    share = UNSEEN * math.sqrt(max(squares / (weight + 1.0) - USUAL**2, 0.0))
+    majority = weight / 2 + 1.0
+    if over_usual < majority:
+        return share, None
+    return max(share, USUAL), Reason.MISFIT if over_limit < majority else Reason.NO_FIT

@@ -5,10 +5,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import native
-from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import rays
-from featmatch_ros.geometry.pnp import solve_pnp
-from featmatch_ros.geometry.se3 import distance_of, inverse, rigid
+from featmatch_ros.geometry.se3 import distance_of, rigid
 from featmatch_ros.odometry.camera_update import Outcome, Situation, update
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
@@ -21,18 +18,18 @@ from featmatch_ros.odometry.filter import (
     Filter,
     row_of,
 )
+from featmatch_ros.odometry.halves import HALVES_SIZE, verdict_of
+from featmatch_ros.odometry.hidden import SUDDEN_LOSS, Hidden
 from featmatch_ros.odometry.landmarks import (
     INVERSE_DEPTH,
     LANDMARK_ROWS,
-    RAY_X,
-    RAY_Y,
     TRUST,
     VARIANCE,
     Head,
-    View,
 )
 from featmatch_ros.odometry.repeats import RepeatWatch
 from featmatch_ros.odometry.status import Reason
+from featmatch_ros.odometry.views import ranged_in, view_of, with_start
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
@@ -44,9 +41,6 @@ MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
 # Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
 MATCHING_NOISE, USUAL_MISFIT, MAX_MISFIT = 0.06, 0.15, 1.0
 UNKNOWN_MISFIT = 2.0  # times the usual one
-PNP_PIXELS, PNP_SAMPLES = 3.0, 100
-_NO_STARTS = np.zeros((0, 4, 4))
-_NO_POINTS = np.zeros((0, 2), np.float32)
 
 
 class HeadState:
@@ -63,9 +57,11 @@ class HeadState:
         )
         ids, landmarks = np.zeros(0, np.uint32), np.zeros((LANDMARK_ROWS, 0))
         focal, noise = float(tracks.focal_length), np.full(3, FIRST_NOISE)
+        mounting = np.array(mounting, float, order="C")
         self.head = Head(
-            number, np.array(mounting, float, order="C"), rig, is_stereo, focal, noise, ids, landmarks
+            number, mounting, rig, is_stereo, focal, noise, np.eye(4), np.zeros(HALVES_SIZE), ids, landmarks
         )
+        self.hidden: Hidden | None = None
         self.standby: Head | None = None  # with the landmarks of its last frame, if that was not located
         self.repeats = RepeatWatch()
         self.reset_count = tracks.reset_count
@@ -74,6 +70,9 @@ class HeadState:
         self.inliers = 0  # of its last frame; of a first one, its ranged tracks
         self.unranged = 0  # frames in a row
         self.disparity = 0.0  # pixels, of the scene's typical depth
+        self.has_moved = False  # its last frame, from the keyframe
+        self.disagreement = 0.0  # of the halves of its view, as a share of a step
+        self._fit: Reason | None = None  # what that says of the calibration
         self._rig_bytes = _bytes_of(tracks)
         self._pixels = focal * distance_of(rig)
 
@@ -102,7 +101,7 @@ class HeadState:
 
     def forget(self) -> None:
         """Drop the landmarks."""
-        self.standby = None
+        self.standby = self.hidden = None
         self.head = self.head._replace(ids=np.zeros(0, np.uint32), landmarks=np.zeros((LANDMARK_ROWS, 0)))
 
     def forgive(self) -> None:
@@ -111,13 +110,19 @@ class HeadState:
 
     def update(self, state: Filter, tracks: Tracks, situation: Situation, config: OdometryConfig) -> Outcome:
         """Correct the filter by a frame."""
-        head, view = self.head, view_of(tracks)
+        view = view_of(tracks)
         if self.unseen > RECENT:
-            view = _with_start(view, head, config)
+            view = with_start(view, self.head, config)
+        head = self.head
+        if self.hidden and np.isin(view.ids, head.ids).sum() < 2 * config.min_inliers:
+            head = self.head = self.hidden.restored_to(head, view.ids)
         outcome = native(update)(state, head, view, situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
+        self.has_moved = outcome.has_moved
         if outcome.is_keyframe:
             renewed = Head(*head[:-2], outcome.ids, outcome.landmarks)
+            if outcome.inliers:
+                self._note_step(outcome.shared)
             self.head, self.standby = (
                 (renewed, None) if outcome.inliers or not len(head.ids) else (head, renewed)
             )
@@ -128,6 +133,17 @@ class HeadState:
             self.has_had_range |= outcome.ranged > 0
         return outcome
 
+    def _note_step(self, shared: int) -> None:
+        """Before its keyframe is replaced by a located frame, which has `shared` so many of its landmarks."""
+        head = self.head
+        self.disagreement, self._fit = verdict_of(head.halves)
+        if shared < (1 - SUDDEN_LOSS) * len(head.ids) and not (
+            self.hidden and len(self.hidden) > len(head.ids)
+        ):
+            self.hidden = Hidden(head)
+        if self.hidden:
+            self.hidden.follow(head.step)
+
     def switch(self, tracks: Tracks | None, config: OdometryConfig) -> bool:
         """Go over to the standby, unless the tracker has recovered the old landmarks or may yet do so."""
         standby, self.standby = self.standby, None
@@ -137,7 +153,7 @@ class HeadState:
             old, new = (int(np.isin(tracks.ids, each.ids).sum()) for each in (self.head, standby))
             if new < max(old, config.min_inliers):
                 return False
-        self.head, self.unseen = standby, 0.0
+        self.head, self.hidden, self.unseen = standby, None, 0.0
         return True
 
     def may_go_unranged(self, tracks: Tracks, config: OdometryConfig) -> bool:
@@ -167,17 +183,19 @@ class HeadState:
     @property
     def range_error(self) -> float:
         """The share by which its depths may all be off: what lies across the epipolar lines may lie along."""
-        return float(self.head.noise[2]) / max(self.disparity, MIN_DISPARITY) if self.head.is_stereo else 0.0
+        return self.head.noise.item(2) / max(self.disparity, MIN_DISPARITY) if self.head.is_stereo else 0.0
 
     def warning(self, tracks: Tracks, ranged: int, config: OdometryConfig) -> Reason | StereoFault | None:
         """What is amiss with a frame in which so many tracks had a range."""
+        if self._fit:
+            return self._fit
         if not self.has_had_range:
             return None
         if ranged < config.min_inliers:
             if self.unranged == 1 and not tracks.stereo_fault:  # the keyframe has them
                 return None
             return tracks.stereo_fault or (Reason.NO_STEREO if self.head.is_stereo else Reason.NO_DEPTH)
-        if self.head.is_stereo and self.head.noise[2] > MAX_MISFIT:
+        if self.head.is_stereo and self.head.noise.item(2) > MAX_MISFIT:
             return Reason.MISFIT
         is_far = self.head.is_stereo and self.disparity < MIN_DISPARITY
         return Reason.TOO_FAR if is_far and np.count_nonzero(tracks.has_depth) < config.min_inliers else None
@@ -196,43 +214,3 @@ class HeadState:
 
 def _bytes_of(tracks: Tracks) -> bytes:
     return b"" if tracks.left_from_right is None else tracks.left_from_right.tobytes()
-
-
-def ranged_in(tracks: Tracks) -> int:
-    """How many tracks may have a range."""
-    if tracks.right_candidates is not None:
-        return int(np.isfinite(tracks.right_candidates[:, 0]).sum())
-    return int(np.count_nonzero(tracks.has_depth))
-
-
-def view_of(tracks: Tracks) -> View:
-    """Tracks from a message have only those right matches that the tracker has accepted."""
-    right, count = tracks.right_candidates, len(tracks.ids)
-    if right is None and tracks.left_from_right is not None:
-        right = np.where(tracks.has_right[:, None], tracks.right.undistorted, math.nan)
-    left = tracks.undistorted
-    fits = left.shape == (count, 2) and tracks.ids.shape == tracks.depths.shape == tracks.has_depth.shape
-    if not fits or (right is not None and right.shape != left.shape):  # compiled code checks no bounds
-        raise InputError("the tracks' arrays need an entry for each id")
-    return View(
-        tracks.ids.astype(np.uint32),
-        left.astype(np.float32, "C"),
-        _NO_POINTS if right is None else right.astype(np.float32, "C"),
-        tracks.depths.astype(np.float32),
-        tracks.has_depth.astype(bool),
-        _NO_STARTS,
-    )
-
-
-def _with_start(view: View, head: Head, config: OdometryConfig) -> View:
-    """After a gap, a fit from the prediction may end in a wrong minimum. PnP needs no start."""
-    _, tracks, known = np.intersect1d(view.ids, head.ids, return_indices=True)
-    table, seen = head.landmarks[:, known], view.left[tracks]
-    is_placed = (table[TRUST] >= 0) & (table[INVERSE_DEPTH] > 2 * np.sqrt(table[VARIANCE]))
-    is_placed &= np.isfinite(seen).all(1)
-    if np.count_nonzero(is_placed) < config.min_inliers / 2:
-        return view
-    table = table[:, is_placed]
-    points = rays(table[[RAY_X, RAY_Y]].T) / table[INVERSE_DEPTH, :, None]
-    found = solve_pnp(points, seen[is_placed], PNP_PIXELS / head.focal, PNP_SAMPLES)
-    return view._replace(starts=np.array([inverse(found.camera_from_points)])) if found else view

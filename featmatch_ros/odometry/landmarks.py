@@ -39,6 +39,8 @@ class Head(NamedTuple):
     is_stereo: bool
     focal: float
     noise: np.ndarray  # [3] pixels, as measured: of a track's step, and of a disparity along and across
+    step: np.ndarray  # [4, 4]: its last located frame, in the keyframe of that time
+    halves: np.ndarray  # the record that `compare_halves` keeps
     ids: np.ndarray  # [N] uint32, rising
     landmarks: np.ndarray  # [LANDMARK_ROWS, N], in its keyframe
 

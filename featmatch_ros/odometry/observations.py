@@ -58,7 +58,7 @@ def _fill_by_pose(columns: np.ndarray, lines: np.ndarray, depths: np.ndarray) ->
 def _project(
     transform: np.ndarray, xs: np.ndarray, ys: np.ndarray, depths: np.ndarray, pixels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For N rays: p and the direction (u, v) of d in pixels as [4, N], the length of d in pixels, and 1 / q_z."""
+    """For N rays: p and the direction of d as [4, N], the length of d, and 1 / q_z. d is in pixels."""
     count = len(depths)
     lines, lengths, shrinks = np.empty((4, count)), np.empty(count), np.empty(count)
     xx, xy, xz, tx = transform[0, 0], transform[0, 1], transform[0, 2], transform[0, 3]

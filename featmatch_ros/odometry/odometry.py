@@ -16,16 +16,14 @@ from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.drift import Drift, Estimate, estimate
 from featmatch_ros.odometry.estimator import Estimator
 from featmatch_ros.odometry.filter import (
-    CURRENT,
     IMU_DELAY,
     IMU_ROTATION,
     KEYFRAME,
-    PREVIOUS,
     READOUT,
     STEREO_DELAY,
     STEREO_ROTATION,
     Filter,
-    metric_motion,
+    is_finite,
     row_of,
 )
 from featmatch_ros.odometry.status import Reason, State, Status
@@ -105,6 +103,7 @@ class Odometry:
         self._estimator = Estimator([np.eye(4)], _checked(config))
         self._travel = Travel()
         self._accel_sign = AccelSign()
+        self._mounted: list[bytes] | None = None  # what `mount` was last given, so that a repeat is quick
         self._height = 0.0  # of the plane
         self._last: Pose | None = None
         self._is_interrupted = True  # there has been no pose since the last that was measured
@@ -187,7 +186,10 @@ class Odometry:
 
     def mount(self, mountings: Sequence[np.ndarray]) -> None:
         """Declare each head's (left) camera [4, 4] in any frame of the rig. Later poses are the first's."""
+        if (key := [np.asarray(each).tobytes() for each in mountings]) == self._mounted:
+            return
         given = [checked_rigid(each, "a mounting") for each in mountings]
+        self._mounted = key
         relative = [inverse(given[0]) @ each for each in given]
         old = self._estimator
         if len(relative) != len(old.mountings) or not np.allclose(relative, old.mountings):
@@ -197,7 +199,7 @@ class Odometry:
         """Give a head another mounting [4, 4] before its first frame, while the others carry on."""
         mountings = list(self._estimator.mountings)
         mountings[head] = checked_rigid(body_from_camera, "a mounting")
-        self._estimator.mountings = mountings
+        self._estimator.mountings, self._mounted = mountings, None
 
     def _start_anew(self, mountings: Sequence[np.ndarray]) -> None:
         last, self._estimator = world.last(self._estimator.drift), Estimator(mountings, self.config)
@@ -246,8 +248,7 @@ class Odometry:
         estimator = self._estimator
         if self._is_interrupted or stamp_ns <= estimator.timing.stamp_ns:
             return None
-        state, _, _ = estimator.preview(stamp_ns, None, guess)
-        return native(metric_motion)(state, CURRENT, PREVIOUS)[0]
+        return estimator.motion_to(stamp_ns, guess)
 
     def update(
         self,
@@ -276,8 +277,10 @@ class Odometry:
 
     def _with_sign_verdict(self, views: dict[int, Tracks]) -> dict[int, Tracks]:
         health = self._accel_sign.health
+        if not health.fault:
+            return views
         return {
-            number: replace(each, imu_health=health) if health.fault and not each.imu_health.fault else each
+            number: each if each.imu_health.fault else replace(each, imu_health=health)
             for number, each in views.items()
         }
 
@@ -296,7 +299,7 @@ class Odometry:
         was_running = not self._is_interrupted and stamp_ns > estimator.timing.stamp_ns
         had_scale = estimator.has_scale
         step = estimator.update(views, guess, self.max_coast)
-        if not math.isfinite(estimator.state.covariance.trace() + estimator.state.poses.sum()):
+        if not native(is_finite)(estimator.state):
             self._start_anew(estimator.mountings)
             return self._lost(Reason.NO_CONSENSUS)
         self._is_guessed |= step.has_switched and self._is_interrupted
@@ -307,6 +310,8 @@ class Odometry:
         if not had_scale:  # the way so far was in an unknown unit
             self._place(world.last(estimator.drift))
 
+        if step.reason is Reason.NO_FIT:
+            return self._lost(step.reason)
         is_coasting = not step.inliers and not self._is_interrupted and estimator.can_coast(self.max_coast)
         inliers = 0 if is_coasting else step.inliers or step.begun
         if not (inliers or is_coasting) or (step.reason is Reason.TOO_FAR and estimator.unscaled):
@@ -365,5 +370,7 @@ class Odometry:
         transform, covariance, twist, spread = (
             world.confined(found, self.up, self._height) if self.planar else found
         )
-        state, scale = State.TRACKING if inliers else State.COASTING, self.covariance_scale
-        return Pose(stamp_ns, transform, covariance * scale, twist, spread * scale, state, inliers, restarted)
+        if self.covariance_scale != 1:
+            covariance, spread = covariance * self.covariance_scale, spread * self.covariance_scale
+        state = State.TRACKING if inliers else State.COASTING
+        return Pose(stamp_ns, transform, covariance, twist, spread, state, inliers, restarted)

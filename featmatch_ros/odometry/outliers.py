@@ -2,7 +2,7 @@
 
 Each landmark has a weight: its share of a cell of the view's volume, so that texture gains an object nothing,
 times its trust. What moves is in front of the scene, so near landmarks get no more leverage than far ones.
-The first hypothesis is the robust fit nearest the prediction, or after a gap the one from PnP if that is likelier.
+The first hypothesis is the robust fit nearest the prediction, or after a gap that from PnP if it is likelier.
 Unless it explains most of the weight, RANSAC looks for others among the rest, and the weight that each
 explains decides, together with the prediction.
 """

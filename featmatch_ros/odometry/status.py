@@ -18,6 +18,10 @@ class State(str, Enum):
 
 
 _DISAGREES = "the scene disagrees with {}: the pose follows the scene, and the covariance is widened"
+_CAUSES = (
+    "Check the lens model, the intrinsics, the image size and whether the images are rectified; that both "
+    "cameras expose at the same time; and that depth is aligned and along z, not a range or a disparity"
+)
 
 
 class Reason(Enum):
@@ -44,10 +48,8 @@ class Reason(Enum):
         "one camera needs a change of speed that the IMU feels, or the wheels, to tell how far it moves"
     )
     TOO_FAR = "the scene is too far for the stereo baseline to measure, or left and right are swapped"
-    MISFIT = (
-        "the right image does not fit the calibration, and no rotation or delay explains it: check the "
-        "intrinsics, the distortion and the image size. The covariance is widened"
-    )
+    MISFIT = "the images do not fit the calibration, so the covariance is widened. " + _CAUSES
+    NO_FIT = "the images are so far from fitting the calibration that no pose is given. " + _CAUSES
     NO_STEREO = (
         "hardly a track has a depth: left and right are swapped, the right camera is frozen or covered, "
         "or the calibration is wrong"

@@ -27,21 +27,25 @@ class Timing:
 
     def advance(self, heads: Collection[int], stamp_ns: int) -> None:
         """Go on to a moment at which these heads have images."""
-        before = stamp_ns - MIN_INTERVAL * SECOND
-        self.is_continuous = all(self._latest.get(head, -math.inf) < before for head in heads)
+        before, latest, cycle = stamp_ns - MIN_INTERVAL * SECOND, self._latest, self._cycle
+        self.is_continuous, repeated = True, 0
+        for head in heads:
+            self.is_continuous &= head not in latest or latest[head] < before
+            repeated += head in cycle
         elapsed = (stamp_ns - self.stamp_ns) / SECOND if self._frames else 0.0
         if not self.is_continuous:
             elapsed = 1 / NOMINAL_RATE
-            self._latest.clear()
-        least = TOGETHER if self._cycle.isdisjoint(heads) else MIN_INTERVAL
-        self.is_next = not self._frames or elapsed > least
+            latest.clear()
+        self.is_next = not self._frames or elapsed > (MIN_INTERVAL if repeated else TOGETHER)
         if self.is_next:
             change = elapsed - self.interval  # a second difference of three stamps, of six times the variance
-            if self._frames > 1 and self._cycle == set(heads) and abs(change) < DROPPED_FRAME * elapsed:
+            is_alike = repeated == len(cycle) == len(heads)
+            if self._frames > 1 and is_alike and abs(change) < DROPPED_FRAME * elapsed:
                 self.jitter = math.sqrt(MEMORY * self.jitter**2 + (1 - MEMORY) * change**2 / 6)
-            self._cycle.clear()
+            cycle.clear()
             self._frames += 1
-        self._cycle.update(heads)
-        self._latest.update(dict.fromkeys(heads, stamp_ns))
+        for head in heads:
+            cycle.add(head)
+            latest[head] = stamp_ns
         self.interval = max(elapsed if self.is_next else self.interval + elapsed, MIN_INTERVAL)
         self.stamp_ns, self.elapsed = stamp_ns, elapsed

@@ -86,15 +86,20 @@ class ImuHealth(NamedTuple):
 SOUND = ImuHealth()
 
 
+def _is_within(readings: np.ndarray, limit: float) -> bool:
+    """The sum of the squares is quicker to find than the peak, and nearly always enough."""
+    return bool(np.vdot(readings, readings) < limit * limit or np.abs(readings).max() < limit)
+
+
 def judge_readings(samples: ImuSamples, expect_gravity: bool) -> ImuHealth:
     """Whether an IMU in the right units can have read this.
 
     A robot may jump or bump, so `expect_gravity` only until it has been seen.
     """
-    if not np.abs(samples.gyro).max() < MAX_GYRO:
+    if not _is_within(samples.gyro, MAX_GYRO):
         return ImuHealth(ImuFault.GYRO_UNITS)
-    if not (peak := float(np.abs(samples.accel).max())) < MAX_ACCEL:
-        return ImuHealth(ImuFault.ACCEL_UNITS, peak)
+    if not _is_within(samples.accel, MAX_ACCEL):
+        return ImuHealth(ImuFault.ACCEL_UNITS, float(np.abs(samples.accel).max()))
     if not samples.accel.any(1).all():
         return ImuHealth(ImuFault.ACCEL_MISSING)
     if expect_gravity and not MIN_GRAVITY < (force := math.hypot(*samples.accel.mean(0))) < MAX_GRAVITY:

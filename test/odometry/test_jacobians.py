@@ -9,13 +9,15 @@ from featmatch_ros.geometry import se3
 from featmatch_ros.odometry import camera_model, lie, observations
 from featmatch_ros.odometry import filter as kalman
 from featmatch_ros.odometry.landmarks import LANDMARK_ROWS, OBSERVATION_ROWS, PIXELS, RIGHT_Y, Head
-from featmatch_ros.odometry.propagation import Inertial, constant_twist, inertial_motion, move
+from featmatch_ros.odometry.motion import constant_twist
+from featmatch_ros.odometry.preintegration import Inertial, inertial_motion
+from featmatch_ros.odometry.propagation import move
 from featmatch_ros.odometry.wheels import wheel_residual
 
 CONFIG = OdometryConfig()
 STEP = 1e-6
 RIG = se3.rigid(np.array([0.02, -0.05, 0.01]), np.array([0.12, 0.01, -0.005]))
-HEAD = Head(0, se3.exp(np.array([0.2, 0.1, -0.4, 0.3, 2.0, 0.1])), RIG, True, 400.0, np.ones(3), None, None)
+HEAD = Head(0, se3.exp(np.array([0.2, 0.1, -0.4, 0.3, 2.0, 0.1])), RIG, True, 400.0, np.ones(3), *[None] * 4)
 
 
 def some_state():
@@ -38,7 +40,7 @@ def differences(function, size):
 def by_state(function, state):
     def moved(error):
         other = state.copy()
-        kalman.correct(other, error)
+        kalman.correct(other, error, False)
         return function(other)
 
     return differences(moved, len(state.mean))
@@ -129,7 +131,7 @@ def test_the_cameras_parameters():
 
     def parameters(other):
         prediction = camera_model.predict_pose(other, HEAD)
-        twist, _ = camera_model.camera_twist(other, prediction)
+        twist = prediction.twist
         right = lie.perturbed(*camera_model.right_offset(other, HEAD, twist))
         return camera_model.pose_at(prediction, np.zeros(6)), camera_model.skew_of(other, HEAD, twist), right
 
@@ -138,7 +140,7 @@ def test_the_cameras_parameters():
         return np.r_[se3.difference(pose, new_pose), skew, se3.difference(right, new_right)]
 
     prediction = camera_model.predict_pose(state, HEAD)
-    jacobian, _ = camera_model.linearise(state, HEAD, prediction, np.zeros(6), np.eye(6))
+    jacobian, _ = camera_model.linearise(state, HEAD, prediction, np.zeros(6), 1.0)
     error = np.abs(jacobian[: camera_model.DEPTHS] - by_state(errors, state))
     error[:6, kalman.SCALE] = 0.0  # a further head's lever does not measure the map's unit
     assert error.max() < 0.01
