@@ -9,6 +9,8 @@ import numpy as np
 
 from featmatch_ros.compiled import compiled
 
+FEW = 8  # rows
+
 
 @compiled
 def zeros(rows: int, columns: int) -> np.ndarray:
@@ -131,17 +133,28 @@ def add_product(target: np.ndarray, a: np.ndarray, b: np.ndarray, is_lower: bool
         for k in range(a.shape[1]):
             ks[np.uint64(count)] = k
             count += a[i, k] != 0.0
-        width = min(i // 8 * 8 + 8, b.shape[1]) if is_lower else b.shape[1]
-        for first in range(0, count - 3, 4):
-            k0, k1, k2, k3 = ks[first], ks[first + 1], ks[first + 2], ks[first + 3]
-            a0, a1, a2, a3 = a[i, k0], a[i, k1], a[i, k2], a[i, k3]
+        width, last = min(i // 8 * 8 + 8, b.shape[1]) if is_lower else b.shape[1], count - 1
+        for m in range(
+            0, count, 4
+        ):  # four rows of B at a time, of which those past the last count for nothing
+            k0, k1, k2, k3 = ks[m], ks[min(m + 1, last)], ks[min(m + 2, last)], ks[min(m + 3, last)]
+            a0, a1 = a[i, k0], a[i, k1] * (m + 1 < count)
+            a2, a3 = a[i, k2] * (m + 2 < count), a[i, k3] * (m + 3 < count)
             for j in range(width):
                 target[i, j] += a0 * b[k0, j] + a1 * b[k1, j] + a2 * b[k2, j] + a3 * b[k3, j]
-        for rest in range(count - count % 4, count):
-            k0 = ks[rest]
-            a0 = a[i, k0]
-            for j in range(width):
-                target[i, j] += a0 * b[k0, j]
+
+
+@compiled
+def inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """A B^T. For a few long rows it is quicker than `times`."""
+    product = np.empty((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            total = 0.0
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[j, k]
+            product[i, j] = total
+    return product
 
 
 @compiled
@@ -155,7 +168,8 @@ def times(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 @compiled
 def sandwich(jacobian: np.ndarray, covariance: np.ndarray) -> np.ndarray:
     """J P J^T, for a symmetric P."""
-    return times(jacobian, transposed(times(jacobian, covariance)))
+    cross = times(jacobian, covariance)
+    return inner(jacobian, cross) if len(jacobian) < FEW else times(jacobian, transposed(cross))
 
 
 @compiled

@@ -1,5 +1,6 @@
 """What the filter has measured of the rig's calibration."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +9,16 @@ import numpy as np
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.geometry.rig import Rig
 from featmatch_ros.geometry.se3 import inverse, rigid
-from featmatch_ros.odometry.filter import Filter
+from featmatch_ros.odometry.filter import (
+    IMU_DELAY,
+    IMU_ROTATION,
+    KEYFRAME,
+    READOUT,
+    STEREO_DELAY,
+    STEREO_ROTATION,
+    Filter,
+    row_of,
+)
 
 
 class Correction(NamedTuple):
@@ -46,6 +56,17 @@ class MeasuredCalibration(NamedTuple):
     imu: Correction | None
     # A rolling shutter's milliseconds for a focal length of image rows.
     readouts: tuple[float, ...]
+
+    @classmethod
+    def of(cls, state: Filter, are_stereo: Sequence[bool], has_imu: bool) -> "MeasuredCalibration":
+        """From the filter's rows."""
+        firsts = [row_of(KEYFRAME + head) for head in range(len(are_stereo))]
+        stereo = (
+            Correction.at(state, first + STEREO_ROTATION, first + STEREO_DELAY) if is_stereo else None
+            for is_stereo, first in zip(are_stereo, firsts, strict=True)
+        )
+        imu = Correction.at(state, IMU_ROTATION, IMU_DELAY) if has_imu else None
+        return cls(tuple(stereo), imu, tuple(1e3 * float(state.mean[first + READOUT]) for first in firsts))
 
     def applied_to(self, rig: Rig) -> Rig:
         """The rig that this was measured against, corrected. It has no place for a right camera's time."""

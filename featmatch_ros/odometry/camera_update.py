@@ -204,9 +204,7 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
         return _unused(head, pairs, True)
     posterior = correction.posterior_of(innovation, prior)
     if head.is_stereo and inliers:
-        velocity, rate = prediction.twist[:3], prediction.twist[3:]
-        flow = math.sqrt(dot(velocity, velocity) * pairs.inverse_depth**2 + dot(rate, rate))
-        correction.hold_calibration(state, head, prior, posterior, flow)
+        correction.hold_calibration(state, head, prior, posterior)
     velocity_change, velocity_variance = _velocity_change(state, prior, posterior)
     skew = camera_model.skew_of(state, head, prediction.twist)
     holds_world = not (inliers > 0 and state.is_adrift[0])

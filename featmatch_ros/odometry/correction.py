@@ -35,7 +35,7 @@ from featmatch_ros.odometry.filter import KEYFRAME, STEREO_ROTATION, Filter, rep
 from featmatch_ros.odometry.landmarks import Head
 
 INFLATION = 1.5  # of a frame's covariance, since neighbouring tracks err alike
-HOLDS = 4  # further rows of the gain, for `hold_calibration`
+HOLDS = 3  # further rows of the gain, for `hold_calibration`
 
 
 class Prior(NamedTuple):
@@ -123,12 +123,11 @@ def parameters_covariance(prior: Prior, posterior: Posterior) -> np.ndarray:
 
 
 @compiled
-def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posterior, flow: float) -> None:
+def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posterior) -> None:
     """Keep a good calibration from being spoilt by the lenses' misfit, which every frame repeats.
 
-    The misfit mimics a rotation of about its own size, or the delay in which the image's `flow`, in rad/s,
-    covers as much. So the prior is repeated with each frame too, under Cauchy's tails so that it lets go of a
-    camera that is truly turned or late.
+    The misfit mimics a rotation of about its own size. So the prior is repeated with each frame too,
+    under Cauchy's tails so that it lets go of a camera that has truly turned.
     """
     first, size = row_of(KEYFRAME + head.number) + STEREO_ROTATION, len(state.mean)
     gain, correction = posterior
@@ -136,7 +135,7 @@ def hold_calibration(state: Filter, head: Head, prior: Prior, posterior: Posteri
     for k in range(HOLDS):
         row = first + k
         information = max(1.0 / variance_after(prior, posterior, row) - 1.0 / state.covariance[row, row], 0.0)
-        angle = (state.mean[row] + correction[row]) * (1.0 if k < 3 else flow)
+        angle = state.mean[row] + correction[row]
         weights[k] = information * misfit / (misfit + angle**2)
     for k in range(HOLDS):  # each is a scalar update, by its row of the covariance so far
         row, own = first + k, gain[PARAMETERS + k]
@@ -162,7 +161,7 @@ def redefine(prior: Prior, posterior: Posterior, first: int, combination: np.nda
     add_product(jacobian, of_parameters, prior.jacobian, False)
     rows = np.arange(first, first + count)
     replace_rows(prior.state_covariance, rows, jacobian, sandwich(of_parameters, prior.noise))
+    own = times(combination, transposed(posterior.gain))
     for k in range(len(posterior.gain)):
-        own = apply(combination, posterior.gain[k])
         for i in range(count):
-            posterior.gain[k, first + i] = own[i]
+            posterior.gain[k, np.uint64(first + i)] = own[i, k]

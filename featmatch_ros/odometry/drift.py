@@ -23,10 +23,10 @@ from featmatch_ros.odometry.algebra import (
     apply,
     assign,
     dot,
+    inner,
     sandwich,
     scaled,
     times,
-    transposed,
     zeros,
 )
 from featmatch_ros.odometry.config import OdometryConfig
@@ -158,7 +158,7 @@ def estimate(
         way = _way_of(drift, source)
         add_outer(covariance, 0, 0, way, way, drift.is_open[source])
     assign(drift.covariance, covariance)
-    add_block(covariance, 0, 0, times(drift.sensitivity, transposed(drift.sensitivity)), 1.0)
+    add_block(covariance, 0, 0, inner(drift.sensitivity, drift.sensitivity), 1.0)
     add_diagonal(covariance, 0, 0, 3, RESTING[0] ** 2)
     add_diagonal(covariance, 3, 3, 3, RESTING[1] ** 2)
 

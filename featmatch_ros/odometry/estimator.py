@@ -28,14 +28,13 @@ from featmatch_ros.odometry.filter import (
     scale_of,
 )
 from featmatch_ros.odometry.heads import UNKNOWN_MISFIT, HeadState
-from featmatch_ros.odometry.health import Health
 from featmatch_ros.odometry.imu_aid import ImuAid
 from featmatch_ros.odometry.propagation import advance, motion_back
 from featmatch_ros.odometry.repeats import Liveness, RepeatWatch
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.odometry.timing import MIN_INTERVAL, Timing
 from featmatch_ros.odometry.views import ranged_in
-from featmatch_ros.odometry.wheels import fuse_wheels, wheel_residual
+from featmatch_ros.odometry.wheel_aid import WheelAid
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
@@ -43,7 +42,6 @@ from featmatch_ros.tracking.tracks import StereoFault, Tracks
 HORIZON = 2.0  # seconds for which the last twist is extrapolated
 LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
 UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
-STANDING_SWAY = 0.2  # of the sway of a robot that drives
 STILL = 1e-3  # metres and radians that a repeated image may hide
 
 
@@ -67,7 +65,7 @@ class Estimator:
         self.timing = Timing()
         self.heads: list[HeadState | None] = [None] * len(mountings)
         self.imu = ImuAid()
-        self.wheels = Health()
+        self.wheels = WheelAid()
         self.unseen = 0.0  # seconds since a head was located,
         self.unscaled = 0.0  # since a range or an aid has measured a length,
         self.waited = 0.0  # and for which nothing has predicted the motion
@@ -82,7 +80,6 @@ class Estimator:
         self._measuring = 0.0  # seconds for which the IMU has been measuring that map's unit
         self._push = 0.0  # m/s by which the last prediction has changed the velocity
         self._body_time = 0.0  # seconds after the frame's stamp
-        self._guess: np.ndarray | None = None  # the wheels' pose at the last stamp
 
     def can_coast(self, max_coast: float) -> bool:
         """Whether the last prediction may stand in for the images."""
@@ -108,11 +105,11 @@ class Estimator:
         _, by_imu, _ = native(advance)(
             state, inertial, self._body_time - interval, True, self.timing.jitter, config
         )
-        return state, by_imu, self._fuse_wheels(state, self._wheel_step(guess), interval)
+        return state, by_imu, self.wheels.fuse(state, self.wheels.step_to(guess), interval, config)
 
     def motion_to(self, stamp_ns: int, guess: np.ndarray | None) -> np.ndarray:
         """The body at a later stamp from the body now [4, 4], by the wheels or else at the present twist."""
-        if (step := self._wheel_step(guess)) is not None and self.wheels.is_sound:
+        if (step := self.wheels.step_to(guess)) is not None and self.wheels.health.is_sound:
             return inverse(step)
         return native(motion_back)(self.state, (stamp_ns - self.timing.stamp_ns) / SECOND)
 
@@ -123,8 +120,8 @@ class Estimator:
         has_switched = self._choose_landmarks(views)
         timing.advance(views, heads[0][1].stamp_ns)
         self._age(timing.elapsed)
-        wheel_step = self._wheel_step(guess) if timing.is_next and timing.is_continuous else None
-        self._guess = guess
+        wheel_step = self.wheels.step_to(guess) if timing.is_next and timing.is_continuous else None
+        self.wheels.guess = guess
         self._is_carried = len(views) < len(self.heads) and any(
             each and each.is_alive for number, each in enumerate(self.heads) if number not in views
         )
@@ -221,7 +218,7 @@ class Estimator:
         if self._is_aided:
             self.unscaled = 0.0
         if not self._is_mapping:
-            self.has_scale &= self._guess is not None
+            self.has_scale &= self.wheels.guess is not None
         elif not self.has_scale and self.by_imu and self.imu.calibration is None:
             self._drop_map()
             self.imu.retry()
@@ -268,7 +265,7 @@ class Estimator:
         if is_overdue:
             state.reset(TWIST, 0.0, UNKNOWN_TWIST)
         if timing.is_next:
-            self.by_wheels = self._fuse_wheels(state, wheel_step, timing.interval)
+            self.by_wheels = self.wheels.fuse(state, wheel_step, timing.interval, config)
         self._is_aided = self.by_wheels or (self.by_imu and imu.is_proven)
         state.is_adrift[0] = self.has_scale and timing.interval + MIN_INTERVAL < self.unseen <= horizon
 
@@ -278,16 +275,6 @@ class Estimator:
         twist[:3] = scale_of(self.state) * (twist[:3] + np.cross(twist[3:], self.state.lever))
         walks = np.repeat([self.config.speed_walk, self.config.rate_walk], 3)
         self.state.reset(TWIST, twist, np.minimum(walks * math.sqrt(self.timing.interval), UNKNOWN_TWIST))
-
-    def _wheel_step(self, guess: np.ndarray | None) -> np.ndarray | None:
-        return None if guess is None or self._guess is None else inverse(self._guess) @ guess
-
-    def _fuse_wheels(self, state: Filter, step: np.ndarray | None, interval: float) -> bool:
-        return (
-            step is not None
-            and self.wheels.is_sound
-            and native(fuse_wheels)(state, step, interval, self.config)
-        )
 
     def _says_still(self) -> bool | None:
         """Whether the IMU or the wheels allow that the body has not moved. None without them."""
@@ -311,7 +298,7 @@ class Estimator:
             self.dissent.of_rival(Reason.UNSURE, state.mean[VELOCITY:RATE] / scale_of(state))
         if self.unseen > config.memory:
             head.forgive()
-        is_proven = self._is_aided and (self.wheels.is_proven or (self.by_imu and self.imu.is_proven))
+        is_proven = self._is_aided and (self.wheels.health.is_proven or (self.by_imu and self.imu.is_proven))
         is_led = self.by_imu or self.by_wheels or self._is_carried or (self._is_mapping and not self.unseen)
         situation = Situation(
             interval=max(head.unseen, MIN_INTERVAL),
@@ -336,30 +323,16 @@ class Estimator:
 
     def _judge_aids(self, outcome: Outcome, wheel_step: np.ndarray | None) -> None:
         """Hold each prediction against the images. If the wheels are off, they have misled the gate."""
-        if wheel_step is not None and not self.state.is_adrift[0] and self._are_wheels_off(wheel_step):
-            return
+        state, interval, config = self.state, self.timing.interval, self.config
+        if wheel_step is not None and not state.is_adrift[0]:
+            are_off = self.wheels.record(state, wheel_step, interval, self.dissent, config)
+            if are_off and self.by_wheels:
+                return
         if self.has_scale and not self.waited and not outcome.is_split:
             if not self.by_imu:
-                self.dissent.of_twist(outcome, self.timing.interval, self.config)
+                self.dissent.of_twist(outcome, interval, config)
             elif self.imu.is_proven:
-                self.dissent.of_imu(
-                    outcome,
-                    self._push,
-                    self.state.mean[GRAVITY : GRAVITY + 3].tolist(),
-                    self.imu.health.gains[0],
-                    self.timing.interval,
-                    self.config,
-                )
+                gravity, gain = state.mean[GRAVITY : GRAVITY + 3].tolist(), self.imu.health.gains[0]
+                self.dissent.of_imu(outcome, self._push, gravity, gain, interval, config)
         if self.by_imu:
-            self.imu.record(self.state, outcome.nis, self.timing.stamp_ns, self.config)
-
-    def _are_wheels_off(self, step: np.ndarray) -> bool:
-        config, interval = self.config, self.timing.interval
-        residual, _, sigmas = native(wheel_residual)(self.state, step, interval, config)
-        translation, rotation = (residual * residual).reshape(2, 3).sum(1).tolist()
-        self.wheels.record(translation, rotation, config.gate)
-        lasting_slip = config.wheel_slip**2 * (step[:3, 3] @ step[:3, 3]) * config.memory / interval
-        worst = max(translation, rotation)
-        variance = sigmas @ sigmas * (1.0 if lasting_slip > 1e-12 else STANDING_SWAY**2) + lasting_slip
-        self.dissent.of_wheels(residual * sigmas, variance, worst > config.gate)
-        return self.by_wheels and worst > config.gate / 2
+            self.imu.record(state, outcome.nis, self.timing.stamp_ns, config)

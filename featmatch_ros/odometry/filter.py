@@ -163,13 +163,18 @@ def world_pose(state: Filter) -> tuple[np.ndarray, np.ndarray]:
 def replace_rows(covariance: np.ndarray, rows: np.ndarray, jacobian: np.ndarray, noise: np.ndarray) -> None:
     """The errors of some `rows` [K] become J [K, n] times all errors, plus `noise` [K, K]."""
     cross = times(jacobian, covariance)
-    own = times(jacobian, transposed(cross))
+    across = transposed(cross)
+    own = times(jacobian, across)
     for i in range(len(rows)):
+        row = np.uint64(rows[i])
         for j in range(len(covariance)):
-            covariance[rows[i], j] = covariance[j, rows[i]] = cross[i, j]
+            covariance[row, j] = cross[i, j]
+    for j in range(len(covariance)):
+        for i in range(len(rows)):
+            covariance[j, np.uint64(rows[i])] = across[j, i]
     for i in range(len(rows)):
         for j in range(len(rows)):
-            covariance[rows[i], rows[j]] = (own[i, j] + own[j, i]) / 2 + noise[i, j]
+            covariance[np.uint64(rows[i]), np.uint64(rows[j])] = (own[i, j] + own[j, i]) / 2 + noise[i, j]
 
 
 @compiled

@@ -14,6 +14,7 @@ from featmatch_ros.odometry.algebra import (
     apply,
     block_of,
     dot,
+    inner,
     sandwich,
     solve,
     times,
@@ -86,13 +87,12 @@ def reconcile(
     """
     misfit = 3 * head.noise[2] / head.focal
     directions = _suspects(state, head.number)
-    in_parameters = times(prior.jacobian, directions)
+    in_parameters = transposed(times(prior.jacobian, directions))
     nis, has_failed = np.zeros(SUSPECTS), np.zeros(SUSPECTS)
     while True:
         innovation = innovation_of(measurement, prior)
-        measured = times(innovation.root, in_parameters)
-        across = transposed(measured)
-        gradient, information = apply(across, innovation.residual), times(across, measured)
+        measured = times(in_parameters, transposed(innovation.root))
+        gradient, information = apply(measured, innovation.residual), inner(measured, measured)
         worst, square = -1, 0.0
         for suspect in range(SUSPECTS):
             if not has_failed[suspect]:

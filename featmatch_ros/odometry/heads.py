@@ -29,7 +29,7 @@ from featmatch_ros.odometry.landmarks import (
 )
 from featmatch_ros.odometry.repeats import RepeatWatch
 from featmatch_ros.odometry.status import Reason
-from featmatch_ros.odometry.views import ranged_in, view_of, with_start
+from featmatch_ros.odometry.views import ranged_in, shared_by, view_of, with_start
 from featmatch_ros.tracking.tracks import StereoFault, Tracks
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
@@ -114,7 +114,7 @@ class HeadState:
         if self.unseen > RECENT:
             view = with_start(view, self.head, config)
         head = self.head
-        if self.hidden and np.isin(view.ids, head.ids).sum() < 2 * config.min_inliers:
+        if self.hidden and shared_by(head, view.ids) < 2 * config.min_inliers:
             head = self.head = self.hidden.restored_to(head, view.ids)
         outcome = native(update)(state, head, view, situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
@@ -150,7 +150,7 @@ class HeadState:
         if standby is None:
             return False
         if tracks is not None:
-            old, new = (int(np.isin(tracks.ids, each.ids).sum()) for each in (self.head, standby))
+            old, new = (shared_by(each, tracks.ids) for each in (self.head, standby))
             if new < max(old, config.min_inliers):
                 return False
         self.head, self.hidden, self.unseen = standby, None, 0.0

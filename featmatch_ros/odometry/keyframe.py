@@ -12,8 +12,8 @@ from featmatch_ros.odometry.algebra import (
     add_to,
     cholesky,
     dot,
+    inner,
     times,
-    transposed,
     whitened,
     zeros,
 )
@@ -93,10 +93,10 @@ def _common_errors(
         for j in range(PARAMETERS):
             spread[k, j] = math.sqrt(max(covariance[j, j], 0.0)) * START[k, j]
     latents = spread
-    for _ in range(3):
+    for _ in range(2):
         latents = times(spread, gram)
         spread = times(latents, covariance)
-        root = cholesky(times(spread, transposed(latents)))
+        root = cholesky(inner(spread, latents))
         latents, spread = whitened(root, latents), whitened(root, spread)
     return latents, times(spread, sensitivity)
 

@@ -11,15 +11,12 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import checked_covariance, checked_rigid, inverse
 from featmatch_ros.odometry import world
 from featmatch_ros.odometry.build import build_estimator
-from featmatch_ros.odometry.calibration import Correction, MeasuredCalibration
+from featmatch_ros.odometry.calibration import MeasuredCalibration
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.drift import Drift, Estimate, estimate
 from featmatch_ros.odometry.estimator import Estimator
 from featmatch_ros.odometry.filter import (
-    IMU_DELAY,
-    IMU_ROTATION,
     KEYFRAME,
-    READOUT,
     STEREO_DELAY,
     STEREO_ROTATION,
     Filter,
@@ -148,18 +145,9 @@ class Odometry:
     @property
     def calibration(self) -> MeasuredCalibration:
         """How the rig differs from the calibration that the tracks give, as far as has been measured."""
-        estimator, state = self._estimator, self._estimator.state
-        firsts = [row_of(KEYFRAME + number) for number in range(len(estimator.heads))]
-        stereo = (
-            Correction.at(state, first + STEREO_ROTATION, first + STEREO_DELAY)
-            if each and each.head.is_stereo
-            else None
-            for each, first in zip(estimator.heads, firsts, strict=True)
-        )
-        imu = Correction.at(state, IMU_ROTATION, IMU_DELAY) if estimator.imu.calibration else None
-        return MeasuredCalibration(
-            tuple(stereo), imu, tuple(1e3 * float(state.mean[first + READOUT]) for first in firsts)
-        )
+        estimator = self._estimator
+        are_stereo = [each is not None and each.head.is_stereo for each in estimator.heads]
+        return MeasuredCalibration.of(estimator.state, are_stereo, estimator.imu.calibration is not None)
 
     def stereo_rotation(self, head: int = 0) -> np.ndarray:
         """That of `calibration.stereo[head]` in radians [3], or 0. It is quick enough for every frame."""

@@ -24,6 +24,12 @@ def ranged_in(tracks: Tracks) -> int:
     return int(np.count_nonzero(tracks.has_depth))
 
 
+def shared_by(head: Head, ids: np.ndarray) -> int:
+    """How many tracks have a landmark."""
+    known = head.ids
+    return int(np.count_nonzero(known.take(known.searchsorted(ids), mode="clip") == ids)) if len(known) else 0
+
+
 def view_of(tracks: Tracks) -> View:
     """Tracks from a message have only those right matches that the tracker has accepted."""
     right, count = tracks.right_candidates, len(tracks.ids)

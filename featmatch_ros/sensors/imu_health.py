@@ -88,7 +88,8 @@ SOUND = ImuHealth()
 
 def _is_within(readings: np.ndarray, limit: float) -> bool:
     """The sum of the squares is quicker to find than the peak, and nearly always enough."""
-    return bool(np.vdot(readings, readings) < limit * limit or np.abs(readings).max() < limit)
+    flat = readings.ravel()
+    return bool(flat.dot(flat) < limit * limit or np.abs(flat).max() < limit)
 
 
 def judge_readings(samples: ImuSamples, expect_gravity: bool) -> ImuHealth:
