@@ -20,7 +20,7 @@ from featmatch_ros.odometry.algebra import dot, zeros
 from featmatch_ros.odometry.bundle import LEFT_PLACES, RIGHT_PLACES, Bundle, depth_changes
 from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
 from featmatch_ros.odometry.correction import INFLATION
-from featmatch_ros.odometry.landmarks import Head, Pairs, X, Y
+from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, VARIANCE, Head, Pairs, X, Y
 from featmatch_ros.odometry.observations import COLUMNS, RESIDUAL, Rows
 from featmatch_ros.odometry.status import Reason
 
@@ -28,7 +28,8 @@ SPLITS = 5  # by x, y, x y, the radius and the depth
 # A head's `halves`: the last step's length and sigma, the shares' weighted sums, and the last pulls.
 LENGTH, SIGMA, WEIGHT, SQUARES, OVER_USUAL, OVER_LIMIT, PULLS = range(7)
 HALVES_SIZE = PULLS + 3 * SPLITS
-UNSEEN = 1.5  # the error for each share of disagreement: both halves share the larger part of a misfit
+UNSEEN = 2.0  # the error for each share of disagreement: both halves share the larger part of a misfit
+SAME_DEPTH = 0.15  # of the typical inverse depth
 VAGUE = 0.2  # a step whose sigma is this share of its length counts half
 USUAL = 0.02  # the share that a good calibration seldom exceeds, and that the usual errors cover
 LIMIT = 0.15  # beyond this the pose may be off by all of its way
@@ -36,25 +37,28 @@ KEYFRAMES = 50  # that are remembered
 
 
 @compiled
-def _sides(seen: np.ndarray, depths: np.ndarray, typical: float, used: np.ndarray) -> np.ndarray:
-    """s [SPLITS, N], and 0 for a landmark that is not `used` [N]."""
-    count, total = len(used), dot(used, used)
+def _sides(pairs: Pairs, used: np.ndarray) -> np.ndarray:
+    """s [SPLITS, N], less its mean so that an aid's pull on all cancels; 0 for those not `used` [N].
+
+    A depth near the typical one is on neither side. On a wall, that split would sort them by their noise.
+    """
+    known, seen, count, total = pairs.known, pairs.seen, len(used), dot(used, used)
     centre_x, centre_y = dot(seen[X], used) / total, dot(seen[Y], used) / total
     sides = np.empty((SPLITS, count))
     for i in range(count):
         x, y = seen[X, i] - centre_x, seen[Y, i] - centre_y
-        sides[0, i], sides[1, i], sides[2, i], sides[3, i], sides[4, i] = (
-            x,
-            y,
-            x * y,
-            x * x + y * y,
-            depths[i],
-        )
+        nearer = known[INVERSE_DEPTH, i] - pairs.inverse_depth
+        is_apart = nearer**2 > (SAME_DEPTH * pairs.inverse_depth) ** 2 + 4 * known[VARIANCE, i]
+        sides[0, i], sides[1, i], sides[2, i], sides[3, i] = x, y, x * y, x * x + y * y
+        sides[4, i] = nearer * is_apart
     radius = dot(sides[3], used) / total
     for split in range(SPLITS):
-        middle = radius if split == 3 else typical if split == 4 else 0.0
+        middle = radius if split == 3 else 0.0
         for i in range(count):
-            sides[split, i] = used[i] if sides[split, i] > middle else -used[i]
+            sides[split, i] = 1.0 * (sides[split, i] > middle) - 1.0 * (sides[split, i] < middle)
+        mean = dot(sides[split], used) / total
+        for i in range(count):
+            sides[split, i] = (sides[split, i] - mean) * used[i]
     return sides
 
 
@@ -92,7 +96,7 @@ def compare_halves(
     head: Head, pairs: Pairs, used: np.ndarray, bundle: Bundle, change: np.ndarray, covariance: np.ndarray
 ) -> None:
     """Add the head's `step` to its record. `change` [PARAMETERS] leads from the bundle to the filter."""
-    sides = _sides(pairs.seen, bundle.moved[0], pairs.inverse_depth, used)
+    sides = _sides(pairs, used)
     scores, in_depths = zeros(SPLITS, PARAMETERS), depth_changes(bundle, change)
     _add_scores(scores, bundle.left, bundle.left_weights, LEFT_PLACES, change, in_depths, sides)
     _add_scores(scores, bundle.right, bundle.right_weights, RIGHT_PLACES, change, in_depths, sides)
@@ -121,6 +125,7 @@ def verdict_of(record: np.ndarray) -> tuple[float, Reason | None]:
     weight, squares, over_usual, over_limit = record[WEIGHT:PULLS].tolist()
     share = UNSEEN * math.sqrt(max(squares / (weight + 1.0) - USUAL**2, 0.0))
     majority = weight / 2 + 1.0
+    share *= min(max(over_usual - 1.0, 0.0) / (weight / 2 + 1e-9), 1.0)  # odd steps are no fault of a lens
     if over_usual < majority:
         return share, None
     return max(share, USUAL), Reason.MISFIT if over_limit < majority else Reason.NO_FIT

@@ -137,9 +137,8 @@ class HeadState:
         """Before its keyframe is replaced by a located frame, which has `shared` so many of its landmarks."""
         head = self.head
         self.disagreement, self._fit = verdict_of(head.halves)
-        if shared < (1 - SUDDEN_LOSS) * len(head.ids) and not (
-            self.hidden and len(self.hidden) > len(head.ids)
-        ):
+        is_sudden = shared < (1 - SUDDEN_LOSS) * len(head.ids)
+        if is_sudden and not (self.hidden and self.hidden.is_better_than(head)):
             self.hidden = Hidden(head)
         if self.hidden:
             self.hidden.follow(head.step)

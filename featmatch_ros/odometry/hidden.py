@@ -4,10 +4,11 @@ import numpy as np
 
 from featmatch_ros.geometry.camera import rays
 from featmatch_ros.geometry.se3 import inverse
-from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, LOADINGS, RAY_X, RAY_Y, VARIANCE, Head
+from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, LOADINGS, RAY_X, RAY_Y, TRUST, VARIANCE, Head
 from featmatch_ros.odometry.observations import MIN_DEPTH_RATIO
 
 SUDDEN_LOSS = 0.4  # of a keyframe's landmarks
+REPLACES = 0.8  # of the proven landmarks; an occlusion that grows must not replace the keyframe that saw all
 MAX_KEYFRAMES = 30  # for which they are kept
 
 
@@ -22,6 +23,11 @@ class Hidden:
     def __len__(self) -> int:
         """How many there are; none once they are too old."""
         return len(self._ids) * (self._age <= MAX_KEYFRAMES)
+
+    def is_better_than(self, head: Head) -> bool:
+        """Whether these are to be kept in place of a later keyframe's."""
+        later, own = (np.count_nonzero(table[TRUST] > 0) for table in (head.landmarks, self._landmarks))
+        return bool(later < REPLACES * own)
 
     def follow(self, step: np.ndarray) -> None:
         """Go on by a `step` [4, 4] to the next keyframe."""

@@ -10,13 +10,15 @@ from support.synthetic import FOCAL, parked, run, stream, walk
 
 
 def seen_from(tracks, pose, seconds):
-    """The same points from another pose, in the left camera alone."""
+    """The same points from another pose, with their depths."""
     points = np.c_[tracks.undistorted, np.ones(len(tracks))] * tracks.depths[:, None]
     moved = points @ inverse(pose)[:3, :3].T + inverse(pose)[:3, 3]
     noise = np.random.default_rng(0).normal(0, 0.1 / FOCAL, (len(tracks), 2))
     plane = np.where(moved[:, 2:] > 0.3, moved[:, :2] / moved[:, 2:] + noise, np.nan)
     none = np.zeros(len(tracks), bool)
-    return replace(tracks, undistorted=plane, has_right=none, has_depth=none, stamp_ns=round(seconds * 1e9))
+    return replace(
+        tracks, undistorted=plane, has_right=none, depths=moved[:, 2], stamp_ns=round(seconds * 1e9)
+    )
 
 
 @pytest.mark.parametrize(("yaw", "roll"), [(1.5, 0), (-1.4, 2.0), (2.6, 0), (0.3, 3.0), (-2.0, -1.0)])

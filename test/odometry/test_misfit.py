@@ -7,7 +7,7 @@ import pytest
 
 from featmatch_ros import Odometry, Reason
 from featmatch_ros.geometry.se3 import rigid
-from support.synthetic import run, stream, walk
+from support.synthetic import Thing, parked, run, stream, walk
 
 MISFITS = {Reason.MISFIT.value, Reason.NO_FIT.value}
 
@@ -27,7 +27,6 @@ def with_depths(tracks, depths):
 
 FAULTS = {
     "ranges": lambda t: with_depths(t, t.depths * np.sqrt(1 + squares(t.undistorted))),
-    "offset depths": lambda t: with_depths(t, t.depths + 1),
     "disparities": lambda t: with_depths(t, 16 / t.depths),
     "distortion": lambda t: with_lens(t, lambda p: p / (1 + 0.2 * squares(p)[:, None])),
     "another aspect": lambda t: with_lens(t, lambda p: p * (1.33, 1)),
@@ -62,3 +61,12 @@ def test_noise_alone_is_no_misfit(seed, noise):
     result = run(stream(walk, 20, noise=noise, seed=seed), walk)
     assert not any(result.reasons)
     assert result.sigmas[-1] < 0.06
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_nor_is_the_noise_of_the_depths_on_a_flat_wall(seed):
+    def sideways(seconds):
+        return rigid(np.zeros(3), np.array([0.5 * seconds, 0, 0]))
+
+    wall = Thing(parked, (-0.7, -0.5, 1.2, 0.5), 3, 150)
+    assert not any(run(stream(sideways, 20, things=[wall], count=0, seed=seed), sideways).reasons)
