@@ -28,6 +28,7 @@ OPTIONS = {
 
 _unregistered: list[Callable[..., Any]] = []
 _machine_code: dict[Callable[..., Any], Any] = {}
+_examples: dict[Callable[..., Any], tuple[object, ...]] = {}
 _preparing = threading.Lock()
 
 
@@ -37,8 +38,26 @@ def compiled(function: F) -> F:
     return function
 
 
+def entry(*examples: object) -> Callable[[F], F]:
+    """Marks a function that Python calls through `native`, with arguments of these types."""
+
+    def mark(function: F) -> F:
+        _examples[function] = examples
+        return function
+
+    return mark
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    """An example that stands for arrays like it, whether they can be written or not."""
+    array.flags.writeable = False
+    return array
+
+
 def native(function: F) -> F:
-    """Its machine code, from `prepare`. Arrays must be of the examples' types, and C-ordered."""
+    """Its machine code, from `prepare` or an `entry`. Arrays must be of the examples' types, in C's order."""
+    if function not in _machine_code:
+        prepare(function, *_examples[function])
     return cast(F, _machine_code[function])
 
 

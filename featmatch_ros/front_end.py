@@ -12,7 +12,7 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError, StaleFrameError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.rig import Rig
-from featmatch_ros.geometry.se3 import checked_rigid, inverse, rigid
+from featmatch_ros.geometry.se3 import checked_rigid, inverse
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser
@@ -248,8 +248,7 @@ class FrontEnd:
         """Have the trackers use each right camera's rotation as the odometry has measured it."""
         for head, seen in enumerate(tracks):
             if seen is not None and seen.left_from_right is not None:
-                rotation = odometry.stereo_rotation(head)
-                self.trackers[head].correct_stereo(seen.left_from_right @ rigid(rotation, np.zeros(3)))
+                self.trackers[head].correct_stereo(odometry.stereo_rotation(head))
 
     def reset(self) -> None:
         """End all tracks, and drop a frame that has not been collected. The pose and the places stay."""

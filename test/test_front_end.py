@@ -30,10 +30,6 @@ def samples(n):
     return [(1 + stamp, *scene.imu_reading(scene.walk, stamp, np.eye(4))) for stamp in stamps]
 
 
-def correct(tracker, tracks, rotation):
-    tracker.correct_stereo(tracks.left_from_right @ rigid(rotation, np.zeros(3)))
-
-
 def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
     tracker, odometry = Tracker(*FRONT, share=base), Odometry()
     states = []
@@ -51,7 +47,7 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
                 tracker.add_imu(*sample)
             tracks = tracker.update(left, stamp, right)
             expected = odometry.update(tracks)
-            correct(tracker, tracks, odometry.stereo_rotation())
+            tracker.correct_stereo(odometry.stereo_rotation())
             for result in (whole.update([left, right], stamp), halves.collect()):
                 assert_same_tracks(result.tracks[0], tracks)
                 assert result.matches[0] is result.tracks[0].matches
@@ -80,7 +76,7 @@ def test_each_head_has_the_tracks_that_it_would_have_alone_and_may_miss_a_frame(
                     assert_same_tracks(
                         result.tracks[head], tracker.update(given[2 * head], n / 10, given[2 * head + 1])
                     )
-                    correct(tracker, result.tracks[head], front_end.odometry.stereo_rotation(head))
+                    tracker.correct_stereo(front_end.odometry.stereo_rotation(head))
             assert np.allclose(result.pose.transform, inverse(pose(0)) @ pose(n), atol=0.02)
     assert all((tracks.has_depth & (tracks.ages == 2)).sum() > 60 for tracks in result.tracks)
 

@@ -11,6 +11,7 @@ from featmatch_ros.runtime.gpu.pipeline import GpuPipeline
 from featmatch_ros.runtime.loader import open_pipeline
 from featmatch_ros.runtime.trt.cache_folder import engine_folder
 from featmatch_ros.settings import Settings
+from featmatch_ros.tracking.build import build_tracker
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.build import build_steps
 from featmatch_ros.tracking.cuda.backend import CudaBackend
@@ -23,6 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_settings(parser)
 
 
+def compile_all() -> None:
+    """Leave the machine code of the tracker and the odometry in its cache."""
+    build_tracker()
+    build_steps()
+    build_estimator()
+
+
 def run(args: Namespace) -> None:
     """Leave the cache ready for these settings."""
     settings = Settings().updated(settings_of(args))
@@ -31,9 +39,7 @@ def run(args: Namespace) -> None:
     with closing(pipeline):
         if isinstance(pipeline, GpuPipeline):
             pipeline.attached(CudaBackend, TrackerConfig())
-        else:
-            build_steps()
-    build_estimator()
+    compile_all()
     print(f"{model} is ready for backend {pipeline.backend}, in {engine_folder()}")
     if pipeline.backend == "cpu" and settings.backend == "auto":
         log.warning(

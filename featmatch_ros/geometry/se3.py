@@ -8,7 +8,6 @@ multiplies with `dot`, which takes less than half the time of `@`.
 """
 
 import math
-from itertools import accumulate
 
 import cv2
 import numpy as np
@@ -54,12 +53,6 @@ def _rodrigues(x: float, y: float, z: float) -> tuple[float, ...]:
 def rotation_by(x: float, y: float, z: float) -> np.ndarray:
     """`rotation_matrix` of three numbers, in less time."""
     return np.array(_rodrigues(x, y, z)).reshape(3, 3)
-
-
-def attitudes(rotations: np.ndarray) -> np.ndarray:
-    """The running products [K + 1, 3, 3] of rotation vectors [K, 3], from the identity on."""
-    steps = np.array([_rodrigues(x, y, z) for x, y, z in rotations.tolist()]).reshape(-1, 3, 3)
-    return np.array(list(accumulate(steps, np.ndarray.dot, initial=_NO_ROTATION)))
 
 
 def angles_of(transform: np.ndarray) -> list[float]:

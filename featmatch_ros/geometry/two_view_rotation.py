@@ -6,12 +6,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.geometry.matrices import inverted, product
-from featmatch_ros.geometry.se3 import rotation_by
-from featmatch_ros.geometry.two_view import median
+from featmatch_ros.compiled import compiled, entry, native
+from featmatch_ros.geometry.small import Vector, column, cross, dot, median_of, plus, sweep, turn, unit
 
 DIRECTIONS = 60  # of translation that are tried, about 18 degrees apart
+ALIGNMENTS = 8  # steps at most, towards the rotation that alone fits best
 ITERATIONS = 3  # at most
+DAMPING = 1e-9
 SETTLED = 4.0  # a step that lowers the chi-square by less is the last
 
 
@@ -22,63 +23,12 @@ class RelativeRotation(NamedTuple):
     covariance: np.ndarray  # [3, 3], of the error
 
 
-def _hemisphere(count: int) -> np.ndarray:
-    """Evenly spread unit vectors [count, 3], along a Fibonacci spiral."""
-    z = (np.arange(count) + 0.5) / count
-    angle = np.arange(count) * np.pi * (3 - np.sqrt(5))
-    return np.column_stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
-
-
-_TRANSLATIONS = _hemisphere(DIRECTIONS)
-_SUM = np.ones(3)
-_GRID_DAMPING = 1e-9 * np.eye(3)
-
-
 def best_orthogonal(source: np.ndarray, target: np.ndarray, proper: bool = True) -> np.ndarray:
     """The matrix Q [3, 3] that minimises |Q source - target|^2 over rows [N, 3]; a rotation if `proper`."""
     _, u, vt = cv2.SVDecomp(target.T.dot(source))
     if proper and cv2.determinant(u.dot(vt)) < 0:
         u[:, 2] *= -1
     return np.asarray(u.dot(vt))
-
-
-def _unit_rays(normalised: np.ndarray) -> np.ndarray:
-    """Normalised coordinates [N, 2] -> unit vectors [3, N]."""
-    rays = np.ones((3, len(normalised)))
-    rays[:2] = normalised.T
-    return np.asarray(rays / np.sqrt(_SUM.dot(rays * rays)))
-
-
-def _bilinear_form() -> np.ndarray:
-    """C [3, 3, 3, 4], for which t . (exp(w) a x b) = a_i b_j t_k C[i, j, k] . (w, 1), to first order in w."""
-    axes = np.eye(3)
-    a, b = axes[:, None, None], axes[None, :, None]
-    by_rotation = np.cross(np.cross(axes, a), b).transpose(0, 1, 3, 2)
-    return np.concatenate([by_rotation, np.cross(a, b).transpose(0, 1, 3, 2)], 3)
-
-
-_FORM = _bilinear_form().transpose(2, 3, 0, 1).reshape(3, 36)  # t's coefficients [4, 9] of the a_i b_j
-_GRID_FORMS = _TRANSLATIONS.dot(_FORM).reshape(DIRECTIONS, 4, 9)
-
-
-def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """The a_i b_j [I * J, N] of columns [I, N] and [J, N]."""
-    return np.asarray((a[:, None] * b).reshape(-1, a.shape[1]))
-
-
-def _inverse_squares(cosines: np.ndarray) -> np.ndarray:
-    """1 / |t x a|^2 from t . a, which makes the constraint an angle. It is bounded at the epipole."""
-    return np.asarray(1.0 / np.maximum(1.0 - cosines * cosines, 1e-2))
-
-
-def _best_of_grid(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The small rotation [3, 3] and the direction of the grid [3] that together fit rays [3, N] best."""
-    products = _products(a, b)
-    moments = product(_inverse_squares(product(_TRANSLATIONS, a)), _products(products, products).T)
-    normal = _GRID_FORMS @ moments.reshape(DIRECTIONS, 9, 9) @ _GRID_FORMS.transpose(0, 2, 1)
-    steps = -np.linalg.solve(normal[:, :3, :3] + _GRID_DAMPING, normal[:, :3, 3:])[:, :, 0]
-    best = (normal[:, 3, 3] + (steps * normal[:, 3, :3]).dot(_SUM)).argmin()
-    return rotation_by(*steps[best].tolist()), _TRANSLATIONS[best]
 
 
 def relative_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -> RelativeRotation:
@@ -89,31 +39,132 @@ def relative_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -
     and Gauss-Newton on both then descends it. Unlike the essential matrix, this is as well posed under pure
     rotation and on a plane, and the covariance shows how far rotation and translation are confused.
     """
-    a = _unit_rays(before)
-    b = _unit_rays(after)
-    rotation = best_orthogonal(a.T, b.T)
-    correction, translation = _best_of_grid(rotation.dot(a), b)
-    rotation = correction.dot(rotation)
+    points = (np.array(each, float, order="C") for each in (before, after))
+    return RelativeRotation(*native(fit_rotation)(*points, min_sigma))
 
-    damping = np.diag([1e-9] * 3 + [10 * min_sigma**2] * 2)  # without parallax, t stays where it is
-    for _ in range(ITERATIONS):
-        rotated = rotation.dot(a)
-        axes = cv2.SVDecomp(translation[None], flags=cv2.SVD_FULL_UV)[2]  # along t, and two across it
-        cosines = axes.dot(rotated)
-        inverse_squares = _inverse_squares(cosines[0])
-        forms = axes.dot(_FORM).reshape(12, 9)[[0, 1, 2, 7, 11, 3]]  # by w, by t's two angles, and the value
-        system = forms.dot(_products(rotated, b)) * np.sqrt(inverse_squares)
-        residuals = system[5]
-        # The denominator's derivative counts: without it, noise pulls t towards the optical axis.
-        system[3:5] += cosines[1:] * (residuals * cosines[0] * inverse_squares)
-        squares = residuals * residuals
-        sigma = max(min_sigma, 1.48 * math.sqrt(median(squares)))
-        scale = (2.4 * sigma) ** 2
-        normal = (system[:5] * (scale / (scale + squares))).dot(system.T)  # Cauchy
-        inverse = inverted(normal[:, :5] + damping)
-        step = -inverse.dot(normal[:, 5])
-        rotation = rotation_by(*step[:3].tolist()).dot(rotation)
-        translation = axes[0] + step[3:].dot(axes[1:])
-        if -step.dot(normal[:, 5]) < SETTLED * sigma**2:
+
+@entry(np.zeros((2, 2)), np.zeros((2, 2)), 0.0)
+def fit_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -> tuple[np.ndarray, np.ndarray]:
+    """`relative_rotation`, for arrays of float64."""
+    a, b, rotation = _unit_rays(before), _unit_rays(after), np.zeros((3, 3))
+    rotation[0, 0] = rotation[1, 1] = rotation[2, 2] = 1.0
+    for _ in range(ALIGNMENTS):
+        step = _aligning(a, b)
+        turn(a, step)
+        turn(rotation, step)
+        if dot(step, step) < 1e-6:
             break
-    return RelativeRotation(rotation, sigma**2 * inverse[:3, :3])
+    step, t = _best_of_grid(a, b)
+    turn(a, step)
+    turn(rotation, step)
+
+    count = a.shape[1]
+    system, squares, normal, sigma = np.empty((6, count)), np.empty(count), np.empty((6, 6)), min_sigma
+    for _ in range(ITERATIONS):
+        first = unit(cross(t, (1.0, 0.0, 0.0) if abs(t[0]) < 0.9 else (0.0, 1.0, 0.0)))
+        second = cross(t, first)
+        _linearise(a, b, t, first, second, system)
+        for i in range(count):
+            squares[i] = system[5, i] ** 2
+        sigma = max(min_sigma, 1.48 * math.sqrt(median_of(squares, count)))
+        for i in range(count):
+            squares[i] = 1 / (1 + squares[i] / (2.4 * sigma) ** 2)  # Cauchy's weight
+        _normal_equations(system, squares, normal)
+        cost = normal[5, 5]
+        for k in range(3, 5):
+            normal[k, k] += 10 * min_sigma**2  # without parallax, t stays where it is
+        sweep(normal, 5)
+        step = -normal[0, 5], -normal[1, 5], -normal[2, 5]
+        turn(a, step)
+        turn(rotation, step)
+        t = unit(plus(plus(t, first, -normal[3, 5]), second, -normal[4, 5]))
+        if cost - normal[5, 5] < SETTLED * sigma**2:
+            break
+    covariance = np.empty((3, 3))
+    for i in range(3):
+        for j in range(3):
+            covariance[i, j] = -(sigma**2) * normal[i, j]
+    return rotation, covariance
+
+
+@compiled
+def _unit_rays(normalised: np.ndarray) -> np.ndarray:
+    """Normalised coordinates [N, 2] -> unit vectors [3, N]."""
+    rays = np.empty((3, len(normalised)))
+    for i in range(len(normalised)):
+        rays[0, i], rays[1, i], rays[2, i] = unit((normalised[i, 0], normalised[i, 1], 1.0))
+    return rays
+
+
+@compiled
+def _aligning(a: np.ndarray, b: np.ndarray) -> Vector:
+    """The small rotation w that minimises |a + w x a - b|^2 over rays [3, N]."""
+    normal = np.zeros((4, 4))
+    for i in range(a.shape[1]):
+        pull = cross(column(a, i), column(b, i))
+        for row in range(3):
+            normal[row, row] += 1 + DAMPING
+            normal[row, 3] = normal[3, row] = normal[row, 3] + pull[row]
+            for k in range(3):
+                normal[row, k] -= a[row, i] * a[k, i]
+    sweep(normal, 3)
+    return normal[0, 3], normal[1, 3], normal[2, 3]
+
+
+@compiled
+def _inverse_square(t: Vector, ray: Vector) -> float:
+    """1 / |t x a|^2, which makes the constraint an angle. It is bounded at the epipole."""
+    return 1 / max(1 - dot(t, ray) ** 2, 1e-2)
+
+
+@compiled
+def _normal_equations(system: np.ndarray, weights: np.ndarray, normal: np.ndarray) -> None:
+    """Fill in [K, K] from a column [K] for each point: its derivatives, and then its residual."""
+    for row in range(len(system)):
+        for k in range(row + 1):
+            total = DAMPING if k == row else 0.0
+            for i in range(system.shape[1]):
+                total += weights[i] * system[row, i] * system[k, i]
+            normal[row, k] = normal[k, row] = total
+
+
+@compiled
+def _best_of_grid(a: np.ndarray, b: np.ndarray) -> tuple[Vector, Vector]:
+    """The small rotation and the direction of translation that together fit rays [3, N] best.
+
+    The directions lie on a Fibonacci spiral. With c = b x t, the constraint is a . c + w . (a x c).
+    """
+    count = a.shape[1]
+    system, weights, normal = np.empty((4, count)), np.empty(count), np.empty((4, 4))
+    least, step, best = math.inf, (0.0, 0.0, 0.0), (0.0, 0.0, 1.0)
+    for k in range(DIRECTIONS):
+        z, angle = (k + 0.5) / DIRECTIONS, k * math.pi * (3 - math.sqrt(5))
+        t = math.sqrt(1 - z * z) * math.cos(angle), math.sqrt(1 - z * z) * math.sin(angle), z
+        for i in range(count):
+            c = cross(column(b, i), t)
+            system[0, i], system[1, i], system[2, i] = cross(column(a, i), c)
+            system[3, i], weights[i] = dot(column(a, i), c), _inverse_square(t, column(a, i))
+        _normal_equations(system, weights, normal)
+        sweep(normal, 3)
+        if normal[3, 3] < least:
+            least, step, best = normal[3, 3], (-normal[0, 3], -normal[1, 3], -normal[2, 3]), t
+    return step, best
+
+
+@compiled
+def _linearise(
+    a: np.ndarray, b: np.ndarray, t: Vector, first: Vector, second: Vector, system: np.ndarray
+) -> None:
+    """Fill in [6, N]: each angle's derivatives by w and by t's steps along two other axes, and its value."""
+    for i in range(a.shape[1]):
+        ray, across = column(a, i), cross(column(a, i), column(b, i))
+        inverse_square = _inverse_square(t, ray)
+        scale = math.sqrt(inverse_square)
+        residual = dot(t, across) * scale
+        by_rotation = cross(ray, cross(column(b, i), t))
+        system[0, i], system[1, i], system[2, i] = plus((0.0, 0.0, 0.0), by_rotation, scale)
+        # The denominator's derivative counts: without it, noise pulls t towards the optical axis.
+        pull = residual * dot(t, ray) * inverse_square
+        system[3, i] = dot(first, across) * scale + dot(first, ray) * pull
+        system[4, i] = dot(second, across) * scale + dot(second, ray) * pull
+        system[5, i] = residual

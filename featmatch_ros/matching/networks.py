@@ -77,18 +77,21 @@ class Networks:
         self._left: dict[object, Callable[[], None]] = {}  # by the user whose next turn must
 
     @contextmanager
-    def turn(self, user: object = None) -> Iterator[None]:
-        """Wait for any other thread's turn, and settle the work that earlier turns have left for this one.
+    def turn(self) -> Iterator[None]:
+        """Wait for any other thread's turn, and settle the work that earlier turns have left.
 
         Afterwards, this thread has its own CUDA context back.
         """
         with self._turns.lock, context_restored(self.backend == "tensorrt"):
-            if settle := self._outstanding:
-                self._outstanding = None
-                settle()
-            if settle := self._left.pop(user, None):
-                settle()
+            self._settle(None)
             yield
+
+    def _settle(self, user: object) -> None:
+        if settle := self._outstanding:
+            self._outstanding = None
+            settle()
+        if settle := self._left.pop(user, None):
+            settle()
 
     def leave(self, settle: Callable[[], None], user: object = None) -> None:
         """Let this turn's work run on after it. The next turn begins with `settle`, whoever takes it.
@@ -274,7 +277,9 @@ def serialised(method: Callable[Concatenate[U, P], R]) -> Callable[Concatenate[U
 
     @wraps(method)
     def in_turn(self: U, /, *arguments: P.args, **keywords: P.kwargs) -> R:
-        with self._networks.turn(self):
+        networks = self._networks  # as in `turn`, whose generator would cost a frame 20 microseconds
+        with networks._turns.lock, context_restored(networks.backend == "tensorrt"):
+            networks._settle(self)
             return method(self, *arguments, **keywords)
 
     return in_turn

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import entry, native
 from featmatch_ros.geometry.matrices import inverted
-from featmatch_ros.geometry.se3 import angle_of, angles_of, attitudes
+from featmatch_ros.geometry.se3 import angle_of, angles_of
+from featmatch_ros.geometry.small import turn
 from featmatch_ros.geometry.two_view_rotation import RelativeRotation
 from featmatch_ros.sensors.imu import ImuSamples
 
@@ -31,12 +33,26 @@ def angle_steps(samples: ImuSamples, bias: np.ndarray | float = 0.0) -> np.ndarr
     """The rotation vector [K - 1, 3] between samples, by the trapezoid rule and in the camera's axes."""
     rates = (samples.gyro - bias).dot(samples.calibration.camera_from_imu[:3, :3].T)
     halves = 0.5 * (samples.times[1:] - samples.times[:-1])
-    return np.asarray((rates[1:] + rates[:-1]) * halves[:, None])
+    return np.asarray((rates[1:] + rates[:-1]) * halves[:, None], float, "C")
 
 
 def integrate(samples: ImuSamples, bias: np.ndarray) -> np.ndarray:
     """The camera at the first sample from the camera at each [K, 3, 3]. `bias` [3] is in the IMU's axes."""
-    return attitudes(angle_steps(samples, bias))
+    return native(attitudes)(angle_steps(samples, bias))
+
+
+@entry(np.zeros((2, 3)))
+def attitudes(rotations: np.ndarray) -> np.ndarray:
+    """The running products [K + 1, 3, 3] of rotation vectors [K, 3], from the identity on."""
+    products, transposed = np.empty((len(rotations) + 1, 3, 3)), np.zeros((3, 3))
+    transposed[0, 0] = transposed[1, 1] = transposed[2, 2] = 1.0
+    for k in range(len(products)):
+        if k:
+            turn(transposed, (-rotations[k - 1, 0], -rotations[k - 1, 1], -rotations[k - 1, 2]))
+        for i in range(3):
+            for j in range(3):
+                products[k, i, j] = transposed[j, i]
+    return products
 
 
 @dataclass(frozen=True)

@@ -197,7 +197,7 @@ class EmitterTuning:
     """What makes an image a lit one."""
 
     min_side: int = 100  # pixels, of an image that is worth a look
-    patch_side: int = 64
+    patch_side: int = 74  # with a border of five pixels
     dot_height: int = 10  # grey levels above all that is around it
     dots_per_patch: int = 3  # in half of the patches,
     rise: float = 2.0  # beyond so many times those of the last dark image

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from featmatch_ros.compiled import compiled, entry, native, read_only
 from featmatch_ros.geometry.camera import Camera, rays
 from featmatch_ros.geometry.pnp import solve_pnp
-from featmatch_ros.geometry.two_view import MIN_POINTS, median
+from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.tracking.config import EmitterTuning
 from featmatch_ros.tracking.state import TrackedFrame
@@ -20,8 +21,12 @@ ALTERNATING = (
 )
 
 GRID = 3, 4  # rows and columns of the patches that stand for an image
-RING = cv2.circle(np.zeros((9, 9), np.uint8), (4, 4), 4, (1,))  # around a dot
-NEIGHBOURS = np.ones((3, 3), np.uint8)
+RADIUS = 4  # of the ring around a dot
+RING = cv2.circle(np.zeros((2 * RADIUS + 1,) * 2, np.uint8), (RADIUS, RADIUS), RADIUS, (1,))
+# Each pixel that a dot must not be below: its offsets y and x, and 1 if by the dot's height.
+AROUND = np.array(
+    [(y - 1, x - 1, 0) for y, x in np.ndindex(3, 3)] + [(*place, 1) for place in np.argwhere(RING) - RADIUS]
+)
 PNP_LIMIT = 3.0  # pixels
 
 
@@ -34,20 +39,58 @@ class _Look(NamedTuple):
 
 def _look_at(grey: np.ndarray, tuning: EmitterTuning) -> _Look:
     step = max(1, min(grey.shape) // 400)  # dots grow with the resolution
-    grey = grey[::step, ::step]
-    side = min(tuning.patch_side, *(length // n for length, n in zip(grey.shape, GRID, strict=True)))
-    tops, lefts = (
-        [(2 * i + 1) * length // (2 * n) - side // 2 for i in range(n)]
-        for length, n in zip(grey.shape, GRID, strict=True)
-    )
-    # Side by side, since OpenCV's filters are quicker on long rows.
-    patches = np.hstack([grey[top : top + side, left : left + side] for top in tops for left in lefts])
-    smooth = cv2.GaussianBlur(patches, (3, 3), 0)
-    around = cv2.dilate(smooth, RING)
-    is_dot = cv2.subtract(smooth, around) >= tuning.dot_height
-    is_dot &= smooth == cv2.dilate(smooth, NEIGHBOURS)
-    columns = np.flatnonzero(is_dot) % patches.shape[1]
-    return _Look(np.bincount(columns // side, minlength=GRID[0] * GRID[1]), cv2.mean(smooth)[0] + 1)
+    side = min(tuning.patch_side, grey.shape[0] // step // GRID[0], grey.shape[1] // step // GRID[1])
+    return _Look(*native(count_dots)(np.ascontiguousarray(grey), step, side, tuning.dot_height))
+
+
+@entry(read_only(np.zeros((2, 2), np.uint8)), 1, 1, 1)
+def count_dots(grey: np.ndarray, step: int, side: int, height: int) -> tuple[np.ndarray, float]:
+    """A `_Look` from patches of every `step`-th pixel. A dot is a peak that is `height` above its ring."""
+    counts, total, area = np.zeros(GRID[0] * GRID[1], np.int64), 0, side * side
+    patch, across = np.zeros(area + 2, np.int16), np.zeros(area + 2 * side, np.int16)
+    smooth, peaks = np.zeros(area, np.int16), np.zeros(area + 8 - area % 8, np.uint8)
+    middle, below = across[side:], across[2 * side :]
+    for index in range(len(counts)):
+        top = (2 * (index // GRID[1]) + 1) * grey.shape[0] // (2 * GRID[0]) - step * (side // 2)
+        left = (2 * (index % GRID[1]) + 1) * grey.shape[1] // (2 * GRID[1]) - step * (side // 2)
+        for y in range(side):
+            row = top + y * step
+            if step == 1:  # with unsigned indices, this becomes vector code
+                for x in range(side):
+                    patch[np.uint64(y * side + x)] = grey[row, np.uint64(left + x)]
+            else:
+                for x in range(side):
+                    patch[np.uint64(y * side + x)] = grey[row, np.uint64(left + x * step)]
+        for i in range(area):
+            across[i] = patch[i] + 2 * patch[i + 1] + patch[i + 2]
+        for i in range(area):
+            smooth[i] = np.int16(across[i] + 2 * middle[i] + below[i] + 8) >> 4
+        for i in range(0, area, 16):
+            total += 16 * patch[i]
+        counts[index] = _dots_in(smooth, side, height, peaks)
+    return counts, total / (len(counts) * area) + 1
+
+
+@compiled
+def _dots_in(smooth: np.ndarray, side: int, height: int, peaks: np.ndarray) -> int:
+    """Of a flat patch, whose last two rows and columns are void. A few neighbours rule most pixels out."""
+    start, inner = RADIUS * (side + 1), side - 2 - 2 * RADIUS
+    centre, next_one, last = smooth[start:], smooth[start + 1 :], smooth[start - 1 :]
+    up, down = smooth[start - RADIUS * side :], smooth[start + RADIUS * side :]
+    before, after = smooth[start - RADIUS :], smooth[start + RADIUS :]
+    for i in range(inner * side):
+        around = np.int16(max(up[i], down[i], before[i], after[i]) + height)
+        peaks[i] = centre[i] >= max(around, next_one[i], last[i])
+    count, words = 0, peaks.view(np.uint64)
+    for word in range(len(words)):
+        for i in range(8 * word, 8 * word + 8 if words[word] else 0):
+            is_dot = peaks[i] > 0 and i % side < inner
+            for k in range(len(AROUND) if is_dot else 0):
+                if centre[i] - smooth[start + i + AROUND[k, 0] * side + AROUND[k, 1]] < AROUND[k, 2] * height:
+                    is_dot = False
+                    break
+            count += is_dot
+    return count
 
 
 class EmitterCheck:
@@ -86,7 +129,8 @@ class EmitterCheck:
     def _has_new_dots(self, look: _Look, dark: _Look) -> bool:
         tuning = self._tuning
         is_as_bright = look.brightness < tuning.max_gain * dark.brightness
-        return is_as_bright and bool(median(look.dots - tuning.rise * dark.dots) >= tuning.dots_per_patch)
+        has_new = look.dots >= tuning.rise * dark.dots + tuning.dots_per_patch
+        return is_as_bright and 2 * int(np.count_nonzero(has_new)) >= len(has_new)
 
 
 def carried_depths(

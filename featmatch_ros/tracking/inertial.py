@@ -77,8 +77,6 @@ class Inertial:
         if self._judge.shows_degrees:
             self._take_degrees(previous)
         latest_ns = self.buffer.latest_ns
-        if latest_ns is not None and self._calibration:
-            self.window = self.buffer.around((previous or frame).stamp_ns, frame.stamp_ns, self._calibration)
         if latest_ns is None or previous is None:
             return
         if self._calibration:
@@ -95,6 +93,11 @@ class Inertial:
             turned = previous.attitude.origin_from_camera @ integrate(samples, self._bias.bias)[-1]
             frame.attitude = Attitude(turned, previous.attitude.origin)
 
+    def cut_window(self, previous: TrackedFrame | None, frame: TrackedFrame) -> None:
+        """Set `window`. The launch does not need that, so it is done meanwhile."""
+        if self.buffer.latest_ns is not None and self._calibration:
+            self.window = self.buffer.around((previous or frame).stamp_ns, frame.stamp_ns, self._calibration)
+
     def _take_degrees(self, previous: TrackedFrame | None) -> None:
         log.warning("the gyro agrees with the images in degrees a second, so it is taken to be in those")
         self.buffer.gyro_unit /= DEGREES
@@ -109,7 +112,7 @@ class Inertial:
     def compare(self) -> None:
         """Check the samples of the frame noted last against its tracks, and learn the bias.
 
-        The tracker does this a frame late, while it waits for the networks.
+        The tracker does this a frame late, while it waits for a GPU.
         """
         if self._noted is None:
             return
@@ -118,7 +121,7 @@ class Inertial:
         if samples and self._camera and tracks.size >= 2 * MIN_POINTS and not frozen:
             focal = self._camera.focal_length
             before, now = tracks.history[:, 1] / focal, tracks.normalised
-            seen = relative_rotation(before.astype(float), now.astype(float), MIN_SIGMA / focal)
+            seen = relative_rotation(before, now, MIN_SIGMA / focal)
             if self._judge.compare(samples, seen):
                 self._bias.update(samples, seen)
             else:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from featmatch_ros.compiled import entry, native, read_only
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.runtime.pipeline import Slot
@@ -29,12 +30,30 @@ def ideal_pixels(camera: Camera | None, points: np.ndarray, normalised: np.ndarr
 
 def shared_rows(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where the ids that both arrays have are in each, in the order of the `others`."""
-    if not len(ids):
-        return np.zeros(0, int), np.zeros(0, int)
-    order = ids.argsort(kind="stable")
-    rows = order.take(ids.searchsorted(others, sorter=order), mode="clip")
-    (shared,) = (ids[rows] == others).nonzero()
-    return rows[shared], shared
+    return native(find_shared)(np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(others, np.int64))
+
+
+@entry(*[read_only(np.zeros(2, np.int64))] * 2)
+def find_shared(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`shared_rows`, for arrays of int64. Each search goes on from the last find, as the orders are alike."""
+    rows, shared = np.empty(len(others), np.int64), np.empty(len(others), np.int64)
+    count, row, newest = 0, 0, -1
+    for each in ids:
+        newest = max(newest, each)
+    for other in range(len(others)):
+        for _ in range(len(ids) if others[other] <= newest else 0):
+            if ids[row] == others[other]:
+                rows[count], shared[count] = row, other
+                count += 1
+                break
+            row = row + 1 if row + 1 < len(ids) else 0
+    return rows[:count], shared[:count]
+
+
+def count_within(offsets: np.ndarray, distance: float) -> int:
+    """How many of the offsets [N, 2] are shorter than the distance."""
+    squares = np.square(offsets)
+    return int(np.count_nonzero(squares[:, 0] + squares[:, 1] < distance * distance))
 
 
 class TrackState(NamedTuple):
@@ -94,10 +113,10 @@ class TrackState(NamedTuple):
         columns = self.points, self.velocities, self.normalised, self.normalised_velocities
         if rows is None:
             return Observations(*(column.astype(np.float32) for column in columns))
-        spread = np.zeros((len(columns), len(rows), 2), np.float32)
-        if self.size:
-            spread[:, rows.nonzero()[0]] = columns
-        return Observations(*spread)
+        padded = np.zeros((len(columns), self.size + 1, 2), np.float32)
+        for kept, column in zip(padded[:, 1:], columns, strict=True):
+            kept[:] = column
+        return Observations(*padded.take(rows.cumsum() * rows, 1))
 
 
 NO_TRACKS = TrackState.new(0, np.zeros((0, 2), np.float32), None)

@@ -45,7 +45,7 @@ class StereoCheck:
             return StereoFault.FROZEN
         if np.count_nonzero(depths) > tuning.healthy_share * len(depths):
             return None
-        if matches is not None and len(matches) < tuning.min_matches:
+        if len(depths if matches is None else matches) < tuning.min_matches:
             return None
         if is_same(self._left.grey, self._right.grey):
             return StereoFault.SAME

@@ -1,6 +1,7 @@
 """`Tracker`: a stream of images in; tracks with stable ids out."""
 
 import logging
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 
@@ -9,8 +10,8 @@ from numpy.typing import ArrayLike
 from typing_extensions import Unpack
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.camera import MIN_BASELINE, Camera
-from featmatch_ros.geometry.se3 import checked_rigid, distance_of
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.se3 import perturbed
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, serialised
@@ -21,6 +22,7 @@ from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.backend import Backend, Stereo
+from featmatch_ros.tracking.build import build_tracker
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.cuda.backend import CudaBackends
@@ -80,8 +82,9 @@ class Tracker(NetworkUser):
         super().__init__(share, private_context, **options)
         self._inputs = Inputs(self.settings.bit_depth, self._mask)
         self._on_gpu = self._networks.attached(CudaBackends, self.config)
+        build_tracker()  # all compiles now, and not at the first image
         with self._networks.turn():
-            _ = self._backend  # it compiles now, and not at the first image
+            _ = self._backend
 
     @cached_property
     def _backend(self) -> Backend:
@@ -123,17 +126,18 @@ class Tracker(NetworkUser):
         self._set_cameras(camera, right_camera, *further_cameras)
 
     @serialised
-    def correct_stereo(self, left_from_right: np.ndarray) -> None:
-        """Test and triangulate later frames with this transform [4, 4] between the two cameras.
+    def correct_stereo(self, rotation: ArrayLike) -> None:
+        """Test and triangulate later frames with the right camera turned by this rotation vector [3].
 
-        Unlike `calibrate`, it leaves the tracks their history and their right velocities.
+        That is against its calibration, and about its own axes. Unlike `calibrate`, it leaves the tracks
+        their history and their right velocities.
         """
-        if self._stream.left_from_right is None:
+        calibrated, angles = self._stream.calibrated_rig, np.asarray(rotation, float)
+        if calibrated is None:
             raise InputError("only a calibrated stereo pair can be corrected")
-        transform = checked_rigid(left_from_right, "left_from_right")
-        if distance_of(transform) < MIN_BASELINE:
-            raise InputError("left_from_right puts both cameras in one place")
-        self._stream.set_stereo(transform)
+        if angles.shape != (3,) or not math.isfinite(sum(angles.tolist())):
+            raise InputError("the rotation must be three finite numbers, in radians")
+        self._stream.set_stereo(perturbed(calibrated, np.concatenate([(0.0, 0.0, 0.0), angles])))
 
     def _set_cameras(
         self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera
@@ -304,6 +308,7 @@ class Tracker(NetworkUser):
         stream.inertial.advance(stream.previous, frame)
         launches = Launches(self._backend, stream, frame, predict=predict)
         tracking = FrameTracking(self._networks, launches, right, self._claim_views()[0], descriptors)
+        stream.inertial.cut_window(stream.previous, frame)
         matched: Callable[[], Matches | None] = _no_matches
         if matches and self._reference is stream.previous:
             matched = self._refine(stream.previous, frame, tracking.networks_guide())

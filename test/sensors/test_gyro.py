@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from featmatch_ros import ImuSamples
-from featmatch_ros.geometry.se3 import angle_of, attitudes
-from featmatch_ros.sensors.gyro import angle_steps, integrate
+from featmatch_ros.geometry.se3 import angle_of
+from featmatch_ros.sensors.gyro import angle_steps, attitudes, integrate
 from support.synthetic import IMU
 
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.tracking.config import TrackerConfig
-from featmatch_ros.tracking.cpu.build import build_steps
 from featmatch_ros.tracking.cpu.locate import Located, locate
 from featmatch_ros.tracking.cpu.reject import reject
 from featmatch_ros.tracking.cpu.seed import Seeds, seed
@@ -19,9 +18,6 @@ CONFIG = TrackerConfig()
 
 
 class CpuSteps:
-    def __init__(self):
-        build_steps()
-
     def locate(self, before, after, points, hints):
         return locate(Picture(before), Picture(after), points, hints, False, CONFIG)
 

@@ -63,3 +63,8 @@ def test_who_asks_for_matches_changes_no_track(run, matcher):
             for name in ("ids", "points", "depths", "is_keyframe"):
                 assert np.array_equal(getattr(tracks, name), getattr(expected, name))
         assert np.array_equal(results[3].matches.matches, matcher.match(image(2), image(3)).matches)
+
+
+def test_two_dark_images_are_not_taken_for_one_and_the_same(run):
+    results, _ = run(RIGS["rectified"], [pair(0), pair(1), [BLACK, BLACK]])
+    assert results[-1].stereo_fault is None

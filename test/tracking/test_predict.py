@@ -3,7 +3,6 @@ import numpy as np
 from featmatch_ros.demo import scene
 from featmatch_ros.tracking.config import PredictTuning
 from featmatch_ros.tracking.cpu import predict as step
-from featmatch_ros.tracking.cpu.build import build_steps
 from support.rigs import PINHOLE, image, pose
 from support.tracking import corners, distances, true_matches
 
@@ -11,7 +10,6 @@ WARP = np.array([[1.15, -0.2], [0.25, 0.95]])
 
 
 def predict(points, starts, ends):
-    build_steps()
     return step.predict(points, starts, ends, PredictTuning())
 
 

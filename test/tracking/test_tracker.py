@@ -279,9 +279,9 @@ def test_a_pitched_right_camera_has_candidates_and_its_correction_gives_them_dep
     assert 90 < np.isfinite(offsets).sum() < 120
     assert np.degrees(np.nanmedian(offsets)) == pytest.approx(0.7, abs=0.1)
 
-    tracker.correct_stereo(true.pose)
+    tracker.correct_stereo(np.radians([0.7, 0, 0]))
     second = update(1)
-    tracker.correct_stereo(true.pose)
+    tracker.correct_stereo(np.radians([0.7, 0, 0]))
     third = update(2)
     x, y = np.rint(second.points[second.has_depth]).astype(int).T
     assert second.has_depth.sum() > 90
@@ -298,13 +298,13 @@ def test_a_pitched_right_camera_has_candidates_and_its_correction_gives_them_dep
     assert tracker.update(image(4), 4).right_candidates is None
 
 
-def test_a_correction_needs_a_stereo_pair_and_a_rigid_transform_with_a_baseline(base):
+def test_a_correction_needs_a_stereo_pair_and_a_rotation_vector(base):
     with pytest.raises(InputError, match="calibrated stereo pair"):
-        Tracker(PINHOLE, share=base).correct_stereo(RIGS["rectified"][1].pose)
+        Tracker(PINHOLE, share=base).correct_stereo((0, 0, 0))
     tracker = Tracker(*RIGS["rectified"], share=base)
-    for transform, cause in ((np.eye(4), "one place"), (np.full((4, 4), np.nan), "not a rotation")):
-        with pytest.raises(InputError, match=cause):
-            tracker.correct_stereo(transform)
+    for rotation in (np.eye(4), (0, np.nan, 0)):
+        with pytest.raises(InputError, match="three finite numbers"):
+            tracker.correct_stereo(rotation)
 
 
 @pytest.mark.parametrize("refused", [{"stamp": 1}, {"stamp": 1.05, "depth": np.ones((3, 3))}])

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.compiled import compiled, native
+from featmatch_ros.compiled import compiled, entry, native
+from featmatch_ros.geometry.small import median_of
 from featmatch_ros.tracking.config import AlignTuning
 from featmatch_ros.tracking.cpu import patches
 from featmatch_ros.tracking.cpu.patches import STRIDE, f32
-from featmatch_ros.tracking.cpu.predict import Prediction, median_of, packed
+from featmatch_ros.tracking.cpu.predict import IMAGE, POINTS, WARPS, Prediction, packed
 
 OPENCV_TEXTURE = 1024  # squared grey levels a pixel in a unit of `min_texture`
 OSCILLATION = 0.01  # pixels by which two steps may fail to cancel
@@ -61,7 +62,7 @@ def align(
     return Alignment(*native(align_all)(*images, *arrays, check_edges, tuning, image_gain))
 
 
-@compiled
+@entry(IMAGE, IMAGE, POINTS, POINTS, WARPS, False, AlignTuning(), 0.0)
 def align_all(
     before: np.ndarray,
     after: np.ndarray,

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from featmatch_ros.compiled import compiled, native
+from featmatch_ros.compiled import compiled, entry, native
 from featmatch_ros.tracking.config import FlowTuning
 from featmatch_ros.tracking.cpu import patches
 from featmatch_ros.tracking.cpu.patches import STRIDE, f32
-from featmatch_ros.tracking.cpu.predict import packed
+from featmatch_ros.tracking.cpu.predict import IMAGE, POINTS, packed
 from featmatch_ros.tracking.spacing import inside, nearest
 from featmatch_ros.tracking.state import Picture
 
@@ -47,7 +47,7 @@ def _filled(points: np.ndarray, guesses: np.ndarray) -> np.ndarray:
     return filled
 
 
-@compiled
+@entry(IMAGE, IMAGE, POINTS, POINTS.copy(), 0.5, FlowTuning())
 def fit_level(
     before: np.ndarray,
     after: np.ndarray,

@@ -5,8 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.compiled import compiled, native
+from featmatch_ros.compiled import compiled, entry, native, read_only
+from featmatch_ros.geometry.small import median_of
 from featmatch_ros.tracking.config import PredictTuning
+
+# Examples for the compiler.
+POINTS, WARPS = read_only(np.zeros((2, 2), np.float32)), read_only(np.zeros((2, 2, 2), np.float32))
+IMAGE = read_only(np.zeros((2, 2), np.uint8))
 
 
 class Prediction(NamedTuple):
@@ -18,7 +23,7 @@ class Prediction(NamedTuple):
 
 def packed(array: np.ndarray) -> np.ndarray:
     """As compiled code takes it: float32, in C's order."""
-    return np.require(array, np.float32, "CW")
+    return np.ascontiguousarray(array, np.float32)
 
 
 def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: PredictTuning) -> Prediction:
@@ -31,7 +36,7 @@ def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: Pr
     return Prediction(*native(predict_all)(packed(points), packed(starts), packed(ends), tuning))
 
 
-@compiled
+@entry(POINTS, POINTS, POINTS, PredictTuning())
 def predict_all(
     points: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: PredictTuning
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -121,16 +126,3 @@ def _fit_affine(
         flow[axis] = mean - mean_x * by_x - mean_y * by_y
         for k in range(count):
             residuals[axis, k] = flows[axis, k] - flow[axis] - offsets[0, k] * by_x - offsets[1, k] * by_y
-
-
-@compiled
-def median_of(values: np.ndarray, count: int) -> float:
-    """The upper median of the first values. Counting compiles far sooner than sorting, and they are few."""
-    best = -math.inf
-    for i in range(count):
-        below = 0
-        for k in range(count):
-            below += values[k] < values[i]
-        if below <= count // 2:
-            best = max(best, values[i])
-    return best

@@ -171,16 +171,16 @@ class CudaBackend(Backend):
         graph = self._graph
         self._device.enter()
         counts = graph.wait()
-        moving = tracks_in(graph.rows("movers", counts.movers)) if counts.movers else NO_TRACKS
-        followed = Followed(tracks_in(graph.rows("followed", counts.passed)), counts.in_view, moving)
+        moving = tracks_in(graph.result["movers"][: counts.movers]) if counts.movers else NO_TRACKS
+        followed = Followed(tracks_in(graph.result["followed"][: counts.passed]), counts.in_view, moving)
         stereo = None
         if self._is_stereo:
             stereo = Stereo(
                 graph.result["has_right"][: counts.tracks].astype(bool),
-                tracks_in(graph.rows("right", counts.right)),
+                tracks_in(graph.result["right"][: counts.right]),
                 graph.result["candidates"][: counts.tracks].copy(),
             )
-        tracks = tracks_in(graph.rows("tracks", counts.tracks))
+        tracks = tracks_in(graph.result["tracks"][: counts.tracks])
         self._resident |= {Resident.TRACKS: tracks, Resident.RIGHT: stereo.right if stereo else NO_TRACKS}
         completed = Completed(tracks, counts.seeds, Overlap(counts.shared, counts.travelled), stereo)
         return CudaOutcome(counts.located, followed, completed)

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.runtime.driver.side_stream import SideStream
@@ -96,8 +94,3 @@ class LaunchGraph:
         self._stream.wait()
         self.is_running = False
         return FrameCounts(*self.result["counts"].item())
-
-    def rows(self, name: str, count: int) -> np.ndarray:
-        """A copy of the first rows of one of the result's lists of tracks."""
-        as_bytes = self.result[name][:count].view(np.uint8)  # which NumPy copies many times faster
-        return as_bytes.copy().view(structs.TRACK)

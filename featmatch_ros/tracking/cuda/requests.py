@@ -75,5 +75,9 @@ def write_tracks(rows: np.ndarray, tracks: TrackState) -> None:
 
 
 def tracks_in(rows: np.ndarray) -> TrackState:
-    """Views of an array of `Track`."""
-    return TrackState(*(rows[member] for member in COLUMNS))
+    """A copy of an array of `Track`, in words of 8 bytes and column by column, which NumPy is quick at."""
+    count = len(rows)
+    words = rows.view(np.int64).reshape(count, rows.itemsize // 8).T.copy()
+    pairs = words.view(np.float32).reshape(len(words), count, 2)
+    ages, depths, history = words[1].view(np.int32)[::2], pairs[1, :, 1], pairs[6:].transpose(1, 0, 2)
+    return TrackState(words[0], ages, pairs[2], pairs[3], pairs[4], pairs[5], history, depths)
