@@ -40,7 +40,8 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
         for n in range(6):
             (left, right), stamp = (BLACK, BLACK) if n == 3 else images(n), 1 + n / 10
             halves.submit(
-                Frame(nanoseconds(stamp), [left, right], imu=[ImuSample.of(*s) for s in samples(n)])
+                Frame(nanoseconds(stamp), [left, right], imu=[ImuSample.of(*s) for s in samples(n)]),
+                matches=True,
             )
             for sample in samples(n):
                 whole.add_imu(*sample)
@@ -48,7 +49,7 @@ def test_update_is_submit_and_collect_and_is_the_chain_by_hand(base):
             tracks = tracker.update(left, stamp, right)
             expected = odometry.update(tracks)
             tracker.correct_stereo(odometry.stereo_rotation())
-            for result in (whole.update([left, right], stamp), halves.collect()):
+            for result in (whole.update([left, right], stamp, matches=True), halves.collect()):
                 assert_same_tracks(result.tracks[0], tracks)
                 assert result.matches[0] is result.tracks[0].matches
                 assert (result.pose and result.pose.transform.tolist()) == (
