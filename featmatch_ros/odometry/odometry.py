@@ -169,7 +169,7 @@ class Odometry:
             self._estimator.mountings[head],
             self.stereo_rotation(head),
             self.covariance_scale,
-            self.up if self.planar else None,
+            travel.blinks,
         )
 
     def mount(self, mountings: Sequence[np.ndarray]) -> None:
@@ -312,6 +312,7 @@ class Odometry:
             way = math.hypot(*self._last.twist[:3]) * estimator.waited
             world.widen(estimator.drift, RESTART_SIGMA + way, estimator.waited)
         self._travel.segment += restarted
+        self._travel.blinks += is_coasting or bool(self._last and stamp_ns - self._last.stamp_ns > SECOND)
         estimator.waited = 0.0
         self._is_interrupted = self._is_guessed = False
 

@@ -74,7 +74,11 @@ class Waypoint(NamedTuple):
     body_from_camera: np.ndarray = np.eye(4)  # the head's mounting
     stereo_rotation: np.ndarray = np.zeros(3)  # of its right camera, as has been measured
     covariance_scale: float = 1.0
-    up: np.ndarray | None = None  # [3], the normal of the plane that the poses are confined to
+    blinks: int = 0  # poses so far that were coasted, or came after a long wait
+
+    def leads_to(self, other: "Waypoint") -> bool:
+        """Whether all the motion between the two was measured."""
+        return (self.run, self.segment) == (other.run, other.segment)
 
 
 class Travel:
@@ -83,6 +87,7 @@ class Travel:
     def __init__(self) -> None:
         self.run = next(_runs)
         self.segment = 0
+        self.blinks = 0
         self._declared: tuple[UncertainPose, UncertainPose] | None = None  # the travel then, and the pose
 
     def at(self, pose: UncertainPose) -> UncertainPose:

@@ -21,7 +21,7 @@ from featmatch_ros.places.spacing import steps_between
 from featmatch_ros.places.table import Table
 
 # Both are stored in files.
-NODE = np.dtype([("pose", "<f8", (4, 4)), ("depth", "<f8"), ("has_twin", "?")])
+NODE = np.dtype([("pose", "<f8", (4, 4)), ("depth", "<f8")])
 EDGE = np.dtype(
     [
         ("ends", "<i8", (2,)),
@@ -51,7 +51,7 @@ def looseness(motion: UncertainPose) -> float:
 
 
 class PoseGraph:
-    """A node is a place's camera in the map, with the depth of its scene, and whether it has a look-alike.
+    """A node is a place's camera in the map, with the depth of its scene.
 
     `pause` is called between the parts of any long work.
     """
@@ -76,7 +76,7 @@ class PoseGraph:
     def add_node(self, pose: np.ndarray, depth: float) -> int:
         """Gives its number. Any but the first needs an edge next."""
         self.changes += 1
-        return self.nodes.add((pose, depth, False))
+        return self.nodes.add((pose, depth))
 
     def add_edge(self, first: int, second: int, motion: UncertainPose, kind: Kind) -> int | None:
         """Gives its number. Two nodes keep only their tightest edge, so the same way adds nothing twice."""

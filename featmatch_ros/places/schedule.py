@@ -24,16 +24,10 @@ class Schedule:
         self._last: Waypoint | None = None
         self._taken = 0  # in this segment
 
-    def _goes_on(self, waypoint: Waypoint) -> bool:
-        return self._last is not None and (self._last.run, self._last.segment) == (
-            waypoint.run,
-            waypoint.segment,
-        )
-
     def is_due(self, waypoint: Waypoint, is_searching: bool) -> bool:
         """After a step of motion, and sooner where that may tell where the rig is."""
         last = self._last
-        if last is None or not self._goes_on(waypoint):
+        if last is None or not last.leads_to(waypoint) or last.blinks != waypoint.blinks:
             return True
         waited = waypoint.stamp_ns - last.stamp_ns
         if is_searching and (self._taken < FIRST_FRAMES or waited >= RETRY):
@@ -44,7 +38,7 @@ class Schedule:
 
     def take(self, waypoint: Waypoint, tracks: Tracks) -> None:
         """This frame is looked at."""
-        self._taken = self._taken + 1 if self._goes_on(waypoint) else 1
+        self._taken = self._taken + 1 if self._last and self._last.leads_to(waypoint) else 1
         self._last = waypoint
         self.measure(tracks.depths)
 

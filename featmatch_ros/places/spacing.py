@@ -16,6 +16,11 @@ def steps_of(motion: np.ndarray, depth: float) -> float:
     return math.hypot(distance_of(motion) / (STEP_WAY * depth), angle_of(motion) / STEP_TURN)
 
 
+def sigma_in_steps(covariance: np.ndarray, depth: float) -> float:
+    """The size of the errors [6, 6] of a camera's motion."""
+    return math.sqrt(covariance.diagonal() @ np.repeat([STEP_WAY * depth, STEP_TURN], 3) ** -2)
+
+
 def steps_between(first: np.ndarray, second: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """`steps_of` the motions between poses [..., 4, 4]."""
     ways = np.linalg.norm(first[..., :3, 3] - second[..., :3, 3], axis=-1)

@@ -1,11 +1,13 @@
 """`Survey`: one map in use. It takes views, locates them, and keeps those that show something new."""
 
 import logging
+from collections import deque
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 
-from featmatch_ros.odometry.waypoint import UncertainPose
+from featmatch_ros.odometry.waypoint import UncertainPose, Waypoint
 from featmatch_ros.places.graph import ORIGIN
 from featmatch_ros.places.history import History
 from featmatch_ros.places.locator import Locator
@@ -13,13 +15,22 @@ from featmatch_ros.places.map import Entry, Map
 from featmatch_ros.places.status import MapStatus, Revisit
 from featmatch_ros.places.store import Name
 from featmatch_ros.places.tie import Tie
-from featmatch_ros.places.view import LocatedView, View
+from featmatch_ros.places.view import LocatedView, Pairing, View
 from featmatch_ros.sensors.clock import SECOND
 
 log = logging.getLogger(__name__)
 
 NOVEL = 0.75  # steps from the nearest place that it shows, beyond which a view becomes a place
 REVISIT_SHORTLIST = 3
+YOUNG = 50  # the newest places, whose depths follow the odometry's measurement of the stereo pair
+STEREO_STEP = 2e-4  # radians by which that must change: a tenth of a pixel
+
+
+@dataclass
+class _Young:
+    name: Name
+    pairing: Pairing
+    waypoint: Waypoint  # whose stereo rotation its depths have
 
 
 class Survey:
@@ -33,11 +44,13 @@ class Survey:
         self.changes = 0  # of what a file would hold
         self.recent: set[Name] = set()  # places that may be too new to be revisited
         self._history = history
+        self._young: deque[_Young] = deque(maxlen=YOUNG)
 
     def look(self, view: LocatedView) -> None:
         """Locate a view, and extend the map by it if that is allowed and it shows something new."""
         locator, graph = self.locator, self.map.graph
         changes = graph.changes
+        self._correct_depths(view)
         locator.look(view)
         if locator.tie:
             self._history.add_tie(locator.tie)
@@ -53,9 +66,22 @@ class Survey:
             return
         node = locator.add_place(view.waypoint, view.depth)
         entry = Entry(shot.tracks.stamp_ns, shot.head, view.points, node)
-        self.recent.add(self.map.add(entry.stamp_ns, view.features, entry))
+        name = self.map.add(entry.stamp_ns, view.features, entry)
+        self.recent.add(name)
+        if view.pairing:
+            self._young.append(_Young(name, view.pairing, view.waypoint))
         assert locator.tie is not None
         self._history.add_tie(locator.tie)
+
+    def _correct_depths(self, view: LocatedView) -> None:
+        """A run's first places, such as its dock, are made before the pair has been measured."""
+        now = view.waypoint
+        for young in self._young:
+            entry, then = self.map.entries[young.name], young.waypoint
+            change = np.abs(now.stereo_rotation - then.stereo_rotation).max()
+            if entry.points and (entry.head, then.run) == (view.shot.head, now.run) and change > STEREO_STEP:
+                points = young.pairing.applied(entry.points, now.stereo_rotation)
+                self.map.entries[young.name], young.waypoint = entry._replace(points=points), now
 
     def keep(self, view: View) -> None:
         """Make a keyframe a place without a pose. It replaces its own, when a recording is played again."""
@@ -80,6 +106,7 @@ class Survey:
             name = self.map.names[node]
         self.map.remove(name)
         self.recent.discard(name)
+        self._young = deque((each for each in self._young if each.name != name), YOUNG)
         if not self.locator.counts["thinned"]:
             log.warning(
                 "the map is full at %d places, so it thins out where they are most redundant. Named ones "

@@ -53,12 +53,27 @@ class Partner(NamedTuple):
     waypoint: Waypoint
 
 
+class Pairing(NamedTuple):
+    """A view's matches in its right image, from which its depths can be worked out anew."""
+
+    indices: np.ndarray  # [M], of the left keypoints
+    seen: np.ndarray  # [M, 2], normalised, in the right camera
+    left_from_right: np.ndarray  # [4, 4], as calibrated
+
+    def applied(self, points: Points, stereo_rotation: np.ndarray) -> Points:
+        """With depths, if the right camera is turned by so much [3] from its calibration."""
+        corrected = self.left_from_right @ rigid(stereo_rotation, np.zeros(3))
+        return triangulated(points, self.indices, self.seen, inverse(corrected))
+
+
 class View:
     """Each result is worked out when it is first needed. `pause` is called before each long step."""
 
     def __init__(self, shot: Shot, matcher: Matcher, within: Map, pause: Callable[[], None]) -> None:
         self.shot = shot
         self.found: dict[Name, Place] = {}  # the places that it has been seen to show
+        self.pairing: Pairing | None = None  # once `points` has needed it
+        self._stereo_rotation = np.zeros(3)
         self._matcher = matcher
         self._map = within
         self._pause = pause
@@ -93,12 +108,8 @@ class View:
             return points._replace(depths=sample_depth(depth, self.features.keypoints))
         return points and self._triangulated(points)
 
-    def _pair(self) -> np.ndarray | None:
-        """The transform [4, 4] of the right camera's points into the left one."""
-        return self.shot.tracks.left_from_right
-
     def _triangulated(self, points: Points) -> Points:
-        images, left_from_right = self.shot.images, self._pair()
+        images, left_from_right = self.shot.images, self.shot.tracks.left_from_right
         if images.right is None or left_from_right is None or self.shot.right_camera is None:
             return points
         self._pause()
@@ -107,7 +118,8 @@ class View:
         indices = {tuple(keypoint): index for index, keypoint in enumerate(self.features.keypoints.tolist())}
         own = np.array([indices.get(tuple(point), -1) for point in pair.points0.tolist()], int)
         seen = self.shot.right_camera.undistort(pair.points1[own >= 0])
-        return triangulated(points, own[own >= 0], seen, inverse(left_from_right))
+        self.pairing = Pairing(own[own >= 0], seen, left_from_right)
+        return self.pairing.applied(points, self._stereo_rotation)
 
     def ranked(self) -> Iterator[Name]:
         """All places, by how much they look like it."""
@@ -156,16 +168,12 @@ class LocatedView(View):
         self.waypoint = waypoint
         self.depth = depth
         self._partner = partner
-
-    def _pair(self) -> np.ndarray | None:
-        """As the odometry has corrected it."""
-        calibrated = super()._pair()
-        return None if calibrated is None else calibrated @ rigid(self.waypoint.stereo_rotation, np.zeros(3))
+        self._stereo_rotation = waypoint.stereo_rotation
 
     def _from_partner(self) -> np.ndarray | None:
         """The camera's motion [4, 4] since the partner, if that was measured."""
         now, then = self.waypoint, self._partner and self._partner.waypoint
-        if then is None or (then.run, then.segment) != (now.run, now.segment):
+        if then is None or not then.leads_to(now):
             return None
         before, after = (each.travel.transform @ each.body_from_camera for each in (then, now))
         return np.asarray(inverse(before) @ after)
