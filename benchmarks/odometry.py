@@ -47,7 +47,7 @@ class Run(NamedTuple):
     def of(cls, stream: Iterable[Tracks], truth: Iterable[np.ndarray]) -> "Run":
         """Run the odometry on tracks."""
         odometry = Odometry()
-        return cls._located(list(map(odometry.update, stream)), truth, odometry)
+        return cls.located(list(map(odometry.update, stream)), truth, odometry)
 
     @classmethod
     def of_recording(
@@ -58,10 +58,11 @@ class Run(NamedTuple):
         with FrontEnd(recording.rig, odometry=odometry, share=base) as front_end:
             results = map(front_end.update, islice(recording.frames(imu_lead_ns=LEAD), frames))
             poses = [result.pose for result in results]
-        return cls._located(poses, [sequence.motion(n, 0) for n in range(len(sequence))[:frames]], odometry)
+        return cls.located(poses, [sequence.motion(n, 0) for n in range(len(sequence))[:frames]], odometry)
 
     @classmethod
-    def _located(cls, poses: list[Pose | None], truth: Iterable[np.ndarray], odometry: Odometry) -> "Run":
+    def located(cls, poses: list[Pose | None], truth: Iterable[np.ndarray], odometry: Odometry) -> "Run":
+        """From each frame's pose, or None, and its true one."""
         kept = [true for pose, true in zip(poses, truth, strict=True) if pose]
         from_first = [inverse(kept[0]) @ true for true in kept]
         return cls([pose for pose in poses if pose], from_first, len(poses), odometry.calibration)
@@ -173,11 +174,13 @@ def _rendered(base: Tracker, times: np.ndarray, random: np.random.Generator, wid
     grey_sigma = random.uniform(1, 5)
     biases = random.normal(0, [[0.02], [0.1]], (2, 3))
     imu_sigmas = np.sqrt(ROOM_IMU_RATE) * np.array([[ROOM_IMU.gyro_noise], [ROOM_IMU.accel_noise]])
+    samples = 0
     with Tracker(replace(left, imu=ROOM_IMU), right, share=base) as tracker:
-        for stamp in np.arange(times[0], times[-1] + LEAD / SECOND, 1 / ROOM_IMU_RATE):
-            reading = scene.imu_reading(scene.walk, stamp, ROOM_IMU.camera_from_imu)
-            tracker.add_imu(stamp, *(reading + biases + random.normal(0, imu_sigmas, (2, 3))))
         for stamp in times.tolist():
+            while (sampled := times[0] + samples / ROOM_IMU_RATE) < stamp + LEAD / SECOND:
+                reading = scene.imu_reading(scene.walk, sampled, ROOM_IMU.camera_from_imu)
+                tracker.add_imu(sampled, *(reading + biases + random.normal(0, imu_sigmas, (2, 3))))
+                samples += 1
             exact = np.array([scene.render(camera, scene.walk(stamp))[0] for camera in (left, right)])
             noisy = (exact + random.normal(0, grey_sigma, exact.shape)).round().clip(0, 255).astype(np.uint8)
             yield tracker.update(noisy[0], stamp, noisy[1])
@@ -202,6 +205,30 @@ def rendered_table(base: Tracker, seeds: int, width: int) -> None:
         print(f"| {name} | {len(twists)} | {_honesty(poses)} | {_honesty(twists)} |")
 
 
+def long_rows(base: Tracker, minutes: float, width: int) -> Iterator[list[str]]:
+    """One walk at 10 frames a second. The errors and the sigmas are root mean squares over all its poses."""
+    times = np.arange(round(600 * minutes)) / 10
+    odometries = {"images alone": Odometry(), "with the IMU": Odometry()}
+    poses: dict[str, list[Pose | None]] = {name: [] for name in odometries}
+    for tracks in _rendered(base, times, np.random.default_rng(0), width):
+        given = replace(tracks, imu=None, imu_window=None), tracks
+        for (name, odometry), own in zip(odometries.items(), given, strict=True):
+            poses[name].append(odometry.update(own))
+    for name, odometry in odometries.items():
+        run = Run.located(poses[name], map(scene.walk, times), odometry)
+        pairs = run.pairs()
+        bounds = np.array([sigmas(pose) for pose in run.poses]) * (1, np.degrees(1))
+        errors, spreads = (np.sqrt(np.square(each).mean(0)) for each in (pairs.errors_since_start(), bounds))
+        yield [
+            name,
+            run.share,
+            f"{pairs.distances()[-1]:.0f}",
+            *("{:.3f} m, {:.2f}°".format(*each) for each in (errors, spreads)),
+            "{:.1f}, {:.1f}".format(*spreads / errors),
+            _within_three_sigmas(run),
+        ]
+
+
 def main() -> None:
     """Print the manual's tables."""
     parser = data_parser(__doc__)
@@ -211,6 +238,7 @@ def main() -> None:
     parser.add_argument("--preset", choices=("quality", "fast"), default="quality")
     parser.add_argument("--seeds", type=int, default=20, help="rendered runs")
     parser.add_argument("--width", type=int, default=320, help="of the rendered images")
+    parser.add_argument("--minutes", type=float, default=0, help="of one long rendered run")
     args = parser.parse_args()
     with Tracker(model="builtin", preset=args.preset) as base:
         sequences = [Sequence(args.data / "sequences" / name) for name in args.sequences]
@@ -219,6 +247,9 @@ def main() -> None:
             print_table(["Sequence", *columns.split("|")], rows(base, sequences, args.frames))
         if args.seeds:
             rendered_table(base, args.seeds, args.width)
+        if args.minutes:
+            titles = "Rendered walk", "Poses", "Path m", "Error", "Sigma", "Ratio", "Within 3 sigma"
+            print_table(titles, long_rows(base, args.minutes, args.width))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of su
 DEPTH_RIG = rigid(np.zeros(3), np.array([DEPTH_BASELINE, 0.0, 0.0]))
 SAME_RIG = 1e-5  # metres and radians: the rounding of P[3] over another focal length
 RECENT = 0.25  # seconds
+LONGER_BASELINE = 2.0  # for one camera, whose map's unit drifts if its depths come from the shortest steps
 FIRST_NOISE = 0.3  # pixels, until it has been measured
 MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
 # Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
@@ -116,6 +117,8 @@ class HeadState:
         head = self.head
         if self.hidden and shared_by(head, view.ids) < 2 * config.min_inliers:
             head = self.head = self.hidden.restored_to(head, view.ids)
+        if not self.has_had_range:
+            config = config._replace(keyframe_flow=LONGER_BASELINE * config.keyframe_flow)
         outcome = native(update)(state, head, view, situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
         self.has_moved = outcome.has_moved
