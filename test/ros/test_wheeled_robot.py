@@ -18,7 +18,7 @@ from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import pose_message
 from featmatch_ros.srv import NamePlace
 from support.robot import pose_of
-from support.wheeled_robot import WheeledRobot
+from support.wheeled_robot import WHEEL_GAIN, WheeledRobot
 from tools.probe import Probe, header
 
 HALL, _ = hall.ring(6, 7)
@@ -104,16 +104,26 @@ def test_a_second_run_that_starts_elsewhere_only_uses_the_map(robot):
     assert_near(robot.look_up("map", "base_link"), at(1.0, 15), metres=0.05)
     assert_near(robot.look_up("odom", "base_link"), inverse(at(0.7, 15)) @ at(1.0, 15))
     assert "extend_map is off" in probe.call(NamePlace, "matcher/name_place", name="bay").message
-    assert probe.change("deactivate")
-    assert probe.change("cleanup")
+    robot.restart()
     assert file.read_bytes() == saved
+
+
+def test_one_camera_without_depth_gets_its_scale_from_the_wheels(robot):
+    robot.cameras, robot.has_depth = ["front"], False
+    robot.restart(places_file="", extend_map=True)
+    for frame in range(12):
+        robot.drive_to(at(0.15 * frame, 0))
+    robot.probe.until(
+        lambda: len(robot.statuses) == 12 and robot.poses[-1].header == robot.statuses[-1].header
+    )
+    assert {each.state for each in robot.statuses[4:]} == {"tracking"}
+    way = 0.15 * (len(robot.poses) - 1)
+    assert robot.poses[-1].pose.pose.position.x == pytest.approx(WHEEL_GAIN * way, rel=0.04)
 
 
 def test_the_bond_beats_on_while_a_service_takes_long(robot):
     """The map's file is a pipe, which the node waits for until it is opened here."""
     status, probe = pytest.importorskip("bond.msg").Status, robot.probe
-    if probe.state() == "unconfigured":
-        probe.bring_up()
     beats = probe.listen(status, "bond")
     os.mkfifo(pipe := probe.folder / "slow.npz")
     assert not probe.set("places_file", str(pipe))
@@ -155,4 +165,4 @@ def test_after_300_m_of_laps_it_is_back_at_the_dock(probe):
     report("the second run, against the first", robot.look_up("map", "base_link"), first_run)
     assert_near(robot.look_up("map", "base_link"), first_run, metres=0.05)
     assert_near(at_dock, np.eye(4))
-    assert errors.max() < 0.03
+    assert (errors < np.minimum(3 * sigmas, 0.03)).all()

@@ -15,7 +15,6 @@ from featmatch_ros import msg
 from featmatch_ros.demo import scene
 from featmatch_ros.geometry.se3 import distance_of, exp, inverse, log, rigid
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
-from featmatch_ros.ros.base.progress import PROGRESS_QOS
 from featmatch_ros.ros.messages import image_message, transform_of
 from support.nodes import FAST, stamped
 from support.robot import pose_of, wheel_message
@@ -38,6 +37,7 @@ class WheeledRobot:
     def __init__(self, probe, hall, cameras=tuple(MOUNTINGS), **arguments):
         self.probe, self._hall = probe, hall
         self.cameras = list(cameras)  # in the order in which they expose
+        self.has_depth = True
         self._wheels = np.eye(4)
         probe.launch(
             "wheeled_robot.launch.py",
@@ -60,7 +60,7 @@ class WheeledRobot:
         self.broadcasts = probe.listen(TFMessage, "tf")
         self._statics = probe.listen(TFMessage, "tf_static", latched)
         for name in cameras:
-            probe.listen(msg.Progress, f"drivers/{name}/image_raw/progress", PROGRESS_QOS)
+            probe.listen(msg.Tracks, f"{name}/tracks")
         self.connect()
 
     def connect(self):
@@ -91,12 +91,11 @@ class WheeledRobot:
         for name in self.cameras:
             image, depth = self._hall.render(CAMERA, HALL_FROM_LEVEL @ pose @ MOUNTINGS[name])
             stamp = header(probe.clock, f"{name}_optical")
-            for kind, pixels in (
-                ("aligned_depth", depth),
-                ("image_raw", image * np.uint8(name not in covered)),
-            ):
-                probe.publisher(Image, f"drivers/{name}/{kind}").publish(image_message(stamp, pixels))
-            done = probe.received[f"drivers/{name}/image_raw/progress"]
+            if self.has_depth:
+                probe.publisher(Image, f"drivers/{name}/aligned_depth").publish(image_message(stamp, depth))
+            image *= np.uint8(name not in covered)
+            probe.publisher(Image, f"drivers/{name}/image_raw").publish(image_message(stamp, image))
+            done = probe.received[f"{name}/tracks"]
             probe.until(lambda done=done, stamp=stamp: done and done[-1].header == stamp)
 
     def finish(self):

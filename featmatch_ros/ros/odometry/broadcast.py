@@ -4,6 +4,8 @@ import time
 from functools import partial
 
 import numpy as np
+from rclpy.duration import Duration
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
 from featmatch_ros.geometry.se3 import inverse
@@ -14,6 +16,7 @@ from featmatch_ros.ros.node_settings import OdometrySettings
 from featmatch_ros.sensors.clock import SECOND
 
 OWNERSHIP = 2  # seconds for which a frame of REP 105 stays another node's after its last broadcast
+RESTORATION = Duration(seconds=5)  # for which our copy of another node's static transform is on offer
 ODOM_IS_TAKEN = (
     "another node broadcasts {} to {}, so this one does not. If that is the wheels, turn their TF off and "
     "give their topic as wheel_odom, or rename their frame and give it as guess_frame. If it is meant to, "
@@ -37,6 +40,9 @@ class Broadcaster:
         self._parameters = node.parameters
         self._transforms = transforms
         self._publisher = node.advertise(TFMessage, "/tf", 100)
+        fleeting = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL, lifespan=RESTORATION)
+        self._static = node.advertise(TFMessage, "/tf_static", fleeting)
+        self._child = ""  # the frame that was last hung under odom
 
     def _holds(self, stamp: int, joint: Joint) -> bool:
         if joint.stamp is None or stamp - joint.stamp <= MAX_EXTRAPOLATION:
@@ -53,11 +59,13 @@ class Broadcaster:
         odom, holds = settings.odom_frame, partial(self._holds, stamp)
         lineage, above_odom = transforms.lineage(frame, holds), transforms.lineage(odom, holds)
         is_joined = lineage[-1] == above_odom[-1]
+        self._restore_parent()
         links, problems = [], []
         if settings.publish_tf and is_joined:
             problems.append(ODOM_IS_TAKEN.format(odom, frame))
         elif settings.publish_tf:
-            links.append(cdr.Link(odom, *self._root_pose(stamp, lineage, odom_from_frame)))
+            self._child, odom_from_child = self._root_pose(stamp, lineage, odom_from_frame)
+            links.append(cdr.Link(odom, self._child, odom_from_child))
         if map_from_frame is not None and settings.map_frame:
             in_tf = transforms.carried_to(odom, frame, stamp) if is_joined else odom_from_frame
             if len(above_odom) > 1 or settings.map_frame in lineage:
@@ -69,6 +77,16 @@ class Broadcaster:
             transforms.skip(message)
             self._publisher.publish(message)
         return " | ".join(problems)
+
+    def _restore_parent(self) -> None:
+        """Repeat a static transform that has come late for our child.
+
+        A listener that had it before we did has lost it to our last broadcast, and would never get it again.
+        """
+        child, *above = self._transforms.lineage(self._child, lambda joint: joint.stamp is None)
+        if above and (parent_from_child := self._transforms.at(above[0], child)) is not None:
+            self._static.publish(cdr.serialised_transforms(0, [cdr.Link(above[0], child, parent_from_child)]))
+            self._child = ""
 
     def _root_pose(self, stamp: int, lineage: list[str], pose: np.ndarray) -> tuple[str, np.ndarray]:
         """The highest frame whose place TF has at this stamp, and its pose in odom [4, 4]."""

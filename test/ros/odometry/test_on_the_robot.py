@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
+from rclpy.qos import DurabilityPolicy, QoSProfile
 from tf2_msgs.msg import TFMessage
 
 from featmatch_ros.geometry.se3 import inverse, rigid
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.ros.messages import seconds_of, transform_of
+from support.nodes import send_static
 from support.robot import (
     BASE_FROM_AXLE,
     BASE_FROM_CAMERA,
@@ -60,6 +62,24 @@ def test_without_a_mounting_the_pose_is_the_cameras_own(robot, frame_id, root, r
     child, odom_from_child = last_broadcast(robot, last)
     assert child == root
     assert odom_from_child @ root_from_camera == pytest.approx(true, abs=0.003)
+
+
+def test_a_mounting_that_comes_late_gives_the_bases_pose_and_is_repeated_for_other_listeners(robot):
+    def mountings():
+        return [each for sent in statics for each in sent.transforms if each.child_frame_id == "late_optical"]
+
+    robot.restart()
+    statics = robot.probe.listen(
+        TFMessage, "/tf_static", QoSProfile(depth=9, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+    )
+    assert last_broadcast(robot, robot.pose_at(robot.ask(0, "late_optical")))[0] == "late_optical"
+    send_static(robot.probe, ("base_link", "late_optical", BASE_FROM_CAMERA))
+    robot.probe.until(mountings)
+    status = [robot.ask(frame, "late_optical") for frame in range(1, 4)][-1]
+    last = robot.pose_at(status)
+    assert (status.reason, last_broadcast(robot, last)[0], error_of(last) < 0.003) == ("", "base_link", True)
+    (repeated,) = robot.probe.until(lambda: mountings()[1:])
+    assert transform_of(repeated.transform) == pytest.approx(BASE_FROM_CAMERA)
 
 
 def test_a_base_that_has_a_parent_gets_no_second_one(robot):
