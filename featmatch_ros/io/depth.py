@@ -31,12 +31,17 @@ def _median(depth: np.ndarray) -> float:
     return float(np.median(nearer if len(nearer) else valid))
 
 
+def _likelier(median: float, *scales: float) -> float:
+    """Of these units per metre, the one that puts the median nearest to a usual depth."""
+    return min(scales, key=lambda scale: abs(math.log(median / scale / USUAL_DEPTH)))
+
+
 class DepthUnit(NamedTuple):
     """What is known of depth images' units per metre. 0 is nothing."""
 
     given: float = 0.0  # by the user, or by the sensor itself
     stated: float = 0.0  # by a calibration file, which may have been written for the other encoding
-    usual: float = 0.0  # for integers in this kind of recording
+    usual: float = 0.0  # for integers in this kind of recording, though some users save millimetres
 
     def scale_of(self, samples: np.ndarray, option: str) -> float:
         """The units per metre of this image; 0 if it has measured nothing. The user sets them by `option`."""
@@ -47,9 +52,11 @@ class DepthUnit(NamedTuple):
         if self.given:
             scale = self.given
         elif samples.dtype.kind == "f":
-            scale = min(1, self.stated or 1, key=lambda each: abs(math.log(median / each / USUAL_DEPTH)))
+            scale = _likelier(median, 1, self.stated or 1)
+        elif self.stated > 1:
+            scale = self.stated
         else:
-            scale = self.stated if self.stated > 1 else self.usual or MILLIMETRES
+            scale = self._usual_scale(samples, median, option) if self.usual else MILLIMETRES
         nearest, farthest = POSSIBLE_DEPTH if self.given else PLAUSIBLE_DEPTH
         if not nearest <= median / scale <= farthest:
             raise InputError(
@@ -58,6 +65,17 @@ class DepthUnit(NamedTuple):
                 "1 for metres"
             )
         return scale
+
+    def _usual_scale(self, samples: np.ndarray, median: float, option: str) -> float:
+        """The layout's unit, unless the integers are likelier to be millimetres."""
+        is_converted = not (samples[depth_in_metres(samples, 1) > 0] % (self.usual / MILLIMETRES)).any()
+        if is_converted or _likelier(median, self.usual, MILLIMETRES) == self.usual:
+            return self.usual
+        raise InputError(
+            f"nothing states its unit: the median depth is {median / MILLIMETRES:.3g} m if it is in "
+            f"millimetres, and {median / self.usual:.3g} m at this layout's usual {self.usual:g} units per "
+            f"metre. Give {option} 1000 or {option} {self.usual:g}"
+        )
 
 
 def _is_scaled(size: tuple[int, ...], other: tuple[int, ...]) -> bool:

@@ -26,6 +26,8 @@ CROPPED = 0.2
 MAX_TANGENTIAL = 0.01  # p1 and p2 come from a lens that sits askew, and are about 0.001
 MIN_BARREL = -0.15  # the k1 of a wide lens that is not corrected is about -0.3
 WIDE = 1.3  # the normalised radius of the image's corner: 105 degrees across
+MIN_FISHEYE_K1 = -0.08  # twice an equisolid lens's, which is the lowest of the usual projections
+NARROW = 0.9  # that radius, below which a fit of k3 and k4 is ill-conditioned, and gives large ones
 MAX_RECTIFIED_BEND = 0.02  # of the radius, at the image's edge. Calibrating rectified images finds less
 
 
@@ -51,17 +53,19 @@ def _corner_radius(camera: Camera) -> float:
 
 
 def may_be_fisheye(camera: Camera, is_named: bool) -> bool:
-    """Whether a `plumb_bob` of four coefficients is likelier to hold a fisheye's k1 to k4.
+    """Whether a `plumb_bob` of four coefficients may hold a fisheye's k1 to k4.
 
     Read as a pinhole's, those say that the lens sits askew, or that it is very wide and yet has no barrel.
-    If the file names the model, it takes both to doubt it.
+    If the file names the model, it takes both to doubt it. If not, a fisheye's reading must be ruled out.
     """
     if camera.model != "plumb_bob" or camera.distortion[4] or not any(camera.distortion):
         return False
     k1, _, p1, p2, _ = camera.distortion
     is_askew = max(abs(p1), abs(p2)) > MAX_TANGENTIAL
     is_too_straight = _corner_radius(camera) > WIDE and k1 > MIN_BARREL
-    return is_askew and is_too_straight if is_named else is_askew or is_too_straight
+    if is_named:
+        return is_askew and is_too_straight
+    return is_askew or is_too_straight or (_corner_radius(camera) > NARROW and k1 > MIN_FISHEYE_K1)
 
 
 def check_intrinsics(camera: Camera, width: int, height: int) -> None:
@@ -86,16 +90,13 @@ def check_lens(camera: Camera) -> None:
     check_intrinsics(camera, camera.width, camera.height)
     if not camera.labels.is_checked and may_be_fisheye(camera, camera.labels.names_model):
         raise InputError(
-            f"the four distortion coefficients {list(camera.distortion[:4])} look like a fisheye's "
-            "(Kannala-Brandt), and not like a pinhole's k1, k2, p1 and p2. For a fisheye, give a "
+            f"the four distortion coefficients {list(camera.distortion[:4])} may be a fisheye's "
+            "(Kannala-Brandt), and not a pinhole's k1, k2, p1 and p2. For a fisheye, give a "
             "calibration with 'distortion_model: equidistant'. "
             + (IF_RIGHT if camera.labels.names_model else "For a pinhole, name the model plumb_bob")
         )
     if not camera.labels.names_model and any(camera.distortion):
-        log.warning(
-            "four distortion coefficients of no named model are taken as k1, k2, p1 and p2. For a fisheye, "
-            "add the line 'distortion_model: equidistant'"
-        )
+        log.info("four distortion coefficients of no named model fit only a pinhole's k1, k2, p1 and p2")
 
 
 def check_rectified(camera: Camera) -> None:

@@ -73,9 +73,8 @@ def test_a_fisheye_that_says_so(store, says):
     assert read_calibration(path) == [WIDE["equidistant"]]
 
 
-def test_four_coefficients_of_no_named_model_get_a_warning(store, caplog):
+def test_four_coefficients_of_no_named_model_are_a_pinholes_if_no_fisheye_has_such(store):
     assert read_calibration(store("c.yml", SIZE | {"K": LEFT.matrix, "D": LEFT.distortion[:4]})) == [LEFT]
-    assert "distortion_model: equidistant" in caplog.text
 
 
 def test_rectified_images_take_the_new_camera_matrix(store):

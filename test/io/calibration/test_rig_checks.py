@@ -89,6 +89,8 @@ def test_a_cropped_image_and_a_lens_that_is_off_centre_are_used(read, cx, cy):
         (110, (-0.002, 0.038, -0.036, 0.006), True, True),  # like a T265's
         (120, (0.003, 0.0007, -0.002, 0.0002), True, False),  # like TUM-VI's
         (300, (0.3, 0.1, -0.05, 0.2), True, False),  # a narrow lens, calibrated as a fisheye
+        (175, (0.05, 0.01, -0.005, 0.002), True, False),  # an action camera's, or a nearly straight pinhole
+        (175, (-0.04, 0.002, 0, 0), True, False),  # an equisolid lens, with k3 and k4 held at 0
         (140, (-0.28, 0.07, 0.0002, 0.00002), False, False),  # a wide pinhole
         (260, (0.26, -0.95, -0.005, 0.003), False, False),
         (110, (0, 0, 0, 0), False, False),

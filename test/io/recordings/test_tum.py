@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from featmatch_ros import InputError
 from featmatch_ros.io.recordings.recording import open_recording
 from support.recordings import save, values
 
@@ -22,3 +23,30 @@ def test_an_associations_file_lists_images_and_depth(tmp_path, row, name):
     save(tmp_path / "depth/a.png", 10000, np.uint16)
     (tmp_path / "associations.txt").write_text(row)
     assert values(open_recording(tmp_path / name, find_range=True)) == [(10**9, 7, pytest.approx(2))]
+
+
+def listed_depth(folder, sample, header="", **options):
+    save(folder / "rgb/a.png", 7)
+    save(folder / "depth/a.png", sample, np.uint16)
+    (folder / "rgb.txt").write_text("1.0 rgb/a.png")
+    (folder / "depth.txt").write_text(f"{header}1.0 depth/a.png")
+    return values(open_recording(folder, find_range=True, **options))[0][2]
+
+
+def test_depth_that_may_be_millimetres_needs_its_unit(tmp_path):
+    with pytest.raises(InputError, match=r"2\.29 m .* 0\.458 m .* --depth-scale 1000"):
+        listed_depth(tmp_path, 2289)
+    assert listed_depth(tmp_path, 2289, depth_scale=1000) == pytest.approx(2.289)
+
+
+@pytest.mark.parametrize(
+    ("folder", "header", "sample"),
+    [
+        ("rgbd_dataset_freiburg1_desk", "", 3503),
+        ("renamed", "# depth maps\n# file: 'rgbd_dataset_freiburg1_rpy.bag'\n", 3503),
+        ("millimetres_times_five", "", 3505),
+        ("too_far_for_millimetres", "", 11446),
+    ],
+)
+def test_depth_is_at_5000_a_metre_where_something_shows_that(tmp_path, folder, header, sample):
+    assert listed_depth(tmp_path / folder, sample, header) == pytest.approx(sample / 5000)

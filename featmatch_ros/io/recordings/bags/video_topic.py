@@ -11,6 +11,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.ffmpeg import import_av
+from featmatch_ros.io.recordings.bags.h264_numbers import FrameNumbers
 from featmatch_ros.io.recordings.streams import Shot
 from featmatch_ros.settings import MAX_IMAGE_PIXELS
 
@@ -60,27 +61,52 @@ def _pictures(packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[tu
             held += packet
 
 
+class _Decoder:
+    """Gives only whole pictures. After a lost or a damaged one it starts anew, and so awaits a keyframe."""
+
+    def __init__(self, codec: Codec) -> None:
+        self._av = import_av()
+        self._context = self._av.CodecContext.create(codec.name, "r")
+        self._context.options = {"max_pixels": str(MAX_IMAGE_PIXELS)}
+        self._numbers = FrameNumbers() if codec is H264 else None  # H.265's decoder sees a loss by itself
+
+    def frames(self, data: bytes, index: int) -> Iterator[Any]:
+        """Take a picture's packet, and give the frames that are due. Each has its packet's index as `pts`."""
+        if self._numbers and self._numbers.follows_gap(data):
+            yield from self.rest()
+        packet = self._av.Packet(len(data))  # with the padding that FFmpeg reads beyond the end
+        packet.update(data)
+        packet.pts = index
+        yield from self._decode(packet)
+
+    def rest(self) -> Iterator[Any]:
+        """Give the frames that are held back, and forget the references."""
+        yield from self._decode(None)
+        self._context.flush_buffers()
+
+    def _decode(self, packet: Any) -> Iterator[Any]:
+        with suppress(self._av.FFmpegError):
+            for frame in self._context.decode(packet):
+                if frame.is_corrupt:
+                    self._context.flush_buffers()
+                    return
+                yield frame
+
+
 def decoded_shots(topic: str, packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[Shot]:
     """The pictures of a topic's stamped packets. Each takes its stamp through the decoder with it."""
-    av = import_av()
-    decoder = av.CodecContext.create(codec.name, "r")
-    decoder.options = {"max_pixels": str(MAX_IMAGE_PIXELS)}
+    decoder = _Decoder(codec)
     stamps: list[int] = []  # in the order of sending, which B-frames are not shown in
 
     def frames() -> Iterator[Any]:
         for stamp, data in _pictures(packets, codec):
-            packet = av.Packet(len(data))  # with the padding that FFmpeg reads beyond the end
-            packet.update(data)
-            packet.pts = len(stamps)
             stamps.append(stamp)
-            with suppress(av.FFmpegError):
-                yield from decoder.decode(packet)
-        with suppress(av.FFmpegError):
-            yield from decoder.decode(None)
+            yield from decoder.frames(data, len(stamps) - 1)
+        yield from decoder.rest()
 
     decoded = 0
     for frame in frames():
-        if frame.pts is not None and not frame.is_corrupt:
+        if frame.pts is not None:
             yield Shot(stamps[frame.pts], partial(_pixels, frame), f"{topic}:{decoded}")
             decoded += 1
     if not decoded:

@@ -1,3 +1,8 @@
+from fractions import Fraction
+
+import av
+import cv2
+import numpy as np
 import pytest
 
 from featmatch_ros import InputError
@@ -63,3 +68,46 @@ def test_a_picture_that_cannot_be_decoded_shifts_no_later_stamp(tmp_path, caplog
     assert stamps == (START_NS, START_NS + 2 * 10**7)
     assert greys == pytest.approx((0, 255), abs=3)
     assert "only 2 of the 3" in caplog.text
+
+
+def encoded(pictures, encoder, settings):
+    """The index and the packet of each picture, in the order of sending."""
+    context = av.CodecContext.create(encoder, "w")
+    context.width = context.height = 64
+    context.pix_fmt, context.time_base = "yuv420p", Fraction(1, 100)
+    context.options = {f"{encoder[3:]}-params": f"qp=10:scenecut=0:{settings}"}
+    frames = [av.VideoFrame.from_ndarray(each, "gray").reformat(format="yuv420p") for each in pictures]
+    for index, frame in enumerate(frames):
+        frame.pts = index
+    return [(packet.pts, bytes(packet)) for frame in (*frames, None) for packet in context.encode(frame)]
+
+
+@pytest.mark.parametrize(
+    ("encoder", "settings", "kept_share"),
+    [
+        ("libx264", "keyint=24:bframes=0", 0),
+        ("libx264", "keyint=24:bframes=0", 0.5),
+        ("libx264", "keyint=24:bframes=2:b-adapt=0:cqm=jvt", 0),
+        ("libx264", "keyint=24:bframes=0:cqm4=8,9,30,11,12,13,4,15,16,17,18,19,20,21,21,21", 0),
+        ("libx264", "keyint=8:bframes=0:intra-refresh=1", 0),
+        ("libx265", "keyint=24:bframes=0:pools=none:log-level=none", 0),
+    ],
+)
+def test_no_picture_that_rests_on_a_lost_or_damaged_one_is_given(tmp_path, encoder, settings, kept_share):
+    wall = cv2.GaussianBlur(np.random.default_rng(0).integers(0, 255, (64, 160), np.uint8), (0, 0), 1.2)
+    pictures = [wall[:, 3 * index :][:, :64].copy() for index in range(30)]
+    packets = encoded(pictures, encoder, settings)
+
+    def indices(name, packets):
+        entries = [("/video", compressed(encoder, data, 10 * index)) for index, data in packets if data]
+        shown = {
+            (frame.stamp_ns - START_NS) // 10**7: frame.images[0].astype(int)
+            for frame in open_recording(write_bag(tmp_path / name, entries)).frames()
+        }
+        assert max(np.abs(image - pictures[index]).mean() for index, image in shown.items()) < 3
+        return set(shown)
+
+    assert indices("whole", packets) == set(range(30))
+    index, data = packets[4]
+    packets[4] = index, data[: int(kept_share * len(data))]
+    assert indices("lossy", packets) >= {0, 1, 2, 3, *range(24, 30)}
