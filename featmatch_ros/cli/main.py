@@ -11,10 +11,10 @@ from contextlib import contextmanager, suppress
 from tqdm import tqdm
 
 from featmatch_ros import __version__
-from featmatch_ros.cli import bench, build, compare, demo, doctor, evaluate, match, play, track
+from featmatch_ros.cli import bench, build, compare, demo, doctor, evaluate, match, play, render, track
 from featmatch_ros.errors import FeatmatchError, InputError
 
-COMMANDS = (build, match, track, evaluate, compare, play, bench, doctor, demo)
+COMMANDS = (build, match, track, evaluate, compare, play, bench, doctor, demo, render)
 
 
 class _Terminated(BaseException):
