@@ -121,6 +121,17 @@ def matcher(base):
 
 
 @pytest.fixture(scope="session")
+def tutorial_room(tmp_path_factory):
+    """What the tutorial's first command writes."""
+    from support import manual
+
+    folder = tmp_path_factory.mktemp("tutorial")
+    *words, name = manual.commands([manual.TUTORIAL])[0]
+    manual.run_featmatch([*words, str(folder / name)])
+    return folder / name
+
+
+@pytest.fixture(scope="session")
 def room_bag(tmp_path_factory):
     from featmatch_ros.demo.scene_bag import write_scene_bag
 

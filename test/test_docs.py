@@ -62,8 +62,12 @@ def test_every_module_that_the_docs_run_exists():
     ] == []
 
 
-# test/ros runs those that are nodes.
-@pytest.mark.parametrize("code", manual.programs(PAGES), ids=lambda code: code.split("\n")[0][:50])
+# test/ros runs those that are nodes, and test_task_pages.py the tutorial's.
+@pytest.mark.parametrize(
+    "code",
+    manual.programs(page for page in PAGES if page != manual.TUTORIAL),
+    ids=lambda code: code.split("\n")[0][:50],
+)
 def test_the_python_examples_run(code, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     manual.write_example_files(tmp_path)
@@ -71,11 +75,24 @@ def test_the_python_examples_run(code, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out
 
 
-def test_links_lead_somewhere():
+def anchors(page):
+    """Those that GitHub gives its headings."""
+    text = re.sub(r"```.*?```", "", page.read_text(), flags=re.S)
+    return {
+        re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)
+    }
+
+
+def test_links_lead_to_files_and_headings_and_the_readme_to_every_page():
     links = [
-        (page, target)
+        (page, (page.parent / (file or page.name)).resolve(), anchor)
         for page in PAGES
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
     ]
-    assert len(links) > 15
-    assert [target for page, target in links if not (page.parent / target).exists()] == []
+    assert len(links) > 100
+    assert [
+        f"{page.name}: {target.name}#{anchor}"
+        for page, target, anchor in links
+        if not target.exists() or (anchor and anchor not in anchors(target))
+    ] == []
+    assert set(CHECKOUT.glob("docs/*.md")) <= {target for page, target, _ in links if page == manual.README}

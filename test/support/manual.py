@@ -4,9 +4,17 @@ import re
 import shlex
 import shutil
 
-from featmatch_ros.cli.main import make_parser
+from featmatch_ros.cli.main import main, make_parser
 from support.calibrations import ROS_YAML
 from support.images import GOLDEN
+from tools.write_reference import CHECKOUT
+
+TUTORIAL, DRONE, JUDGING, DEPLOYING = (
+    CHECKOUT / f"docs/{name}.md" for name in ("tutorial", "drone", "evaluate", "deploying")
+)
+README = CHECKOUT / "README.md"
+FRAMES = 16  # of the rendered room
+QUICK = "--backend", "cpu", "--preset", "fast"
 
 
 def blocks(pages, language):
@@ -46,3 +54,21 @@ def write_example_files(folder):
     (folder / "camera.yaml").write_text(
         ROS_YAML.replace("width: 320", "width: 470").replace("height: 240", "height: 300")
     )
+
+
+def run_featmatch(words):
+    """Run a `featmatch` command in this process, on the CPU, and with a smaller room than it asks for."""
+    more = {"render": ("--small", "--frames", str(FRAMES)), "evaluate": (), "compare": ()}
+    assert main([*words[1:], *more.get(words[1], QUICK)]) == 0, shlex.join(words)
+
+
+def link_own_files(folder, room):
+    """The rendered room, under its own name and under those of the reader's own files."""
+    names = {
+        "room": "",
+        "my_bag": "bag",
+        "groundtruth.txt": "truth.txt",
+        "camchain-imucam.yaml": "camchain.yaml",
+    }
+    for name, source in names.items():
+        (folder / name).symlink_to(room / source)
