@@ -50,6 +50,15 @@ class Locator:
         ties = [self.tie, *self._look_alikes, *(each.tie for each in self._hypotheses)]
         return {ORIGIN, *self._trail, *(tie.node for tie in ties if tie)}
 
+    @property
+    def best_guess(self) -> Tie | None:
+        """The belief; or after a loss a lone link, which is not enough to act on and yet knows better."""
+        links = [
+            each.tie for each in self._hypotheses if not (each.idle or each.is_refused or each.is_suspect)
+        ]
+        is_lone = self.tie is not None and self.tie.is_guessed and len(links) == 1
+        return links[0]._replace(is_guessed=True) if is_lone else self.tie
+
     def hint(self, pose: UncertainPose, waypoint: Waypoint) -> None:
         """Someone believes the rig to be at this pose in the map."""
         motion = pose._replace(transform=inverse(self.graph.pose(ORIGIN)) @ pose.transform)
@@ -120,11 +129,11 @@ class Locator:
         expects_any = bool(self.tie and has_blinked and search.near(self.tie, IN_SIGHT))
         expects_old = bool(self.tie and set(search.near(self.tie, 1.0)) - trail)
         agreeing = set()
-        for link in sorted(search.links, key=lambda each: looseness(each.motion)):
+        for link in search.links:
             if self._bears_out(link, query.depth):
                 agreeing.add(link.node)
             else:
-                self._vote(link, query.depth)
+                self._vote(link, link.node in search.partial, query.depth)
         self._blinks = query.waypoint.blinks if agreeing else self._blinks
         return (expects_any and not agreeing) or (expects_old and agreeing <= trail)
 
@@ -144,9 +153,12 @@ class Locator:
         if self.extend and self.tie and not self.tie.is_guessed and self.tie.node != link.node:
             self.graph.close_loop(self.tie.node, link.node, self.tie.motion.then(link.motion.reversed()))
 
-    def _vote(self, link: Tie, depth: float) -> None:
+    def _vote(self, link: Tie, is_partial: bool, depth: float) -> None:
+        """A link to part of a view can only confirm what a whole one has shown."""
         same = (each for each in self._hypotheses if link.is_close(each.tie, self.graph, depth))
         if (hypothesis := next(same, None)) is None:
+            if is_partial:
+                return
             self._hypotheses.append(hypothesis := Hypothesis(link, self.graph))
             offset = hypothesis.offset(self.tie) if self.tie else 0.0
             hypothesis.is_suspect = any(hypothesis.offset(each) < offset for each in self._look_alikes)

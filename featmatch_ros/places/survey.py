@@ -52,8 +52,8 @@ class Survey:
         changes = graph.changes
         self._correct_depths(view)
         locator.look(view)
-        if locator.tie:
-            self._history.add_tie(locator.tie)
+        if tie := locator.best_guess:
+            self._history.add_tie(tie)
         is_settled = not locator.is_undecided and (locator.tie is not None or not len(graph))
         if locator.extend and is_settled and locator.novelty > NOVEL:
             self._extend(view)

@@ -14,14 +14,13 @@ from featmatch_ros.matching.features import Features
 from featmatch_ros.odometry.waypoint import UncertainPose, Waypoint
 from featmatch_ros.places.map import Map
 from featmatch_ros.places.relative_pose import Points, RelativePose, relative_pose, triangulated
+from featmatch_ros.places.search import Sighting
 from featmatch_ros.places.spacing import steps_of
 from featmatch_ros.places.store import Name, Place
 from featmatch_ros.sensors.colour import grey_on_host
 from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.tracking.inputs import Images
 from featmatch_ros.tracking.tracks import Tracks
-
-MIN_COVERAGE = 0.6  # of the view that the two images should share; a poster in two places covers less
 
 
 class Shot(NamedTuple):
@@ -199,10 +198,8 @@ class LocatedView(View):
         """The nodes, by how much their places look like it."""
         return (node for name in self.ranked() if (node := self._map.entries[name].node) is not None)
 
-    def measure(self, node: int) -> UncertainPose | None:
-        """The camera's pose from a place's, if all that both should show agrees on one."""
+    def measure(self, node: int) -> Sighting | None:
+        """None unless it matches that place, and the matches agree on a pose."""
         name = self._map.names[node]
         pose = self.pose_at(name) if self.shows(name) else None
-        if pose is None or pose.coverage < MIN_COVERAGE:
-            return None
-        return UncertainPose(pose.place_from_current, pose.covariance)
+        return pose and Sighting(UncertainPose(pose.place_from_current, pose.covariance), pose.coverage)

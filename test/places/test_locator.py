@@ -130,3 +130,23 @@ def test_a_map_that_is_only_used_does_not_change():
     assert errors[-1] < 0.1
     assert np.array_equal(robot.graph.nodes.rows, before[0])
     assert robot.graph.changes == before[1]
+
+
+def test_a_part_of_a_view_locates_nothing_but_confirms_a_whole_one():
+    robot = Robot(LAP)
+    robot.drive(0.8)  # one place, so that it takes two views
+    robot.restart(0.1)
+    errors = []
+    for robot.coverage in (0.4, 0.4, 0.9, 0.4):
+        errors.append(robot.look())
+    assert np.isnan(errors[:3]).all()
+    assert errors[3] < 0.05
+
+
+def test_one_frame_between_two_losses_is_put_where_its_lone_link_has_it():
+    robot = Robot(LAP)
+    robot.drive(0.8)
+    robot.carry(0.9)
+    robot.travel = UncertainPose(LAP.pose(-1))
+    assert robot.look() > 1.5
+    assert robot.path_errors().max() < 0.05

@@ -7,6 +7,7 @@ from featmatch_ros.odometry.waypoint import UncertainPose, Waypoint
 from featmatch_ros.places.graph import PoseGraph
 from featmatch_ros.places.history import History
 from featmatch_ros.places.locator import Locator
+from featmatch_ros.places.search import Sighting
 from featmatch_ros.places.spacing import steps_of
 from featmatch_ros.places.survey import NOVEL
 
@@ -19,6 +20,7 @@ STEP_SIGMAS = np.repeat([0.003, 0.001], 3)
 class View:
     def __init__(self, robot, waypoint, seen):
         self.waypoint, self.depth, self._random = waypoint, DEPTH, robot.random
+        self._coverage = robot.coverage
         motions = {node: inverse(pose) @ seen for node, pose in robot.looks.items()}
         motions = {} if robot.is_blind else motions
         self._shown = {node: each for node, each in motions.items() if np.abs(each[:3, 3]).max() < 2}
@@ -30,7 +32,7 @@ class View:
         if node not in self._shown or steps_of(self._shown[node], DEPTH) > 2.2:
             return None
         noisy = perturbed(self._shown[node], self._random.normal(0, LINK_SIGMAS / 2))
-        return UncertainPose(noisy, np.diag(LINK_SIGMAS**2))
+        return Sighting(UncertainPose(noisy, np.diag(LINK_SIGMAS**2)), self._coverage)
 
 
 class Robot:
@@ -41,7 +43,7 @@ class Robot:
         self.random = np.random.default_rng(seed)
         self.graph, self.history = PoseGraph(), History(None)
         self.looks, self.run, self.stamp_ns, self.truth = {}, 0, 0, {}
-        self.blinks = 0
+        self.blinks, self.coverage = 0, 1.0
         self.is_blind = False  # it recognises nothing
         self.restart(0.0)
 
@@ -81,8 +83,8 @@ class Robot:
         self.history.add_frame(self.waypoint)
         locator.look(View(self, self.waypoint, self.alias(true)))
         is_settled = not locator.is_undecided and (locator.tie or not self.looks)
-        if locator.tie:
-            self.history.add_tie(locator.tie)
+        if locator.best_guess:
+            self.history.add_tie(locator.best_guess)
         if locator.extend and is_settled and locator.novelty > NOVEL:
             self.looks[locator.add_place(self.waypoint, DEPTH)] = self.alias(true)
             self.history.add_tie(locator.tie)
