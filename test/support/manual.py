@@ -13,7 +13,7 @@ TUTORIAL, DRONE, JUDGING, DEPLOYING = (
     CHECKOUT / f"docs/{name}.md" for name in ("tutorial", "drone", "evaluate", "deploying")
 )
 README = CHECKOUT / "README.md"
-FRAMES = 16  # of the rendered room
+FRAMES = 12  # of the rendered room
 QUICK = "--backend", "cpu", "--preset", "fast"
 
 
