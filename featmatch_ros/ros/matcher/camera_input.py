@@ -173,7 +173,8 @@ class CameraInput:
     def _post(self, bundle: Bundle) -> None:
         problems = self._health.problems
         capacity = self._capacity(bundle.size)
-        dropped = self._worker.post(self, partial(self._work.submit, bundle), capacity)
+        turn = stamp_ns(bundle.image.header.stamp), self._work.head
+        dropped = self._worker.post(self, partial(self._work.submit, bundle), capacity, turn)
         self._health.count("busy", dropped)
         partners = self._sync.partners
         has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive

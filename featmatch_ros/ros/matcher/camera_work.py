@@ -60,7 +60,7 @@ class CameraWork:
     ) -> None:
         self.name = name
         self.odometry: OdometryNode | None = None  # in this process; given by the node
-        self._head = head
+        self.head = head
         self._parameters = node.parameters
         self._settings = settings = node.parameters.current
         self.topics = topics_of(node, name, settings)
@@ -100,7 +100,7 @@ class CameraWork:
     @property
     def tracker(self) -> Tracker:
         """This head's."""
-        return self.front_end.trackers[self._head]
+        return self.front_end.trackers[self.head]
 
     def reset(self) -> None:
         """Start anew with the next frame, unless there has been none since the last reset."""
@@ -163,7 +163,7 @@ class CameraWork:
             if bundle.depth and depth is not None:
                 with images.optional("depth image"):
                     images.depth = self._usable_depth(bundle, depth, images.left)
-        others = [None] * self.front_end.rig.heads[self._head].left
+        others = [None] * self.front_end.rig.heads[self.head].left
         frame = Frame(
             stamp, [*others, images.left, images.right], [*others, images.depth], [*others, images.mask]
         )
@@ -173,7 +173,7 @@ class CameraWork:
         )
         self.front_end.odometry = loan
         if self.revisits and self.front_end.mapper is not None:
-            self.revisits.prepare(self.front_end.mapper, self._head, header.frame_id)
+            self.revisits.prepare(self.front_end.mapper, self.head, header.frame_id)
         predict = loan.camera_motion_to if loan else None
         matches = self._output.wants_matches()
         self.front_end.submit(
@@ -185,7 +185,7 @@ class CameraWork:
         result = self._attempt(self.front_end.collect)
         if isinstance(result, InputError):
             return self._dropped(bundle, result)
-        matches, tracks = result.matches[self._head], result.tracks[self._head]
+        matches, tracks = result.matches[self.head], result.tracks[self.head]
         header = bundle.image.header
         self._has_tracked |= tracks is not None
         self._count_resets()

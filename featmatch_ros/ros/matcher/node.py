@@ -60,9 +60,10 @@ class MatcherNode(ManagedNode[MatcherSettings]):
     def load(self) -> None:
         """Start the worker, make the publishers, and load the networks and the map."""
         self.configured.callback(self._cameras.clear)
-        self._worker = Worker(self.fail)
+        settings = self.parameters.current
+        names = settings.cameras or ("",)
+        self._worker = Worker(self.fail, in_order=len(names) if settings.lossless else 0)
         self.configured.callback(self._worker.close)
-        names = self.parameters.current.cameras or ("",)
         self._cameras += [CameraWork(self, head, name, self._transforms) for head, name in enumerate(names)]
         if self._odometry:
             for camera in self._cameras:

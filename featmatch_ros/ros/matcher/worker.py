@@ -1,10 +1,13 @@
 """The thread that loads the networks and tracks the frames, and its mailbox."""
 
 import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
+
+from featmatch_ros.ros.base.awaited import Awaited
+from featmatch_ros.sensors.clock import has_jumped_back
 
 T = TypeVar("T")
 Job = Callable[[], None]
@@ -19,20 +22,25 @@ class Collected(NamedTuple):
 
 Collect = Callable[[], Collected]
 Submit = Callable[[], Collect]
+Turn = tuple[int, int]  # a frame's stamp in nanoseconds, and its camera's number
 
 
 class Worker:
     """Calls come first, in order. Then the cameras take turns, each with its own bounded queue.
 
     Any thread may use it. No frame is in hand during a call. `on_error` is called when a frame raises; no
-    frame runs after that.
+    frame runs after that. So that a replay is repeatable, `in_order` cameras go by their stamps instead.
     """
 
-    def __init__(self, on_error: Callable[[BaseException], None]) -> None:
+    def __init__(self, on_error: Callable[[BaseException], None], in_order: int = 0) -> None:
         self._on_error = on_error
+        self._in_order = in_order
+        self._newest: dict[Hashable, int] = {}  # the stamp that each camera has posted last
+        self._awaited = defaultdict[int, Awaited](Awaited)  # the others, by the camera that waits for them
+        self._last_stamp = 0
         self._changed = threading.Condition()
         self._calls: deque[Job | None] = deque()  # None ends the thread
-        self._queues: dict[Hashable, deque[Submit]] = {}
+        self._queues: dict[Hashable, deque[tuple[Turn, Submit]]] = {}
         self._is_busy = False  # from taking a call or a frame until it finds no more of them
         self._failed = False
         self._poll: Callable[[], float] | None = None
@@ -59,14 +67,15 @@ class Worker:
         self._push(job)
         return future
 
-    def post(self, camera: Hashable, frame: Submit, capacity: int) -> int:
+    def post(self, camera: Hashable, frame: Submit, capacity: int, turn: Turn = (0, 0)) -> int:
         """Queue a frame, and give the number of the camera's older ones that it has pushed out.
 
         A frame that only waits for the worker to wake is as good as in hand, and takes no room.
         """
         with self._changed:
             queue = self._queues.setdefault(camera, deque())
-            queue.append(frame)
+            queue.append((turn, frame))
+            self._newest[camera] = turn[0]
             room = capacity if self._is_busy else capacity + 1
             surplus = max(0, len(queue) - room)
             for _ in range(surplus):
@@ -83,20 +92,46 @@ class Worker:
     def discard(self, camera: Hashable) -> int:
         """Drop a camera's waiting frames, and give their number."""
         with self._changed:
+            self._newest.pop(camera, None)
             return len(self._queues.pop(camera, ()))
 
     def _has_frame_next(self) -> bool:
         return not self._calls and not self._failed and any(self._queues.values())
 
+    def _whose_turn(self) -> Hashable:
+        """Under the lock, while a frame waits. Frames from before a jump back in time go first."""
+        turns = {camera: queue[0][0] for camera, queue in self._queues.items() if queue}
+        if not self._in_order:
+            return next(iter(turns))
+        return min(turns, key=lambda each: (has_jumped_back(self._last_stamp, turns[each][0]), turns[each]))
+
+    def _await_earlier_frames(self) -> None:
+        """Until every camera has a frame waiting, or has got as far as the one that is next."""
+
+        def have_come() -> bool:
+            with self._changed:
+                come = [
+                    each for each, newest in self._newest.items() if newest >= stamp or self._queues[each]
+                ]
+                return len(come) >= self._in_order or not self._has_frame_next()
+
+        with self._changed:
+            if not self._has_frame_next():
+                return
+            (stamp, number), _ = self._queues[self._whose_turn()][0]
+        self._awaited[number].wait(have_come, 0)
+
     def _submit_next(self) -> Collect | None:
         """Start on the frame whose turn it is. None if none waits, or a call does."""
+        if self._in_order > 1:
+            self._await_earlier_frames()
         with self._changed:
             if not self._has_frame_next():
                 return None
-            camera = next(camera for camera, queue in self._queues.items() if queue)
+            camera = self._whose_turn()
             queue = self._queues.pop(camera)
             self._queues[camera] = queue  # it goes to the back of the line
-            submit = queue.popleft()
+            (self._last_stamp, _), submit = queue.popleft()
         self._run_poll()
         return submit()
 

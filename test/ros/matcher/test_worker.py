@@ -145,3 +145,30 @@ def test_after_a_frame_fails_only_calls_run(worker, errors):
     worker.call(partial(done.append, "call")).result()
     assert done == ["call"]
     assert [type(error) for error in errors] == [ValueError]
+
+
+def test_in_a_replay_the_cameras_go_by_their_stamps_and_wait_for_each_other(errors):
+    """Stamps are tenths of a second, and the recording starts again after 9."""
+
+    def post(camera, stamp):
+        turn = stamp * 10**8, "ab".index(camera)
+        worker.post(camera, published(partial(done.append, f"{camera}{stamp}")), 9, turn)
+
+    done = []
+    worker = Worker(errors.append, in_order=2)
+    with held(worker):
+        for stamp in (7, 8, 9, 1):
+            post("b", stamp)
+        for stamp in (6, 7, 9, 1):
+            post("a", stamp)
+    assert done == ["a6", "a7", "b7", "b8", "a9", "b9", "a1", "b1"]
+
+    waits = threading.Event()
+    real = worker._awaited[1].wait
+    worker._awaited[1].wait = lambda has_come, _: (waits.set(), real(has_come, 60))
+    post("b", 2)
+    assert waits.wait(60)
+    post("a", 2)
+    assert worker.idle.wait(60)
+    worker.close()
+    assert done[-2:] == ["a2", "b2"]
