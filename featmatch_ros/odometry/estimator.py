@@ -42,6 +42,7 @@ from featmatch_ros.tracking.tracks import StereoFault, Tracks
 HORIZON = 2.0  # seconds for which the last twist is extrapolated
 LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
 UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
+ROUGH_SCALE = 0.3  # the same, if the wheels have measured its first steps
 STILL = 1e-3  # metres and radians that a repeated image may hide
 
 
@@ -77,6 +78,7 @@ class Estimator:
         self._is_aided = False  # by wheels or a proven IMU
         self._is_carried = False  # another head was located a moment ago
         self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
+        self._is_unit_rough = False  # the wheels alone have set it, and it has no variance yet
         self._measuring = 0.0  # seconds for which the IMU has been measuring that map's unit
         self._push = 0.0  # m/s by which the last prediction has changed the velocity
         self._body_time = 0.0  # seconds after the frame's stamp
@@ -197,7 +199,8 @@ class Estimator:
 
     def _choose_unit(self, views: Iterable[Tracks], has_wheels: bool) -> None:
         """Ranges or wheels make the map's unit a metre. Without any, the IMU is to measure it."""
-        is_metric = has_wheels or any(ranged_in(tracks) >= self.config.min_inliers for tracks in views)
+        is_ranged = any(ranged_in(tracks) >= self.config.min_inliers for tracks in views)
+        is_metric, self._is_unit_rough = has_wheels or is_ranged, has_wheels and not is_ranged
         if is_metric or not self._is_mapping:
             self._drop_map()
             self.has_scale = is_metric
@@ -217,6 +220,11 @@ class Estimator:
         state, config = self.state, self.config
         if self._is_aided:
             self.unscaled = 0.0
+        if self._is_unit_rough and any(ranged_in(tracks) >= config.min_inliers for _, tracks in heads):
+            self._is_unit_rough = False
+        elif self._is_unit_rough and any(head.is_triangulated for head, _ in heads):
+            self._is_unit_rough = False  # the first steps of the wheels have set it, and later ones mend it
+            state.covariance[SCALE, SCALE] = ROUGH_SCALE**2
         if not self._is_mapping:
             self.has_scale &= self.wheels.guess is not None
         elif not self.has_scale and self.by_imu and self.imu.calibration is None:
