@@ -86,8 +86,8 @@ class Dissent:
 
     def _add(self, cause: Reason, change: Vector, variance: float) -> None:
         drift = self._drift
-        for axis in range(3):
-            drift.dissent[INERTIA, axis] -= change[axis]
-        drift.variance[INERTIA] += variance
-        if not drift.is_open[INERTIA]:
+        for axis in range(3):  # floats are several times quicker than arrays of three
+            drift.dissent[INERTIA, axis] = drift.dissent.item(INERTIA, axis) - change[axis]
+        drift.variance[INERTIA] = drift.variance.item(INERTIA) + variance
+        if not drift.is_open.item(INERTIA):
             self._cause = cause

@@ -53,6 +53,7 @@ class ImuAid:
         self._gated = SOUND
         self._stopped_ns: int | None = None
         self._gyro_unit = 1.0
+        self._same_mounting = b""  # the last that was found to agree, so that a repeat is quick
 
     @property
     def verdict(self) -> ImuHealth:
@@ -95,9 +96,12 @@ class ImuAid:
         """Each head has its own calibration of the one IMU."""
         if self.calibration is None or given is self.calibration:
             return False
-        return bool(
-            np.abs((mounting @ given.camera_from_imu)[:3, :3] - self.body_from_imu).max() > SAME_MOUNTING
-        )
+        if (key := mounting.tobytes() + given.camera_from_imu.tobytes()) == self._same_mounting:
+            return False
+        if np.abs((mounting @ given.camera_from_imu)[:3, :3] - self.body_from_imu).max() > SAME_MOUNTING:
+            return True
+        self._same_mounting = key
+        return False
 
     def inertial(self, samples: ImuSamples | None, stamp_ns: int, config: OdometryConfig) -> Inertial:
         """The samples as `advance` takes them; none while it is set aside."""
@@ -156,7 +160,7 @@ class ImuAid:
     def _start(
         self, state: Filter, samples: ImuSamples, mounting: np.ndarray, config: OdometryConfig
     ) -> None:
-        self.health = Health()
+        self.health, self._same_mounting = Health(), b""
         self.calibration = samples.calibration
         body_from_imu = mounting @ samples.calibration.camera_from_imu
         self.body_from_imu = body_from_imu[:3, :3].copy()

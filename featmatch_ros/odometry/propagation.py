@@ -65,8 +65,8 @@ MAX_LAG = 0.25  # seconds for which the body waits for the IMU's samples
 
 @compiled
 def move(state: Filter, motion: Motion) -> None:
-    """Take a step."""
-    clones = len(state.poses) - CURRENT
+    """Take a step. It leaves CURRENT behind, which is set once the body has reached the frame."""
+    clones = len(state.poses) - PREVIOUS
     count = 6 * clones + 9
     rows, sources = np.empty(count, np.int64), np.empty(count, np.int64)
     for i in range(9):
@@ -76,7 +76,7 @@ def move(state: Filter, motion: Motion) -> None:
     jacobian, noise = zeros(count, len(state.mean)), zeros(count, count)
     back = adjoint(inverse(motion.step))
     for clone in range(clones):
-        pose = CURRENT + clone
+        pose = PREVIOUS + clone
         assign(state.poses[pose], compose(state.poses[pose], motion.step))
         add_block(jacobian, 9 + 6 * clone, row_of(pose), back, 1.0)
         for i in range(6):

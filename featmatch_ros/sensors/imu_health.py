@@ -101,7 +101,7 @@ def judge_readings(samples: ImuSamples, expect_gravity: bool) -> ImuHealth:
         return ImuHealth(ImuFault.GYRO_UNITS)
     if not _is_within(samples.accel, MAX_ACCEL):
         return ImuHealth(ImuFault.ACCEL_UNITS, float(np.abs(samples.accel).max()))
-    if not samples.accel.any(1).all():
+    if np.count_nonzero(samples.accel) < samples.accel.size and not samples.accel.any(1).all():
         return ImuHealth(ImuFault.ACCEL_MISSING)
     if expect_gravity and not MIN_GRAVITY < (force := math.hypot(*samples.accel.mean(0))) < MAX_GRAVITY:
         return ImuHealth(ImuFault.ACCEL_UNITS, force)

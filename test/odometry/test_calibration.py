@@ -7,7 +7,7 @@ import pytest
 
 from featmatch_ros import FrontEnd, Reason
 from featmatch_ros.geometry.rig import Rig
-from featmatch_ros.geometry.se3 import inverse, rigid
+from featmatch_ros.geometry.se3 import inverse, rigid, rotation_vector
 from support import hazards
 from support.rigs import RIGS, shot
 from support.synthetic import FOCAL, STREET, Faults, drive, parked, run, stream, walk
@@ -103,6 +103,17 @@ def test_a_good_calibration_is_not_spoilt_by_a_misfit_that_mimics_a_yaw():
     for tracks in made:
         tracks.right.undistorted[:, 1] += random.normal(0, 0.3 / FOCAL, len(tracks))
     assert 0 < run(made, drive).odometry.calibration.stereo[0].degrees[1] < 0.009
+
+
+def test_after_a_jolt_a_misfit_does_not_pass_for_the_twist():
+    def jolted(seconds):
+        return drive(seconds) @ rigid(np.array([0, 0.25 * (seconds > 1.05), 0]), np.zeros(3))
+
+    made = stream(jolted, 13, **STREET, count=50, faults=Faults(right_late=0.002))
+    for tracks in made[10:]:
+        tracks.right.undistorted[:, 0] += 3 / FOCAL * tracks.undistorted[:, 1]
+    expected = run(made, jolted).odometry.motion_to(1_300_000_000)
+    assert np.linalg.norm(rotation_vector(expected[:3, :3])) < 0.1
 
 
 def test_a_wrong_baseline_stays_within_the_covariance():

@@ -8,6 +8,7 @@ import pytest
 from featmatch_ros import Odometry, Reason
 from featmatch_ros.geometry.se3 import rigid
 from featmatch_ros.sensors.imu_health import ImuFault, ImuHealth
+from support import synthetic
 from support.synthetic import STREET, drive, run, stream, walk, with_imu, without_right
 
 DARK = range(15, 27)
@@ -143,13 +144,13 @@ def test_a_gyro_whose_unit_has_been_found_is_taken_in_again_at_once():
     assert (result.odometry.imu_problem, result.states[-1]) == ("", "coasting")
 
 
-def test_a_small_lasting_force_after_a_tilt_is_no_disagreement():
+def test_a_small_lasting_force_after_a_tilt_is_no_disagreement(monkeypatch):
     def set_down(seconds):
         share = np.clip(seconds - 4, 0, 1)
         return rigid(np.array([0.5 * share**3 * (10 - 15 * share + 6 * share**2), 0, 0]), np.zeros(3))
 
-    def gained(samples):
-        return replace(samples, accel=samples.accel * (1.006, 0.994, 1.006))
-
-    made = [with_imu(t, gained) for t in stream(set_down, 90, imu=True, noise=0.03, count=50)]
+    quiet = replace(synthetic.IMU, accel_noise=2e-3, gyro_noise=2e-4, accel_walk=1e-3)
+    monkeypatch.setattr(synthetic, "IMU", quiet)
+    made = stream(set_down, 100, depths=(1, 3), imu=True, noise=0.03, count=50)
+    made[66:] = [with_imu(t, lambda s: replace(s, accel=np.add(s.accel, (0.03, 0, 0)))) for t in made[66:]]
     assert not any(run(made, set_down).reasons)

@@ -109,6 +109,14 @@ def test_uneven_stamps_widen_the_twist():
     assert 0.4 < abs(error) < 2 * np.sqrt(uneven.twist_covariance[2, 2])
 
 
+@pytest.mark.parametrize("wheels", [None, walk])
+def test_the_motion_that_guides_the_tracker_is_the_next_step(wheels):
+    odometry = run(stream(walk, 6), walk, wheels).odometry
+    expected = odometry.motion_to(600_000_000, wheels and wheels(0.6))
+    assert np.allclose(expected, inverse(walk(0.6)) @ walk(0.5), atol=1e-9 if wheels else 5e-3)
+    assert odometry.motion_to(500_000_000) is None
+
+
 def test_set_pose_moves_the_poses_and_the_landmarks_and_replaces_the_covariance():
     made = stream(walk, 6)
     odometry = run(made[:5], walk).odometry
@@ -159,6 +167,7 @@ def test_covariance_scale_multiplies_the_covariances_and_nothing_else():
         lambda: Odometry().set_pose(np.zeros((4, 4))),
         lambda: Odometry().set_pose(np.eye(4), np.full((6, 6), np.nan)),
         lambda: Odometry().update(stream(walk, 1)[0], guess=np.eye(3)),
+        lambda: Odometry().update(replace(stream(walk, 1)[0], depths=np.zeros(3))),
     ],
 )
 def test_bad_arguments_are_refused(call):

@@ -36,6 +36,15 @@ def test_one_camera_and_an_imu_give_poses_once_the_scale_is_known(path, seed):
         assert np.linalg.norm((result.poses[-1].transform - result.poses[62].transform)[:3, 3]) < 2e-3
 
 
+def test_one_camera_keeps_its_scale_over_steps_of_a_few_pixels():
+    def slow(seconds):
+        sway = 0.08 * np.sin(np.array([2.1, 2.9, 1.7]) * seconds) * np.exp(-seconds / 3)
+        return rigid(np.zeros(3), np.array([0.15, 0, 0.1]) * seconds + sway)
+
+    streams = (stream(slow, 120, imu=True, noise=0.15, count=60, seed=seed) for seed in range(4))
+    assert np.mean([np.nanmax(run(map(one_camera, made), slow).errors) for made in streams]) < 0.055
+
+
 def test_one_camera_at_a_constant_velocity_gives_no_pose():
     def gliding(seconds):
         return rigid(np.zeros(3), np.array([0.3, 0, 0.3]) * seconds)
