@@ -9,7 +9,7 @@ from benchmarks.klt import Klt
 from benchmarks.matching_rows import IMAGES, euroc, fed
 from benchmarks.truth import Sequence
 from benchmarks.turns import Inputs, Row
-from featmatch_ros import Matcher, Tracker, Tracks
+from featmatch_ros import Camera, FrontEnd, Matcher
 from featmatch_ros.cli.bench import back_and_forth
 
 PERIOD = 0.05  # seconds between stamps
@@ -26,35 +26,44 @@ def _kitti(inputs: Inputs) -> tuple[Sequence, list[Pair]]:
     return sequence, [(sequence.image(n), sequence.image(n, "file_right")) for n in range(IMAGES)]
 
 
-def _tracking(tracker: Tracker, pairs: list[Pair], max_tracks: int = 200) -> Callable[[], object]:
+def _tracking(front_end: FrontEnd, pairs: list[Pair], max_tracks: int = 200) -> Callable[[], object]:
     stream = zip(back_and_forth(pairs), count(1.0, PERIOD))
+    (tracker,) = front_end.trackers
 
-    def step() -> Tracks:
+    def step() -> object:
         if tracker.settings.max_tracks != max_tracks:  # another row has set it, and this frame is not counted
             tracker.configure(max_tracks=max_tracks)
-        (left, right), stamp = next(stream)
-        return tracker.update(left, stamp, right)
+        images, stamp = next(stream)
+        return front_end.update(images[: len(front_end.rig.cameras)], stamp)
 
     return step
+
+
+def _front_end(*cameras: Camera | None) -> FrontEnd:
+    """For tracks alone, so that the networks run only where optical flow fails."""
+    return FrontEnd(cameras, odometry=False, model="builtin", preset="auto")
 
 
 def mono(inputs: Inputs) -> Iterator[Row]:
     """EuRoC, with one camera."""
     sequence, images = euroc(inputs)
     pairs: list[Pair] = [(image, None) for image in images]
-    base = Tracker(sequence.camera, model="builtin", preset="auto")
-    yield _row("EuRoC: 200 tracks", _tracking(base, pairs))
+    front_end = _front_end(sequence.camera)
+    (base,) = front_end.trackers
+    yield _row("EuRoC: 200 tracks", _tracking(front_end, pairs))
     yield _row("EuRoC: `Matcher.push`", fed(Matcher(share=base).push, images))
     if inputs.on_gpu:
-        yield _row("EuRoC: 1000 tracks", _tracking(Tracker(sequence.camera, share=base), pairs, 1000))
+        second = FrontEnd([sequence.camera], odometry=False, share=base)
+        yield _row("EuRoC: 1000 tracks", _tracking(second, pairs, 1000))
 
 
 def stereo(inputs: Inputs) -> Iterator[Row]:
     """KITTI, with two cameras."""
     sequence, pairs = _kitti(inputs)
-    base = Tracker(sequence.camera, sequence.right_camera, model="builtin", preset="auto")
-    yield _row("KITTI stereo: 200 tracks", _tracking(base, pairs))
-    yield _row("KITTI left: `Matcher.push`", fed(Matcher(share=base).push, [left for left, _ in pairs]))
+    front_end = _front_end(sequence.camera, sequence.right_camera)
+    matcher = Matcher(share=front_end.trackers[0])
+    yield _row("KITTI stereo: 200 tracks", _tracking(front_end, pairs))
+    yield _row("KITTI left: `Matcher.push`", fed(matcher.push, [left for left, _ in pairs]))
 
 
 def klt(inputs: Inputs) -> Iterator[Row]:

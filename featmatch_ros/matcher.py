@@ -110,7 +110,7 @@ class Matcher(NetworkUser):
     def _match(self, first: View, second: View, descriptors: bool) -> Matches:
         if first not in self._pictures or second not in self._pictures:
             return self._networks.match(first, second, descriptors)
-        (matching,) = self._networks.start_matches([(first, second)], descriptors)
+        matching = self._networks.start_match(first, second, descriptors)
         pictures = self._pictures[first], self._pictures[second]
         return start_refining(
             self._backend, self._config, self.settings, pictures, second.size, Guide(matching)
@@ -199,7 +199,7 @@ class Matcher(NetworkUser):
         last = None
         for key, features in stored.items():
             self._networks.fill(first, features)
-            (matching,) = self._networks.start_matches([(first, second)])
+            matching = self._networks.start_match(first, second)
             if last:
                 yield last
             last = key, matching.result()

@@ -1,6 +1,6 @@
 """The loaded extractor and matcher, which any number of cameras can share."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
 from functools import partial, wraps
@@ -217,18 +217,13 @@ class Networks:
         known = self.features(first) if first.features is not None and not descriptors else None
         return self._matches(first, second, self._pipeline.match(first.slot, second.slot), descriptors, known)
 
-    def start_matches(self, pairs: Sequence[tuple[View, View]], descriptors: bool = False) -> list[Matching]:
-        """`match` for one or two pairs, which a GPU starts on now. `descriptors` holds for the first pair."""
+    def start_match(self, first: View, second: View, descriptors: bool = False) -> Matching:
+        """`match`, which a GPU starts on now."""
         pipeline = self._pipeline
-        queued: Sequence[PendingMatch | None] = [None] * len(pairs)
-        if pairs and isinstance(pipeline, GpuPipeline):
-            queued = pipeline.start_matches([(first.slot, second.slot) for first, second in pairs])
-        return [
-            Matching(
-                *pair, partial(self._finish_match, *pair, pending, descriptors and not position), pending
-            )
-            for position, (pair, pending) in enumerate(zip(pairs, queued, strict=True))
-        ]
+        pending = pipeline.start_match(first.slot, second.slot) if isinstance(pipeline, GpuPipeline) else None
+        return Matching(
+            first, second, partial(self._finish_match, first, second, pending, descriptors), pending
+        )
 
     def _finish_match(
         self, first: View, second: View, pending: PendingMatch | None, descriptors: bool

@@ -1,7 +1,6 @@
 """The one interface that the front end sees, whatever runs the networks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
@@ -134,13 +133,6 @@ class Pipeline(ABC):
     @abstractmethod
     def extract(self, slot: Slot, grey: Source, threshold: float) -> None:
         """Start on an 8-bit image. A negative threshold means the model's own."""
-
-    def extract_pair(
-        self, slots: Sequence[Slot], greys: Sequence[Source], thresholds: Sequence[float]
-    ) -> None:
-        """`extract` for two images, of any sizes, into two slots. On a GPU, they run side by side."""
-        for slot, grey, threshold in zip(slots, greys, thresholds, strict=True):
-            self.extract(slot, grey, threshold)
 
     @abstractmethod
     def fill(

@@ -79,13 +79,12 @@ def _outcome(pipeline: Pipeline) -> Outcome:
 
 
 def _bucket_outcomes(pipeline: GpuPipeline) -> dict[str, Outcome]:
-    """A batch and each bucket have kernels of their own, and an early exit would leave later layers out."""
+    """Each bucket has kernels of its own, and an early exit would leave later layers out."""
     slots = pipeline.new_slot(), pipeline.new_slot()
     for slot, image in zip(slots, shifted_pair(), strict=True):
         pipeline.extract(slot, image, -1)
     first, second = slots
-    _, in_batch = pipeline.start_matches([(second, first), (first, second)])
-    outcomes = {"in a batch of two pairs": _matched(pipeline, slots, in_batch.result())}
+    outcomes = {}
     for size in reversed(pipeline.bucket_sizes):
         for slot in slots:
             fill_with_best(pipeline, slot, slot, size)

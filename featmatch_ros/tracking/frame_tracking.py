@@ -56,7 +56,7 @@ class FrameTracking:
         networks, previous = self._networks, self._stream.previous
         if self._guide is None and previous:
             pair = previous.extracted(networks), self._frame.extracted(networks)
-            self._guide = Guide(networks.start_matches([pair], self._descriptors)[0])
+            self._guide = Guide(networks.start_match(*pair, self._descriptors))
         elif self._guide is None:
             features = networks.features(self._frame.extracted(networks), self._descriptors)
             self._guide = Guide(Matches.none(features))

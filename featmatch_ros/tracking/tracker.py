@@ -277,8 +277,8 @@ class Tracker(NetworkUser):
         stream, networks = self._stream, self._networks
         frame = self._new_frame(images, stamp_ns)
         last, view = stream.lit or stream.previous, frame.extracted(networks)
-        matchings = networks.start_matches([(last.extracted(networks), view)] if last else [], descriptors)
-        refined = self._refine(last, frame, Guide(matchings[0])) if matchings else None
+        matching = networks.start_match(last.extracted(networks), view, descriptors) if last else None
+        refined = self._refine(last, frame, Guide(matching)) if matching else None
 
         def finish() -> Collected:
             self._watch(frame, None)

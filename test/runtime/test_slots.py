@@ -56,20 +56,6 @@ def test_a_slot_keeps_its_own_image_if_asked_to(pipeline):
         assert pipeline.image(other) is None
 
 
-@pytest.mark.parametrize("right_size", [(240, 160), (401, 251), (240, 9)])
-def test_a_pair_extracted_together_gives_what_each_image_gives_alone(pipeline, right_size):
-    images = room(240, 160), room(*right_size, 1)
-    masks = np.uint8(np.tile(np.arange(240) < 120, (160, 1))), None
-    slots = [pipeline.new_slot(mask, keeps_image=True) for mask in masks]
-    pipeline.extract_pair(slots, images, (-1, -1))
-    assert len(pipeline.keypoints(slots[0])[0]) > 50
-    for slot, image, mask in zip(slots, images, masks, strict=True):
-        alone = extracted(pipeline, image, mask=mask)
-        assert np.array_equal(pipeline.keypoints(slot)[0], pipeline.keypoints(alone)[0])
-        assert np.array_equal(pipeline.descriptors(slot), pipeline.descriptors(alone))
-        assert np.array_equal(pipeline.image(slot), image)
-
-
 @pytest.mark.parametrize(
     ("layout", "channels"),
     [
@@ -109,15 +95,3 @@ def test_a_freed_slot_is_refused_and_the_others_go_on(pipeline):
     with pytest.raises(InputError, match="has been freed"):
         pipeline.match(kept, freed)
     assert (pipeline.match(kept, kept).scores > 0.1).sum() > 50
-
-
-@pytest.mark.gpu
-def test_a_pair_that_takes_turns_on_two_engines_keeps_its_images_apart(models):
-    options = models["aliked"] | {"backend": "tensorrt", "layers": 1, "max_keypoints": 200, "max_side": 256}
-    with closing(open_pipeline(Settings().updated(options)).pipeline) as aliked:
-        images = room(240, 160), room(240, 160, 1)
-        slots = [aliked.new_slot() for _ in images]
-        for _ in range(2):  # the first time, a capture waits between the two
-            aliked.extract_pair(slots, images, (-1, -1))
-        for slot, image in zip(slots, images, strict=True):
-            assert np.array_equal(aliked.descriptors(slot), aliked.descriptors(extracted(aliked, image)))

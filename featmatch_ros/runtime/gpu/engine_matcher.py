@@ -1,6 +1,6 @@
 """LightGlue's layers as TensorRT engines: a CUDA graph for every stage at every bucket size."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.driver.device import CudaGraph
 from featmatch_ros.runtime.driver.kernel import Kernels, blocks
 from featmatch_ros.runtime.driver.memory import DeviceArray, Shape
-from featmatch_ros.runtime.gpu.kernels.structs import MAX_PAIRS
 from featmatch_ros.runtime.gpu.matcher import GpuMatcher, SlotPair
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.runtime.parts import bucket_sizes, matcher_parts
@@ -37,7 +36,7 @@ class _Bucket(NamedTuple):
 
     size: int
     stages: dict[int, CudaGraph]  # by depth
-    assignments: list[CudaGraph]  # by the pair's position
+    assignment: CudaGraph
 
 
 def _input_shapes(engine: Engine, size: int) -> dict[str, Shape]:
@@ -67,7 +66,7 @@ def _stages(model: Model, settings: Settings, store: EngineStore) -> list[_Stage
 
 
 class EngineMatcher(GpuMatcher):
-    """Runs one pair after the other. The host chooses the bucket and the exit, and may wait to do so."""
+    """The host chooses the bucket and the exit, and may wait to do so."""
 
     def __init__(self, store: EngineStore, kernels: Kernels, model: Model, settings: Settings) -> None:
         self._stages = _stages(model, settings, store)
@@ -102,13 +101,8 @@ class EngineMatcher(GpuMatcher):
             self._bindings.bind(context, replaced)
             graphs[stage.depth] = device.capture(device.arena, context.enqueue)
         heads = tensors["projected"], tensors["matchability"], size
-        assignments = [
-            device.capture(
-                device.arena, partial(self.assignment.enqueue, self._pairs, range(n, n + 1), *heads)
-            )
-            for n in range(MAX_PAIRS)
-        ]
-        return _Bucket(size, graphs, assignments)
+        assignment = device.capture(device.arena, partial(self.assignment.enqueue, self._pair, *heads))
+        return _Bucket(size, graphs, assignment)
 
     def _bucket_for(self, count: int) -> _Bucket:
         return next(bucket for size, bucket in self._buckets.items() if size >= count)
@@ -122,13 +116,13 @@ class EngineMatcher(GpuMatcher):
         self._device.wait()
         return self._bucket_for(max(slot.count for slot in pair))
 
-    def _stack(self, position: int, size: int) -> None:
+    def _stack(self, size: int) -> None:
         tensors = self._bindings.tensors
         words = size * tensors["descriptors"].shape[2] // 8
         self._kernels["stack_pair"](
             (blocks(words, THREADS), 2),
             THREADS,
-            pair=self._pairs.starting_at(position),
+            pair=self._pair,
             n=size,
             descriptors=tensors["descriptors"],
             keypoints=tensors["keypoints"],
@@ -144,25 +138,24 @@ class EngineMatcher(GpuMatcher):
             return True
         return may_stop(self._unconfident.item(), first.count + second.count)
 
-    def _run(self, pairs: Sequence[SlotPair], buckets: list[_Bucket], depth: int, may_exit: bool) -> None:
-        self._request(pairs, depth, may_exit)
-        self._open_pairs(len(pairs))
-        for position, (pair, bucket) in enumerate(zip(pairs, buckets, strict=True)):
-            self._stack(position, bucket.size)
-            for layers, launch_stage in bucket.stages.items():
-                launch_stage()
-                if layers >= depth or (may_exit and self._is_confident(pair)):
-                    break
-            bucket.assignments[position]()
-            self._layers[position] = layers
+    def _run(self, pair: SlotPair, bucket: _Bucket, depth: int, may_exit: bool) -> None:
+        self._write_request(pair, depth, may_exit)
+        self._open_pair()
+        self._stack(bucket.size)
+        for layers, launch_stage in bucket.stages.items():
+            launch_stage()
+            if layers >= depth or (may_exit and self._is_confident(pair)):
+                break
+        bucket.assignment()
+        self._layers[...] = layers
         self._done.record()
 
-    def start(self, pairs: Sequence[SlotPair], in_flight: Collection[GpuSlot]) -> None:
-        buckets = [self._choose_bucket(pair, in_flight) for pair in pairs]
-        self._run(pairs, buckets, self.depth, may_exit=True)  # without early exit there is one stage
+    def start(self, pair: SlotPair, in_flight: Collection[GpuSlot]) -> None:
+        bucket = self._choose_bucket(pair, in_flight)
+        self._run(pair, bucket, self.depth, may_exit=True)  # without early exit there is one stage
 
     def start_at(self, pair: SlotPair, size: int, depth: int) -> None:
-        self._run([pair], [self._buckets[size]], depth, may_exit=False)
+        self._run(pair, self._buckets[size], depth, may_exit=False)
 
     def read_tensors(self, size: int) -> dict[str, np.ndarray]:
         tensors = self._bindings.tensors

@@ -43,13 +43,12 @@ class _Kind(NamedTuple):
 
     shape: Shape  # of the samples
     layout: Layout | None  # None for a `DeviceImage`
-    position: int  # among the images that are queued together, since each needs its own pinned memory
 
 
 class ExtractionGraph:
-    """`arena` owns all that it holds. Two of different `lane`s share no memory, so they may run at once."""
+    """`arena` owns all that it holds."""
 
-    def __init__(self, network: Network, fit: Fit, lane: int) -> None:
+    def __init__(self, network: Network, fit: Fit) -> None:
         self._network = network
         self._kernels = network.kernels
         self.fit = fit
@@ -62,10 +61,10 @@ class ExtractionGraph:
             network.device.clear(self._histogram)
             # The engines' addresses are fixed, so features are made here and then copied to the slot.
             self._features = arena.empty((), network.spare_slot.features.dtype)
-            self._bind_engines(arena, lane)
+            self._bind_engines(arena)
             self._detector = self._plan_detector(arena)
             self._tensors |= self._detector.tensors
-            self._capture(arena, _Kind((fit.source_height, fit.source_width), Layout.GREY, 0))
+            self._capture(arena, _Kind((fit.source_height, fit.source_width), Layout.GREY))
             self.arena = arena.pop_all()
 
     def _capture(self, arena: Arena, kind: _Kind) -> None:
@@ -75,7 +74,7 @@ class ExtractionGraph:
         upload.write(self._network.spare_slot, None, threshold=np.inf)
         self._captured[kind] = upload, self._network.device.capture(arena, partial(self._enqueue, upload))
 
-    def _bind_engines(self, arena: Arena, lane: int) -> None:
+    def _bind_engines(self, arena: Arena) -> None:
         network = self._network
         fit = self.fit
         given = {
@@ -88,11 +87,11 @@ class ExtractionGraph:
             self._stem = network.convolutions.plan_stem(arena, self._image)
         given |= self._stem.tensors
         shapes = {name: array.shape for name, array in given.items()}
-        self._dense = Context(network.dense, arena, shapes, lane)
+        self._dense = Context(network.dense, arena, shapes)
         shapes |= {name: self._dense.shape(name) for name in network.dense.outputs}
         self._describe = None
         if network.describe:
-            self._describe = Context(network.describe, arena, {**shapes, "region": (4,)}, lane)
+            self._describe = Context(network.describe, arena, {**shapes, "region": (4,)})
         self._contexts = [context for context in (self._dense, self._describe) if context]
         self._bindings = Bindings(self._contexts, arena, given)
         self._tensors = self._bindings.tensors
@@ -218,19 +217,19 @@ class ExtractionGraph:
         """What the last run computed on its way."""
         return {name: self._network.device.read(array) for name, array in self._tensors.items()}
 
-    def prepare(self, slot: GpuSlot, pixels: Source, threshold: float, position: int) -> CudaGraph:
-        """The graph whose next launch extracts these pixels into this slot. The last one must have ended."""
+    def start(self, slot: GpuSlot, pixels: Source, threshold: float) -> None:
+        """Queue the extraction of these pixels into this slot. The last one must have ended."""
         if isinstance(pixels, DeviceImage):
-            samples, kind = None, _Kind(pixels.shape, None, position)
+            samples, kind = None, _Kind(pixels.shape, None)
         elif isinstance(pixels, Colour):
-            samples, kind = pixels.samples, _Kind(pixels.samples.shape, pixels.layout, position)
+            samples, kind = pixels.samples, _Kind(pixels.samples.shape, pixels.layout)
         else:
-            samples, kind = pixels, _Kind(pixels.shape, Layout.GREY, position)
+            samples, kind = pixels, _Kind(pixels.shape, Layout.GREY)
         if kind not in self._captured:
             self._capture(self.arena, kind)
-        upload, graph = self._captured[kind]
+        upload, launch = self._captured[kind]
         slot.expect(self.fit)
         upload.write(slot, samples, threshold)
         if isinstance(pixels, DeviceImage):
             gather_grey(self._kernels, pixels, upload.grey)
-        return graph
+        launch()

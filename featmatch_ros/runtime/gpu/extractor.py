@@ -3,14 +3,13 @@
 import logging
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from featmatch_ros.models.extractors.base import Extractor
 from featmatch_ros.runtime.driver.kernel import Kernels
 from featmatch_ros.runtime.driver.memory import Shape
-from featmatch_ros.runtime.driver.side_stream import SideStream
 from featmatch_ros.runtime.gpu.convolutions import Convolutions
 from featmatch_ros.runtime.gpu.extraction_graph import ExtractionGraph, Network
 from featmatch_ros.runtime.gpu.kernels.program import nms_tile
@@ -24,11 +23,7 @@ MAX_GRAPHS = 8  # kept ready; the least recently used one gives way
 
 
 class GpuExtractor:
-    """Runs an extractor's engines and the kernels around them, with a CUDA graph per size of image.
-
-    The second image of a pair has a graph of its own, in lane 1, which runs beside the first one's.
-    With two engines that would take too much memory, so there the images take turns in lane 0.
-    """
+    """Runs an extractor's engines and the kernels around them, with a CUDA graph per size of image."""
 
     def __init__(
         self,
@@ -51,8 +46,7 @@ class GpuExtractor:
         self._max_side = max_side
         self._longest = longest
         self._on_warmed = on_warmed
-        self._side_stream = SideStream(device)
-        self._graphs: OrderedDict[tuple[Shape, int], ExtractionGraph] = OrderedDict()  # by shape and lane
+        self._graphs: OrderedDict[Shape, ExtractionGraph] = OrderedDict()
         device.arena.callback(self._evict, keep=0)
 
     def _evict(self, keep: int) -> None:
@@ -64,22 +58,21 @@ class GpuExtractor:
         """How an image of this size becomes the network's input."""
         return Fit.within(width, height, self._max_side, self._detection.pad_to, self._longest)
 
-    def graph(self, shape: Shape, lane: int) -> ExtractionGraph | None:
+    def graph(self, shape: Shape) -> ExtractionGraph | None:
         """The graph for this (height, width), made now if need be. None if that is too small."""
-        key = shape, lane
-        if key in self._graphs:
-            self._graphs.move_to_end(key)
-            return self._graphs[key]
+        if shape in self._graphs:
+            self._graphs.move_to_end(shape)
+            return self._graphs[shape]
         height, width = shape
         fit = self.fit(width, height)
         if fit.too_small:
             return None
         started = time.perf_counter()
         self._evict(keep=MAX_GRAPHS - 1)
-        self._graphs[key] = ExtractionGraph(self._network, fit, lane)
+        self._graphs[shape] = ExtractionGraph(self._network, fit)
         self._on_warmed()
         log.info("warmed up for %dx%d images in %.2f s", width, height, time.perf_counter() - started)
-        return self._graphs[key]
+        return self._graphs[shape]
 
     def forget_sizes(self) -> None:
         """Free what `graph` has made. The stream must be idle."""
@@ -89,29 +82,9 @@ class GpuExtractor:
         """The engines' inputs and outputs, from the last image."""
         return next(reversed(self._graphs.values())).read_tensors()
 
-    def start(self, slots: Sequence[GpuSlot], images: Sequence[Source], thresholds: Sequence[float]) -> None:
-        """Queue one extraction, or two side by side. None may be in flight: pinned memory is written here."""
-        lanes = (0, 0) if self._network.describe else (0, 1)
-        graphs = [self.graph(pixels.shape, lane) for pixels, lane in zip(images, lanes, strict=False)]
-        side_by_side = len(set(lanes)) == len(set(graphs) - {None}) == 2
-        jobs = zip(graphs, slots, images, thresholds, strict=True)
-        for index, (graph, slot, pixels, threshold) in enumerate(jobs):
-            if graph is None:
-                slot.hold_image_only(host_grey(pixels))
-                continue
-            if threshold < 0:
-                threshold = self._detection.threshold
-            launch = graph.prepare(slot, pixels, threshold, position=graphs[:index].count(graph))
-            if side_by_side and index == 0:
-                self._side_stream.fork()
-                self._side_stream.start(launch)
-            else:
-                launch()
-        if side_by_side:
-            self._side_stream.join()
-        if any(slot.keeps_image for slot in slots):
-            self._side_stream.fork()
-
-    def read_image(self, slot: GpuSlot) -> np.ndarray | None:
-        """The grey image that a slot keeps. It waits for extractions, but for nothing queued behind them."""
-        return self._side_stream.read(slot.image) if slot.image else None
+    def start(self, slot: GpuSlot, pixels: Source, threshold: float) -> None:
+        """Queue an extraction. None may be in flight: pinned memory is written here."""
+        if graph := self.graph(pixels.shape):
+            graph.start(slot, pixels, self._detection.threshold if threshold < 0 else threshold)
+        else:
+            slot.hold_image_only(host_grey(pixels))

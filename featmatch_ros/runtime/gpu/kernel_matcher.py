@@ -1,6 +1,6 @@
 """LightGlue's layers as the kernels of `lightglue/`: one CUDA graph, and every decision on the device."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 
 import numpy as np
@@ -9,7 +9,7 @@ from featmatch_ros.models.lightglue.weights import HEADS, WIDTH, LightGlueWeight
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import Kernels, blocks, load_kernels
 from featmatch_ros.runtime.driver.memory import DeviceArray
-from featmatch_ros.runtime.gpu.kernels.structs import MAX_LAYERS, MAX_PAIRS
+from featmatch_ros.runtime.gpu.kernels.structs import MAX_LAYERS
 from featmatch_ros.runtime.gpu.lightglue.program import (
     ATTENTION_THREADS,
     LINEAR_THREADS,
@@ -25,8 +25,8 @@ from featmatch_ros.runtime.parts import keypoint_capacity, matcher_depth
 from featmatch_ros.settings import Settings
 
 MIN_CAPABILITY = 80  # Ampere, for its asynchronous copies and its shared memory
-IMAGES = 2 * MAX_PAIRS  # in a batch. Each has the `Activations` of its own index
-KEPT = range(IMAGES, 2 * IMAGES)  # these hold slots' first self attention, for their next pairing
+IMAGES = 2  # of a pair. Each has the `Activations` of its own index
+KEPT = range(IMAGES, 3 * IMAGES)  # these hold slots' first self attention, for their next pairing
 
 
 def kernels_can_run(weights: LightGlueWeights, capability: int) -> bool:
@@ -53,27 +53,19 @@ class KernelMatcher(GpuMatcher):
         self._projected = device.arena.empty((IMAGES, capacity, WIDTH), np.float16)
         self._matchability = device.arena.empty((IMAGES, capacity), np.float32)
 
-        tilings = {
-            count: choose_tiling(capacity, count, device.multiprocessors) for count in range(1, MAX_PAIRS + 1)
-        }
-        loaded = {
-            tiling: load_kernels(device, layer_program(weights, capacity, tiling))
-            for tiling in set(tilings.values())
-        }
-        self._graphs = {
-            count: device.capture(device.arena, partial(self._enqueue, count, tiling, loaded[tiling]))
-            for count, tiling in tilings.items()
-        }
+        tiling = choose_tiling(capacity, device.multiprocessors)
+        loaded = load_kernels(device, layer_program(weights, capacity, tiling))
+        self._graph = device.capture(device.arena, partial(self._enqueue, tiling, loaded))
 
-    def _enqueue(self, count: int, tiling: Tiling, kernels: Kernels) -> None:
-        """The matching of `count` pairs, in order."""
+    def _enqueue(self, tiling: Tiling, kernels: Kernels) -> None:
+        """A matching, in order."""
         weights = self._weights
-        linear = (self._capacity // tiling.rows, 2 * count), LINEAR_THREADS, tiling.linear_bytes
-        attention_grid = blocks(self._capacity, tiling.queries), 2 * count * HEADS
+        linear = (self._capacity // tiling.rows, IMAGES), LINEAR_THREADS, tiling.linear_bytes
+        attention_grid = blocks(self._capacity, tiling.queries), IMAGES * HEADS
         attention = attention_grid, ATTENTION_THREADS, tiling.attention_bytes
-        common = {"pairs": self._pairs, "images": self._images}
+        common = {"pair": self._pair, "images": self._images}
 
-        self._open_pairs(count)
+        self._open_pair()
         kernels["embed"](*linear, input=weights["input"], frequencies=weights["frequencies"], **common)
         attend = partial(kernels["attend"], *attention, **common)
         feed_forward = partial(
@@ -96,9 +88,7 @@ class KernelMatcher(GpuMatcher):
             layers=DeviceArray.of_pinned(self._layers),
             **common,
         )
-        self.assignment.enqueue(
-            self._pairs, range(count), self._projected, self._matchability, self._capacity
-        )
+        self.assignment.enqueue(self._pair, self._projected, self._matchability, self._capacity)
 
     def _keep(self, slot: GpuSlot) -> int:
         """Where the slot's first self attention is, or is to go."""
@@ -114,23 +104,22 @@ class KernelMatcher(GpuMatcher):
     def forget(self, slot: GpuSlot) -> None:
         self._kept.pop(slot, None)
 
-    def _launch(self, pairs: Sequence[SlotPair], depth: int, may_exit: bool) -> None:
-        self._request(pairs, depth, may_exit)
-        for position, pair in enumerate(pairs):
-            for side, slot in enumerate(pair):
-                self._requests["is_new"][position, side] = slot not in self._kept
-                self._requests["kept"][position, side] = self._keep(slot)
-        self._graphs[len(pairs)]()
+    def _launch(self, pair: SlotPair, depth: int, may_exit: bool) -> None:
+        self._write_request(pair, depth, may_exit)
+        for side, slot in enumerate(pair):
+            self._request["is_new"][side] = slot not in self._kept
+            self._request["kept"][side] = self._keep(slot)
+        self._graph()
         self._done.record()
 
-    def start(self, pairs: Sequence[SlotPair], in_flight: Collection[GpuSlot]) -> None:
-        self._launch(pairs, self.depth, self._may_exit)
+    def start(self, pair: SlotPair, in_flight: Collection[GpuSlot]) -> None:
+        self._launch(pair, self.depth, self._may_exit)
 
     def start_at(self, pair: SlotPair, size: int, depth: int) -> None:
-        self._launch([pair], depth, may_exit=False)
+        self._launch(pair, depth, may_exit=False)
 
     def read_tensors(self, size: int) -> dict[str, np.ndarray]:
         return {
-            "projected": self._device.read(self._projected)[:2],
-            "matchability": self._device.read(self._matchability)[:2],
+            "projected": self._device.read(self._projected),
+            "matchability": self._device.read(self._matchability),
         }

@@ -1,6 +1,6 @@
 """The TensorRT pipeline for our own graphs. Descriptors never leave the GPU unless asked for."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, TypeVar
 
@@ -114,24 +114,18 @@ class GpuPipeline(Pipeline):
 
     def warm(self, width: int, height: int) -> None:
         self._settle()
-        self._extractor.graph((height, width), lane=0)
+        self._extractor.graph((height, width))
 
     def can_read(self, image: DeviceImage) -> bool:
         return self._device.can_read(image)
 
     def extract(self, slot: Slot, grey: Source, threshold: float) -> None:
-        self.extract_pair([slot], [grey], [threshold])
-
-    def extract_pair(
-        self, slots: Sequence[Slot], greys: Sequence[Source], thresholds: Sequence[float]
-    ) -> None:
-        own = [self._own(slot) for slot in slots]
+        slot = self._own(slot)
         self._settle()
-        for slot in own:
-            self._matcher.forget(slot)
+        self._matcher.forget(slot)
         self._extractions += 1
-        self._in_flight += own
-        self._extractor.start(own, greys, thresholds)
+        self._in_flight.append(slot)
+        self._extractor.start(slot, grey, threshold)
 
     def fill(
         self,
@@ -161,31 +155,26 @@ class GpuPipeline(Pipeline):
         return self._device.read(valid_rows).astype(np.float32)
 
     def image(self, slot: Slot) -> np.ndarray | None:
+        image = self._own(slot).image
         self._device.enter()
-        return self._extractor.read_image(self._own(slot))
+        return self._device.read(image) if image else None
 
     def match(self, first: Slot, second: Slot) -> Assignment:
-        return self.start_matches([(first, second)])[0].result()
+        return self.start_match(first, second).result()
 
-    def start_matches(self, pairs: Sequence[tuple[Slot, Slot]]) -> list[PendingMatch]:
-        """Queue the matching of one or two pairs. Their slots may be in flight, or empty."""
-        own = [(self._own(first), self._own(second)) for first, second in pairs]
+    def start_match(self, first: Slot, second: Slot) -> PendingMatch:
+        """Queue the matching. The slots may be in flight, or empty."""
+        pair = self._own(first), self._own(second)
         self._device.enter()
-        self._matcher.start(own, self._in_flight)
+        self._matcher.start(pair, self._in_flight)
         assignment = self._matcher.assignment
-        return [
-            PendingMatch(
-                assignment.matches[position],
-                assignment.scores[position],
-                partial(self._await_match, position, pair, self._extractions),
-            )
-            for position, pair in enumerate(own)
-        ]
+        wait = partial(self._await_match, pair, self._extractions)
+        return PendingMatch(assignment.matches, assignment.scores, wait)
 
-    def _await_match(self, position: int, pair: SlotPair, extractions: int) -> Assignment:
+    def _await_match(self, pair: SlotPair, extractions: int) -> Assignment:
         """The first `extractions` were queued before the matching, and so have ended with it."""
         self._device.enter()
-        found = self._matcher.result(position, pair)
+        found = self._matcher.result(pair)
         if extractions == self._extractions:
             self._in_flight.clear()
         return found
@@ -203,7 +192,7 @@ class GpuPipeline(Pipeline):
         """For checks: `match` in one of `bucket_sizes`, which must hold both slots, with no early exit."""
         self._settle()
         self._matcher.start_at((first, second), size, depth)
-        return self._matcher.result(0, (first, second))
+        return self._matcher.result((first, second))
 
     def extractor_tensors(self) -> dict[str, np.ndarray]:
         """For checks: what the last extraction computed on its way."""

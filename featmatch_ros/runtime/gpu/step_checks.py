@@ -126,7 +126,7 @@ def check_layers(
             state["state"] = state["next_state"]
         expected = {name: state[name][valid] for name in ("projected", "matchability")}
         error = _largest_error({name: tensors[name][valid] for name in expected}, expected)
-        runner = "kernels open_pairs, embed, attend, feed_forward and read_out as" if by_kernels else "engine"
+        runner = "kernels open_pair, embed, attend, feed_forward and read_out as" if by_kernels else "engine"
         yield Check(f"{runner} {part.name} at {valid.shape[1]} points", error, NETWORK)
 
 
@@ -174,17 +174,9 @@ def check_matching(
         by_depth[depth] = inputs | _without_padding(pipeline.matcher_tensors(size), inputs["valid"])
     if not pipeline.matches_by_kernels:
         error = _largest_error(by_depth[depth], inputs)
-        yield Check(f"kernels open_pairs and stack_pair at {size} points", error, COPIED)
+        yield Check(f"kernels open_pair and stack_pair at {size} points", error, COPIED)
     yield from check_layers(model, settings, by_depth, pipeline.matches_by_kernels)
     yield check_assignment(model, settings, by_depth[depth], assignment)
-
-
-def _check_batch(pipeline: GpuPipeline, first: GpuSlot, second: GpuSlot) -> Check:
-    """A batch may have kernels of its own."""
-    pairs = [(first, second), (second, first)]
-    together = [pending.result().scores for pending in pipeline.start_matches(pairs)]
-    alone = [pipeline.match(*pair).scores for pair in pairs]
-    return Check("two pairs as one batch", relative_error(np.hstack(together), np.hstack(alone)), ROUNDED)
 
 
 def check_steps(pipeline: GpuPipeline, model: Model, settings: Settings) -> Iterator[Check]:
@@ -206,7 +198,6 @@ def check_steps(pipeline: GpuPipeline, model: Model, settings: Settings) -> Iter
         for target, source in zip(best, slots, strict=True):
             fill_with_best(pipeline, target, source, size)
         yield from check_matching(pipeline, model, settings, (best[0], best[1]), size)
-    yield _check_batch(pipeline, *best)
 
     wide = cv2.resize(image, (settings.max_side * 3 // 2, settings.max_side // 2))
     pipeline.extract(slot, wide, -1)

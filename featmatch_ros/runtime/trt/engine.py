@@ -47,14 +47,14 @@ class Engine:
 class Context:
     """An engine at one set of input shapes. None exists without them, so none can run unset.
 
-    Contexts of one `lane` may share TensorRT's object. So they must not run at once, and each needs
+    Contexts of one engine may share TensorRT's object. So they must not run at once, and each needs
     `Bindings.bind` again after another was used. The CUDA graphs that they were captured in do not.
     """
 
-    def __init__(self, engine: Engine, arena: Arena, shapes: Mapping[str, Shape], lane: int = 0) -> None:
+    def __init__(self, engine: Engine, arena: Arena, shapes: Mapping[str, Shape]) -> None:
         self.engine = engine
         self._stream = int(engine.device.stream)
-        self.handle = engine.loaded.context(lane)
+        self.handle = engine.loaded.context()
         arena.callback(setattr, self, "handle", None)
         self.set_shapes(shapes)
 

@@ -19,7 +19,7 @@ class LoadedEngine:
     def __init__(self, name: str, plan: bytes, cache: RuntimeCache, resident: bool) -> None:
         self.name = name
         self.cache = cache
-        self.contexts: dict[int, Any] = {}  # TensorRT-RTX's, by lane
+        self.only_context: Any = None  # on TensorRT-RTX
         self.is_small = resident
         self._shapes: set[tuple[Shape, ...]] = set()
         try:
@@ -44,18 +44,18 @@ class LoadedEngine:
             kernels = self.cache.for_config(self._config)
             require(self._config.set_runtime_cache(kernels), "take its runtime cache")
 
-    def context(self, lane: int) -> Any:
-        """An `IExecutionContext` for one more CUDA graph. Graphs of one `lane` must not run at once.
+    def context(self) -> Any:
+        """An `IExecutionContext` for one more CUDA graph. An engine's graphs must not run at once.
 
         TensorRT asks for a context per graph. But each of TensorRT-RTX's takes 70 MiB, and its graphs stay
-        valid when it moves on to other shapes and addresses, so there a lane has only one.
+        valid when it moves on to other shapes and addresses, so there an engine has only one.
         """
-        if lane in self.contexts:
-            return self.contexts[lane]
+        if self.only_context is not None:
+            return self.only_context
         context = self.handle.create_execution_context(self._config)
         require(context, f"make a context for engine {self.name}")
         if is_rtx():
-            self.contexts[lane] = context
+            self.only_context = context
         return context
 
     def note_run(self, shapes: tuple[Shape, ...]) -> None:
@@ -66,7 +66,7 @@ class LoadedEngine:
 
     def close(self) -> None:
         """Destroy TensorRT's objects, each before the one that it was made from."""
-        self.contexts.clear()
+        self.only_context = None
         self._config = None
         self.cache.close()
         self.handle = None

@@ -11,7 +11,7 @@ from featmatch_ros.runtime.driver.context import CudaContext
 from featmatch_ros.runtime.driver.memory import Arena
 from featmatch_ros.runtime.trt.loaded import LoadedEngine
 
-MAX_CONTEXTS = 4  # the most that one pipeline has
+MAX_ENGINES = 4  # the most that one pipeline has
 
 
 class Spares:
@@ -40,10 +40,10 @@ class Spares:
             return
         with self._lock:
             self._engines.append((key, engine))
-            self._evict(MAX_CONTEXTS)
+            self._evict(MAX_ENGINES)
 
-    def _evict(self, contexts: int) -> None:
-        while sum(max(1, len(engine.contexts)) for _, engine in self._engines) > contexts:
+    def _evict(self, keep: int) -> None:
+        while len(self._engines) > keep:
             _, oldest = self._engines.pop(0)
             oldest.close()
 

@@ -30,16 +30,14 @@ def test_the_kernels_give_the_graphs_matches(size, counts):
     expected = CpuSession(network.assignment())(inputs)
     with closing(Device(0)) as device:
         program = kernel_program(Model(Settings(model="builtin")).extractor, size)
-        pairs = np.zeros(2, PAIR)
-        pairs["counts"][1] = counts
+        pair = np.zeros((), PAIR)
+        pair["counts"] = counts
         heads = [device.constant(inputs[name]) for name in ("projected", "matchability")]
         assignment = GpuAssignment(device.arena, load_kernels(device, program), size)
-        assignment.enqueue(device.constant(pairs), range(1, 2), *heads, size)
-        matches, scores = (
-            device.read(rows[1])[: counts[0]] for rows in (assignment.matches, assignment.scores)
-        )
-        assert np.array_equal(assignment.matches_on_host[1, : counts[0]], matches)
-        assert np.array_equal(assignment.scores_on_host[1, : counts[0]], scores)
+        assignment.enqueue(device.constant(pair), *heads, size)
+        matches, scores = (device.read(each)[: counts[0]] for each in (assignment.matches, assignment.scores))
+        assert np.array_equal(assignment.matches_on_host[: counts[0]], matches)
+        assert np.array_equal(assignment.scores_on_host[: counts[0]], scores)
     assert (matches >= 0).any()
     assert matches.tolist() == expected["matches"][: counts[0]].tolist()
     assert scores == pytest.approx(expected["match_scores"][: counts[0]], abs=1e-4)

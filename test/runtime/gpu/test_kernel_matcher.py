@@ -70,9 +70,9 @@ class Rig:
             slots.append(slot)
         return tuple(slots), inputs
 
-    def match(self, *pairs):
-        self.matcher.start(pairs, in_flight=[])
-        return [self.matcher.result(position, pair) for position, pair in enumerate(pairs)]
+    def match(self, pair):
+        self.matcher.start(pair, in_flight=[])
+        return self.matcher.result(pair)
 
     def error(self, counts, depth):
         """The larger of the two heads' relative errors."""
@@ -145,43 +145,40 @@ def exit_on_host(weights, inputs, depth):
     return depth
 
 
-def test_each_pair_of_a_batch_exits_by_itself_and_matches_as_it_does_alone(device, model):
+def test_it_exits_where_the_host_does(device, model):
     rig = Rig(device, model, model.matcher, max_keypoints=128)
     pairs, inputs = zip(rig.pair((128, 128)), rig.pair((20, 100), seed=1), strict=True)
     exits = [exit_on_host(model.matcher, each, rig.matcher.depth) for each in inputs]
     assert len(set(exits)) == 2
-    together = rig.match(*pairs)
-    assert [found.layers for found in together] == exits
-    for pair, found in zip(pairs, together, strict=True):
-        assert (found.matches >= 0).any()
-        assert same(found, *rig.match(pair))
+    found = [rig.match(pair) for pair in pairs]
+    assert [each.layers for each in found] == exits
+    assert all((each.matches >= 0).any() for each in found)
 
 
 def test_a_result_does_not_depend_on_earlier_ones(device, model):
     rig = Rig(device, model, model.matcher, max_keypoints=128, layers=2)
     pair, _ = rig.pair((70, 45))
-    (before,) = rig.match(pair)
+    before = rig.match(pair)
     poisoned, _ = rig.pair((128, 128))
     for slot in poisoned:
         slot.fill(
             slot.fit, np.zeros((128, 2)), np.ones(128), np.full((128, model.matcher.descriptor_size), np.nan)
         )
     rig.match(poisoned)
-    assert same(before, *rig.match(pair))  # from the first self attention that was kept
+    assert same(before, rig.match(pair))  # from the first self attention that was kept
     for slot in pair:
         rig.matcher.forget(slot)
-    assert same(before, *rig.match(pair))
+    assert same(before, rig.match(pair))
 
 
 def test_more_slots_than_are_kept_and_one_that_first_met_an_empty_one(device, model):
     rig = Rig(device, model, model.matcher, max_keypoints=64, layers=1)
     (empty, late), _ = rig.pair((0, 30))
     pairs = [rig.pair((20 + seed, 30), seed)[0] for seed in range(3)]
-    expected = [rig.match(pair)[0] for pair in pairs]
-    assert all(map(same, rig.match(pairs[0], pairs[1]), expected))
-    assert all(map(same, rig.match(pairs[2], pairs[0]), expected[::-2]))
+    expected = [rig.match(pair) for pair in pairs]
+    assert all(same(rig.match(pairs[n]), expected[n]) for n in (0, 1, 2, 1, 0))
 
-    assert [found.layers for found in rig.match((late, empty), (empty, late))] == [0, 0]
-    assert (device.read(rig.matcher.assignment.matches[0]) == -1).all()
-    assert not device.read(rig.matcher.assignment.scores[0]).any()
-    assert same(expected[0], *rig.match((pairs[0][0], late)))
+    assert [rig.match(pair).layers for pair in ((empty, late), (late, empty))] == [0, 0]
+    assert (device.read(rig.matcher.assignment.matches) == -1).all()
+    assert not device.read(rig.matcher.assignment.scores).any()
+    assert same(expected[0], rig.match((pairs[0][0], late)))

@@ -44,15 +44,13 @@ def test_the_convolutions_compile_for_the_oldest_gpu(program):
 @pytest.mark.parametrize(("capability", "capacity", "multiprocessors"), [(87, 4096, 16), (89, 256, 128)])
 def test_the_matchers_layers_compile(capability, capacity, multiprocessors):
     skip_without(nvrtc)
-    tiling = choose_tiling(capacity, 1, multiprocessors)
+    tiling = choose_tiling(capacity, multiprocessors)
     program = layer_program(Model(Settings(model="builtin")).matcher, capacity, tiling)
     assert compile_program(program, capability)[:4] == b"\x7fELF"
 
 
 def test_every_tiling_fits_the_shared_memory_of_a_geforce():
-    tilings = {
-        choose_tiling(64 * n, pairs, sms) for n in range(1, 65) for pairs in (1, 2) for sms in (8, 128)
-    }
+    tilings = {choose_tiling(64 * n, sms) for n in range(1, 65) for sms in (8, 128)}
     assert len(tilings) > 1
     assert max(max(tiling.linear_bytes, tiling.attention_bytes) for tiling in tilings) <= 99 << 10
 

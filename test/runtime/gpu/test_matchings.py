@@ -1,4 +1,4 @@
-"""`GpuPipeline.start_matches`, on our kernels and on TensorRT."""
+"""`GpuPipeline.start_match`, on our kernels and on TensorRT."""
 
 from contextlib import closing
 
@@ -33,16 +33,12 @@ def same(first, second):
     return all(map(np.array_equal, first, second))
 
 
-def test_a_batch_gives_what_its_pairs_give_alone_on_the_host_and_on_the_device(pipeline):
-    previous, left, right = extracted(pipeline, room(), room(seconds=0.1), room(200, 120, seconds=1))
-    pairs = [(previous, left), (left, right)]
-    pendings = pipeline.start_matches(pairs)
-    together = [pending.result() for pending in pendings]
-    for pending, found in zip(pendings, together, strict=True):
-        assert (found.matches >= 0).sum() > 10
-        for on_device, on_host in ((pending.matches, found.matches), (pending.scores, found.scores)):
-            assert np.array_equal(pipeline._device.read(on_device)[: len(on_host)], on_host)
-    assert all(same(found, pipeline.match(*pair)) for pair, found in zip(pairs, together, strict=True))
+def test_the_host_and_the_device_get_the_same_result(pipeline):
+    pending = pipeline.start_match(*extracted(pipeline, room(), room(200, 120, seconds=1)))
+    found = pending.result()
+    assert (found.matches >= 0).sum() > 10
+    for on_device, on_host in ((pending.matches, found.matches), (pending.scores, found.scores)):
+        assert np.array_equal(pipeline._device.read(on_device)[: len(on_host)], on_host)
 
 
 @pytest.mark.parametrize(("image", "threshold"), [(room(), 2.0), (room(8, 8), -1)])
@@ -50,12 +46,13 @@ def test_a_slot_that_turns_out_empty_matches_nothing(pipeline, image, threshold)
     first, second = extracted(pipeline, room(), room())
     assert pipeline.match(first, second).layers
     pipeline.extract(second, image, threshold)
-    forward, backward = pipeline.start_matches([(first, second), (second, first)])
+    forward = pipeline.start_match(first, second)
     count = len(forward.result().matches)
     assert count > 100
     assert (pipeline._device.read(forward.matches)[:count] == -1).all()
     assert not pipeline._device.read(forward.scores)[:count].any()
-    assert len(backward.result().matches) == backward.result().layers == 0
+    backward = pipeline.match(second, first)
+    assert len(backward.matches) == backward.layers == 0
 
 
 def test_nothing_is_kept_of_a_slots_earlier_features(pipeline):
@@ -75,8 +72,8 @@ def test_a_matching_is_one_launch_and_never_waits_for_the_stream(pipeline, monke
     calls, call = [], cuda.call
     monkeypatch.setattr(cuda, "call", lambda name, *arguments: calls.append(name) or call(name, *arguments))
     monkeypatch.setattr(pipeline._device, "wait", None)
-    pendings = pipeline.start_matches([(first, second), (second, first)])
-    assert len(pendings[1].result().matches) == len(pipeline.keypoints(second)[0]) > 100
+    pending = pipeline.start_match(second, first)
+    assert len(pending.result().matches) == len(pipeline.keypoints(second)[0]) > 100
     assert calls.count("cuGraphLaunch") == 1
     assert "cuLaunchKernel" not in calls
     monkeypatch.undo()

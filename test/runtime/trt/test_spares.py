@@ -9,7 +9,7 @@ import pytest
 from featmatch_ros import Matcher, Tracker
 from featmatch_ros.runtime.trt.flavour import is_rtx
 from featmatch_ros.runtime.trt.loaded import MAX_SHAPES, LoadedEngine
-from featmatch_ros.runtime.trt.spares import MAX_CONTEXTS
+from featmatch_ros.runtime.trt.spares import MAX_ENGINES
 from support.gpu import SMALL, works
 from support.images import room
 
@@ -44,10 +44,10 @@ def made(monkeypatch):
         pytest.skip("classic TensorRT frees its execution contexts")
     engines, context = [], LoadedEngine.context
 
-    def recorded(engine, lane):
-        if lane not in engine.contexts:
+    def recorded(engine):
+        if engine.only_context is None:
             engines.append(engine)
-        return context(engine, lane)
+        return context(engine)
 
     monkeypatch.setattr(LoadedEngine, "context", recorded)
     return engines
@@ -61,7 +61,7 @@ def test_the_next_tracker_makes_no_context_and_gives_the_same_tracks(home, made,
 
     first = tracks()
     assert len(first[-1]) > 50
-    assert len(made) == (2 if matcher_kernels else 4)
+    assert len(made) == (1 if matcher_kernels else 3)
     made.clear()
     assert tracks() == tracks() == first
     assert made == []
@@ -78,10 +78,10 @@ def test_many_sizes_take_one_context_whose_engine_is_too_large_to_keep(home, mad
 
 def test_open_matchers_share_no_context_and_only_a_few_are_kept(home, made):
     with ExitStack() as stack:
-        matchers = [stack.enter_context(Matcher(**SMALL)) for _ in range(MAX_CONTEXTS + 2)]
+        matchers = [stack.enter_context(Matcher(**SMALL)) for _ in range(MAX_ENGINES + 2)]
         assert all(map(works, matchers))
-    assert len(set(made)) == MAX_CONTEXTS + 2
-    assert sum(len(engine.contexts) for engine in made) == MAX_CONTEXTS
+    assert len(set(made)) == MAX_ENGINES + 2
+    assert sum(engine.only_context is not None for engine in made) == MAX_ENGINES
 
 
 @pytest.mark.parametrize("then", [FORK, LOSS], ids=["fork", "loss"])

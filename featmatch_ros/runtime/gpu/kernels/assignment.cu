@@ -62,20 +62,18 @@ __device__ Result join_tiles(const Result* by_tile, int n, int image, int point,
   return result;
 }
 
-// A block's tile: blockIdx.x is its place in the second image, and blockIdx.y the pair and its place in
-// the first. Each thread also stands for one of its points, those of the first image first.
+// A block's tile: blockIdx.x is its place in the second image, and blockIdx.y its place in the first.
+// Each thread also stands for one of its points, those of the first image first.
 struct SimilarityTile {
-  int n, first_image, starts[2], counts[2];
+  int n, starts[2], counts[2];
   int side, point, others;  // this thread's, and the count of the other side
   bool has_point;
 
-  __device__ SimilarityTile(const Pair* pairs, int n) : n(n) {
-    const int pair = blockIdx.y / gridDim.x;
-    first_image = 2 * pair;
-    starts[0] = blockIdx.y % gridDim.x * ASSIGNMENT_TILE;
+  __device__ SimilarityTile(const Pair* pair, int n) : n(n) {
+    starts[0] = blockIdx.y * ASSIGNMENT_TILE;
     starts[1] = blockIdx.x * ASSIGNMENT_TILE;
-    counts[0] = pairs[pair].counts[0];
-    counts[1] = pairs[pair].counts[1];
+    counts[0] = pair->counts[0];
+    counts[1] = pair->counts[1];
     side = threadIdx.x / ASSIGNMENT_TILE;
     point = (side ? starts[1] : starts[0]) + threadIdx.x % ASSIGNMENT_TILE;
     others = side ? counts[0] : counts[1];
@@ -94,7 +92,7 @@ struct SimilarityTile {
   __device__ void multiply(const uint4* __restrict__ projected, float (&similarities)[8][8]) const {
     const auto words_of = [&](int side, int in_tile) {  // a member takes every fourth word of a point
       const int point = min(starts[side] + in_tile, counts[side] - 1);
-      return ((first_image + side) * n + point) * POINT_WORDS + lane_member();
+      return (side * n + point) * POINT_WORDS + lane_member();
     };
     const int first_column = threadIdx.x / WARP % 4 * 32 + lane_quad();
     float sums[4][4][4] = {};
@@ -155,27 +153,27 @@ struct SimilarityTile {
 #pragma unroll
     for (int part = 1; part < 16; ++part) result.add(own_parts[part]);
     const int other_tile = (side ? starts[0] : starts[1]) / ASSIGNMENT_TILE;
-    if (has_point) by_tile[((first_image + side) * tiles_of(n) + other_tile) * n + point] = result;
+    if (has_point) by_tile[(side * tiles_of(n) + other_tile) * n + point] = result;
   }
 };
 
 // The first pass: the sums in each point's bias.
 extern "C" __global__ void __launch_bounds__(ASSIGNMENT_THREADS)
-    assignment_sums(const Pair* pairs, const f16* projected, int n, LogSumExp* sums) {
-  const SimilarityTile tile(pairs, n);
+    assignment_sums(const Pair* pair, const f16* projected, int n, LogSumExp* sums) {
+  const SimilarityTile tile(pair, n);
   if (!tile.is_empty()) tile.reduce(projected, 1, 0, sums);
 }
 
 // The second pass: each point's `bias` and likeliest partner. `peak` is log P without its own bias.
 extern "C" __global__ void __launch_bounds__(ASSIGNMENT_THREADS)
-    assignment_argmax(const Pair* pairs, const f16* projected, int n, const float* matchability,
+    assignment_argmax(const Pair* pair, const f16* projected, int n, const float* matchability,
                       const LogSumExp* sums, float* bias, ArgMax* nearest) {
-  const SimilarityTile tile(pairs, n);
+  const SimilarityTile tile(pair, n);
   if (tile.is_empty()) return;
   float own_bias = 0;
   if (tile.has_point) {
-    const int image = tile.first_image + tile.side, i = image * n + tile.point;
-    const LogSumExp total = join_tiles(sums, n, image, tile.point, tile.others);
+    const int i = tile.side * n + tile.point;
+    const LogSumExp total = join_tiles(sums, n, tile.side, tile.point, tile.others);
     const float log_sigmoid = fminf(matchability[i], 0) - log1pf(expf(-fabsf(matchability[i])));
     own_bias = log_sigmoid - total.peak - logf(total.sum);
     if (tile.side == 0 && blockIdx.x == 0) bias[i] = own_bias;
@@ -183,25 +181,22 @@ extern "C" __global__ void __launch_bounds__(ASSIGNMENT_THREADS)
   tile.reduce(projected, 2, own_bias, nearest);
 }
 
-// Mutual nearest neighbours and their probabilities, as [pair, CAPACITY] on the device and on the host.
-// -1 and 0 where there is none. blockIdx.y is the pair, and a thread takes a point of its first image.
-extern "C" __global__ void mutual_matches(const Pair* pairs, int n, const float* bias, const ArgMax* nearest,
+// Mutual nearest neighbours and their probabilities, as [CAPACITY] on the device and on the host.
+// -1 and 0 where there is none. A thread takes a point of the first image.
+extern "C" __global__ void mutual_matches(const Pair* pair, int n, const float* bias, const ArgMax* nearest,
                                           int* matches, float* scores, int* matches_on_host, float* scores_on_host) {
   const int i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= CAPACITY) return;
-  const Pair& pair = pairs[blockIdx.y];
-  const int image = 2 * blockIdx.y;
   int match = -1;
   float score = 0;
-  if (i < pair.to_match(0)) {
-    const ArgMax best = join_tiles(nearest, n, image, i, pair.counts[1]);
-    const bool is_real = best.column < pair.counts[1];  // padding can only win against -infinity
-    if (is_real && join_tiles(nearest, n, image + 1, best.column, pair.counts[0]).column == i) {
+  if (i < pair->to_match(0)) {
+    const ArgMax best = join_tiles(nearest, n, 0, i, pair->counts[1]);
+    const bool is_real = best.column < pair->counts[1];  // padding can only win against -infinity
+    if (is_real && join_tiles(nearest, n, 1, best.column, pair->counts[0]).column == i) {
       match = best.column;
-      score = expf(best.peak + bias[image * n + i]);
+      score = expf(best.peak + bias[i]);
     }
   }
-  const int out = blockIdx.y * CAPACITY + i;
-  matches[out] = matches_on_host[out] = match;
-  scores[out] = scores_on_host[out] = score;
+  matches[i] = matches_on_host[i] = match;
+  scores[i] = scores_on_host[i] = score;
 }

@@ -1,6 +1,6 @@
 // Two slots that are being matched. structs.py mirrors these.
 //
-// Pairs are matched in batches. Image 2 p is the first slot of pair p, and image 2 p + 1 its second.
+// The first slot is side 0, and the second side 1.
 // Macros: MAX_LAYERS, and EXIT_PERCENT (the share of confident keypoints above which the matcher stops).
 #pragma once
 #include "features.cuh"

@@ -4,7 +4,6 @@ import numpy as np
 
 ARG_MAX = np.dtype([("peak", np.float32), ("column", np.int32)])
 LOG_SUM_EXP = np.dtype([("peak", np.float32), ("sum", np.float32)])
-MAX_PAIRS = 2  # that are matched together: a stereo frame has two
 MAX_LAYERS = 32
 PAIR_REQUEST = np.dtype(
     [

@@ -156,9 +156,9 @@ __device__ void merge_key_warps(Softmax& softmax, int key_warp) {
 
 // blockIdx.y is HEADS * image + head. In a cross attention, the keys and values are the other image's.
 extern "C" __global__ void __launch_bounds__(ATTENTION_THREADS, 2)
-    attend(const Pair* pairs, int unit, int projections, Activations* images) {
+    attend(const Pair* pair, int unit, int projections, Activations* images) {
   const unsigned image = blockIdx.y / HEADS, head_word = blockIdx.y % HEADS * HEAD_WORDS;
-  const Task task(pairs, image, unit), source(pairs, image ^ (unit & 1), unit);
+  const Task task(*pair, image, unit), source(*pair, image ^ (unit & 1), unit);
   const int query_count = task.count, key_count = source.count;
   const int block_query = blockIdx.x * QUERY_WARPS * WARP_QUERIES;
   if (task.is_skipped | (block_query >= query_count) | (key_count == 0)) return;

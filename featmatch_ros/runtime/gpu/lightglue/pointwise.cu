@@ -139,11 +139,10 @@ __device__ float logit_of_state(const Logit& head) {
 
 // A slot's features -> the first states, and the first attention's projections.
 extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
-    embed(const Pair* pairs, const InputWeights* input, const float* frequencies, Activations* images) {
-  const Pair& pair = pairs[blockIdx.y / 2];
-  const int side = blockIdx.y % 2;
-  const Features* slot = pair.request.slots[side];
-  const Task task(pairs, blockIdx.y, 0);
+    embed(const Pair* pair, const InputWeights* input, const float* frequencies, Activations* images) {
+  const int side = blockIdx.y;
+  const Features* slot = pair->request.slots[side];
+  const Task task(*pair, blockIdx.y, 0);
   if (task.is_skipped | (blockIdx.x * ROWS >= task.count)) return;
   Activations& image = images[task.kept];
 
@@ -151,7 +150,7 @@ extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
   if (threadIdx.x < ROWS) {
     const int row = blockIdx.x * ROWS + threadIdx.x;
     const float* pixel = slot->keypoints.positions[row];
-    const float centre_x = pair.request.sizes[side][0] / 2, centre_y = pair.request.sizes[side][1] / 2;
+    const float centre_x = pair->request.sizes[side][0] / 2, centre_y = pair->request.sizes[side][1] / 2;
     const float radius = fmaxf(centre_x, centre_y);
     const float2 position = {(pixel[0] - centre_x) / radius, (pixel[1] - centre_y) / radius};
     image.positions[row] = position;
@@ -175,9 +174,9 @@ extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
 // states += MLP([states | messages]), and the next attention's `projections`, if there is one.
 // After a cross attention it also counts the unconfident keypoints.
 extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
-    feed_forward(Pair* pairs, int unit, int projections, const UnitWeights* units, const float* frequencies,
+    feed_forward(Pair* pair, int unit, int projections, const UnitWeights* units, const float* frequencies,
                  Activations* images) {
-  const Task task(pairs, blockIdx.y, unit);
+  const Task task(*pair, blockIdx.y, unit);
   const int first_row = blockIdx.x * ROWS;
   if (task.is_skipped | (first_row >= task.count)) return;
   const UnitWeights& own = units[unit];
@@ -208,25 +207,23 @@ extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
   share_rows(states);
 
   project(images[task.output], weights, own.projection_bias, projections, is_cross, frequencies);
-  Pair& pair = pairs[blockIdx.y / 2];
-  if (is_cross && pair.request.may_exit) {
+  if (is_cross && pair->request.may_exit) {
     const bool is_unconfident = logit_of_state(own.confidence) < 0;
     const bool is_counted = reports_logit() && first_row + logit_row() < task.count;
     const int unconfident = __syncthreads_count(is_unconfident && is_counted);
-    if (threadIdx.x == 0) atomicAdd(&pair.unconfident[unit / 2], unconfident);
+    if (threadIdx.x == 0) atomicAdd(&pair->unconfident[unit / 2], unconfident);
   }
 }
 
 // The states -> the assignment's inputs [image, CAPACITY, ...], by the heads of the last layer that ran.
-// `layers` gets how many did, for each pair.
+// `layers` gets how many did.
 extern "C" __global__ void __launch_bounds__(LINEAR_THREADS, 1)
-    read_out(const Pair* pairs, const OutputWeights* outputs, const Activations* images, f16* projected,
+    read_out(const Pair* pair, const OutputWeights* outputs, const Activations* images, f16* projected,
              float* matchability, int* layers) {
-  const Pair& pair = pairs[blockIdx.y / 2];
   static_assert(MAX_LAYERS == WARP, "a lane asks about one layer");
-  const int depth = __popc(__ballot_sync(ALL_LANES, pair.runs(threadIdx.x % WARP)));
-  if (blockIdx.x == 0 && threadIdx.x == 0) layers[blockIdx.y / 2] = depth;
-  if (blockIdx.x * ROWS >= pair.to_match(blockIdx.y % 2)) return;
+  const int depth = __popc(__ballot_sync(ALL_LANES, pair->runs(threadIdx.x % WARP)));
+  if (blockIdx.x == 0 && threadIdx.x == 0) *layers = depth;
+  if (blockIdx.x * ROWS >= pair->to_match(blockIdx.y)) return;
   const OutputWeights& output = outputs[depth - 1];
 
   fetch_rows(images[blockIdx.y].states, 0);

@@ -44,13 +44,10 @@ class Tiling(NamedTuple):
         return self.rows * (row + position)
 
 
-def choose_tiling(capacity: int, pairs: int, multiprocessors: int) -> Tiling:
-    """The smallest blocks that all run at once, or else the largest, which read the least.
-
-    The attention's blocks are chosen as for one pair, since they decide how its sums are rounded.
-    """
+def choose_tiling(capacity: int, multiprocessors: int) -> Tiling:
+    """The smallest blocks that all run at once, or else the largest, which read the least."""
     points = 2 * capacity
-    rows = next((rows for rows in (16, 32) if pairs * points // rows <= multiprocessors), 64)
+    rows = next((rows for rows in (16, 32) if points // rows <= multiprocessors), 64)
     small = Tiling(rows, key_warps=2)
     if HEADS * points // small.queries <= multiprocessors:
         return small

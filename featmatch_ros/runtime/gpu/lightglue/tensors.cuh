@@ -18,7 +18,7 @@ struct Activations {
   float2 positions[CAPACITY];                   // centred, with the longer side from -1 to 1
 };
 
-// What one attention unit does with one image of the batch. Unit 2 l is layer l's self attention, and
+// What one attention unit does with one image of the pair. Unit 2 l is layer l's self attention, and
 // 2 l + 1 its cross attention. Unit 0 does not depend on the other image, so it works in `Activations`
 // that are kept for the slot's next pairing, and unit 1 starts from those.
 struct Task {
@@ -26,12 +26,11 @@ struct Task {
   bool is_skipped;
   int kept, input, output;  // indices of `Activations`
 
-  __device__ Task(const Pair* pairs, unsigned image, int unit) {
-    const Pair& pair = pairs[image / 2];
-    const bool is_new = pair.request.is_new[image % 2], runs = pair.runs(unit / 2);
-    count = pair.counts[image % 2];
+  __device__ Task(const Pair& pair, unsigned image, int unit) {
+    const bool is_new = pair.request.is_new[image], runs = pair.runs(unit / 2);
+    count = pair.counts[image];
     is_skipped = unit == 0 ? !is_new : !runs;
-    kept = pair.request.kept[image % 2];
+    kept = pair.request.kept[image];
     input = unit <= 1 ? kept : image;
     output = unit == 0 ? kept : image;
   }

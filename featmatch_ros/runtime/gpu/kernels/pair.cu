@@ -3,21 +3,19 @@
 #include "pair.cuh"
 #include "types.cuh"
 
-// Brings the requests to the device, and adds what only the device knows yet. A block of MAX_LAYERS
-// threads takes one pair.
-extern "C" __global__ void open_pairs(const PairRequest* requests, Pair* pairs) {
-  Pair& pair = pairs[blockIdx.x];
-  pair.unconfident[threadIdx.x] = 0;
+// Brings the request to the device, and adds what only the device knows yet. It is one block of MAX_LAYERS threads.
+extern "C" __global__ void open_pair(const PairRequest* on_host, Pair* pair) {
+  pair->unconfident[threadIdx.x] = 0;
   if (threadIdx.x != 0) return;
-  const PairRequest request = requests[blockIdx.x];
+  const PairRequest request = *on_host;
   if (request.depth == 0) return;  // nothing has been requested yet: the graph is being captured
   const int first = request.slots[0]->keypoints.count, second = request.slots[1]->keypoints.count;
-  pair.request = request;
-  pair.counts[0] = first;
-  pair.counts[1] = second;
+  pair->request = request;
+  pair->counts[0] = first;
+  pair->counts[1] = second;
 }
 
-// One pair -> the inputs [2, n, ...] of the matcher's engines, with zeros for padding. blockIdx.y is
+// The pair -> the inputs [2, n, ...] of the matcher's engines, with zeros for padding. blockIdx.y is
 // the side, and a thread moves 16 bytes of one descriptor.
 extern "C" __global__ void stack_pair(const Pair* pair, int n, f16* descriptors, float* keypoints, float* valid,
                                       float* sizes) {
