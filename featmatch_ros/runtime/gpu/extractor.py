@@ -42,6 +42,7 @@ class GpuExtractor:
         convolutions = Convolutions(device, extractor) if extractor.stem else None
         tile = nms_tile(extractor.detection.radius)
         self._network = Network(device, kernels, convolutions, dense, describe, tile, spare_slot)
+        self._engines = [engine.loaded for engine in engines]
         self._detection = extractor.detection
         self._max_side = max_side
         self._longest = longest
@@ -53,6 +54,14 @@ class GpuExtractor:
         while len(self._graphs) > keep:
             _, least_recent = self._graphs.popitem(last=False)
             least_recent.arena.close()
+
+    def _make_room(self) -> None:
+        """For one more size, in bounded memory however many have come before."""
+        is_worn = any(engine.is_worn for engine in self._engines)
+        self._evict(keep=0 if is_worn else MAX_GRAPHS - 1)
+        if is_worn:
+            for engine in self._engines:
+                engine.renew()
 
     def fit(self, width: int, height: int) -> Fit:
         """How an image of this size becomes the network's input."""
@@ -68,7 +77,7 @@ class GpuExtractor:
         if fit.too_small:
             return None
         started = time.perf_counter()
-        self._evict(keep=MAX_GRAPHS - 1)
+        self._make_room()
         self._graphs[shape] = ExtractionGraph(self._network, fit)
         self._on_warmed()
         log.info("warmed up for %dx%d images in %.2f s", width, height, time.perf_counter() - started)

@@ -8,19 +8,18 @@ from featmatch_ros.runtime.trt.logger import require, tensorrt_logger
 from featmatch_ros.runtime.trt.runtime_cache import RuntimeCache
 
 MAX_SHAPES = 8  # TensorRT-RTX holds some 20 MiB of host memory for each at which an engine has run
+WORN_SHAPES = 2 * MAX_SHAPES  # it gives that back only when the engine is destroyed
 
 
 class LoadedEngine:
-    """A deserialised engine. A `resident` one runs inside CUDA graphs, on scratch memory that it is given.
-
-    It `is_small` if it is resident and has run at no more than `MAX_SHAPES`.
-    """
+    """A deserialised engine. A `resident` one runs inside CUDA graphs, on scratch memory that it is given."""
 
     def __init__(self, name: str, plan: bytes, cache: RuntimeCache, resident: bool) -> None:
         self.name = name
         self.cache = cache
         self.only_context: Any = None  # on TensorRT-RTX
-        self.is_small = resident
+        self._plan = plan if resident and is_rtx() else b""  # for `renew`
+        self._resident = resident
         self._shapes: set[tuple[Shape, ...]] = set()
         try:
             self._load(plan, resident)
@@ -59,10 +58,25 @@ class LoadedEngine:
         return context
 
     def note_run(self, shapes: tuple[Shape, ...]) -> None:
-        """Count the shapes of a run's inputs against `is_small`."""
-        if self.is_small:
+        """Count the shapes of a run's inputs against `is_small` and `is_worn`."""
+        if self._plan:
             self._shapes.add(shapes)
-            self.is_small = len(self._shapes) <= MAX_SHAPES
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it is resident, and holds little for the shapes that it has met."""
+        return self._resident and self.handle is not None and len(self._shapes) <= MAX_SHAPES
+
+    @property
+    def is_worn(self) -> bool:
+        """Whether it should be renewed before it meets another shape."""
+        return len(self._shapes) >= WORN_SHAPES
+
+    def renew(self) -> None:
+        """Load it anew, which frees what it holds for its shapes. Its contexts and graphs must be gone."""
+        self.close()
+        self._load(self._plan, self._resident)
+        self._shapes.clear()
 
     def close(self) -> None:
         """Destroy TensorRT's objects, each before the one that it was made from."""

@@ -4,11 +4,12 @@ import subprocess
 import sys
 from contextlib import ExitStack
 
+import numpy as np
 import pytest
 
 from featmatch_ros import Matcher, Tracker
 from featmatch_ros.runtime.trt.flavour import is_rtx
-from featmatch_ros.runtime.trt.loaded import MAX_SHAPES, LoadedEngine
+from featmatch_ros.runtime.trt.loaded import MAX_SHAPES, WORN_SHAPES, LoadedEngine
 from featmatch_ros.runtime.trt.spares import MAX_ENGINES
 from support.gpu import SMALL, works
 from support.images import room
@@ -74,6 +75,15 @@ def test_many_sizes_take_one_context_whose_engine_is_too_large_to_keep(home, mad
         assert works(matcher)
     (engine,) = made
     assert engine.handle is None
+
+
+def test_an_engine_that_has_met_too_many_sizes_is_loaded_anew(home, made):
+    with Matcher(**SMALL) as matcher:
+        before = matcher.extract(room(320, 240))
+        for n in range(1, WORN_SHAPES + 1):
+            matcher.extract(room(320, 240)[:, 8 * n :])
+        assert len(made) == 2
+        assert np.array_equal(matcher.extract(room(320, 240)).descriptors, before.descriptors)
 
 
 def test_open_matchers_share_no_context_and_only_a_few_are_kept(home, made):
