@@ -112,7 +112,7 @@ def map_plot(run: Evaluation, colour: str) -> bytes:
         for path in true_paths:
             _draw_truth(axes, path @ projection)
         _draw_path(axes, poses[:, :3, 3] @ projection, run.timeline.states, colour)
-        axes.add_collection(LineCollection(list(loops @ projection), colors=LOOP_COLOUR))
+        axes.add_collection(LineCollection(list(loops @ projection), colors=LOOP_COLOUR, zorder=3))
         axes.plot(*(loops.reshape(-1, 3) @ projection).T, ".", color=LOOP_COLOUR, markersize=3)
 
     return _two_views(np.vstack([poses[:, :3, 3], *true_paths]), draw_view)

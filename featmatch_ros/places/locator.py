@@ -48,7 +48,7 @@ class Locator:
     def nodes_in_use(self) -> set[int]:
         """Those that must not be removed."""
         ties = [self.tie, *self._look_alikes, *(each.tie for each in self._hypotheses)]
-        return {ORIGIN, *self._trail, *(tie.node for tie in ties if tie)}
+        return {ORIGIN, *(tie.node for tie in ties if tie)}
 
     @property
     def best_guess(self) -> Tie | None:

@@ -16,7 +16,7 @@ from featmatch_ros.places.batches import adjoints, inverses, motions_of, transfo
 MAX_ITERATIONS = 15
 TRUSTING_ITERATIONS = 2  # a long loop's residual is huge until the way round it has given
 CAUCHY = 12.6  # the chi-square at which a loop's weight is halved: 95% of true ones are below
-SETTLED = 1e-4  # metres and radians
+SETTLED = 0.01  # the chi-square that a step gains, below which it is the last
 
 
 class Constraints(NamedTuple):
@@ -29,8 +29,10 @@ class Constraints(NamedTuple):
     is_new: np.ndarray  # [E]: the poses have not yet been fitted to it
 
 
-def _step(poses: np.ndarray, edges: Constraints, whitening: np.ndarray, is_robust: np.ndarray) -> np.ndarray:
-    """The motions [N - 1, 6] of all poses but the first."""
+def _step(
+    poses: np.ndarray, edges: Constraints, whitening: np.ndarray, is_robust: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The motions [N - 1, 6] of all poses but the first, and the chi-square that they should gain."""
     motions = inverses(poses[edges.ends[:, 0]]) @ poses[edges.ends[:, 1]]
     errors = inverses(edges.transforms) @ motions
     residuals = np.einsum("nij,nj->ni", whitening, motions_of(errors))
@@ -44,7 +46,8 @@ def _step(poses: np.ndarray, edges: Constraints, whitening: np.ndarray, is_robus
     normal = (transposed @ jacobian).tocsc()[6:, 6:]
     gradient = (transposed @ (residuals * scales[:, None]).ravel())[6:]
     factors = splu(normal, "MMD_AT_PLUS_A", diag_pivot_thresh=0.0, options={"SymmetricMode": True})
-    return np.asarray(-factors.solve(gradient).reshape(-1, 6))
+    step = -factors.solve(gradient)
+    return step.reshape(-1, 6), float(-(step * gradient).sum())
 
 
 def optimised(poses: np.ndarray, edges: Constraints, pause: Callable[[], None]) -> np.ndarray:
@@ -54,8 +57,8 @@ def optimised(poses: np.ndarray, edges: Constraints, pause: Callable[[], None]) 
     for iteration in range(MAX_ITERATIONS):
         pause()
         is_trusting = iteration < TRUSTING_ITERATIONS and bool(edges.is_new.any())
-        step = _step(poses, edges, whitening, edges.is_robust & ~(edges.is_new & is_trusting))
+        step, gain = _step(poses, edges, whitening, edges.is_robust & ~(edges.is_new & is_trusting))
         poses[1:] = poses[1:] @ transforms_of(step)
-        if np.abs(step).max() < SETTLED and not is_trusting:
+        if gain < SETTLED and not is_trusting:
             break
     return poses

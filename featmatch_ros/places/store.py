@@ -1,6 +1,7 @@
 """`Places`: keyframes that are kept, and recognised when the camera sees them again."""
 
 import json
+import logging
 import numbers
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,8 @@ from featmatch_ros.matching.matches import Matches
 from featmatch_ros.places.signature import Signatures, similarities, square_length
 from featmatch_ros.places.verify import verified
 from featmatch_ros.sensors.image_like import ImageLike
+
+log = logging.getLogger(__name__)
 
 PLACES_FILE = ArchiveFormat("places", version=1, max_array_bytes=64 << 20)
 MAP_FILE = replace(PLACES_FILE, version=2)  # the same arrays, and more for the places' poses
@@ -73,7 +76,9 @@ def _is_map(path: FilePath) -> bool:
 
 
 class Places:
-    """At most `capacity` named keyframes; the oldest makes way. For one thread at a time.
+    """At most `capacity` keyframes, by name or by number. For one thread at a time.
+
+    When it is full, the oldest with a number makes way, or the oldest of all if every one has a name.
 
     places = Places(matcher)
     places.add("dock", image)
@@ -88,6 +93,7 @@ class Places:
         self._square_lengths = np.zeros(capacity)
         self._names_by_row: list[Name] = []
         self._kept: dict[Name, _Kept] = {}  # oldest first
+        self._was_full = False
 
     def __len__(self) -> int:
         return len(self._kept)
@@ -108,13 +114,20 @@ class Places:
         return self._matcher.extract(source)
 
     def _claim_row(self, name: Name) -> int:
-        """The row of the place that it replaces, else a new one, else the oldest place's."""
+        """The row of the place that it replaces, else a new one, else that of the place that makes way."""
         if name in self._kept:
             return self._kept.pop(name).row
         if len(self) < self.capacity:
             self._names_by_row.append(name)
             return len(self)
-        row = self._kept.pop(next(iter(self._kept))).row
+        numbered = (each for each in self._kept if isinstance(each, int))
+        leaving = next(numbered, next(iter(self._kept)))
+        if not self._was_full:
+            self._was_full = True
+            log.warning(
+                "the store is full at %d places, so the oldest make way, from %r on", len(self), leaving
+            )
+        row = self._kept.pop(leaving).row
         self._names_by_row[row] = name
         return row
 

@@ -44,6 +44,7 @@ class Survey:
         self.changes = 0  # of what a file would hold
         self.recent: set[Name] = set()  # places that may be too new to be revisited
         self._history = history
+        self._was_full = False
         self._young: deque[_Young] = deque(maxlen=YOUNG)
 
     def look(self, view: LocatedView) -> None:
@@ -98,6 +99,13 @@ class Survey:
 
     def _make_room(self, novelty: float) -> bool:
         """Remove a place without a pose, or else one that leaves less of a gap than the new one fills."""
+        if not self._was_full:
+            self._was_full = True
+            log.warning(
+                "the map is full at %d places, so it thins out where they are most redundant. Named ones "
+                "stay. A larger max_places keeps more",
+                self.map.places.capacity,
+            )
         if (name := self.map.most_redundant_keyframe()) is None:
             node, gap = self.map.most_redundant_node(self.locator.nodes_in_use) or (ORIGIN, np.inf)
             if gap >= 2 * novelty:
@@ -107,12 +115,6 @@ class Survey:
         self.map.remove(name)
         self.recent.discard(name)
         self._young = deque((each for each in self._young if each.name != name), YOUNG)
-        if not self.locator.counts["thinned"]:
-            log.warning(
-                "the map is full at %d places, so it thins out where they are most redundant. Named ones "
-                "stay. A larger max_places keeps more",
-                self.map.places.capacity,
-            )
         self.locator.counts["thinned"] += 1
         return True
 

@@ -1,14 +1,25 @@
 """`Worker`: does the map's jobs one at a time, either at once or beside the frames."""
 
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 
-MAX_PAUSE = 0.05  # seconds, so that a frame that is never collected stops nothing
+MAX_PAUSE = 0.02  # seconds, so that a frame that is slow, or never comes, does not stop the map
+GUARD = 0.005  # seconds before a frame is due in which no part of a job begins; one takes less on a GPU
+RHYTHM = 9  # frames by which the next is foreseen: two rounds of four heads that come one by one
+
+
+def is_frame_due(starts: list[float], now: float) -> bool:
+    """Whether `now` is within GUARD of the next frame, if that follows as any of the recent ones has."""
+    intervals = (later - earlier for earlier, later in pairwise(starts))
+    return any(interval > 2 * GUARD and abs(starts[-1] + interval - now) < GUARD for interval in intervals)
 
 
 class Worker:
-    """If `live`, jobs run on a thread of their own, and stand back while a frame is in hand.
+    """If `live`, jobs run on a thread of their own, and stand back while a frame is in hand or due.
 
     They share the interpreter with the frames, and on a GPU the engines too.
     """
@@ -17,8 +28,9 @@ class Worker:
         self.lock = threading.RLock()  # held by a job, and by whoever else uses the map
         self._pool = ThreadPoolExecutor(1, "featmatch map") if live else None
         self._jobs: dict[int, Future[None]] = {}  # each head's last
-        self._between_frames = threading.Event()
-        self._between_frames.set()
+        self._frame_ended = threading.Condition()
+        self._is_frame_in_hand = False
+        self._frame_starts: deque[float] = deque(maxlen=RHYTHM)
 
     def is_free(self, head: int) -> bool:
         """Whether the head's last job is done. Raises what that has raised."""
@@ -40,12 +52,20 @@ class Worker:
 
     def set_frame_in_hand(self, is_in_hand: bool) -> None:
         """Called by the frames' thread."""
-        if self._pool:
-            self._between_frames.clear() if is_in_hand else self._between_frames.set()
+        if not self._pool:
+            return
+        with self._frame_ended:
+            self._is_frame_in_hand = is_in_hand
+            if is_in_hand:
+                self._frame_starts.append(time.monotonic())
+            else:
+                self._frame_ended.notify_all()
 
     def pause(self) -> None:
-        """For a job, between its parts: wait for the end of any frame that is in hand."""
-        self._between_frames.wait(MAX_PAUSE)
+        """For a job, between its parts: wait for the end of a frame that is in hand or about to come."""
+        with self._frame_ended:
+            if self._is_frame_in_hand or is_frame_due(list(self._frame_starts), time.monotonic()):
+                self._frame_ended.wait(MAX_PAUSE)
 
     def wait(self) -> None:
         """Return once all jobs are done."""
@@ -54,7 +74,7 @@ class Worker:
 
     def close(self) -> None:
         """Finish the job in hand, and drop the others."""
-        self._between_frames.set()
+        self.set_frame_in_hand(False)
         if self._pool:
             self._pool.shutdown(cancel_futures=True)
         self._jobs.clear()

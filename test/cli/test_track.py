@@ -302,7 +302,7 @@ def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp
         "--rerun",
         str(tmp_path / "r.rrd"),
     ]
-    assert main([*words, *FAST]) == 0
+    assert main([*words, "--relocalise", *FAST]) == 0
     printed = subprocess.run(
         [sys.executable, "-m", "rerun", "rrd", "print", tmp_path / "r.rrd"],
         capture_output=True,
@@ -313,6 +313,7 @@ def test_a_rerun_recording_holds_images_tracks_points_and_the_path(room_bag, tmp
         name in printed.stdout
         for name in ("world/camera/image/tracks", "world/camera/points", "world/trajectory", "odometry/state")
     )
+    assert "map/path" in printed.stdout
 
 
 def test_earlier_results_stay_unless_asked_and_a_rerun_gives_the_same_file(images, tmp_path, capsys):

@@ -1,4 +1,5 @@
 import base64
+import json
 import sys
 
 import cv2
@@ -8,6 +9,7 @@ from bs4 import BeautifulSoup
 
 from featmatch_ros.evaluation.figures import evaluate
 from featmatch_ros.evaluation.sample_frames import sample_frames
+from featmatch_ros.io.output.result_files import TRAJECTORY_HEADER, trajectory_row
 from featmatch_ros.io.recordings.recording import open_recording
 from support.results import copy_of, edit_table, write_tum
 from support.synthetic import drive
@@ -71,3 +73,22 @@ def test_without_matplotlib_only_the_report_is_refused(lost, tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     assert figures(lost)["frames"] == 30
     assert "needs matplotlib" in refusal("evaluate", lost, "--report", tmp_path / "report.html", status=1)
+
+
+def test_a_map_has_its_own_error_and_a_picture_with_its_loops(lost, page, refusal, tmp_path):
+    run, truth = copy_of(lost, tmp_path / "mapped"), tmp_path / "truth.txt"
+    write_tum(truth, drive)
+    posed = np.loadtxt(run / "trajectory.txt")[:, 0]
+    rows = (trajectory_row(round(stamp * 1e9), drive(stamp)) for stamp in posed)
+    (run / "map_trajectory.txt").write_text(TRAJECTORY_HEADER + "".join(rows))
+    summary = json.loads((run / "summary.json").read_text())
+    (run / "summary.json").write_text(json.dumps({**summary, "map": {"loop_ends": [[[0, 0, 0], [2, 0, 9]]]}}))
+    (picture,) = pictures(
+        page(run, "--truth", truth).find("h2", string="Path in the map").find_next("figure")
+    )
+    assert np.isclose(picture, (204, 0, 204), atol=40).all(2).sum() > 100
+    found = json.loads((tmp_path / "figures.json").read_text())
+    assert found["map_ate_m"] < 1e-6 < found["ate_m"]
+    assert found["map_loops"] == 1
+    (run / "summary.json").write_text(json.dumps({**summary, "map": {"loop_ends": [[1, 2]]}}))
+    assert "is damaged in its map" in refusal("evaluate", run)

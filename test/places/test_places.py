@@ -83,13 +83,17 @@ def test_skipped_places_do_not_use_up_the_shortlist(places, walls):
     assert names(places.find(walls[90], shortlist=1, skip=lambda name: name == "again")) == [90]
 
 
-def test_a_name_is_replaced_and_the_oldest_makes_way(places, walls):
+def test_a_name_is_replaced_and_the_oldest_with_a_number_makes_way(places, walls, caplog):
     places.add(0, walls[90])
     places.add("fourth", walls[270])
     places.add("new", walls[0])
     assert places.names == [270, 0, "fourth", "new"]
     assert names(places.find(walls[90], shortlist=1)) == [0]
     assert names(places.find(walls[0], shortlist=1)) == ["new"]
+    for number in (1, 2, 3):
+        places.add(number, walls[0])
+    assert places.names == ["fourth", "new", 2, 3]
+    assert caplog.text.count("the store is full at 4 places") == 1
 
 
 def test_a_refusal_changes_nothing(places, matcher, walls):
