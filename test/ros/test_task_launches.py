@@ -1,6 +1,8 @@
 """The `ros2` commands of the README, the tutorial and the task pages, on a rendered recording."""
 
 import contextlib
+import importlib.util
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -16,6 +18,11 @@ from featmatch_ros.msg import OdometryStatus
 from featmatch_ros.testing.isolation import confined_to, free_domain
 from support import manual
 from tools.probe import PATIENCE, Probe
+
+pytestmark = pytest.mark.skipif(
+    os.environ.get("ROS_DISTRO") == "humble" and not importlib.util.find_spec("netifaces"),
+    reason="Humble's `ros2 topic echo` needs netifaces",
+)
 
 
 def ros_commands(page):
