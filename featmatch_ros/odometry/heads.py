@@ -84,7 +84,12 @@ class HeadState:
         state.reset(rows, 0.0, sigmas)
 
     def fits(self, tracks: Tracks) -> bool:
-        """Whether the tracks are of the same rig. Its lenses may have changed, for landmarks are rays."""
+        """Whether the tracks are of the same rig. Its lenses may have changed, for landmarks are rays.
+
+        After a misfit, other lenses are a mended calibration, and nothing that was learnt before holds.
+        """
+        if self._fit and tracks.focal_length != self.head.focal:
+            return False
         if _bytes_of(tracks) == self._rig_bytes:
             return True
         rig = tracks.left_from_right
@@ -111,12 +116,11 @@ class HeadState:
 
     def update(self, state: Filter, tracks: Tracks, situation: Situation, config: OdometryConfig) -> Outcome:
         """Correct the filter by a frame."""
-        view = view_of(tracks)
-        if self.unseen > RECENT:
-            view = with_start(view, self.head, config)
-        head = self.head
+        head, view = self.head, view_of(tracks)
         if self.hidden and shared_by(head, view.ids) < 2 * config.min_inliers:
             head = self.head = self.hidden.restored_to(head, view.ids)
+        if self.unseen > RECENT:
+            view = with_start(view, head, config)
         if not self.has_had_range:
             config = config._replace(keyframe_flow=LONGER_BASELINE * config.keyframe_flow)
         outcome = native(update)(state, head, view, situation, config)
@@ -189,18 +193,17 @@ class HeadState:
 
     def warning(self, tracks: Tracks, ranged: int, config: OdometryConfig) -> Reason | StereoFault | None:
         """What is amiss with a frame in which so many tracks had a range."""
-        if self._fit:
+        if self._fit is Reason.NO_FIT or not self.has_had_range:
             return self._fit
-        if not self.has_had_range:
-            return None
         if ranged < config.min_inliers:
             if self.unranged == 1 and not tracks.stereo_fault:  # the keyframe has them
-                return None
+                return self._fit
             return tracks.stereo_fault or (Reason.NO_STEREO if self.head.is_stereo else Reason.NO_DEPTH)
         if self.head.is_stereo and self.head.noise.item(2) > MAX_MISFIT:
             return Reason.MISFIT
         is_far = self.head.is_stereo and self.disparity < MIN_DISPARITY
-        return Reason.TOO_FAR if is_far and np.count_nonzero(tracks.has_depth) < config.min_inliers else None
+        is_too_far = is_far and np.count_nonzero(tracks.has_depth) < config.min_inliers
+        return Reason.TOO_FAR if is_too_far else self._fit
 
     def why_not_located(self, tracks: Tracks, config: OdometryConfig) -> Reason | StereoFault:
         """The noise of a dark image gives tracks too, but they do not last."""

@@ -47,6 +47,14 @@ def test_far_from_any_fit_there_is_no_pose():
     assert (result.states[-1], result.reasons[-1]) == ("lost", Reason.NO_FIT.value)
 
 
+def test_a_new_calibration_is_judged_anew():
+    made = stream(walk, 14)
+    mended = [replace(with_depths(t, t.depths), focal_length=501.0) for t in made[8:]]
+    result = run([*map(FAULTS["disparities"], made[:8]), *mended], walk)
+    assert result.reasons[7] == Reason.NO_FIT.value
+    assert result.states[-3:] == ["tracking"] * 3
+
+
 def test_a_head_that_fits_is_enough_for_a_pose():
     rear = rigid(np.array([0, np.pi, 0]), np.zeros(3))
     odometry = Odometry()
