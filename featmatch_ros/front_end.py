@@ -1,7 +1,7 @@
 """`FrontEnd`: the one chain from a rig's images to tracks, pose and places."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -16,6 +16,7 @@ from featmatch_ros.geometry.se3 import checked_rigid, inverse
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser
+from featmatch_ros.odometry.build import loading_estimator
 from featmatch_ros.odometry.odometry import Odometry, Pose
 from featmatch_ros.odometry.status import Status
 from featmatch_ros.places.mapper import Mapper
@@ -76,18 +77,19 @@ class FrontEnd:
         self.rig = rig = cameras if isinstance(cameras, Rig) else Rig.of(cameras)
         if isinstance(masks, str) or len(masks) > len(rig.heads):
             raise InputError(f"masks must be a list with a file for each of the {len(rig.heads)} head(s)")
-        self.odometry = Odometry() if odometry is True else odometry or None
         self.trackers: list[Tracker] = []  # one for each head
         self._submitted: _Submitted | None = None
         with ExitStack() as stack:
-            for index, head in enumerate(rig.heads):
-                if index < len(masks):
-                    options["mask"] = masks[index]
-                tracker = Tracker(
-                    *rig.cameras_of(head), share=share, private_context=private_context, **options
-                )
-                self.trackers.append(stack.enter_context(tracker))
-                share, options = self.trackers[0], {"mask": ""}
+            with loading_estimator() if odometry is True else nullcontext():
+                for index, head in enumerate(rig.heads):
+                    if index < len(masks):
+                        options["mask"] = masks[index]
+                    tracker = Tracker(
+                        *rig.cameras_of(head), share=share, private_context=private_context, **options
+                    )
+                    self.trackers.append(stack.enter_context(tracker))
+                    share, options = self.trackers[0], {"mask": ""}
+            self.odometry = Odometry() if odometry is True else odometry or None
             self.mapper: Mapper | None = None  # it may be replaced by one that the caller closes
             if max_places:
                 self.mapper = stack.enter_context(closing(Mapper(self.trackers[0], max_places, live=live)))

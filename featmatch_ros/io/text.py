@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from bs4 import UnicodeDammit
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes
@@ -43,8 +42,10 @@ _Loader.add_constructor("tag:yaml.org,2002:python/tuple", _Loader.construct_yaml
 def read_text(path: Path, limit: int = MAX_BYTES) -> str:
     """The file's text, with every kind of line end as a newline."""
     data = read_bytes(path, limit)
-    if not data:  # UnicodeDammit would warn that it cannot decode it
-        return ""
+    if data.isascii():
+        return "\n".join(data.decode().splitlines())
+    from bs4 import UnicodeDammit  # a tenth of a second, which most starts can do without
+
     text = UnicodeDammit(data, user_encodings=ENCODINGS).unicode_markup
     return "\n".join(str(text).splitlines())
 

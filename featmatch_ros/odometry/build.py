@@ -1,14 +1,18 @@
 """Compiles the estimator before its first frame."""
 
 import functools
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 
-from featmatch_ros.compiled import prepare
+from featmatch_ros.compiled import is_cached, prepare
 from featmatch_ros.odometry import camera_update, drift, filter, propagation, wheels
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.imu_aid import NO_SAMPLES
 from featmatch_ros.odometry.landmarks import Head, View
+from featmatch_ros.runtime.heap import trim_heap
 
 
 @functools.cache
@@ -29,3 +33,16 @@ def build_estimator() -> None:
     prepare(filter.renew_keyframe, state, 0, True)
     prepare(filter.metric_motion, state, 0, 0)
     prepare(filter.replace_rows, matrix, np.arange(2), matrix, matrix)
+
+
+@contextmanager
+def loading_estimator() -> Iterator[None]:
+    """Load it from the cache on another thread, during a block that mostly waits, as for a GPU's driver.
+
+    Compiling is left to the caller's own thread, where Ctrl-C can stop it. So is reporting a failure.
+    """
+    with ThreadPoolExecutor(1, "featmatch-loading") as thread:
+        if not build_estimator.cache_info().currsize and is_cached(camera_update.update):
+            thread.submit(build_estimator)
+        yield
+    trim_heap()
