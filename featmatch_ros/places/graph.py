@@ -154,19 +154,24 @@ class PoseGraph:
         some = np.argpartition(steps, count)[:count] if len(nodes) > count else np.arange(len(nodes))
         return [(int(nodes[index]), float(steps[index])) for index in some[np.argsort(steps[some])]]
 
-    def close_loop(self, start: int, end: int, motion: UncertainPose) -> None:
-        """Add a motion that was measured between two nodes, and move the poses if they do not fit it."""
+    def close_loop(self, start: int, end: int, motion: UncertainPose) -> bool:
+        """Add a motion that was measured between two nodes, and move the poses if they do not fit it.
+
+        True if that makes a new loop.
+        """
+        is_new = end not in self._neighbours[start]
         guesses = [edge for edge in self._route(end, start)[1] if self.edges["kind"][edge] == Kind.GUESS]
         if guesses:
             self._remove_edge(guesses[-1])
             self._move_across(start, end, motion.transform)
         edge = self.add_edge(start, end, motion, Kind.LOOP)
         if edge is None or guesses:
-            return
+            return False
         self._unfitted.add(edge)
         fitted = UncertainPose(inverse(self.pose(start)) @ self.pose(end), FLOOR)
         if motion.chi_square(fitted) > STRAIN:
             self.fit()
+        return is_new
 
     def _move_across(self, start: int, end: int, transform: np.ndarray) -> None:
         """Of the graph's two parts, move the one without the origin, so that it fits the new motion."""

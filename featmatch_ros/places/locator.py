@@ -145,13 +145,15 @@ class Locator:
         if not prior.allows(link):
             return False
         if looseness(prior.motion) > looseness(link.motion):
+            self.counts["relocalised"] += prior.is_guessed
             self._close_loop(link)
             self._use(prior.fused(link))
         return True
 
     def _close_loop(self, link: Tie) -> None:
         if self.extend and self.tie and not self.tie.is_guessed and self.tie.node != link.node:
-            self.graph.close_loop(self.tie.node, link.node, self.tie.motion.then(link.motion.reversed()))
+            motion = self.tie.motion.then(link.motion.reversed())
+            self.counts["loops"] += self.graph.close_loop(self.tie.node, link.node, motion)
 
     def _vote(self, link: Tie, is_partial: bool, depth: float) -> None:
         """A link to part of a view can only confirm what a whole one has shown."""
@@ -230,7 +232,7 @@ class Locator:
     def _accept(self, hypothesis: Hypothesis) -> None:
         link = hypothesis.tie
         prior = self.tie and self.tie.seen_from(link.node, self.graph)
-        self.counts["loops" if prior and not prior.is_guessed else "relocalised"] += 1
+        self.counts["relocalised"] += prior is None or prior.is_guessed
         self._close_loop(link)
         self._use(prior.fused(link) if prior and prior.allows(link) else link)
         self._misses, self._look_alikes = 0, []

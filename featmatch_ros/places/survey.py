@@ -93,6 +93,7 @@ class Survey:
             old = self.map.entries.get(name)
             if old and (old.stamp_ns, old.head, old.node) == (entry.stamp_ns, entry.head, None):
                 self.map.remove(name)
+                self.recent.discard(name)
         if not self.map.is_full or self._make_room(0.0):
             self.recent.add(self.map.add(entry.stamp_ns, view.features, entry))
             self.changes += 1

@@ -78,8 +78,9 @@ def test_without_matplotlib_only_the_report_is_refused(lost, tmp_path, monkeypat
 def test_a_map_has_its_own_error_and_a_picture_with_its_loops(lost, page, refusal, tmp_path):
     run, truth = copy_of(lost, tmp_path / "mapped"), tmp_path / "truth.txt"
     write_tum(truth, drive)
-    posed = np.loadtxt(run / "trajectory.txt")[:, 0]
-    rows = (trajectory_row(round(stamp * 1e9), drive(stamp)) for stamp in posed)
+    lines = (run / "trajectory.txt").read_text().splitlines()[1:]
+    stamps_ns = [int(line.split()[0].replace(".", "")) for line in lines]
+    rows = (trajectory_row(stamp, drive((stamp - stamps_ns[0]) / 1e9)) for stamp in stamps_ns)
     (run / "map_trajectory.txt").write_text(TRAJECTORY_HEADER + "".join(rows))
     summary = json.loads((run / "summary.json").read_text())
     (run / "summary.json").write_text(json.dumps({**summary, "map": {"loop_ends": [[[0, 0, 0], [2, 0, 9]]]}}))

@@ -41,7 +41,7 @@ def test_a_correction_that_could_be_a_twin_waits_until_it_has_held_for_as_far():
     robot.drive(LAP.length - 22, is_blind=True)
     assert robot.drive(6)[-1] > 2.5
     assert robot.drive(8)[-1] < 0.5
-    assert robot.locator.counts["loops"] == 1
+    assert robot.locator.counts["loops"] > 0 == robot.locator.counts["relocalised"]
 
 
 @pytest.mark.parametrize(("doubt", "is_refused"), [(2, True), (100, False)])
@@ -150,3 +150,10 @@ def test_one_frame_between_two_losses_is_put_where_its_lone_link_has_it():
     robot.travel = UncertainPose(LAP.pose(-1))
     assert robot.look() > 1.5
     assert robot.path_errors().max() < 0.05
+
+
+def test_links_that_are_too_vague_to_tell_two_spots_apart_move_nothing():
+    robot = Robot(LAP)
+    robot.link_sigmas = 40 * robot.link_sigmas
+    assert robot.drive(8, 0.2).max() < 0.1
+    assert not robot.locator.counts["refused"]

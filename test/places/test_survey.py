@@ -28,14 +28,14 @@ class Rig:
     def __init__(self, mapper):
         self.mapper, self.stamp_ns, self.run, self.start = mapper, 0, 0, np.eye(4)
 
-    def show(self, pose, sensor="depth", right_camera=RIGHT, head=0, **fields):
+    def show(self, pose, sensor="depth", right_camera=RIGHT, head=0, mask=None, **fields):
         self.stamp_ns += 10**9
         odom = inverse(self.start) @ pose
         travel = UncertainPose(odom, 1e-5 * self.stamp_ns / 1e9 * np.eye(6))
         waypoint = Waypoint(self.stamp_ns, odom, travel, self.run, 0, **fields)
         left, depth = scene.render(LEFT, pose @ waypoint.body_from_camera)
         right = scene.render(right_camera, pose)[0] if sensor == "stereo" else None
-        images = Images(left, right, depth if sensor == "depth" else None, None, ())
+        images = Images(left, right, depth if sensor == "depth" else None, mask, ())
         no_depths = {"depths": 0 * TRACKS.depths, "has_depth": TRACKS.has_depth & False}
         tracks = replace(TRACKS, stamp_ns=self.stamp_ns, left_from_right=RIGHT.pose, **no_depths)
         self.mapper.add_frame(Shot(head, images, tracks, LEFT, RIGHT), waypoint)
@@ -85,3 +85,9 @@ def test_a_full_map_gives_up_a_crowded_place_for_a_new_view_but_no_named_one(bas
         assert np.allclose(mapper.outline().names["dock"], at(-0.35), atol=0.03)
         assert np.allclose(mapper.trajectory().transforms, [at(yaw) for yaw in yaws], atol=0.03)
     assert "the map is full at 5 places" in caplog.text
+
+
+def test_what_is_masked_is_no_part_of_a_place(rig, tmp_path):
+    rig.show(at(), mask=np.tile(np.arange(LEFT.width) < 160, (LEFT.height, 1)).astype(np.uint8))
+    rig.mapper.save(tmp_path / "map.npz")
+    assert 150 < np.load(tmp_path / "map.npz")["0/keypoints"][:, 0].max() < 160

@@ -20,7 +20,7 @@ STEP_SIGMAS = np.repeat([0.003, 0.001], 3)
 class View:
     def __init__(self, robot, waypoint, seen):
         self.waypoint, self.depth, self._random = waypoint, DEPTH, robot.random
-        self._coverage = robot.coverage
+        self._coverage, self._sigmas = robot.coverage, robot.link_sigmas
         motions = {node: inverse(pose) @ seen for node, pose in robot.looks.items()}
         motions = {} if robot.is_blind else motions
         self._shown = {node: each for node, each in motions.items() if np.abs(each[:3, 3]).max() < 2}
@@ -31,8 +31,8 @@ class View:
     def measure(self, node):
         if node not in self._shown or steps_of(self._shown[node], DEPTH) > 2.2:
             return None
-        noisy = perturbed(self._shown[node], self._random.normal(0, LINK_SIGMAS / 2))
-        return Sighting(UncertainPose(noisy, np.diag(LINK_SIGMAS**2)), self._coverage)
+        noisy = perturbed(self._shown[node], self._random.normal(0, self._sigmas / 2))
+        return Sighting(UncertainPose(noisy, np.diag(self._sigmas**2)), self._coverage)
 
 
 class Robot:
@@ -43,7 +43,7 @@ class Robot:
         self.random = np.random.default_rng(seed)
         self.graph, self.history = PoseGraph(), History(None)
         self.looks, self.run, self.stamp_ns, self.truth = {}, 0, 0, {}
-        self.blinks, self.coverage = 0, 1.0
+        self.blinks, self.coverage, self.link_sigmas = 0, 1.0, LINK_SIGMAS
         self.is_blind = False  # it recognises nothing
         self.restart(0.0)
 
