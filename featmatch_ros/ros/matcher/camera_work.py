@@ -188,7 +188,10 @@ class CameraWork:
         matches, tracks = result.matches[self.head], result.tracks[self.head]
         header = bundle.image.header
         self._has_tracked |= tracks is not None
+        count_before = self._reset_count
         self._count_resets()
+        if tracks is not None and self._reset_count != count_before:
+            self._live_tracks = 0  # they have ended, and were not lost
         kind = (self.tracker.model, self.tracker.descriptor_size) if self._output.wants_features() else None
         reference = self._stamps.get(self._settings.reference)
         answer = Answer(header, images.left, matches, reference, tracks, self._reset_count, kind)

@@ -307,10 +307,10 @@ class OdometryNode(ManagedNode[OdometrySettings]):
                 values |= {"places": len(mapper), "loops": 0, "relocalised": 0, **mapper.counts}
                 problems += filter(None, [mapper.status.value])
             values |= calibration_values(run.odometry.calibration, run.heads)
-        errors = problems or ["there is no pose yet"] if state is State.LOST else []
-        return [
-            status_message(self.get_fully_qualified_name(), "", [] if errors else problems, values, errors)
-        ]
+        name = self.get_fully_qualified_name()
+        if state is State.LOST:
+            return [status_message(name, "", [], values, errors=problems or ["there is no pose yet"])]
+        return [status_message(name, "", problems, values)]
 
 
 def main() -> int:

@@ -19,7 +19,6 @@ from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io.calibration.tf_links import BODY_FROM_OPTICAL
 from featmatch_ros.io.encodings import stamp_ns
 from featmatch_ros.ros.messages import tracks_of
-from featmatch_ros.ros.odometry.mounting import Mounting
 from featmatch_ros.testing import isolation, replay
 from support.nodes import FAST, points
 from support.robot import pose_of
@@ -105,7 +104,7 @@ def test_the_nodes_and_the_command_agree_on_the_poses_of_stereo(room_bag, tmp_pa
     assert rows["inliers"].tolist() == [status.inliers for status in replayed["odom/status"]]
     for row, message in zip(rows, replayed["odom"], strict=True):
         written = rigid(rotation_of(*row[["qx", "qy", "qz", "qw"]]), np.array([*row[["x", "y", "z"]]]))
-        published = Mounting(BODY_FROM_OPTICAL).camera_pose(pose_of(message.pose.pose))
+        published = BODY_FROM_OPTICAL.T @ pose_of(message.pose.pose)  # the camera's own, for want of TF
         assert published == pytest.approx(written, abs=2e-6)
 
 
