@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.compiled import entry, native
+from featmatch_ros.compiled import entry, native, read_only
 from featmatch_ros.geometry.matrices import inverted
 from featmatch_ros.geometry.se3 import angle_of, angles_of
 from featmatch_ros.geometry.small import turn
@@ -13,6 +13,7 @@ from featmatch_ros.geometry.two_view_rotation import RelativeRotation
 from featmatch_ros.sensors.imu import ImuSamples
 
 _EYE = np.eye(3)
+_NO_BIAS = np.zeros(3)
 
 
 class Attitude(NamedTuple):
@@ -29,11 +30,22 @@ def rotation_between(source: Attitude | None, target: Attitude | None) -> np.nda
     return np.asarray(target.origin_from_camera.T.dot(source.origin_from_camera))
 
 
-def angle_steps(samples: ImuSamples, bias: np.ndarray | float = 0.0) -> np.ndarray:
+def angle_steps(samples: ImuSamples, bias: np.ndarray = _NO_BIAS) -> np.ndarray:
     """The rotation vector [K - 1, 3] between samples, by the trapezoid rule and in the camera's axes."""
-    rates = (samples.gyro - bias).dot(samples.calibration.camera_from_imu[:3, :3].T)
-    halves = 0.5 * (samples.times[1:] - samples.times[:-1])
-    return np.asarray((rates[1:] + rates[:-1]) * halves[:, None], float, "C")
+    arrays = samples.times, samples.gyro, bias, samples.calibration.camera_from_imu
+    return native(trapezoids)(*[np.ascontiguousarray(each, float) for each in arrays])
+
+
+@entry(*map(read_only, (np.zeros(2), np.zeros((2, 3)), np.zeros(3), np.eye(4))))
+def trapezoids(times: np.ndarray, rates: np.ndarray, bias: np.ndarray, mounting: np.ndarray) -> np.ndarray:
+    """`angle_steps`, for arrays of float64."""
+    steps = np.zeros((len(times) - 1, 3))
+    for k in range(len(steps)):
+        for own in range(3):
+            angle = ((rates[k, own] + rates[k + 1, own]) / 2 - bias[own]) * (times[k + 1] - times[k])
+            for axis in range(3):
+                steps[k, axis] += mounting[axis, own] * angle
+    return steps
 
 
 def integrate(samples: ImuSamples, bias: np.ndarray) -> np.ndarray:

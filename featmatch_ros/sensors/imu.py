@@ -2,12 +2,13 @@
 
 import math
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from featmatch_ros.compiled import entry, native
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.imu_calibration import ImuCalibration
 from featmatch_ros.sensors.clock import SECOND, has_jumped_back, nanoseconds
@@ -59,7 +60,8 @@ class ImuSamples:
 
     def copy(self) -> "ImuSamples":
         """The same readings in memory of their own."""
-        return replace(self, times=self.times.copy(), gyro=self.gyro.copy(), accel=self.accel.copy())
+        readings = self.times.copy(), self.gyro.copy(), self.accel.copy()
+        return ImuSamples(*readings, self.calibration, self.start_ns, self.gyro_unit)
 
 
 class ImuBuffer:
@@ -120,11 +122,8 @@ class ImuBuffer:
             return None
         if newest - oldest > MAX_GAP and np.diff(stamps)[stamps[1:] > start].max(initial=0) > MAX_GAP:
             return None
-        inside = slice(*stamps.searchsorted((start + 1, end)).tolist())
-        ends = _interpolated(stamps[:2], readings[:2], start), _interpolated(stamps[-2:], readings[-2:], end)
-        rows = np.concatenate([ends[0], readings[inside], ends[1]])
-        times = np.concatenate([[0], stamps[inside] - start, [end - start]]) / SECOND
-        return ImuSamples(times, rows[:, :3], rows[:, 3:], calibration, start_ns, self.gyro_unit)
+        times, gyro, accel = native(cut_readings)(stamps, readings, start, end)
+        return ImuSamples(times, gyro, accel, calibration, start_ns, self.gyro_unit)
 
     def around(
         self, start_ns: int, end_ns: int, calibration: ImuCalibration, lead: int = LEAD
@@ -148,8 +147,23 @@ class ImuBuffer:
         return ImuSamples(times, readings[:, :3], readings[:, 3:], calibration, start_ns, self.gyro_unit)
 
 
-def _interpolated(stamps: np.ndarray, readings: np.ndarray, stamp_ns: int) -> np.ndarray:
-    """The readings [1, 6] at a stamp, from one or two samples. Beyond them they are the nearest one's."""
-    earlier, later = int(stamps[0]), int(stamps[-1])
-    share = min(max((stamp_ns - earlier) / max(later - earlier, 1), 0.0), 1.0)
-    return np.asarray((1 - share) * readings[:1] + share * readings[-1:])
+@entry(np.zeros(2, np.int64), np.zeros((2, 6)), 0, 0)
+def cut_readings(stamps: np.ndarray, readings: np.ndarray, start: int, end: int) -> tuple[np.ndarray, ...]:
+    """The seconds, rates and accelerations at two stamps, and of the readings [K, 6] between them.
+
+    At those stamps they are interpolated. Beyond the readings they are the nearest one's.
+    """
+    count, first = 2, 0
+    for stamp in stamps:
+        count, first = count + (start < stamp < end), first + (stamp <= start)
+    times, gyro, accel = np.empty(count), np.empty((count, 3)), np.empty((count, 3))
+    for k in range(count):
+        stamp = start if k == 0 else end if k == count - 1 else stamps[first + k - 1]
+        later = min(first + max(k - 1, 0), len(stamps) - 1)
+        earlier = max(later - 1, 0)
+        share = min(max((stamp - stamps[earlier]) / max(stamps[later] - stamps[earlier], 1), 0.0), 1.0)
+        times[k] = (stamp - start) / SECOND
+        for axis in range(3):
+            gyro[k, axis] = (1 - share) * readings[earlier, axis] + share * readings[later, axis]
+            accel[k, axis] = (1 - share) * readings[earlier, 3 + axis] + share * readings[later, 3 + axis]
+    return times, gyro, accel

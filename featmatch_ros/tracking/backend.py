@@ -9,7 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.config import EmitterTuning, TrackerConfig
+from featmatch_ros.tracking.emitter import Look
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.keyframe import Overlap
 from featmatch_ros.tracking.state import Followed, Picture, TrackedFrame, TrackState
@@ -75,6 +76,9 @@ class Backend(Protocol):
 
     def picture(self, grey: np.ndarray) -> Picture:
         """An image for later launches. It is copied when it is first read, and must not change before."""
+
+    def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
+        """What one of those shows of an emitter's dots. It must have been read, and have `min_side`."""
 
     def start(
         self,

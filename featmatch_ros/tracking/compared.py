@@ -9,6 +9,8 @@ import numpy as np
 
 from featmatch_ros.runtime.self_check import agreement
 from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
+from featmatch_ros.tracking.config import EmitterTuning
+from featmatch_ros.tracking.emitter import Look
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import Picture, TrackedFrame, TrackState
@@ -38,6 +40,9 @@ class ComparedBackend(Backend):
 
     def picture(self, grey: np.ndarray) -> Picture:
         return self._examined.picture(grey)
+
+    def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
+        return self._examined.look(picture, tuning)
 
     def start(
         self,

@@ -16,7 +16,7 @@ class FlowTuning(NamedTuple):
 
     levels: int = 4  # of the pyramid, from half size on
     window: int = 11  # its side; a kernel has a thread for each pixel, so at most 11
-    iterations: int = 8  # on each level
+    iterations: int = 5  # on each level
     converged: float = 0.1  # a smaller step is the last
     damping: float = 0.25  # squared grey levels a pixel; with a weaker gradient, the guess mostly stays
     sure: float = 0.9  # the correlation from which a guess needs no coarser level

@@ -18,7 +18,7 @@ from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.tracking import witnesses
 from featmatch_ros.tracking.config import FixedTuning
-from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState, count_within, shared_rows
+from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 from featmatch_ros.tracking.tracks import ViewFault
 
 log = logging.getLogger(__name__)
@@ -150,16 +150,15 @@ class FixedCheck:
         self._anchor = frame
         if anchor is None:
             return NO_TRACKS
-        then, now = anchor.tracks, frame.tracks
-        before, rows = shared_rows(then.ids, now.ids)
-        flows = now.points.take(rows, 0) - then.points.take(before, 0)
-        if count_within(flows, tuning.resting) < max(MIN_POINTS, tuning.resting_share * len(rows)):
+        shared, resting, newest = anchor.tracks.count_near(frame.tracks, "points", tuning.resting, min_age=0)
+        if resting < max(MIN_POINTS, tuning.resting_share * shared):
             self._rested = 0
-            if len(rows) >= MIN_POINTS and not self.is_in_doubt:
-                self._moved_ns, self._last_moved_id = frame.stamp_ns, int(now.ids[rows].max())
+            if shared >= MIN_POINTS and not self.is_in_doubt:
+                self._moved_ns, self._last_moved_id = frame.stamp_ns, newest
             return NO_TRACKS
-        rests = np.hypot(*flows.T) < tuning.resting
-        then, now = then.select(before[rests]), now.select(rows[rests])
+        then, now = anchor.tracks.shared_with(frame.tracks)
+        rests = np.hypot(*(now.points - then.points).T) < tuning.resting
+        then, now = then.select(rests), now.select(rests)
         if self._has_moved(anchor, frame, then, now, camera, has_depth_image):
             return now
         if frame.seconds_since(anchor) < tuning.anchor_life:

@@ -68,10 +68,10 @@ class FrameTracking:
             _ = self._guide.matches  # fetched before further matching overwrites them on a GPU
         return self._launches.backend.finish()
 
-    def finish(self, is_repeat: bool) -> tuple[Completed, Matches | None]:
-        """The frame's tracks, and the matches to the right image if the networks have led there."""
+    def finish(self, outcome: Outcome, is_repeat: bool) -> tuple[Completed, Matches | None]:
+        """From that `outcome`: the frame's tracks, and the matches to the right image if they were needed."""
         launches, stream, frame = self._launches, self._stream, self._frame
-        outcome, previous = self.wait(), stream.previous
+        previous = stream.previous
         if previous and self._is_by_flow and not is_repeat and self._accepts(previous, outcome.followed):
             self._take(previous, outcome.followed)
         else:
@@ -100,7 +100,7 @@ class FrameTracking:
     def _in_right(self, completed: Completed) -> np.ndarray:
         """Which tracks [N] the right image has served: with a depth, if the pair is calibrated."""
         assert completed.stereo
-        return completed.stereo.has_right if self._stream.left_from_right is None else completed.tracks.depths
+        return completed.stereo.has_right if self._stream.calibrated_rig is None else completed.tracks.depths
 
     def _shows_anything(self, matches: Matches) -> bool:
         """Whether the frame has more than noise to start tracks on."""

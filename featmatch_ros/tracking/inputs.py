@@ -1,6 +1,6 @@
 """Checks and converts a frame's images, before anything in the tracker has changed."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from featmatch_ros.sensors.depth import check_depth
 from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.sensors.grey import GreyConverter, Range
 from featmatch_ros.sensors.image_like import ImageLike
+from featmatch_ros.settings import check_image_size
 
 
 class Images(NamedTuple):
@@ -38,6 +39,11 @@ def _size_of(camera: Camera | None) -> tuple[int, int] | None:
     return (camera.width, camera.height) if camera else None
 
 
+def _is_plain(image: ImageLike) -> TypeGuard[np.ndarray]:
+    """Whether it is 8-bit grey already."""
+    return type(image) is np.ndarray and image.dtype == np.uint8 and image.ndim == 2 and image.size > 0
+
+
 class Inputs:
     """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame."""
 
@@ -47,12 +53,16 @@ class Inputs:
         self._ranges: tuple[dict[str, Range], ...] = {}, {}
 
     def _grey(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> np.ndarray:
-        converter = GreyConverter(self._bit_depth)
-        converter.ranges = ranges
-        pixels = converter.pixels(adopted(image), _size_of(camera))
+        if _is_plain(image):
+            grey = image
+            check_image_size(grey.shape[1], grey.shape[0])
+        else:
+            converter = GreyConverter(self._bit_depth)
+            converter.ranges = ranges
+            grey = grey_on_host(converter.pixels(adopted(image), _size_of(camera)))
         if camera:
-            camera.require_size(pixels.shape[1], pixels.shape[0])
-        return grey_on_host(pixels)
+            camera.require_size(grey.shape[1], grey.shape[0])
+        return grey
 
     def checked(self, given: HeadImages, camera: Camera | None, right_camera: Camera | None) -> Images:
         """The caller's arrays in the tracker's own form, or an error that says what does not fit."""

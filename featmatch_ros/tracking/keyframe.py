@@ -6,7 +6,8 @@ import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.tracking.config import KeyframeTuning
-from featmatch_ros.tracking.state import TrackedFrame, TrackState, shared_rows
+from featmatch_ros.tracking.rows import shared_rows
+from featmatch_ros.tracking.state import TrackedFrame, TrackState
 
 
 class Overlap(NamedTuple):

@@ -7,7 +7,8 @@ import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
 from featmatch_ros.tracking.config import LookAlikeTuning
-from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState, count_within, shared_rows
+from featmatch_ros.tracking.rows import shared_rows
+from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
 
 _GRID = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).astype(np.float32)  # the offsets of a patch's samples
 
@@ -33,14 +34,13 @@ class SteadyFlow(NamedTuple):
 
 
 def _most_are_far(offsets: np.ndarray, tuning: LookAlikeTuning) -> bool:
-    return 2 * count_within(offsets, tuning.min_period) < len(offsets)
+    return bool(2 * np.count_nonzero(np.hypot(*offsets.T) > tuning.min_period) > len(offsets))
 
 
 def has_jumped(before: TrackState, now: TrackState, interval: float, tuning: LookAlikeTuning) -> bool:
     """Whether most tracks are a period or more from where their velocities led."""
-    rows, others = shared_rows(before.ids, now.ids)
-    changes = now.velocities.take(others, 0) - before.velocities.take(rows, 0)
-    return _most_are_far(changes.compress(before.ages.take(rows), 0) * interval, tuning)
+    count, near, _ = before.count_near(now, "velocities", tuning.min_period / interval, min_age=1)
+    return 2 * near < count
 
 
 def strays_from(expected: np.ndarray, before: TrackState, now: TrackState, tuning: LookAlikeTuning) -> bool:

@@ -48,9 +48,13 @@ def tracks_of(
 ) -> Tracks:
     """Nothing in it is shared with the tracker's state."""
     tracks, inertial = frame.tracks, stream.inertial
+    samples, rig = inertial.samples, stream.calibrated_rig
     has_right = stereo.has_right if stereo else np.zeros(tracks.size, bool)
     return Tracks(
-        **vars(tracks.observations()),
+        points=tracks.points.astype(np.float32),
+        velocities=tracks.velocities.astype(np.float32),
+        undistorted=tracks.normalised.astype(np.float32),
+        undistorted_velocities=tracks.normalised_velocities.astype(np.float32),
         ids=tracks.ids.astype(np.uint32),
         ages=tracks.ages.astype(np.uint32),
         has_right=has_right,
@@ -61,13 +65,13 @@ def tracks_of(
         is_keyframe=stream.keyframe is not None and frame.view is stream.keyframe.view,
         reset_count=reset_count,
         focal_length=stream.camera.focal_length if stream.camera else 0.0,
-        left_from_right=None if stream.calibrated_rig is None else stream.calibrated_rig.copy(),
+        left_from_right=None if rig is None else rig.copy(),
         matches=matches,
-        imu=inertial.samples and inertial.samples.copy(),
+        imu=samples and samples.copy(),
         imu_window=inertial.window,
         imu_health=inertial.health,
         stereo_fault=stereo_fault,
         is_repeat=is_repeat,
         view_fault=view_fault,
-        right_candidates=stereo.candidates if stereo and stream.left_from_right is not None else None,
+        right_candidates=stereo.candidates if stereo and rig is not None else None,
     )

@@ -7,12 +7,13 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from featmatch_ros.compiled import entry, native, read_only
+from featmatch_ros.compiled import native
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.runtime.pipeline import Slot
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import Attitude
+from featmatch_ros.tracking.rows import compare_rows, packed, shared_rows, spread_out
 from featmatch_ros.tracking.tracks import Observations
 
 HISTORY = 4  # frames for which a track's positions are kept
@@ -26,34 +27,6 @@ def normalise(camera: Camera | None, points: np.ndarray) -> np.ndarray:
 def ideal_pixels(camera: Camera | None, points: np.ndarray, normalised: np.ndarray) -> np.ndarray:
     """Pixels of a camera without distortion, as far as the lens is known."""
     return normalised * camera.focal_length if camera else points.astype(float)
-
-
-def shared_rows(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where the ids that both arrays have are in each, in the order of the `others`."""
-    return native(find_shared)(np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(others, np.int64))
-
-
-@entry(*[read_only(np.zeros(2, np.int64))] * 2)
-def find_shared(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`shared_rows`, for arrays of int64. Each search goes on from the last find, as the orders are alike."""
-    rows, shared = np.empty(len(others), np.int64), np.empty(len(others), np.int64)
-    count, row, newest = 0, 0, -1
-    for each in ids:
-        newest = max(newest, each)
-    for other in range(len(others)):
-        for _ in range(len(ids) if others[other] <= newest else 0):
-            if ids[row] == others[other]:
-                rows[count], shared[count] = row, other
-                count += 1
-                break
-            row = row + 1 if row + 1 < len(ids) else 0
-    return rows[:count], shared[:count]
-
-
-def count_within(offsets: np.ndarray, distance: float) -> int:
-    """How many of the offsets [N, 2] are shorter than the distance."""
-    squares = np.square(offsets)
-    return int(np.count_nonzero(squares[:, 0] + squares[:, 1] < distance * distance))
 
 
 class TrackState(NamedTuple):
@@ -100,6 +73,15 @@ class TrackState(NamedTuple):
         rows, others = shared_rows(self.ids, other.ids)
         return self.select(rows), other.select(others)
 
+    def count_near(
+        self, later: "TrackState", column: str, limit: float, min_age: int
+    ) -> tuple[int, int, int]:
+        """Of the tracks that are this old and go on: their number, that of those whose `column` [N, 2] has
+        changed by less than the limit, and the highest id."""
+        ids, ages = np.ascontiguousarray(self.ids, np.int64), np.ascontiguousarray(self.ages, np.int64)
+        values = packed(getattr(self, column)), packed(getattr(later, column))
+        return native(compare_rows)(ids, ages, *shared_rows(ids, later.ids), *values, limit, min_age)
+
     def with_rays(self) -> "TrackState":
         """Without those that have no ray under the camera's model."""
         return self.select(np.isfinite(self.normalised[:, 0]))
@@ -108,15 +90,11 @@ class TrackState(NamedTuple):
         """The same tracks in another camera, where they have no history."""
         return TrackState.new(0, points, camera)._replace(ids=self.ids, ages=self.ages)
 
-    def observations(self, rows: np.ndarray | None = None) -> Observations:
-        """Copies, which the caller may change. A mask of `rows` spreads them out among zeros."""
+    def observations(self, rows: np.ndarray) -> Observations:
+        """Copies, spread out among zeros into the `rows` of a mask that has as many."""
         columns = self.points, self.velocities, self.normalised, self.normalised_velocities
-        if rows is None:
-            return Observations(*(column.astype(np.float32) for column in columns))
-        padded = np.zeros((len(columns), self.size + 1, 2), np.float32)
-        for kept, column in zip(padded[:, 1:], columns, strict=True):
-            kept[:] = column
-        return Observations(*padded.take(rows.cumsum() * rows, 1))
+        spread = native(spread_out)(np.ascontiguousarray(rows), *map(packed, columns))
+        return Observations(spread[0], spread[1], spread[2], spread[3])
 
 
 NO_TRACKS = TrackState.new(0, np.zeros((0, 2), np.float32), None)

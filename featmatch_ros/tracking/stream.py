@@ -3,7 +3,7 @@
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, left_from_right
-from featmatch_ros.geometry.se3 import inverse
+from featmatch_ros.geometry.se3 import perturbed
 from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.choice import GuideChoice
 from featmatch_ros.tracking.config import TrackerConfig
@@ -16,6 +16,8 @@ from featmatch_ros.tracking.movers import NO_MOVERS
 from featmatch_ros.tracking.recover import Recovery
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 
+NO_CORRECTION = 0.0, 0.0, 0.0
+
 
 class Stream:
     """One camera's stream, or a stereo pair's: the calibration, the frames that are held, and the gyro."""
@@ -26,8 +28,7 @@ class Stream:
         self.camera: Camera | None = None
         self.right_camera: Camera | None = None
         self.calibrated_rig: np.ndarray | None = None
-        self.left_from_right: np.ndarray | None = None  # the same, or as it has been corrected
-        self.right_from_left: np.ndarray | None = None
+        self.correction = NO_CORRECTION  # the rotation vector by which the right camera is turned from that
         self.is_right_rolled = False  # so far that its image must be turned for the networks
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
@@ -45,8 +46,9 @@ class Stream:
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
         """The tracks carry on, without their history."""
-        self.calibrated_rig = left_from_right(camera, right_camera) if camera and right_camera else None
-        self.set_stereo(self.calibrated_rig)
+        self.calibrated_rig = rig = left_from_right(camera, right_camera) if camera and right_camera else None
+        self.correction = NO_CORRECTION
+        self.is_right_rolled = rig is not None and is_rolled(rig, self.config.guiding)
         self.camera = camera
         self.right_camera = right_camera if camera else None
         self.inertial.calibrate(camera)
@@ -54,11 +56,11 @@ class Stream:
             frame.tracks = frame.tracks.seen_at(frame.tracks.points, camera).with_rays()
             frame.right = NO_TRACKS
 
-    def set_stereo(self, transform: np.ndarray | None) -> None:
-        """Take the left camera from the right one [4, 4]; None without a calibrated pair."""
-        self.left_from_right = transform
-        self.right_from_left = None if transform is None else inverse(transform)
-        self.is_right_rolled = transform is not None and is_rolled(transform, self.config.guiding)
+    @property
+    def left_from_right(self) -> np.ndarray | None:
+        """The calibrated transform [4, 4] with its correction; None without a calibrated pair."""
+        rig = self.calibrated_rig
+        return None if rig is None else perturbed(rig, np.array([0.0, 0.0, 0.0, *self.correction]))
 
     def held_frames(self) -> list[TrackedFrame]:
         """Those whose features and images are still needed."""

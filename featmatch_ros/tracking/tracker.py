@@ -11,7 +11,6 @@ from typing_extensions import Unpack
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.geometry.se3 import perturbed
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, serialised
@@ -33,7 +32,7 @@ from featmatch_ros.tracking.inputs import Images, Inputs
 from featmatch_ros.tracking.launches import Launches, Predictor
 from featmatch_ros.tracking.outputs import measure_depth, only, tracks_of
 from featmatch_ros.tracking.refine import start_refining
-from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame
+from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
 from featmatch_ros.tracking.stereo_check import StereoCheck
 from featmatch_ros.tracking.stream import Stream
 from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
@@ -125,19 +124,18 @@ class Tracker(NetworkUser):
         """Set the calibration, and undo `correct_stereo`. Tracks carry on."""
         self._set_cameras(camera, right_camera, *further_cameras)
 
-    @serialised
     def correct_stereo(self, rotation: ArrayLike) -> None:
         """Test and triangulate later frames with the right camera turned by this rotation vector [3].
 
         That is against its calibration, and about its own axes. Unlike `calibrate`, it leaves the tracks
-        their history and their right velocities.
+        their history and their right velocities. Call it between frames.
         """
-        calibrated, angles = self._stream.calibrated_rig, np.asarray(rotation, float)
-        if calibrated is None:
+        angles = np.asarray(rotation, float)
+        if self._stream.calibrated_rig is None:
             raise InputError("only a calibrated stereo pair can be corrected")
-        if angles.shape != (3,) or not math.isfinite(sum(angles.tolist())):
+        if angles.shape != (3,) or not math.isfinite(sum(correction := tuple(angles.tolist()))):
             raise InputError("the rotation must be three finite numbers, in radians")
-        self._stream.set_stereo(perturbed(calibrated, np.concatenate([(0.0, 0.0, 0.0), angles])))
+        self._stream.correction = correction
 
     def _set_cameras(
         self, camera: Camera | None, right_camera: Camera | None, *further_cameras: Camera
@@ -281,8 +279,9 @@ class Tracker(NetworkUser):
         refined = self._refine(last, frame, Guide(matching)) if matching else None
 
         def finish() -> Collected:
-            self._watch(frame, None)
+            stream.inertial.compare()
             matches = refined() if refined else self._match(None, frame, descriptors)
+            self._is_lit(frame)
             if any(held.tracks.size for held in stream.held_frames()):
                 self._restart()
             if last:
@@ -325,13 +324,16 @@ class Tracker(NetworkUser):
     ) -> Collected:
         stream = self._stream
         result = partial(tracks_of, stream, reset_count=self.reset_count)
-        if self._watch(frame, tracking.right) and stream.previous:
-            tracking.wait()
+        if tracking.right:  # a GPU works meanwhile
+            self._stereo_check.watch(frame.picture, tracking.right)
+        stream.inertial.compare()
+        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
+        outcome = tracking.wait()
+        if self._is_lit(frame) and stream.previous:
             matches = matched()
             stream.lit, stream.lit_depth = frame, None if depth is None else depth.copy()
             return matches, result(frame, None, matches, self.stereo_fault, False, ViewFault.LIT)
-        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
-        (frame.tracks, _, overlap, stereo), right_matches = tracking.finish(is_repeat)
+        (frame.tracks, _, overlap, stereo), right_matches = tracking.finish(outcome, is_repeat)
         matches = matched()
         stereo = self._trusted(frame, stereo, right_matches)
         frame.right = stereo.right if stereo else NO_TRACKS
@@ -349,12 +351,11 @@ class Tracker(NetworkUser):
         stream.end(stream.fixed.ended)
         return matches, tracks
 
-    def _watch(self, frame: TrackedFrame, right: Picture | None) -> bool:
-        """The work that needs nothing from the launch, which runs meanwhile on a GPU. True if it is lit."""
-        if right:
-            self._stereo_check.watch(frame.picture, right)
-        self._stream.inertial.compare()
-        return self._stream.emitter.is_lit(frame.grey)
+    def _is_lit(self, frame: TrackedFrame) -> bool:
+        """Whether an emitter that alternates has lit it. Each frame must be asked about once."""
+        tuning = self.config.emitter
+        is_large = min(frame.view.size) >= tuning.min_side
+        return is_large and self._stream.emitter.is_lit(self._backend.look(frame.picture, tuning))
 
     @property
     def _reference(self) -> TrackedFrame | None:
@@ -384,7 +385,8 @@ class Tracker(NetworkUser):
         """What the right camera sees, unless it has a fault. Then the frame loses its depths too."""
         reported, self.stereo_fault = self.stereo_fault, None
         if stereo:
-            cameras, rig = (self.camera, self.right_camera), self._stream.left_from_right
+            cameras = self.camera, self.right_camera
+            rig = None if matches is None else self._stream.left_from_right
             self.stereo_fault = self._stereo_check.fault(matches, frame.tracks.depths, cameras, rig)
         if not self.stereo_fault:
             return stereo

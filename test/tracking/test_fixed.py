@@ -156,24 +156,27 @@ def test_noise_alone_gives_no_tracks(base, sigma):
     assert not any(map(len, run(Tracker(share=base), exposed([np.full((HEIGHT, WIDTH), 60)] * 3, sigma))))
 
 
+def lit(backend, frames, check=None):
+    check, pictures = check or EmitterCheck(EmitterTuning()), map(backend.picture, frames)
+    return [check.is_lit(backend.look(picture, EmitterTuning())) for picture in pictures if picture.grey.size]
+
+
 @pytest.mark.parametrize("pattern", PATTERNS)
 @pytest.mark.parametrize("phase", [0, 1])
-def test_the_lit_frames_of_an_alternating_emitter_are_known(pattern, phase):
+def test_the_lit_frames_of_an_alternating_emitter_are_known(arithmetic, pattern, phase):
     check = EmitterCheck(EmitterTuning())
     frames = projected(dots(**pattern), lambda n: n % 2 == phase)
-    assert [check.is_lit(grey) for grey in frames] == [n > 0 and n % 2 == phase for n in range(6)]
+    assert lit(arithmetic, frames, check) == [n > 0 and n % 2 == phase for n in range(6)]
     assert check.alternates
 
 
-def test_dots_that_stay_or_flicker_with_the_light_are_no_lit_frames():
+def test_dots_that_stay_or_flicker_with_the_light_are_no_lit_frames(arithmetic):
     surface = wall() + dots()
     for light in (0, 0.3, 0.6, 1):
-        check = EmitterCheck(EmitterTuning())
         assert not any(
-            map(check.is_lit, exposed(window(surface, n) * (light if n % 2 else 1) for n in range(4)))
+            lit(arithmetic, exposed(window(surface, n) * (light if n % 2 else 1) for n in range(4)))
         )
-    check = EmitterCheck(EmitterTuning())
-    assert sum(map(check.is_lit, projected(dots(), lambda n: n > 0))) == 1
+    assert sum(lit(arithmetic, projected(dots(), lambda n: n > 0))) == 1
 
 
 def test_the_dark_frames_are_tracked_with_the_depth_of_the_lit_ones(base):

@@ -14,7 +14,8 @@ from featmatch_ros.geometry.small import median_of
 from featmatch_ros.tracking.config import AlignTuning
 from featmatch_ros.tracking.cpu import patches
 from featmatch_ros.tracking.cpu.patches import STRIDE, f32
-from featmatch_ros.tracking.cpu.predict import IMAGE, POINTS, WARPS, Prediction, packed
+from featmatch_ros.tracking.cpu.predict import IMAGE, WARPS, Prediction
+from featmatch_ros.tracking.rows import POINTS, packed
 
 OPENCV_TEXTURE = 1024  # squared grey levels a pixel in a unit of `min_texture`
 OSCILLATION = 0.01  # pixels by which two steps may fail to cancel

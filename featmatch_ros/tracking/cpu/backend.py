@@ -7,12 +7,15 @@ import numpy as np
 
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage
+from featmatch_ros.tracking.config import EmitterTuning
 from featmatch_ros.tracking.cpu.build import build_steps
+from featmatch_ros.tracking.cpu.dots import look_at
 from featmatch_ros.tracking.cpu.follow import find, judge
 from featmatch_ros.tracking.cpu.locate import Located
 from featmatch_ros.tracking.cpu.refine import refine
 from featmatch_ros.tracking.cpu.seed import seed
 from featmatch_ros.tracking.cpu.stereo import match_stereo
+from featmatch_ros.tracking.emitter import Look
 from featmatch_ros.tracking.guide import BY_FLOW, Guide
 from featmatch_ros.tracking.keyframe import overlap_between
 from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame, TrackState
@@ -88,6 +91,9 @@ class CpuBackend(Backend):
 
     def picture(self, grey: np.ndarray) -> Picture:
         return Picture(grey.copy)
+
+    def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
+        return look_at(picture.grey, tuning)
 
     def start(
         self,

@@ -8,7 +8,8 @@ from featmatch_ros.compiled import compiled, entry, native
 from featmatch_ros.tracking.config import FlowTuning
 from featmatch_ros.tracking.cpu import patches
 from featmatch_ros.tracking.cpu.patches import STRIDE, f32
-from featmatch_ros.tracking.cpu.predict import IMAGE, POINTS, packed
+from featmatch_ros.tracking.cpu.predict import IMAGE
+from featmatch_ros.tracking.rows import POINTS, packed
 from featmatch_ros.tracking.spacing import inside, nearest
 from featmatch_ros.tracking.state import Picture
 

@@ -8,10 +8,10 @@ import numpy as np
 from featmatch_ros.compiled import compiled, entry, native, read_only
 from featmatch_ros.geometry.small import median_of
 from featmatch_ros.tracking.config import PredictTuning
+from featmatch_ros.tracking.rows import POINTS, packed
 
 # Examples for the compiler.
-POINTS, WARPS = read_only(np.zeros((2, 2), np.float32)), read_only(np.zeros((2, 2, 2), np.float32))
-IMAGE = read_only(np.zeros((2, 2), np.uint8))
+IMAGE, WARPS = read_only(np.zeros((2, 2), np.uint8)), read_only(np.zeros((2, 2, 2), np.float32))
 
 
 class Prediction(NamedTuple):
@@ -19,11 +19,6 @@ class Prediction(NamedTuple):
 
     points: np.ndarray  # [N, 2]
     warps: np.ndarray  # [N, 2, 2]
-
-
-def packed(array: np.ndarray) -> np.ndarray:
-    """As compiled code takes it: float32, in C's order."""
-    return np.ascontiguousarray(array, np.float32)
 
 
 def predict(points: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: PredictTuning) -> Prediction:

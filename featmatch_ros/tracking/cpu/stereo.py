@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.geometry.two_view import epipolar_distance, inverse_depth
 from featmatch_ros.tracking.backend import RightImage, Stereo
 from featmatch_ros.tracking.cpu.follow import find
-from featmatch_ros.tracking.state import TrackedFrame, TrackState, shared_rows
+from featmatch_ros.tracking.rows import shared_rows
+from featmatch_ros.tracking.state import TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 
 
@@ -16,7 +18,7 @@ def match_stereo(
 
     With a calibration, they must lie within `epipolar_threshold` of their epipolar lines, and in front.
     """
-    camera, right_from_left = stream.right_camera, stream.right_from_left
+    camera, rig = stream.right_camera, stream.left_from_right
     threshold = stream.settings.epipolar_threshold
     guesses = _last_offsets(tracks, frame, stream.previous)
     points, found, _ = find(
@@ -26,7 +28,8 @@ def match_stereo(
     found &= np.isfinite(seen.normalised[:, 0])
     candidates = np.where(found[:, None], seen.normalised, np.nan).astype(np.float32)
     depths = np.zeros(len(points))
-    if camera and right_from_left is not None:
+    if camera and rig is not None:
+        right_from_left = inverse(rig)
         views = tracks.normalised, seen.normalised, right_from_left
         off_line = (
             np.abs(epipolar_distance(*views)) * camera.focal_length / camera.magnification(seen.normalised)

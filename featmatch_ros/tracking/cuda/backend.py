@@ -1,18 +1,20 @@
 """The tracker's arithmetic on a GPU. The tracks stay on the device unless the host has changed them."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from operator import is_
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import GrowingBuffer
 from featmatch_ros.runtime.driver.side_stream import SideStream
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage, Stereo
-from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.config import EmitterTuning, TrackerConfig
 from featmatch_ros.tracking.cuda.graph import LaunchGraph
 from featmatch_ros.tracking.cuda.guides import GuideBuffer
 from featmatch_ros.tracking.cuda.pictures import GpuPicture, PicturePool
@@ -20,13 +22,15 @@ from featmatch_ros.tracking.cuda.program import TrackingKernels
 from featmatch_ros.tracking.cuda.refine import RefineGraph
 from featmatch_ros.tracking.cuda.requests import lens_of, rotation_members, tracks_in, write_tracks
 from featmatch_ros.tracking.cuda.structs import CAPACITY, Resident, Way
-from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.emitter import Look
+from featmatch_ros.tracking.guide import BY_FLOW, Guide
 from featmatch_ros.tracking.keyframe import Overlap
 from featmatch_ros.tracking.spacing import cell_side, seed_spacing
 from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 
-_NO_RIG = np.eye(4)
+_NO_PICTURE = 0, 0, 0
+_TRACKS, _RIGHT, _KEYFRAME = map(int, Resident)
 
 
 class CudaOutcome(NamedTuple):
@@ -54,10 +58,14 @@ class CudaBackend(Backend):
         self._graph = LaunchGraph(device, kernels, stream)
         self._refine_graph = RefineGraph(device, kernels, stream)
         self._pictures = PicturePool(device, kernels)
-        self._in_time, self._in_stereo = GuideBuffer(device.arena), GuideBuffer(device.arena)
+        self._guide_buffers = {name: GuideBuffer(device.arena) for name in ("in_time", "in_stereo")}
         self._mask_buffer = GrowingBuffer(device.arena, np.uint8)
         self._in_use: dict[str, Picture] = {}  # those that the queued work reads, by their part in it
-        self._resident: dict[Resident, TrackState] = {}
+        # What the request and the device hold from the last launch.
+        self._resident: tuple[TrackState | None, ...] = None, None, None  # in the order of `Resident`
+        self._size, self._conditions = (0, 0), cast(tuple[object, ...], ())
+        self._by_flow: set[str] = set()
+        self._has_rotation = True
         self._is_stereo = False
 
     def _settle(self) -> None:
@@ -70,12 +78,17 @@ class CudaBackend(Backend):
         self._settle()
         return self._pictures.picture(grey)
 
+    def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
+        assert isinstance(picture, GpuPicture)
+        self._device.wait()
+        return picture.look()
+
     def _members(self, part: str, picture: Picture) -> tuple[int, int, int]:
         """The `Picture` of picture.cuh. One in a slot has no pyramid, which only `refine` can do without."""
-        slot = picture.slot
-        if isinstance(slot, GpuSlot) and slot.image:
-            return slot.image.address, slot.image.shape[1], slot.image.shape[0]
         if not isinstance(picture, GpuPicture):
+            slot = picture.slot
+            if isinstance(slot, GpuSlot) and slot.image:
+                return slot.image.address, slot.image.shape[1], slot.image.shape[0]
             picture = self._pictures.picture(picture.grey)
         self._in_use[part] = picture
         if part != "right":  # that is copied while the GPU works on the left one
@@ -93,18 +106,58 @@ class CudaBackend(Backend):
         self._device.write(on_device, mask)
         return on_device.address
 
-    def _write_lists(self, lists: dict[Resident, TrackState]) -> int:
-        """Into the request, but for those that the device still has. Gives their flags."""
-        request, resident = self._graph.request, 0
-        for kind, tracks in lists.items():
-            if tracks is self._resident.get(kind):
-                resident += kind.value
-            elif kind is Resident.TRACKS:
-                write_tracks(request["tracks"], tracks)
-            elif tracks.size:
-                _write_sightings(request["in_right" if kind is Resident.RIGHT else "in_keyframe"], tracks)
-        self._resident = {Resident.KEYFRAME: lists[Resident.KEYFRAME]}
+    def _write_lists(self, tracks: TrackState, in_right: TrackState, in_keyframe: TrackState) -> int:
+        """Into the request, but for those that the device still has. Gives their `Resident` flags."""
+        request, (own, right, keyframe), resident = self._graph.request, self._resident, 0
+        if tracks is own:
+            resident += _TRACKS
+        else:
+            write_tracks(request["tracks"], tracks)
+        if in_right is right:
+            resident += _RIGHT
+        else:
+            _write_sightings(request["in_right"], in_right)
+        if in_keyframe is keyframe:
+            resident += _KEYFRAME
+        else:
+            _write_sightings(request["in_keyframe"], in_keyframe)
+        self._resident = None, None, in_keyframe
         return resident
+
+    def _write_conditions(self, stream: Stream, size: tuple[int, int]) -> None:
+        """What the cameras, the settings and the images' size decide, unless those are the last launch's."""
+        settings, rig = stream.settings, stream.calibrated_rig
+        conditions = settings, stream.camera, stream.right_camera, rig
+        if size == self._size and all(map(is_, conditions, self._conditions)):
+            return
+        self._size, self._conditions = size, conditions
+        right_from_left = np.eye(4) if rig is None else inverse(rig)
+        self._graph.set(
+            lens=lens_of(stream.camera),
+            right_lens=lens_of(stream.right_camera),
+            rig_rotation=right_from_left[:3, :3],
+            rig_translation=right_from_left[:3, 3],
+            budget=settings.max_tracks,
+            match_threshold=settings.match_threshold,
+            outlier_threshold=settings.outlier_threshold,
+            epipolar_threshold=settings.epipolar_threshold,
+            cell=cell_side(size, settings.max_tracks),
+            spacing=seed_spacing(size, settings.max_tracks, stream.config.seeding),
+        )
+
+    def _write_leads(
+        self, stream: Stream, tracks: TrackState, guides: Sequence[Guide | None], rotation: np.ndarray | None
+    ) -> None:
+        """The guides in time and in stereo, and the gyro's rotation. Those of an ordinary frame stay."""
+        for name, guide in zip(self._guide_buffers, guides, strict=True):
+            if guide is not BY_FLOW or name not in self._by_flow:
+                self._graph.set(
+                    **{name: self._guide_buffers[name].write(guide, tracks, stream.config.guiding)}
+                )
+                (self._by_flow.add if guide is BY_FLOW else self._by_flow.discard)(name)
+        if rotation is not None or self._has_rotation:
+            self._graph.set(**rotation_members(rotation))
+            self._has_rotation = rotation is not None
 
     def start(
         self,
@@ -114,74 +167,53 @@ class CudaBackend(Backend):
         guide: Guide | None,
         right: RightImage | None,
     ) -> None:
-        graph, settings, config = self._graph, stream.settings, stream.config
+        graph, previous, movers = self._graph, stream.previous, stream.movers.points[-CAPACITY:]
         self._settle()
         self._in_use.clear()
         tracks = (source or target).tracks
         if tracks.size > CAPACITY:  # a recovery may bring more
             tracks = tracks.select(np.arange(CAPACITY))
-        movers = stream.movers.points[-CAPACITY:]
-        graph.request["movers"][: len(movers)] = movers
+        if len(movers):
+            graph.request["movers"][: len(movers)] = movers
+        self._write_conditions(stream, target.view.size)
+        rotation = rotation_between(source.attitude, target.attitude) if source else None
+        self._write_leads(stream, tracks, (guide, right.guide if right else BY_FLOW), rotation)
         in_keyframe = stream.keyframe.tracks if stream.keyframe else NO_TRACKS
-        in_right = stream.previous.right if stream.previous and right else NO_TRACKS
+        in_right = previous.right if previous and right else NO_TRACKS
         way = Way.GIVEN if not (source and guide) else Way.REPEATED if guide.is_repeat else Way.LOCATED
-        earlier, size = source or stream.previous, target.view.size
-        setup = {
-            "way": way.value,
-            "before": self._members("before", source.picture) if source else 0,
-            "after": self._members("after", target.picture),
-            "in_time": self._in_time.write(guide, tracks, config.guiding),
-            "mask": self._mask(target),
-            "first_id": stream.next_id,
-            "lens": lens_of(stream.camera),
-            "track_count": tracks.size,
-            "keyframe_count": in_keyframe.size,
-            "right_count": in_right.size,
-            "mover_count": len(movers),
-            "budget": settings.max_tracks,
-            "interval": target.seconds_since(earlier) if earlier else 1,
-            "match_threshold": settings.match_threshold,
-            "outlier_threshold": settings.outlier_threshold,
-            "cell": cell_side(size, settings.max_tracks),
-            "spacing": seed_spacing(size, settings.max_tracks, config.seeding),
-            **rotation_members(rotation_between(source.attitude, target.attitude) if source else None),
-            **(self._stereo_members(stream, tracks, right) if right else {}),
-            "resident": self._write_lists(
-                {Resident.TRACKS: tracks, Resident.RIGHT: in_right, Resident.KEYFRAME: in_keyframe}
-            ),
-        }
+        earlier = source or previous
         self._is_stereo = right is not None
-        graph.start(self._is_stereo, setup)
+        changing = (
+            way,
+            self._members("before", source.picture) if source else _NO_PICTURE,
+            self._members("after", target.picture),
+            self._members("right", right.picture) if right else _NO_PICTURE,
+            self._mask(target),
+            stream.next_id,
+            *(tracks.size, in_keyframe.size, in_right.size, len(movers)),
+            target.seconds_since(earlier) if earlier else 1,
+            stream.correction,
+            self._write_lists(tracks, in_right, in_keyframe),
+        )
+        graph.start(self._is_stereo, changing)
         if right:
             _ = self._in_use["right"].grey
             graph.start_right()
 
-    def _stereo_members(self, stream: Stream, tracks: TrackState, right: RightImage) -> dict[str, object]:
-        right_from_left = _NO_RIG if stream.right_from_left is None else stream.right_from_left
-        return {
-            "right": self._members("right", right.picture),
-            "in_stereo": self._in_stereo.write(right.guide, tracks, stream.config.guiding),
-            "right_lens": lens_of(stream.right_camera),
-            "rig_rotation": right_from_left[:3, :3],
-            "rig_translation": right_from_left[:3, 3],
-            "epipolar_threshold": stream.settings.epipolar_threshold,
-        }
-
     def finish(self) -> Outcome:
-        graph = self._graph
+        graph, words = self._graph, self._graph.words
         self._device.enter()
         counts = graph.wait()
-        moving = tracks_in(graph.result["movers"][: counts.movers]) if counts.movers else NO_TRACKS
-        followed = Followed(tracks_in(graph.result["followed"][: counts.passed]), counts.in_view, moving)
-        stereo = None
+        moving = tracks_in(words["movers"], counts.movers) if counts.movers else NO_TRACKS
+        followed = Followed(tracks_in(words["followed"], counts.passed), counts.in_view, moving)
+        tracks, stereo = tracks_in(words["tracks"], counts.tracks), None
         if self._is_stereo:
             stereo = Stereo(
                 graph.result["has_right"][: counts.tracks].astype(bool),
-                tracks_in(graph.result["right"][: counts.right]),
+                tracks_in(words["right"], counts.right),
                 graph.result["candidates"][: counts.tracks].copy(),
             )
-        tracks = tracks_in(graph.result["tracks"][: counts.tracks])
-        self._resident |= {Resident.TRACKS: tracks, Resident.RIGHT: stereo.right if stereo else NO_TRACKS}
+        self._resident = tracks, stereo.right if stereo else NO_TRACKS, self._resident[2]
         completed = Completed(tracks, counts.seeds, Overlap(counts.shared, counts.travelled), stereo)
         return CudaOutcome(counts.located, followed, completed)
 

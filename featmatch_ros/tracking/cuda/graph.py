@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import numpy as np
+
 from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import DeviceArray
 from featmatch_ros.runtime.driver.side_stream import SideStream
@@ -10,6 +12,14 @@ from featmatch_ros.tracking.cuda.program import TrackingKernels
 from featmatch_ros.tracking.cuda.structs import FrameCounts
 
 COPY_BLOCKS = 4  # that read the request from host memory, and write the result there
+CHANGING = (  # the members of the setup that every launch has its own values for
+    "way before after right mask first_id track_count keyframe_count right_count mover_count interval "
+    "correction resident"
+).split()
+
+
+def _words(rows: np.ndarray) -> np.ndarray:
+    return rows.view(np.int32).reshape(len(rows), -1)
 
 
 class LaunchGraph:
@@ -35,7 +45,8 @@ class LaunchGraph:
         self.result = structs.members(self._result_on_host)
         self.is_running = False
         self._setup = structs.members(self.request["setup"])
-        self._written: dict[str, object] = {}
+        self._changing = self.request["setup"][CHANGING]
+        self.words = {name: _words(self.result[name]) for name in ("followed", "movers", "tracks", "right")}
         self._alone = device.capture(arena, partial(self._enqueue_left, is_last=True))
         self._left = device.capture(arena, partial(self._enqueue_left, is_last=False))
         self._right = device.capture(arena, self._enqueue_right)
@@ -75,11 +86,14 @@ class LaunchGraph:
         on_host = DeviceArray.of_pinned(self._result_on_host)
         self._kernels.launch_wide("store_frame", COPY_BLOCKS, result=self._result, on_host=on_host)
 
-    def start(self, is_pair: bool, setup: dict[str, object]) -> None:
-        """Set these members of the request's `setup`, and queue the left image's work."""
-        for name, value in setup.items():
-            if value is not self._written.get(name):  # most are the same from frame to frame
-                self._setup[name][...] = self._written[name] = value
+    def set(self, **members: object) -> None:
+        """Members of the request's `setup`, which keep their values from launch to launch."""
+        for name, value in members.items():
+            self._setup[name][...] = value
+
+    def start(self, is_pair: bool, changing: tuple[object, ...]) -> None:
+        """Set the members that CHANGING names, and queue the left image's work."""
+        self._changing[...] = changing
         self.is_running = True
         self._stream.fork()
         self._stream.start(self._left if is_pair else self._alone)

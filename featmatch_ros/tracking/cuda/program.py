@@ -10,6 +10,7 @@ from featmatch_ros.runtime.gpu import kernels
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda import structs
 from featmatch_ros.tracking.cuda.requests import kernel_macros
+from featmatch_ros.tracking.emitter import patch_layout
 from featmatch_ros.tracking.state import HISTORY
 
 LOCATE_THREADS = 128
@@ -46,6 +47,7 @@ class TrackingKernels:
         self._kernels = load_kernels(device, tracking_program(config))
         self._blocks = BLOCKS_PER_SM * device.multiprocessors
         self._levels = config.flow.levels
+        self.emitter = config.emitter
         self._first_try = device.arena.empty((), structs.FIRST_TRY)
         self._spans = device.arena.empty((), structs.SPANS)
         self._seeding = device.arena.empty((), structs.SEEDING)
@@ -77,6 +79,12 @@ class TrackingKernels:
             grid = min(blocks(height * width, 4 * BLOCK_THREADS), 2 * self._blocks)
             self._launch("halve_image", grid, pixels=pyramid, width=width, height=height)
             pyramid = pyramid.starting_at(height * width)
+
+    def count_dots(self, image: DeviceArray, looks: DeviceArray) -> None:
+        """From an image [H, W] to what `count_dots` of dots.cu describes."""
+        (height, width), (step, side) = image.shape, patch_layout(image.shape, self.emitter)
+        sizes = {"width": width, "height": height, "step": step, "side": side}
+        self._launch("count_dots", looks.shape[0], pixels=image, **sizes, looks=looks)
 
     def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
         given = {"request": self.locate_request, "first": self._first_try}

@@ -6,14 +6,15 @@ from functools import lru_cache
 
 import numpy as np
 
+from featmatch_ros.compiled import entry, native
 from featmatch_ros.geometry import consensus, lenses
 from featmatch_ros.geometry.camera import MAX_ROUND_TRIP, MODELS, Camera
 from featmatch_ros.geometry.se3 import angle_of, rotation_by
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking import corners
+from featmatch_ros.tracking import corners, emitter
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda.structs import LENS, LENS_COEFFICIENTS
-from featmatch_ros.tracking.state import TrackState
+from featmatch_ros.tracking.state import HISTORY, TrackState
 
 IDENTITY = np.eye(3)
 LENSES = {  # by the names of their macros
@@ -32,6 +33,9 @@ def kernel_macros(config: TrackerConfig) -> dict[str, float]:
     macros: dict[str, float] = {
         "MIN_POINTS": MIN_POINTS,
         "CORNER_MARGIN": corners.MARGIN,
+        "DOT_ROWS": emitter.GRID[0],
+        "DOT_COLUMNS": emitter.GRID[1],
+        "DOT_RADIUS": emitter.RADIUS,
         "CONSENSUS_SAMPLE": consensus.SAMPLE,
         "MAX_ROUND_TRIP": MAX_ROUND_TRIP,
         "MIN_RAY_SLOPE": 1 / math.tan(lenses.MAX_ANGLE),
@@ -74,10 +78,22 @@ def write_tracks(rows: np.ndarray, tracks: TrackState) -> None:
         rows[member][: tracks.size] = column
 
 
-def tracks_in(rows: np.ndarray) -> TrackState:
-    """A copy of an array of `Track`, in words of 8 bytes and column by column, which NumPy is quick at."""
-    count = len(rows)
-    words = rows.view(np.int64).reshape(count, rows.itemsize // 8).T.copy()
-    pairs = words.view(np.float32).reshape(len(words), count, 2)
-    ages, depths, history = words[1].view(np.int32)[::2], pairs[1, :, 1], pairs[6:].transpose(1, 0, 2)
-    return TrackState(words[0], ages, pairs[2], pairs[3], pairs[4], pairs[5], history, depths)
+def tracks_in(words: np.ndarray, count: int) -> TrackState:
+    """A copy of the first rows of an array of `Track`, which is given as int32 [CAPACITY, words]."""
+    return TrackState(*native(unpack_tracks)(words, count))
+
+
+@entry(np.zeros((2, 2), np.int32), 0)
+def unpack_tracks(words: np.ndarray, count: int) -> tuple[np.ndarray, ...]:
+    """The columns of `TrackState`."""
+    reals, wide = words.view(np.float32), words.view(np.int64)
+    ids, ages, depths = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.float32)
+    pairs, history = np.empty((4, count, 2), np.float32), np.empty((count, HISTORY, 2), np.float32)
+    for i in range(count):
+        ids[i], ages[i], depths[i] = wide[i, 0], words[i, 2], reals[i, 3]
+        for axis in range(2):
+            for k in range(4):
+                pairs[k, i, axis] = reals[i, 4 + 2 * k + axis]
+            for back in range(HISTORY):
+                history[i, back, axis] = reals[i, 12 + 2 * back + axis]
+    return ids, ages, pairs[0], pairs[1], pairs[2], pairs[3], history, depths

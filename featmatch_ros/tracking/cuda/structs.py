@@ -64,7 +64,7 @@ def members(struct: np.ndarray) -> dict[str, np.ndarray]:
 PICTURE = _struct(("pixels", np.uint64), ("width height", np.int32))
 LOCATE_REQUEST = _struct(
     ("before after", PICTURE),
-    ("count match_count check_edges padding", np.int32),
+    ("count match_count check_edges by_flow", np.int32),
     ("points origins", _POINTS),
     ("warps", (np.float32, (CAPACITY, 2, 2))),
     ("starts ends", _POINTS),
@@ -150,8 +150,9 @@ FRAME_SETUP = _struct(
     ("rotation", _MATRIX),
     ("turn", np.float32),
     ("rig_rotation", _MATRIX),
-    ("rig_translation", (np.float32, (3,))),
+    ("rig_translation correction", (np.float32, (3,))),
     ("interval match_threshold outlier_threshold epipolar_threshold cell spacing", np.float32),
+    ("padding", np.int32),
 )
 SIGHTING = _struct(("id", np.int64), ("point normalised", _POINT))
 SIGHTINGS = _struct(("in_keyframe in_right in_right_normalised", _POINT))

@@ -59,9 +59,11 @@ struct FrameSetup {
   Matrix3 rotation;  // the target from the source, by the gyro; the identity if there is none
   float turn;        // its angle
   Matrix3 rig_rotation;
-  float3 rig_translation;  // the right camera from the left; zeros without a calibration
+  float3 rig_translation;  // the right camera from the left, as calibrated; zeros without a calibration
+  float3 correction;       // the rotation vector by which it is turned from there
   float interval, match_threshold, outlier_threshold, epipolar_threshold;
   float cell, spacing;
+  int padding;
 };
 
 // A track in an earlier image.
@@ -152,6 +154,7 @@ __device__ int ask_to_locate(LocateRequest* locate, const Track* tracks, int cou
     locate->count = guide.by_flow || guide.second.count() ? count : 0;
     locate->match_count = hints ? hints->match_count : matches + flows;
     locate->check_edges = check_edges;
+    locate->by_flow = guide.by_flow;
   }
   return matches;
 }

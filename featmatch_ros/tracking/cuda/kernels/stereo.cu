@@ -9,10 +9,20 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
                 flow, setup.match_threshold, true, [](int, float2, int, float) {});
 }
 
+// By the inverse of a rotation vector, with Rodrigues' formula.
+__device__ float3 turned_back(float3 vector, float3 rotation) {
+  const float angle = fmaxf(sqrtf(dot(rotation, rotation)), 1e-9f);
+  float sine, cosine;  // of half the angle
+  sincospif(angle * 0.159154943f, &sine, &cosine);
+  const float3 axis = rotation * (-1 / angle), once = cross(axis, vector);
+  return vector + once * (2 * sine * cosine) + cross(axis, once) * (2 * sine * sine);
+}
+
 // The depth of a pair of normalised coordinates: 0 if it is too far for one, and negative if it is no match.
 // The equations are those of geometry/two_view.py.
 __device__ float stereo_depth(const FrameSetup& setup, float2 left, float2 right) {
-  const float3 translation = setup.rig_translation, rotated = setup.rig_rotation * ray(left);
+  const float3 translation = turned_back(setup.rig_translation, setup.correction);
+  const float3 rotated = turned_back(setup.rig_rotation * ray(left), setup.correction);
   const float focal = setup.right_lens.focal_length, baseline = sqrtf(dot(translation, translation));
   if (!baseline) return 0;
   const float3 line = cross(translation, rotated);
