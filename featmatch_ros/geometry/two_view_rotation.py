@@ -39,8 +39,8 @@ def relative_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -
     and Gauss-Newton on both then descends it. Unlike the essential matrix, this is as well posed under pure
     rotation and on a plane, and the covariance shows how far rotation and translation are confused.
     """
-    points = (np.array(each, float, order="C") for each in (before, after))
-    return RelativeRotation(*native(fit_rotation)(*points, min_sigma))
+    before, after = np.array(before, float, order="C"), np.array(after, float, order="C")
+    return RelativeRotation(*native(fit_rotation)(before, after, min_sigma))
 
 
 @entry(np.zeros((2, 2)), np.zeros((2, 2)), 0.0)

@@ -58,8 +58,8 @@ def align(
     The gain is the median of the patches' ratios of brightness. Light changes unevenly, so where that
     `image_gain` is given, each patch has its own ratio, within reach of it.
     """
-    images = map(np.ascontiguousarray, (before, after))
-    arrays = map(packed, (points, *prediction))
+    images = np.ascontiguousarray(before), np.ascontiguousarray(after)
+    arrays = packed(points), packed(prediction.points), packed(prediction.warps)
     return Alignment(*native(align_all)(*images, *arrays, check_edges, tuning, image_gain))
 
 
