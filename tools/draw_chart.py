@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-TABLES = ("Tracks and poses", "Matches")  # by their first cell
+TABLES = ("Tracks", "Matches")  # by their first cell
 PEER = re.compile("KLT|peer|PyTorch|OpenCV")
 PART = re.compile("Matcher.push|alone")  # rows that are only a part of another
 ROW_HEIGHT = 26

@@ -59,7 +59,7 @@ def build(settings: Settings) -> bool:
 def engines(settings: Settings) -> bool:
     """Compare each engine and kernel with the host. It runs even if the self-check has failed."""
     if choose_backend(settings)[0] == "cpu" or settings.extractor_onnx or settings.matcher_onnx:
-        print("skipped  these options run no kernels of ours; the self-check covers their networks")
+        print("skipped  on the CPU and for ONNX files, the self-check covers the networks")
         return True
     model = Model(settings)
     settings = settings.with_preset(on_gpu=True)

@@ -23,6 +23,7 @@ from featmatch_ros.runtime.parts import Part, extractor_parts, matcher_parts
 from featmatch_ros.runtime.pipeline import Assignment, Fit
 from featmatch_ros.runtime.self_check import agreement, fill_with_best, shifted_pair
 from featmatch_ros.sensors.colour import Colour, Layout, grey_on_host
+from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.settings import Settings
 
 # Limits on the relative error.
@@ -179,6 +180,24 @@ def check_matching(
     yield check_assignment(model, settings, by_depth[depth], assignment)
 
 
+def _check_device_images(pipeline: GpuPipeline, source: GpuSlot, target: GpuSlot) -> Iterator[Check]:
+    """The image that `source` keeps stands for a caller's: upside down, and then as one pixel repeated."""
+    assert source.image
+    grey = np.asarray(pipeline.image(source))
+    height, width = grey.shape
+    last_row = source.image.address + (height - 1) * width
+
+    def extract(strides: tuple[int, int, int]) -> tuple[np.ndarray, int]:
+        image = DeviceImage(last_row, (height, width), 1, strides, grey.dtype, 0, lambda *_: grey)
+        pipeline.extract(target, image, 0)
+        return np.asarray(pipeline.image(target)), len(pipeline.keypoints(target)[0])
+
+    gathered, keypoints = extract((-width, 1, 0))
+    yield Check("kernel gather_grey", relative_error(gathered, grey[::-1]), COPIED)
+    _, when_flat = extract((0, 0, 0))
+    yield Check("kernel skip_if_flat", float(when_flat > 0 or keypoints == 0), COPIED)
+
+
 def check_steps(pipeline: GpuPipeline, model: Model, settings: Settings) -> Iterator[Check]:
     """Every step of a frame, in order, and the matcher's in every bucket."""
     images = shifted_pair()
@@ -198,6 +217,7 @@ def check_steps(pipeline: GpuPipeline, model: Model, settings: Settings) -> Iter
         for target, source in zip(best, slots, strict=True):
             fill_with_best(pipeline, target, source, size)
         yield from check_matching(pipeline, model, settings, (best[0], best[1]), size)
+    yield from _check_device_images(pipeline, slots[0], slot)
 
     wide = cv2.resize(image, (settings.max_side * 3 // 2, settings.max_side // 2))
     pipeline.extract(slot, wide, -1)

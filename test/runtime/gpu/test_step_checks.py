@@ -103,5 +103,5 @@ def test_every_step_on_the_gpu_gives_the_hosts_answer(name, matcher_kernels, req
     assert matcher_kernels or not pipeline.matches_by_kernels
     if pipeline.matches_by_kernels:
         kernels.remove("stack_pair")
-        kernels.update(signatures(layer_program(model.matcher, 64, choose_tiling(64, 1, 16))))
+        kernels.update(signatures(layer_program(model.matcher, 64, choose_tiling(64, 16))))
     assert [kernel for kernel in kernels if not any(kernel in check.step for check in checks)] == []
