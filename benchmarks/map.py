@@ -32,7 +32,10 @@ class Drive(NamedTuple):
         """Each frame's as it was given then, in metres and degrees [N, 2]; NaN without a pose."""
         poses = [result.map_pose if in_map else result.pose for result in self.results]
         return np.array(
-            [_error(pose and pose.transform, true) for pose, true in zip(poses, self.truth, strict=True)]
+            [
+                _error(pose.transform if pose else None, true)
+                for pose, true in zip(poses, self.truth, strict=True)
+            ]
         )
 
     def honesty(self) -> float:

@@ -65,8 +65,8 @@ class Survey:
         locator, shot = self.locator, view.shot
         if self.map.is_full and not self._make_room(locator.novelty):
             return
-        node = locator.add_place(view.waypoint, view.depth)
-        entry = Entry(shot.tracks.stamp_ns, shot.head, view.points, node)
+        points = view.points  # first, so that a failure of the networks leaves no node without its place
+        entry = Entry(shot.tracks.stamp_ns, shot.head, points, locator.add_place(view.waypoint, view.depth))
         name = self.map.add(entry.stamp_ns, view.features, entry)
         self.recent.add(name)
         if view.pairing:
