@@ -16,7 +16,7 @@ class FlowTuning(NamedTuple):
 
     levels: int = 4  # of the pyramid, from half size on
     window: int = 11  # its side; a kernel has a thread for each pixel, so at most 11
-    iterations: int = 5  # on each level
+    iterations: int = 8  # on each level
     converged: float = 0.1  # a smaller step is the last
     damping: float = 0.25  # squared grey levels a pixel; with a weaker gradient, the guess mostly stays
     sure: float = 0.9  # the correlation from which a guess needs no coarser level
@@ -142,6 +142,7 @@ class SeedTuning:
     crowded: float = 0.5  # of the spacing; a track this near to an older one ends
     mover_reach: float = 0.75  # cells around a point of a moving object, in which none starts
     neighbour_cost: float = 0.6  # per track in its cell
+    flow_neighbour_cost: float = 0.35  # the same where all are corners, of which even bare cells have some
     leaving_cost: float = 5.0  # at the image's edge; it falls with the logarithm of its time in view
     look_ahead: float = 20.0  # frames in view, from which on it costs nothing
     edge: float = 10.0  # pixels

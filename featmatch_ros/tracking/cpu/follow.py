@@ -43,7 +43,7 @@ def find(
         hints = Hints(points, NO_WARP, *flow(before, after, points, guesses, config.flow))
     else:
         hints = guide.hints(tracks, config.guiding)
-    return locate(before, after, points, hints, check_edges, config, by_flow=guide is BY_FLOW)
+    return locate(before, after, points, hints, check_edges, config)
 
 
 def judge(

@@ -34,14 +34,12 @@ def locate(
     hints: Hints,
     check_edges: bool,
     config: TrackerConfig,
-    by_flow: bool = False,
 ) -> Located:
     """Where `points` [N, 2] of `before` are in `after`.
 
     The first try is the guide's. The second is predicted by the points that were found, which are more
-    exact than any match. The third aligns at half size first, which mends a guide that is twice as far off,
-    unless that is `by_flow`, which has done so already. The first corrects for the whole image's exposure,
-    and the others for the point's own light.
+    exact than any match. The third aligns at half size first, which mends a guide that is twice as far off.
+    The first corrects for the whole image's exposure, and the others for the point's own light.
     """
     predicting, aligning, size = config.predicting, config.aligning, after.size
     images = before.grey, after.grey
@@ -60,7 +58,7 @@ def locate(
         trusted[missing] = second.trusted
 
     missing = expected & ~trusted
-    if missing.any() and not by_flow:
+    if missing.any():
         halved = Prediction(predicted[missing] / 2, warps[missing])
         coarse = align_again(before.shrunk(1), after.shrunk(1), points[missing] / 2, halved, False)
         refined = Prediction(2 * coarse.points, warps[missing])

@@ -122,5 +122,6 @@ def seed(
     order = np.flatnonzero(free)
     order = order[np.argsort(costs[order], kind="stable")]
     neighbours = _earlier_in_cell(_cells(np.vstack([taken, points[order]]), side))[len(taken) :]
-    order = order[np.argsort(costs[order] + tuning.neighbour_cost * neighbours, kind="stable")]
+    crowding = tuning.neighbour_cost if isinstance(guide, Matches) else tuning.flow_neighbour_cost
+    order = order[np.argsort(costs[order] + crowding * neighbours, kind="stable")]
     return Seeds(kept, _first_spaced(points[order], budget - len(taken), spacing))

@@ -64,7 +64,7 @@ def members(struct: np.ndarray) -> dict[str, np.ndarray]:
 PICTURE = _struct(("pixels", np.uint64), ("width height", np.int32))
 LOCATE_REQUEST = _struct(
     ("before after", PICTURE),
-    ("count match_count check_edges by_flow", np.int32),
+    ("count match_count check_edges padding", np.int32),
     ("points origins", _POINTS),
     ("warps", (np.float32, (CAPACITY, 2, 2))),
     ("starts ends", _POINTS),

@@ -154,7 +154,6 @@ __device__ int ask_to_locate(LocateRequest* locate, const Track* tracks, int cou
     locate->count = guide.by_flow || guide.second.count() ? count : 0;
     locate->match_count = hints ? hints->match_count : matches + flows;
     locate->check_edges = check_edges;
-    locate->by_flow = guide.by_flow;
   }
   return matches;
 }

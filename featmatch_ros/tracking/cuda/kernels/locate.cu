@@ -37,7 +37,6 @@ __device__ Alignment try_again(const LocateRequest& request, const FirstTry& fir
     const Alignment second = align_again<1>(request, first.gain, i, by_tracks);
     if (second.trusted) return second;
   }
-  if (request.by_flow) return {first.points[i], false};
   const Alignment coarse = align_again<2>(request, first.gain, i, first.predictions[i]);
   if (!coarse.trusted) return coarse;
   return align_again<1>(request, first.gain, i, {coarse.point, first.predictions[i].warp});

@@ -5,8 +5,7 @@
 
 struct LocateRequest {
   Picture before, after;
-  int count, match_count, check_edges;
-  int by_flow;  // which has aligned at half size already
+  int count, match_count, check_edges, padding;
   float2 points[CAPACITY];
   float2 origins[CAPACITY];  // where a known rotation takes the points,
   Matrix2 warps[CAPACITY];   // and how it warps their surroundings

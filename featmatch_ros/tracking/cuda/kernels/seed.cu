@@ -102,6 +102,7 @@ extern "C" __global__ void list_candidates(const SeedRequest* request, Seeding* 
 
 extern "C" __global__ void count_neighbours(const SeedRequest* request, Seeding* seeding) {
   const float per_pixel = 1 / request->cell;
+  const float crowding = request->by_flow ? SEEDING_FLOW_NEIGHBOUR_COST : SEEDING_NEIGHBOUR_COST;
   FOR_EACH_WARP(i, seeding->candidate_count) {
     const Candidate own = seeding->candidates[i];
     const auto shares_cell = [&](float2 point) {
@@ -114,7 +115,7 @@ extern "C" __global__ void count_neighbours(const SeedRequest* request, Seeding*
       const Candidate other = seeding->candidates[k];
       return shares_cell(other.point) & (other.order < own.order);
     });
-    const float cost = cost_of(own.order) + SEEDING_NEIGHBOUR_COST * (tracks + cheaper);
+    const float cost = cost_of(own.order) + crowding * (tracks + cheaper);
     if (threadIdx.x % WARP == 0) seeding->crowded_orders[i] = order_of(cost, own.order);
   }
 }
