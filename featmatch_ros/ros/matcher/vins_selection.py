@@ -87,7 +87,7 @@ class VinsSelector:
         self._highest_sent = -1  # of the track ids
 
     def select(self, tracks: Tracks, limit: int, rate: float = 0) -> VinsCloud | None:
-        """The oldest `limit` tracks that have been seen twice, or None if this frame sends nothing.
+        """The oldest `limit` tracks that are paired or seen twice, or None if this frame sends nothing.
 
         `rate` is the most clouds a second, by the stamps; 0 is no limit.
         """
@@ -119,12 +119,13 @@ class VinsSelector:
         """Which tracks may be sent. With stereo, one joins only in a frame where it is paired.
 
         Otherwise VINS triangulates it from its first two clouds, however little it has moved in them, and
-        one such point at a wrong depth ruins a PnP that has no RANSAC.
+        one such point at a wrong depth ruins a PnP that has no RANSAC. A paired track need not wait for its
+        second frame: when the view changes fast, the newest may be all that join this cloud to the next.
         """
         seen_twice = tracks.ages > 0
         if np.count_nonzero(seen_twice & paired) < MIN_PAIRED:
-            return seen_twice
-        return np.asarray(seen_twice & (paired | np.isin(tracks.ids, list(self._sent))))
+            return np.asarray(paired | seen_twice)
+        return np.asarray(paired | (seen_twice & np.isin(tracks.ids, list(self._sent))))
 
     def _stream_broke(self, tracks: Tracks) -> bool:
         if self._reset_count not in (None, tracks.reset_count):

@@ -71,7 +71,7 @@ def test_ids_stay_apart_in_float32_on_a_long_run():
     assert len(set(np.float32(ids).tolist())) == 13
 
 
-def test_a_track_is_sent_from_its_second_frame_and_only_with_a_calibration():
+def test_an_unpaired_track_is_sent_from_its_second_frame_and_only_with_a_calibration():
     selector = VinsSelector(stereo=False)
     assert selector.select(tracks_of([1, 2], 0.0, ages=np.array([0, 0])), 150) is None
     assert selector.select(tracks_of([1, 2], 0.1, focal_length=0), 150) is None
@@ -152,3 +152,14 @@ def test_a_track_whose_depth_was_wrong_starts_again_unless_too_many_disagree(wro
         seen = {"undistorted": moved[:, :2] / moved[:, 2:], "depths": depths}
         cloud = selector.select(tracks_of(range(60), stamp, has_right=paired, has_depth=paired, **seen), 150)
     assert np.flatnonzero(cloud.ids[:60] != np.arange(60)).tolist() == renamed
+
+
+@pytest.mark.parametrize("old", [3, 25])
+def test_new_paired_tracks_fill_the_cloud_and_join_it_to_the_next_when_all_the_old_ones_end(old):
+    paired = np.arange(50) != 30
+    selector = VinsSelector(stereo=True)
+    ages = (np.arange(50) < old).astype(int)
+    first = selector.select(tracks_of(range(50), 0.0, ages=ages, has_right=paired, has_depth=paired), 40)
+    second = selector.select(tracks_of(range(31, 41), 0.1), 40)
+    assert first.ids[first.cameras == 0].tolist() == [x for x in range(41) if x != 30]
+    assert second.ids.tolist() == list(range(31, 41))
