@@ -37,6 +37,8 @@ INERTIA, WHEELS, SOURCES = range(3)  # of dissent. That of the first is a veloci
 SIGNIFICANT = 6.0  # times its variance, the square of a sum stands out
 LEVER = 0.01  # metres of translation for a radian of rotation
 FAR = 0.1  # the inverse depth beyond which a rotation passes for no more translation
+SLIDING = 2.5e-3  # radians for the root of a radian of flow
+JITTER = 1e-3  # radians of flow that the steps of a standing camera may have
 RESTING = 1e-3, 3e-4  # metres and radians that no pose is better than
 
 
@@ -46,7 +48,7 @@ class Drift(NamedTuple):
     pose: np.ndarray  # [4, 4], that frame's
     covariance: np.ndarray  # [6, 6], that pose's, without the sensitivity's part
     sensitivity: np.ndarray  # [6, 36]
-    settled: np.ndarray  # [6, 6], the covariance of the doubts that are past
+    settled: np.ndarray  # [6, 6], the covariance of the tracks' sliding, and of the doubts that are past
     dissent: np.ndarray  # [SOURCES, 6], fading
     variance: np.ndarray  # [SOURCES]: what noise would give the square of that
     offset: np.ndarray  # [SOURCES, 6]: where the dissent has led
@@ -128,6 +130,16 @@ def _carry_doubts(drift: Drift, back: np.ndarray, interval: float, memory: float
 
 
 @compiled
+def _add_sliding(drift: Drift, motion: np.ndarray, sight: Sight) -> None:
+    """Tracks slide on their surfaces as the view changes, and the way back does not undo that."""
+    inverse_depth, way, turn = max(sight.inverse_depth, FAR), motion[:3], motion[3:]
+    flow = math.sqrt(dot(way, way) * sight.inverse_depth**2 + dot(turn, turn))
+    variance = SLIDING**2 * max(flow - JITTER, 0.0)
+    add_diagonal(drift.settled, 0, 0, 3, variance / inverse_depth**2)
+    add_diagonal(drift.settled, 3, 3, 3, variance)
+
+
+@compiled
 def estimate(
     state: Filter,
     drift: Drift,
@@ -151,6 +163,7 @@ def estimate(
             sigma = math.sqrt(_sigma(i, j, sight, config) ** 2 + _unexplained(i, j, sight) ** 2)
             drift.sensitivity[i, 6 * i + j] += sigma * motion[j]
     _carry_doubts(drift, back, elapsed, config.memory)
+    _add_sliding(drift, motion, sight)
 
     covariance = sandwich(by_state, state.covariance)
     add_block(covariance, 0, 0, drift.settled, 1.0)

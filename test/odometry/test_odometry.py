@@ -100,6 +100,14 @@ def test_a_new_stream_goes_on_from_the_last_pose_even_if_its_clock_has_jumped_ba
     assert np.allclose(result.poses[9].twist, result.poses[4].twist, atol=0.01)
 
 
+def test_the_way_back_does_not_undo_all_of_the_errors():
+    def swaying(seconds):
+        return rigid(np.array([0, 0.3 * np.sin(np.pi * seconds), 0]), np.zeros(3))
+
+    poses = run(stream(swaying, 101, noise=0.02), swaying).poses
+    assert np.sqrt(np.trace(poses[-1].covariance[3:, 3:])) > 8e-3
+
+
 def test_uneven_stamps_widen_the_twist():
     made = stream(drive, 12, **STREET)
     uneven = run(
