@@ -43,24 +43,37 @@ export ROS_AUTOMATIC_DISCOVERY_RANGE="\${ROS_AUTOMATIC_DISCOVERY_RANGE:-LOCALHOS
 ENV
 }
 
-# The two sources' message binaries need different Fast CDRs, so tf2_msgs is generated anew.
-build_tf2_msgs() (
-  cd "$unpacked/share/tf2_msgs"
-  cat >CMakeLists.txt <<'CMAKE'
+# build_interfaces PACKAGE DEPENDENCY FILE...: generate the package whose definitions are in the current folder.
+build_interfaces() {
+  cat >CMakeLists.txt <<CMAKE
 cmake_minimum_required(VERSION 3.16)
-project(tf2_msgs)
+project($1)
 find_package(ament_cmake REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
-find_package(geometry_msgs REQUIRED)
-rosidl_generate_interfaces(tf2_msgs
-  msg/TFMessage.msg msg/TF2Error.msg srv/FrameGraph.srv action/LookupTransform.action
-  DEPENDENCIES builtin_interfaces geometry_msgs)
+find_package($2 REQUIRED)
+rosidl_generate_interfaces($1 ${*:3} DEPENDENCIES builtin_interfaces $2)
 ament_package()
 CMAKE
   . "$root/env.sh"
-  { cmake -B "$scratch/build" -DCMAKE_INSTALL_PREFIX="$extra" -DBUILD_TESTING=OFF &&
-    cmake --build "$scratch/build" -j "$(nproc)" --target install; } >"$scratch/log" 2>&1 ||
+  { cmake -B "$scratch/build/$1" -DCMAKE_INSTALL_PREFIX="$extra" -DBUILD_TESTING=OFF &&
+    cmake --build "$scratch/build/$1" -j "$(nproc)" --target install; } >"$scratch/log" 2>&1 ||
     { tail -n 30 "$scratch/log"; exit 1; }
+}
+
+# The two sources' message binaries need different Fast CDRs, so tf2_msgs is generated anew.
+build_tf2_msgs() (
+  cd "$unpacked/share/tf2_msgs"
+  build_interfaces tf2_msgs geometry_msgs msg/{TFMessage,TF2Error}.msg srv/FrameGraph.srv action/LookupTransform.action
+)
+
+# No registry has the message of Nav2's bond.
+build_bond() (
+  mkdir -p "$scratch/bond/msg"
+  cd "$scratch/bond"
+  printf '%s\n' 'std_msgs/Header header' 'string '{id,instance_id} 'bool active' \
+    'float32 heartbeat_'{timeout,period} >msg/Status.msg
+  sed 's/tf2_msgs/bond/' "$unpacked/share/tf2_msgs/package.xml" >package.xml
+  build_interfaces bond std_msgs msg/Status.msg
 )
 
 need_compiler
@@ -71,3 +84,4 @@ unpack_extra
 add_commands "$extra/bin" "$extra/$site"
 write_env
 build_tf2_msgs
+build_bond
