@@ -14,7 +14,7 @@ python_config() {
 }
 
 install_wheels() {
-  grep -vE '^(numpy|opencv)' "$here/pinned.txt" >"$scratch/pinned.txt"
+  grep -vE '^(numpy|scipy|opencv)' "$here/pinned.txt" >"$scratch/pinned.txt"
   "$venv/bin/pip" -q install -r "$here/humble.txt" -r "$scratch/pinned.txt" -r "$here/../../requirements.txt"
 }
 
