@@ -2,7 +2,7 @@
 <?xml-model href="http://download.ros.org/schema/package_format3.xsd" schematypens="http://www.w3.org/2001/XMLSchema"?>
 <package format="3">
   <name>featmatch_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>SuperPoint and LightGlue on TensorRT: matches, tracks and odometry from camera images.</description>
   <maintainer email="maintainers@featmatch-ros.invalid">The featmatch_ros project</maintainer>
   <license>Apache-2.0</license>

@@ -36,7 +36,7 @@ from featmatch_ros.settings import Settings
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Observations, Tracks
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "BackendError",
     "Camera",
