@@ -5,7 +5,6 @@ import importlib.util
 import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -44,18 +43,12 @@ def play(probe, page, rate):
     probe.spawn(*words[:3], "--rate", str(rate), *words[3:])
 
 
-def echo(probe, *commands):
-    """The message that each prints. They are given their types, so that they wait for the publishers."""
-
-    def typed(words):
-        topic = next(word for word in words if word.startswith("/"))
-        (kind,) = probe.until(lambda: dict(probe.node.get_topic_names_and_types()).get(topic))
-        after = words.index(topic) + 1
-        return [*words[:after], kind, *words[after:], "--no-daemon", "--no-lost-messages"]
-
-    with ThreadPoolExecutor() as threads:
-        outputs = threads.map(partial(subprocess.check_output, timeout=PATIENCE), map(typed, commands))
-        return [next(yaml.safe_load_all(output)) for output in outputs]
+def echo(words, kind):
+    """Start it, with the type, so that it waits for the publisher. The function gives the printed message."""
+    after = 1 + next(index for index, word in enumerate(words) if word.startswith("/"))
+    command = [*words[:after], kind, *words[after:], "--no-daemon", "--no-lost-messages"]
+    output = ThreadPoolExecutor().submit(subprocess.check_output, command, timeout=PATIENCE)
+    return lambda: next(yaml.safe_load_all(output.result()))
 
 
 @contextlib.contextmanager
@@ -80,28 +73,30 @@ def test_the_tutorial_leads_to_matches_tracks_and_a_pose_which_a_deployment_give
     matcher, echo_matches, echo_tracks, both, echo_status, echo_position = ros_commands(manual.TUTORIAL)
     play(terminal, manual.TUTORIAL, rate=0.25)  # which leaves the processor to the other commands
     with launched(terminal, matcher):
-        matches, tracks = echo(terminal, echo_matches, echo_tracks)
-    assert {"x0", "y0", "x1", "y1"} < matches.keys()
-    assert len(tracks["age"]) == 4  # three, and the dots for the rest
+        matches = echo(echo_matches, "featmatch_ros/msg/Matches")
+        tracks = echo(echo_tracks, "featmatch_ros/msg/Tracks")
+        assert {"x0", "y0", "x1", "y1"} < matches().keys()
+        assert len(tracks()["age"]) == 4  # three, and the dots for the rest
 
     # One launch stands for three, since the deployment's only adds arguments.
     (deployed,), (parameters,) = ros_commands(manual.DEPLOYING), manual.blocks([manual.DEPLOYING], "yaml")
     assert ros_commands(manual.README) == [both] == [deployed[: len(both)]]
     Path("robot.yaml").write_text(parameters)
     with launched(terminal, deployed):
+        printed_status = echo(echo_status, "featmatch_ros/msg/OdometryStatus")
+        position = echo(echo_position, "nav_msgs/msg/Odometry")
         status = await_message(terminal, OdometryStatus, "/odom/status", lambda each: each.inliers > 50)
         assert (status.state, "base_link" in status.reason) == ("tracking", True)
-        printed_status, position = echo(terminal, echo_status, echo_position)
-    assert {"state", "reason"} < printed_status.keys()
-    assert position.keys() == {"x", "y", "z"}
+        assert {"state", "reason"} < printed_status().keys()
+        assert position().keys() == {"x", "y", "z"}
     assert "model builtin: as asked" in terminal.log
 
 
 def test_a_drone_gets_poses_between_the_frames(terminal):
     launch, echo_velocity = ros_commands(manual.DRONE)
+    play(terminal, manual.DRONE, rate=1)
     manual.run_featmatch(manual.commands([manual.DRONE])[0])
     with launched(terminal, [*launch, "lossless:=true"]):
-        play(terminal, manual.DRONE, rate=1)
-        topic = echo_velocity[4]
+        velocity, topic = echo(echo_velocity, "nav_msgs/msg/Odometry"), echo_velocity[4]
         await_message(terminal, Odometry, topic, lambda pose: stamp_ns(pose.header.stamp) % PERIOD_NS)
-        assert echo(terminal, echo_velocity)[0].keys() == {"x", "y", "z"}
+        assert velocity().keys() == {"x", "y", "z"}
