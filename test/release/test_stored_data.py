@@ -8,7 +8,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from featmatch_ros import Features, Matcher, Places
+from featmatch_ros import Features, FrontEnd, Matcher, Places, read_calibration
 from featmatch_ros.cli.main import main
 from support import sample
 
@@ -106,3 +106,11 @@ def test_stored_features_and_places_are_found_again(path):
     for each in (matches, found[0].matches):
         assert len(each) > 40
         assert np.median(each.points0 - each.points1, axis=0) == pytest.approx((sample.STEP, 0), abs=0.5)
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("*/map.npz")), ids=lambda p: p.parent.name)
+def test_a_stored_map_locates_a_later_start(path, recording):
+    with FrontEnd(read_calibration(recording / "calib.txt"), max_places=10, **sample.OPTIONS) as front_end:
+        front_end.mapper.load(path)
+        *_, last = (front_end.update(sample.stereo_pair(n), 10 + n / 10) for n in range(2, 8))
+    assert last.map_pose.transform[:3, 3] == pytest.approx((7 * 0.04, 0, 0), abs=0.03)
