@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.evaluation.result_tables import MAX_STAMP_NS
 from featmatch_ros.geometry.se3 import checked_rigid, rigid, rotation_of
 from featmatch_ros.io.recordings.tables import TIME_NAME, Table, read_table
 from featmatch_ros.io.recordings.time_units import NANOSECONDS, SECONDS, in_nanoseconds
@@ -89,8 +88,6 @@ def _stamps(table: Table, times: list[Decimal]) -> tuple[np.ndarray, np.ndarray]
     stamps = in_nanoseconds(times[::step], usual, table.path, table.header)
     rows = table.rows[::step]
     for row, (earlier, stamp) in zip(rows, pairwise([stamps[0], *stamps]), strict=True):
-        if abs(stamp) > MAX_STAMP_NS:
-            raise table.error(row, "the time is out of range")
         if stamp < earlier - MAX_DISORDER_NS:
             raise table.error(row, "the time goes back")
     distinct, indices = np.unique(np.array(stamps[::step], np.int64), return_index=True)

@@ -11,6 +11,7 @@ G = 9.80665  # m/s^2
 NEAR_GRAVITY = 1.25  # the factor by which a reading's usual length may differ from gravity's
 SMOOTHING = 0.1  # seconds, over which vibration cancels
 MIN_SHARE = 0.75  # of all samples, that must be near 1 for the unit to be g
+NEW_STREAM = 10.0  # seconds of silence, after which the driver or the recording may be another
 SAID_AFTER = 20  # samples
 
 
@@ -35,6 +36,8 @@ class AccelUnit:
 
     def add(self, accel: tuple[float, float, float], interval: float) -> None:
         """Take a reading that came so many seconds after the last."""
+        if interval > NEW_STREAM:
+            self._samples = self._near_one = 0
         self._samples += 1
         weight = max(min(interval / SMOOTHING, 1.0), 1 / self._samples)
         (x, y, z), (ax, ay, az) = self._smoothed, accel

@@ -186,7 +186,7 @@ REFUSED = {
     "line 8: a number is too large": changed(TUM, 7, [TUM[7][0], "1e999", *TUM[7][2:]]),
     "line 8: the quaternion's length": changed(TUM, 7, TUM[7][:4] + ["0"] * 4),
     "line 61: the time goes back": as_text(TUM + TUM),
-    "the time is out of range": changed(TUM, 59, ["1e40", *TUM[59][1:]]),
+    "is too large for a time": changed(TUM, 59, ["1e40", *TUM[59][1:]]),
     "too few digits": as_text([[f"{float(row[0]):e}", *row[1:]] for row in TUM]),
     "damaged row at its start": changed(TUM, 0, ["oops", *TUM[0][1:]]),
     "has 7 columns": as_text([row[1:] for row in TUM]),

@@ -34,7 +34,9 @@ def test_its_programs_run(code, tmp_path, monkeypatch, capsys):
 
 def fragments():
     """Those on a `Tracker`, after the upgrade steps of CHANGELOG.md. The `Relocaliser` has become the map."""
-    found = [code for code in manual.blocks(MANUALS, "py") if "tracker." in code and "Relocaliser" not in code]
+    found = [
+        code for code in manual.blocks(MANUALS, "py") if "tracker." in code and "Relocaliser" not in code
+    ]
     return dict.fromkeys(code.replace(", max_places=0", "") for code in found)
 
 

@@ -65,3 +65,10 @@ def test_an_accelerometer_in_g_gives_metres_from_its_first_sample_on(vibration, 
 def test_a_filters_output_that_starts_near_one_is_not_taken_for_g():
     forces = np.repeat([(1.0, 0, 0), (0.1, 0, 0)], 100, axis=0)
     assert np.allclose(read_back(forces), forces)
+
+
+def test_the_accelerometers_unit_is_judged_anew_after_a_long_silence():
+    unit = AccelUnit()
+    for reading, interval in [(9.81, 0.005)] * 100 + [(1.0, 60.0)] + [(1.0, 0.005)] * 5:
+        unit.add((0.0, 0.0, reading), interval)
+    assert unit.factor == pytest.approx(9.81, abs=0.01)
