@@ -4,6 +4,7 @@ import pytest
 from featmatch_ros import ImuCalibration, InputError
 from featmatch_ros.sensors.clock import nanoseconds
 from featmatch_ros.sensors.imu import ImuBuffer, ImuSample
+from featmatch_ros.sensors.imu_units import AccelUnit
 
 MOUNTED = ImuCalibration(np.eye(4))
 
