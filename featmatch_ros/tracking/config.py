@@ -76,7 +76,7 @@ class AlignTuning(NamedTuple):
     min_texture: float = 3e-4  # the smaller eigenvalue of the structure tensor, in OpenCV's units
     max_correction: float = 5.5  # from the prediction; the crop's margin
     max_residual: float = 0.4  # the mean absolute difference, as a share of the template's contrast
-    max_core_shift: float = 0.6  # by which the core may move otherwise than the window, in the edge check
+    max_core_shift: float = 0.7  # by which the core may move otherwise than the window, in the edge check
     max_own_gain: float = 1.25  # times the image's, or its inverse; more suggests a covered point
 
 

@@ -29,13 +29,13 @@ def refuse(*_):
 
 
 def lose_context(*_):
-    real = GpuMatcher._request
+    real = GpuMatcher._write_request
 
     def spoilt(self, *arguments):
         real(self, *arguments)
-        self._requests["slots"] = 8
+        self._request["slots"] = 8
 
-    GpuMatcher._request = spoilt
+    GpuMatcher._write_request = spoilt
     print("the fault is set", flush=True)
 
 

@@ -6,7 +6,7 @@ from featmatch_ros.geometry.camera import left_from_right, rays
 from featmatch_ros.tracking.backend import RightImage
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.state import Picture
-from support.rigs import RIGS, shot
+from support.rigs import RIGS, image, shot
 from support.tracking import corners, launches_into, matches_between, tracked_frame
 
 
@@ -46,3 +46,13 @@ def test_a_faint_thin_pole_does_not_get_the_depth_of_what_is_behind_it(arithmeti
     )
     assert found.sum() > 30
     assert np.count_nonzero(np.abs(focal_baseline / depths[found] - 7) > 1.2) <= 1
+
+
+def test_a_right_lens_that_shades_otherwise_shifts_no_depth(arithmetic):
+    left = image(0)
+    shading = np.linspace(0.9, 1.1, 320) * np.ones((240, 1))
+    right = cv2.convertScaleAbs(np.roll(left, -7, 1) * shading * 0.9)
+    points, focal_baseline = corners(left), RIGS["rectified"][0].fx * 0.12
+    truth = np.full(len(points), focal_baseline / 7)
+    found, depths = triangulated(arithmetic, "rectified", left, right, points, truth)
+    assert np.percentile(np.abs(focal_baseline / depths[found] - 7), 90) < 0.05

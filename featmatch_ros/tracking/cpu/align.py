@@ -56,7 +56,8 @@ def align(
     not across a jump in depth.
 
     The gain is the median of the patches' ratios of brightness. Light changes unevenly, so where that
-    `image_gain` is given, each patch has its own ratio, within reach of it.
+    `image_gain` is given, each patch has its own ratio, within reach of it. So it has with `check_edges`,
+    which is for two cameras, whose lenses shade differently.
     """
     images = np.ascontiguousarray(before), np.ascontiguousarray(after)
     arrays = packed(points), packed(prediction.points), packed(prediction.warps)
@@ -90,7 +91,7 @@ def align_all(
         ratios[i] = (patches.mean(at.crop, side) + black) / (patches.mean(templates[i], side) + black)
     reach = tuning.max_own_gain
     if not image_gain:
-        image_gain, reach = median_of(ratios, count) if count else 1.0, 1.0
+        image_gain, reach = median_of(ratios, count) if count else 1.0, reach if check_edges else 1.0
 
     found, trusted = np.empty((count, 2), np.float32), np.empty(count, np.bool_)
     for i in range(count):

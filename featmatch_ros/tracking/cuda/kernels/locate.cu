@@ -21,8 +21,9 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
   const float gain = median(request->count, [&](int i) { return first->brightness_ratios[i]; });
   if (blockIdx.x == 0 && threadIdx.x == 0) first->gain = gain;
   for (int i = blockIdx.x; i < request->count; i += gridDim.x) {
+    const float own = request->check_edges ? own_gain(first->brightness_ratios[i], gain) : gain;
     const Alignment aligned = align<1>(request->before, request->after, request->points[i],
-                                       first->predictions[i], gain, request->check_edges);
+                                       first->predictions[i], own, request->check_edges);
     if (threadIdx.x != 0) continue;
     first->points[i] = aligned.point;
     first->trusted[i] = aligned.trusted;
