@@ -2,6 +2,8 @@ import cv2
 import numpy as np
 import pytest
 
+from featmatch_ros.tracking.config import AlignTuning
+from featmatch_ros.tracking.cpu.align import align
 from featmatch_ros.tracking.cpu.predict import Prediction
 from featmatch_ros.tracking.guide import Hints
 from support.rigs import image
@@ -73,3 +75,10 @@ def test_a_flat_patch_is_not_trusted(steps):
     _, points, _, prediction = warped()
     flat = np.full_like(image(0), 90)
     assert not aligned(steps, flat, flat, points, prediction)[1].any()
+
+
+def test_a_slope_of_brightness_is_no_change_of_light_between_pixels():
+    slope = np.tile(np.uint8(np.arange(60) * 4), (60, 1))
+    points = np.float32([[20.4, 30]])
+    unmoved = Prediction(points, np.eye(2, dtype=np.float32)[None])
+    assert align(slope, slope, points, unmoved, True, AlignTuning()).image_gain == pytest.approx(1, abs=1e-3)

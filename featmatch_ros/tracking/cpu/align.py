@@ -87,8 +87,12 @@ def align_all(
         x = centres[i, 0] = int(patches.clamped(predicted[i, 0] + 0.5, width - 1))
         y = centres[i, 1] = int(patches.clamped(predicted[i, 1] + 0.5, height - 1))
         patches.cut_warped(before, points[i], warps[i], side, templates[i])
-        patches.cut(after, x - side // 2, y - side // 2, side, at.crop)
-        ratios[i] = (patches.mean(at.crop, side) + black) / (patches.mean(templates[i], side) + black)
+        # Around the prediction itself: at its pixel, a slope of brightness would count as a change of light.
+        patches.cut(after, x - side // 2 - 1, y - side // 2 - 1, side + 2, at.crop)
+        within_x, within_y = predicted[i, 0] - x + 1, predicted[i, 1] - y + 1
+        patches.shift(at.crop, patches.clamped(within_x, 2), patches.clamped(within_y, 2), side, at.seen)
+        now, then = patches.grid_mean(at.seen, side), patches.grid_mean(templates[i], side)
+        ratios[i] = (now + black) / (then + black)
     reach = tuning.max_own_gain
     if not image_gain:
         image_gain, reach = median_of(ratios, count) if count else 1.0, reach if check_edges else 1.0

@@ -101,6 +101,16 @@ def mean(patch: np.ndarray, side: int) -> np.float32:
 
 
 @compiled
+def grid_mean(patch: np.ndarray, side: int) -> np.float32:
+    """Of every second row and column of the top left square, which are the samples that the kernels take."""
+    total = f32(0)
+    for y in range(0, side, 2):
+        for x in range(0, side, 2):
+            total += patch[y * STRIDE + x]
+    return total / f32(((side + 1) // 2) ** 2)
+
+
+@compiled
 def dot(first: np.ndarray, second: np.ndarray, rows: int) -> np.float32:
     """The sum of the products in these rows."""
     total = f32(0)
