@@ -115,9 +115,10 @@ class MoverTuning:
     """Rejected tracks are an object, and not mistakes, where several near one another move alike."""
 
     reach: float = 0.12  # of the image's diagonal
-    companions: int = 3
+    companions: int = 3  # for a new track, the remembered points of an object count too
     alike: float = 1.0  # pixels a frame by which their flows may differ
     memory: int = 6  # frames; an object that has stopped is scene again after these
+    turns: int = 3  # frames over which a known object's points are forgotten
 
 
 @dataclass(frozen=True)

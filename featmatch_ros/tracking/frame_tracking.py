@@ -113,7 +113,7 @@ class FrameTracking:
         stream, frame = self._stream, self._frame
         frame.tracks, in_view, moving = followed
         stream.inertial.note(frame.tracks, frame.stamp_ns)
-        stream.note_movers(moving)
+        stream.note_movers(moving, frame, frame.seconds_since(previous))
         if stream.recovery.frames:
             frame.tracks = stream.recovery.restore(frame.tracks, self._follow_held)
         stream.recovery.note_loss(previous, stream.keyframe, in_view - moving.size, frame.tracks.size)

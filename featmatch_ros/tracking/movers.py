@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.tracking.config import MoverTuning
-from featmatch_ros.tracking.spacing import inside
+from featmatch_ros.tracking.spacing import inside, nearest
 from featmatch_ros.tracking.state import TrackedFrame, TrackState
 
 
@@ -24,6 +24,24 @@ class Movers(NamedTuple):
         ages = self.ages + 1
         kept = inside(points, frame.view.size) & (ages < tuning.memory)
         return Movers(points[kept], self.velocities[kept], ages[kept])
+
+    def led_by(
+        self, tracks: TrackState, frame: TrackedFrame, interval: float, tuning: MoverTuning
+    ) -> "Movers":
+        """Those near the frame's moving `tracks` have moved as the nearest has, and are remembered anew.
+
+        They are then forgotten by turns. So the first new tracks show whether the object is still there,
+        while most of it is still known.
+        """
+        if not len(self.points):
+            return self
+        velocities = tracks.velocities[leaders := nearest(self.points, tracks.points, 1)[0]]
+        is_led = np.hypot(*(tracks.points[leaders] - self.points).T) < tuning.reach * np.hypot(
+            *frame.view.size
+        )
+        change = (velocities - self.velocities) * is_led[:, None]
+        ages = np.where(is_led, np.minimum(self.ages, np.arange(len(is_led)) % tuning.turns), self.ages)
+        return Movers(self.points + change * interval, self.velocities + change, ages)
 
     def joined(self, tracks: TrackState) -> "Movers":
         """These, and then the points of the tracks."""

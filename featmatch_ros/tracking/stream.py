@@ -66,10 +66,10 @@ class Stream:
         """Those whose features and images are still needed."""
         return [frame for frame in (self.previous, self.lit, self.keyframe, *self.recovery.frames) if frame]
 
-    def note_movers(self, moving: TrackState) -> None:
-        """Remember a frame's `moving` tracks, which must not come back."""
+    def note_movers(self, moving: TrackState, frame: TrackedFrame, interval: float) -> None:
+        """Remember the frame's `moving` tracks, which must not come back. `interval` is since the last."""
         if moving.size:
-            self.movers = self.movers.joined(moving)
+            self.movers = self.movers.led_by(moving, frame, interval, self.config.movers).joined(moving)
             self.end(moving.ids)
 
     def end(self, ids: np.ndarray) -> None:

@@ -26,6 +26,18 @@ def test_an_object_keeps_no_tracks_and_gets_few_new_ones(base, name, stereo):
     assert name == "crossing" or np.mean(new_on_object[-5:]) < 8
 
 
+def test_a_known_object_stays_known_when_it_changes_its_pace_and_for_longer_than_the_memory(base):
+    """The lorry is known from frame 8 on, and from frame 10 on it keeps its distance."""
+    tracker = Tracker(*hazards.CAMERAS, share=base)
+    results = [
+        tracker.update(pair.left, pair.stamp, pair.right) for pair in hazards.shots("lorry", frames=20)
+    ]
+    _, middle, half_size = OBJECTS["lorry"]
+    on_object = [(np.abs(tracks.points - middle) < half_size).all(1).sum() for tracks in results[10:]]
+    assert np.mean(on_object) < 4
+    assert max(on_object) < 8
+
+
 def test_a_frames_mask_ends_tracks_and_holds_for_that_frame_alone(base):
     tracker, mask = Tracker(PINHOLE, share=base), np.ones((240, 320), bool)
     mask[:, 100:220] = False

@@ -59,7 +59,9 @@ class CpuOutcome:
         """See `Outcome`."""
         if self._source is None:
             return Followed(self._tracks, self._tracks.size, NO_TRACKS)
-        return judge(self._stream, self._tracks, self._located, self._source, self._target)
+        return judge(
+            self._stream, self._tracks, self._located, self._source, self._target, self._movers.points
+        )
 
     @cached_property
     def completed(self) -> Completed:

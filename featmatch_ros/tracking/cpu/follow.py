@@ -47,9 +47,17 @@ def find(
 
 
 def judge(
-    stream: Stream, tracks: TrackState, located: Located, source: TrackedFrame, target: TrackedFrame
+    stream: Stream,
+    tracks: TrackState,
+    located: Located,
+    source: TrackedFrame,
+    target: TrackedFrame,
+    movers: np.ndarray,
 ) -> Followed:
-    """Sort the source's `tracks`, which have been located in the target, by how they move."""
+    """Sort the source's `tracks`, which have been located in the target, by how they move.
+
+    `movers` [M, 2] are the remembered points of objects.
+    """
     camera, config = stream.camera, stream.config
     points, in_view = located.points, np.count_nonzero(located.in_view)
     normalised = tracks.normalised if points is tracks.points else normalise(camera, points)
@@ -78,17 +86,24 @@ def judge(
     )
     moving = NO_TRACKS
     if np.count_nonzero(passed) >= MIN_POINTS:  # or the scene is unknown
-        moving = _moving_together(moved.select(found & ~passed), target, interval, config.movers)
+        moving = _moving_together(moved.select(found & ~passed), movers, target, interval, config.movers)
     return Followed(moved.select(passed), int(in_view), moving)
 
 
 def _moving_together(
-    rejected: TrackState, frame: TrackedFrame, interval: float, tuning: MoverTuning
+    rejected: TrackState, movers: np.ndarray, frame: TrackedFrame, interval: float, tuning: MoverTuning
 ) -> TrackState:
-    """Those of the rejected tracks that belong to an object. They have moved for `interval` seconds."""
-    if rejected.size <= tuning.companions:
+    """Those of the rejected tracks that belong to an object. They have moved for `interval` seconds.
+
+    A known object gets few new tracks, too few to be one another's companions. So for a track that fails its
+    first check, the `movers` around it count as well.
+    """
+    if rejected.size + len(movers) <= tuning.companions or not rejected.size:
         return NO_TRACKS
-    first, second = close_pairs(rejected.points, tuning.reach * np.hypot(*frame.grey.shape))
+    reach = tuning.reach * np.hypot(*frame.view.size)
+    first, second = close_pairs(rejected.points, reach)
     alike = np.hypot(*(rejected.velocities[first] - rejected.velocities[second]).T) * interval < tuning.alike
     companions = np.bincount(np.concatenate([first[alike], second[alike]]), minlength=rejected.size)
+    is_new = rejected.ages == 1
+    companions[is_new] += (np.linalg.norm(rejected.points[is_new, None] - movers, axis=2) < reach).sum(1)
     return rejected.select(companions >= tuning.companions)

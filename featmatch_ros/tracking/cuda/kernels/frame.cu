@@ -142,12 +142,16 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   const float reach = MOVERS_REACH * setup.after.diagonal();
   const auto flow = [&](int i) { return located->points[i] - frame->tracks[i].point; };
   const int movers = list_if(rejected, moving, [&](int own) {
-    int alike = 0;  // with itself
+    const float2 point = located->points[list[own]];
+    int company = 0;  // with itself
 #pragma unroll 4
     for (int k = 0; k < rejected; ++k)
-      alike += within(located->points[list[k]], located->points[list[own]], reach) &
-               within(flow(list[k]), flow(list[own]), MOVERS_ALIKE);
-    return alike > MOVERS_COMPANIONS;
+      company += within(located->points[list[k]], point, reach) &
+                 within(flow(list[k]), flow(list[own]), MOVERS_ALIKE);
+    const int remembered = frame->tracks[list[own]].age ? 0 : setup.mover_count;
+#pragma unroll 4
+    for (int k = 0; k < remembered; ++k) company += within(frame->movers[k], point, reach);
+    return company > MOVERS_COMPANIONS;
   });
   FOR_EACH(k, movers) {
     result->movers[k] = moved_track(*frame, *located, *following, list[moving[k]]);
