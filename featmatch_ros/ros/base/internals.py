@@ -3,7 +3,7 @@
 This is the file to check first under a new release.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -86,8 +86,11 @@ def _held(stack: ExitStack, subscriptions: Iterable[Subscription]) -> list[Subsc
 
 def wait_for_messages(
     context: Context, subscriptions: Iterable[Subscription], guard: GuardCondition, seconds: float
-) -> list[Subscription]:
-    """Those that have a message, once any has, or the guard is triggered, or the time is up."""
+) -> Iterator[Subscription]:
+    """Those that have a message, once any has, or the guard is triggered, or the time is up.
+
+    It tidies up after the last, so that no message waits for that.
+    """
     with ExitStack() as stack:
         held = _held(stack, subscriptions)
         wait_set = rclpy_implementation.WaitSet(len(held), 1, 0, 0, 0, 0, context.handle)
@@ -96,7 +99,7 @@ def wait_for_messages(
             wait_set.add_subscription(subscription.handle)
         wait_set.wait(round(seconds * 1e9))
         ready = wait_set.get_ready_entities("subscription")
-        return [subscription for subscription in held if subscription.handle.pointer in ready]
+        yield from (subscription for subscription in held if subscription.handle.pointer in ready)
 
 
 def run_events(context: Context, subscriptions: Iterable[Subscription]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import deque
 from collections.abc import Callable
 from functools import partial
 
@@ -25,7 +26,7 @@ from featmatch_ros.settings import MAX_QUEUE
 
 WAIT_CHECK = 0.05  # seconds between two looks at an image that waits
 GRAPH_CHECK = 0.25  # the least seconds between two searches of the ROS graph
-HEAD_START = 0.001  # the most seconds for which the reader leaves the interpreter to the worker
+INFO_PATIENCE = 0.005  # seconds. Drivers publish camera_info just after its image
 MIN_PARTNERS = 10  # messages of each partner that are kept for an image that is late
 
 
@@ -49,13 +50,18 @@ class CameraInput:
             self._qos = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
         self._added_topics: set[str] = set()  # that `search_graph` has subscribed to
         self._next_search = 0.0
+        self._complete: deque[Bundle] = deque()  # frames that wait only for their camera_info
+        self._completed_at = 0.0
+        self._info_keeps_up = True
+        # On a CPU, a frame that needs the networks outlasts the middleware's queue.
+        self._may_run_frames = work.is_on_gpu and not settings.lossless
         self._arrivals = ArrivalStamps(settings.lossless)
         self._reader = Reader(node, self._poll)
         self._search_guard = node.create_guard_condition(self.search_graph)
 
         # The calibration comes first, so that it is read before an image that arrived with it.
         for topic in work.calibration.topics:
-            self._subscribe(CameraInfo, topic, partial(work.calibration.offer, topic))
+            self._subscribe(CameraInfo, topic, partial(self._on_info, topic))
         image_type = CompressedImage if settings.transport == "compressed" else Image
         partners = {}
         if len(topics.images) == 2:
@@ -130,13 +136,20 @@ class CameraInput:
             self._added_topics.add(topic)
 
     def _poll(self) -> float:
-        if self._sync.waiting:
+        if self._sync.waiting or self._complete:
             self._release()
+        if self._complete:
+            return max(0.0, self._completed_at + INFO_PATIENCE - time.monotonic())
         return WAIT_CHECK if self._sync.waiting else math.inf
+
+    def _on_info(self, topic: str, message: CameraInfo) -> None:
+        self._work.calibration.offer(topic, message)
+        self._info_keeps_up |= time.monotonic() - self._completed_at < INFO_PATIENCE
 
     def _on_image(self, message: ImageMessage) -> None:
         now = time.monotonic()
         stamp = stamp_ns(message.header.stamp)
+        self._health.count("received")
         self._sync.add(self._arrivals.stamp(self._topics.images[0], stamp, now), message, now)
         self._release()  # first, since the frame need not wait for the rest
         self._health.received(stamp, len(message.data))
@@ -160,22 +173,30 @@ class CameraInput:
         self._health.problems.report(f"qos {topic}", text, lasts=math.inf)
 
     def _release(self) -> None:
-        """Post every frame that need wait no longer."""
-        settings = self._node.parameters.current
+        """Hand on every frame that need wait no longer."""
+        settings, now = self._node.parameters.current, time.monotonic()
         patience = max(settings.sync_wait, REPLAY_PATIENCE) if settings.lossless else settings.sync_wait
-        ready = self._sync.ready(time.monotonic(), settings.sync_tolerance, patience)
-        bundles = [Bundle(arrived, image, **partners) for arrived, image, partners in ready]
-        for bundle in bundles:
-            self._post(bundle)
-        if bundles and not self._sync.waiting:  # what this thread does next would hold them up
-            self._worker.idle.wait(HEAD_START)
+        for arrived, image, partners in self._sync.ready(now, settings.sync_tolerance, patience):
+            if not self._complete:
+                self._completed_at = now
+            self._complete.append(Bundle(arrived, image, **partners))
+        while self._complete and (settings.lossless or not self._awaits_info(now)):
+            bundle = self._complete.popleft()
+            frame = partial(self._work.submit, bundle)
+            if not (self._may_run_frames and not self._complete and self._worker.run_here(frame)):
+                turn = stamp_ns(bundle.image.header.stamp), self._work.head
+                self._health.count("busy", self._worker.post(self, frame, self._capacity(bundle.size), turn))
+            self._report_missing(bundle)
 
-    def _post(self, bundle: Bundle) -> None:
+    def _awaits_info(self, now: float) -> bool:
+        """Whether the next frame's is about to come. After a late one, none is awaited until they keep up."""
+        if not self._work.calibration.is_info_due(stamp_ns(self._complete[0].image.header.stamp)):
+            return False
+        self._info_keeps_up &= now - self._completed_at < INFO_PATIENCE
+        return self._info_keeps_up
+
+    def _report_missing(self, bundle: Bundle) -> None:
         problems = self._health.problems
-        capacity = self._capacity(bundle.size)
-        turn = stamp_ns(bundle.image.header.stamp), self._work.head
-        dropped = self._worker.post(self, partial(self._work.submit, bundle), capacity, turn)
-        self._health.count("busy", dropped)
         partners = self._sync.partners
         has_no_depth = "right" in partners and bundle.right is None and not partners["depth"].alive
         if has_no_depth and self._work.wants_tracks():
@@ -196,7 +217,8 @@ class CameraInput:
     def _stop(self) -> None:
         self._reader.close()
         self._node.destroy_guard_condition(self._search_guard)
-        self._health.count("deactivated", len(self._sync.waiting) + self._worker.discard(self))
+        waiting = len(self._sync.waiting) + len(self._complete)
+        self._health.count("deactivated", waiting + self._worker.discard(self))
         self._health.check_drops()
         if self._work.progress:
             self._work.progress.announce(is_active=False)

@@ -42,14 +42,13 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-INFO_PATIENCE = 0.005  # seconds. Drivers publish camera_info just after its image
 LOST_REMEDY = "Check the exposure, the focus, motion blur and the mask; try preset quality"
 
 
 class CameraWork:
     """One head of the node's `FrontEnd`, and its output. Made at configure.
 
-    Its methods run on the worker; any thread may ask `wants_tracks` too.
+    Its methods run in the worker's jobs; any thread may ask `wants_tracks` too.
     """
 
     front_end: FrontEnd  # given by the node, once the networks have loaded
@@ -69,7 +68,7 @@ class CameraWork:
         self.progress = ProgressOutput(node, self.topics.by_name()) if settings.lossless else None
         self._count_publishers = node.count_publishers
         self._awaited_infos = Awaited()
-        self._awaited_change = Awaited() if settings.lossless else Awaited(INFO_PATIENCE)
+        self._awaited_change = Awaited()
         prefix = self.topics.prefix
         self._output = CameraOutput(node, name, prefix)
         self.revisits: Revisits | None = None  # given by the node, if it keeps a map
@@ -101,6 +100,11 @@ class CameraWork:
     def tracker(self) -> Tracker:
         """This head's."""
         return self.front_end.trackers[self.head]
+
+    @property
+    def is_on_gpu(self) -> bool:
+        """Whether a frame goes on by itself between its submission and its collection."""
+        return self.tracker.backend == "tensorrt"
 
     def reset(self) -> None:
         """Start anew with the next frame, unless there has been none since the last reset."""
@@ -179,6 +183,8 @@ class CameraWork:
         self.front_end.submit(
             frame, matches=matches, descriptors=descriptors, tracks=wants_tracks, predict=predict
         )
+        if loan and self.is_on_gpu and not settings.lossless:
+            loan.hear(stamp)
         return images
 
     def _collect(self, bundle: Bundle, images: FrameImages) -> Collected:
@@ -206,8 +212,7 @@ class CameraWork:
         self._live_tracks = len(tracks or ())
         if self.revisits:
             self.revisits.publish(result.revisits)
-        may_wait = self.tracker.backend == "tensorrt"  # only a GPU works on the next frame meanwhile
-        return Collected(partial(self._publish, bundle, answer), may_wait)
+        return Collected(partial(self._publish, bundle, answer), may_wait=self.is_on_gpu)
 
     def _publish(self, bundle: Bundle, answer: Answer) -> None:
         self._output.publish(answer)
@@ -224,6 +229,7 @@ class CameraWork:
         self._awaited_infos.wait(
             lambda: not any(map(self._count_publishers, calibration.silent_topics)), seconds
         )
+        self._awaited_change.wait(lambda: not calibration.is_info_due(stamp), 0)
         self.imu.await_stamp(stamp + nanoseconds(calibration.imu_time_offset), seconds)
 
     def _calibrate(self, bundle: Bundle, images: FrameImages) -> None:
@@ -233,7 +239,6 @@ class CameraWork:
             frame_id = (bundle.right or bundle.image).header.frame_id
             right = Seen((images.right.shape[1], images.right.shape[0]), frame_id)
         stamp = stamp_ns(bundle.image.header.stamp)
-        self._awaited_change.wait(lambda: not self.calibration.is_info_due(stamp), 0)
         imu_frame = self.imu.frame_id if self.imu.received else None
         missing = self.calibration.apply(self.tracker, stamp, left, right, imu_frame)
         self._has_imu_mounting = self.imu.received > 0 and not self.calibration.imu_problem

@@ -40,17 +40,17 @@ class Health:
         self._size: int | None = None
 
     def count(self, name: str, number: int = 1) -> None:
-        """Add to "unpaired", or to one of `DROP_CAUSES`."""
+        """Add to "received", "unpaired", or to one of `DROP_CAUSES`."""
         with self._lock:
             self._counts[name] += number
 
     def received(self, stamp: int, size: int) -> None:
-        """An image of `size` bytes has arrived. Its stamp is nanoseconds."""
+        """Judge the stream by an image of `size` bytes, which has been counted. Its stamp is nanoseconds."""
         self._worked_at = time.monotonic()
         self._size = size
         gap = self._cadence.add(stamp)
         with self._lock:
-            self._counts.update(received=1, lost_in_transport=gap.missing)
+            self._counts["lost_in_transport"] += gap.missing
             lost = self._counts["lost_in_transport"]
         self.problems.clear("silent")
         if gap.missing:

@@ -38,8 +38,8 @@ ODOMETRY_CHECK = 0.02  # seconds between two looks at whether a player may start
 class MatcherNode(ManagedNode[MatcherSettings]):
     """Each camera has a thread that receives its messages and pairs them.
 
-    One worker thread reads the IMU and TF, runs the `FrontEnd` and publishes. `odometry` is a node in
-    the same process, which then gets the cameras' frames without a message.
+    One worker reads the IMU and TF, runs the `FrontEnd` and publishes. `odometry` is a node in the same
+    process, which then gets the cameras' frames without a message.
     """
 
     def __init__(self, odometry: OdometryNode | None = None) -> None:

@@ -1,9 +1,12 @@
 """The thread that loads the networks and tracks the frames, and its mailbox."""
 
+import math
 import threading
+import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable
 from concurrent.futures import Future
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from featmatch_ros.ros.base.awaited import Awaited
@@ -23,6 +26,8 @@ class Collected(NamedTuple):
 Collect = Callable[[], Collected]
 Submit = Callable[[], Collect]
 Turn = tuple[int, int]  # a frame's stamp in nanoseconds, and its camera's number
+
+MIN_REST = 0.5  # of the last frame's duration, for which the worker has been idle if it keeps up
 
 
 class Worker:
@@ -45,6 +50,8 @@ class Worker:
         self._failed = False
         self._poll: Callable[[], float] | None = None
         self._poll_interval: float | None = None
+        self._running = threading.Lock()  # held during any job, on whichever thread
+        self._rested_at = math.inf  # on the monotonic clock
         self.idle = threading.Event()
         self._thread = threading.Thread(target=self._run, name="featmatch", daemon=True)
         self._thread.start()
@@ -52,6 +59,7 @@ class Worker:
     def _push(self, call: Job | None) -> None:
         with self._changed:
             self._calls.append(call)
+            self.idle.clear()
             self._changed.notify()
 
     def call(self, function: Callable[[], T]) -> "Future[T]":
@@ -83,6 +91,30 @@ class Worker:
             self.idle.clear()
             self._changed.notify()
         return surplus
+
+    def run_here(self, frame: Submit) -> bool:
+        """Run a frame on the caller's thread, which saves waking the worker's. False if it must be posted.
+
+        The caller receives nothing meanwhile, so this is refused unless the frames have left time to spare.
+        """
+        has_rested = self.idle.is_set() and time.monotonic() >= self._rested_at
+        if self._failed or not has_rested or not self._running.acquire(blocking=False):
+            return False
+        try:
+            self._attempt(partial(self._run_one, frame))
+        finally:
+            self._running.release()
+        return True
+
+    def _run_one(self, submit: Submit) -> None:
+        started = time.monotonic()
+        self._run_poll()
+        submit()().publish()
+        self._note_end(started)
+
+    def _note_end(self, started: float) -> None:
+        now = time.monotonic()
+        self._rested_at = now + MIN_REST * (now - started)
 
     def poll(self, function: Callable[[], float] | None) -> None:
         """Run it before each frame, and while idle. It gives the seconds until it wants to run next."""
@@ -137,6 +169,7 @@ class Worker:
 
     def _run_frames(self) -> None:
         """Collect a frame, submit the next, and publish the first while a GPU works on that one."""
+        started = time.monotonic()
         collect = self._submit_next()
         while collect:
             frame = collect()
@@ -144,6 +177,7 @@ class Worker:
                 collect = self._submit_next() if frame.may_wait else None
             finally:
                 frame.publish()
+        self._note_end(started)
 
     def _next(self) -> Job | None:
         with self._changed:
@@ -159,13 +193,17 @@ class Worker:
         poll = self._poll
         self._poll_interval = poll() if poll and not self._failed else None
 
+    def _attempt(self, job: Job) -> None:
+        try:
+            job()
+        except Exception as error:  # noqa: BLE001  no more frames run, but the calls that clean up do
+            self._failed = True
+            self._on_error(error)
+
     def _run(self) -> None:
         while job := self._next():
-            try:
-                job()
-            except Exception as error:  # noqa: BLE001  no more frames run, but the calls that clean up do
-                self._failed = True
-                self._on_error(error)
+            with self._running:
+                self._attempt(job)
 
     def close(self) -> None:
         """Finish the calls, drop the frames, and wait for the thread to end."""

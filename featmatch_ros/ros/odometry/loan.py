@@ -37,6 +37,14 @@ class Loan(Odometry):
         self._header = header
         self._tracker = tracker
         self._count_resets = count_resets
+        self._has_heard = False
+
+    def hear(self, stamp_ns: int) -> None:
+        """Have the node read the IMU, the wheels and TF now, while a GPU works, and not in `update`."""
+        with self._node.lent(self._topic) as (run, head):
+            if run:
+                self._node.hear(head, stamp_ns, own=self._header)
+                self._has_heard = True
 
     def waypoint(self, head: int = 0) -> Waypoint | None:
         """That of the node's odometry for this camera, unless the node is to use no map."""
@@ -70,7 +78,8 @@ class Loan(Odometry):
         cameras = [*filter(None, (self._tracker.camera, self._tracker.right_camera))]
         with self._node.lent(self._topic) as (run, head):
             if run:
-                self._node.hear(head, own.stamp_ns, own=self._header)
+                if not self._has_heard:
+                    self._node.hear(head, own.stamp_ns, own=self._header)
                 pose = run.update(head, self._header, own, cameras)
                 self.status = run.odometry.status
                 return pose

@@ -14,6 +14,7 @@ LARGE = 1920 * 1080
 def diagnosis(milliseconds, size, is_reliable=False, busy=0):
     health = Health("/image", is_reliable)
     for stamp in milliseconds:
+        health.count("received")
         health.received(stamp * 10**6, size)
     health.count("busy", busy)
     for _ in range(len(milliseconds) - busy):
@@ -62,6 +63,7 @@ def test_a_node_that_works_off_its_queue_does_not_call_its_input_silent(monkeypa
     now = [0.0]
     monkeypatch.setattr("featmatch_ros.ros.matcher.health.time", SimpleNamespace(monotonic=lambda: now[0]))
     health = Health("/image", is_reliable=True)
+    health.count("received")
     health.received(0, SMALL)
 
     def message_after(seconds):

@@ -1,6 +1,8 @@
 """The node takes from its calibration what a recording would."""
 
+import sys
 from dataclasses import replace
+from functools import partial
 
 import cv2
 import numpy as np
@@ -57,3 +59,29 @@ def test_each_frame_has_its_own_camera_info_though_later_ones_have_arrived(probe
         probe.ask(image(0), 10 + n / 10, answer="tracks")
     assert [each.focal_length for each in answers] == [200, 200, 220, 240, 0]
     probe.until(lambda: "its focal length of 1 is not in pixels" in probe.log)
+
+
+AS_ON_A_GPU = """
+from featmatch_ros.ros.matcher import camera_input, camera_work, node
+camera_input.INFO_PATIENCE = 60
+camera_work.CameraWork.is_on_gpu = True
+node.main()
+"""
+
+
+def test_a_live_frame_waits_for_the_camera_info_that_follows_it_though_its_reader_runs_it(probe):
+    probe.activate([sys.executable, "-c", AS_ON_A_GPU], **FAST)
+    answers = probe.listen(msg.Tracks, "tracks")
+    focal_lengths = [200, 200, 220, 240, 260]
+    for n, focal in enumerate(focal_lengths):
+        (fields,) = info_fields([replace(PINHOLE, fx=focal, fy=focal)])
+        info = CameraInfo(header=header(10 + n / 10), **fields | {"d": fields["d"].tolist()})
+        steps = [
+            partial(probe.send, image(0), 10 + n / 10),
+            partial(probe.publisher(CameraInfo, "camera_info").publish, info),
+        ]
+        for step in steps[:: 1 if n > 1 else -1]:  # two show the topic's rate
+            step()
+            probe.settle()
+        probe.until(lambda n=n: len(answers) > n)
+    assert [each.focal_length for each in answers] == focal_lengths

@@ -1,6 +1,7 @@
 import threading
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 
@@ -145,6 +146,31 @@ def test_after_a_frame_fails_only_calls_run(worker, errors):
     worker.call(partial(done.append, "call")).result()
     assert done == ["call"]
     assert [type(error) for error in errors] == [ValueError]
+
+
+def test_a_frame_runs_on_the_callers_thread_only_while_there_is_time_to_spare(worker, errors, monkeypatch):
+    now, threads = [0.0], []
+    monkeypatch.setattr("featmatch_ros.ros.matcher.worker.time", SimpleNamespace(monotonic=lambda: now[0]))
+
+    def work():
+        now[0] += 2
+        threads.append(threading.get_ident())
+
+    assert not worker.run_here(published(work))  # the first may take seconds
+    with held(worker):
+        worker.post("a", published(work), 1)
+    assert not worker.run_here(published(work))
+    now[0] += 1
+    with held(worker):
+        assert not worker.run_here(published(work))
+    assert worker.run_here(published(work))
+    assert not worker.run_here(published(work))
+    assert [each == threading.get_ident() for each in threads] == [False, True]
+
+    now[0] += 1
+    assert worker.run_here(published(partial(int, "x")))
+    assert [type(error) for error in errors] == [ValueError]
+    assert not worker.run_here(published(work))
 
 
 def test_in_a_replay_the_cameras_go_by_their_stamps_and_wait_for_each_other(errors):
