@@ -6,6 +6,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, TypeVar, cast
@@ -82,10 +83,27 @@ def prepare(function: Callable[..., Any], *examples: object) -> None:
             numba.config.CACHE_LOCATOR_CLASSES = hosts_locators
         if not is_cached(function):
             log.info("compiling %s, once", function.__module__.partition(".")[2])
+        signature = tuple(map(numba.typeof, examples))
         with locked(cache_folder(function)):
-            unchecked = dispatcher.compile(tuple(map(numba.typeof, examples)))
+            _load_cached(dispatcher, signature)
+            unchecked = dispatcher.compile(signature)
         dispatcher.disable_compile()
         _machine_code[function] = dispatcher if numba.config.BOUNDSCHECK else unchecked
+
+
+def _load_cached(dispatcher: Any, signature: tuple[object, ...]) -> None:
+    """Numba's own way first imports all that it can compile, and SciPy, which is a fifth of a warm start.
+
+    This one is private to Numba, so where it fails, that is left to do the work.
+    """
+    with suppress(ImportError, AttributeError, TypeError):
+        from numba.core.compiler_lock import global_compiler_lock
+        from numba.core.runtime import rtsys
+
+        with global_compiler_lock:
+            rtsys.initialize(dispatcher.targetctx)
+            if (found := dispatcher._cache._load_overload(signature, dispatcher.targetctx)) is not None:
+                dispatcher.add_overload(found)
 
 
 def is_cached(function: Callable[..., Any]) -> bool:

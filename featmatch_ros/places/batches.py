@@ -1,7 +1,6 @@
 """`geometry.se3` for many transforms [N, 4, 4] and small motions [N, 6] at once."""
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 
 def inverses(transforms: np.ndarray) -> np.ndarray:
@@ -24,11 +23,15 @@ def adjoints(transforms: np.ndarray) -> np.ndarray:
 
 def motions_of(transforms: np.ndarray) -> np.ndarray:
     """Each one's translation and rotation vector [N, 6]."""
+    from scipy.spatial.transform import Rotation
+
     return np.hstack([transforms[:, :3, 3], Rotation.from_matrix(transforms[:, :3, :3]).as_rotvec()])
 
 
 def transforms_of(motions: np.ndarray) -> np.ndarray:
     """The inverse of `motions_of`."""
+    from scipy.spatial.transform import Rotation
+
     result = np.zeros((len(motions), 4, 4))
     result[:, :3, :3] = Rotation.from_rotvec(motions[:, 3:]).as_matrix()
     result[:, :3, 3] = motions[:, :3]

@@ -8,10 +8,9 @@ from collections import defaultdict
 from collections.abc import Callable
 from enum import IntEnum
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csgraph
 
 from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.waypoint import UncertainPose
@@ -106,17 +105,23 @@ class PoseGraph:
         motion = UncertainPose(row["transform"], row["covariance"], row["sensitivity"].astype(float))
         return motion if row["ends"][0] == start else motion.reversed()
 
-    def _matrix(self) -> sparse.csr_matrix:
+    def _matrix(self) -> Any:
+        from scipy import sparse
+
         edges, size = self.edges.numbers, len(self.nodes.rows)
         ends = self.edges["ends"][edges].astype(np.int32)
         return sparse.csr_matrix((self._costs["looseness"][edges], (ends[:, 0], ends[:, 1])), (size, size))
 
     def components(self) -> np.ndarray:
         """A label for each node's number, which is the same for all that edges join."""
+        from scipy.sparse import csgraph
+
         return np.asarray(csgraph.connected_components(self._matrix(), directed=False)[1])
 
     def _route(self, start: int, end: int) -> tuple[list[int], list[int]]:
         """The nodes and the edges of the tightest way."""
+        from scipy.sparse import csgraph
+
         if start == end:
             return [start], []
         if end in self._neighbours[start]:

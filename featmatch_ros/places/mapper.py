@@ -47,6 +47,10 @@ class Mapper:
         extend: bool = True,
         history: int | None = 100_000,
     ) -> None:
+        # A start without a map saves SciPy's time and memory. With one, no frame is to wait for them.
+        import scipy.sparse.csgraph
+        import scipy.spatial  # noqa: F401
+
         self.extend = extend
         self.revisit_age: float | None = None  # seconds after which a place counts; None for no revisits
         self.version = 0  # rises whenever `outline` changes

@@ -8,8 +8,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
 from featmatch_ros.places.batches import adjoints, inverses, motions_of, transforms_of
 
@@ -33,6 +31,9 @@ def _step(
     poses: np.ndarray, edges: Constraints, whitening: np.ndarray, is_robust: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """The motions [N - 1, 6] of all poses but the first, and the chi-square that they should gain."""
+    from scipy import sparse
+    from scipy.sparse.linalg import splu
+
     motions = inverses(poses[edges.ends[:, 0]]) @ poses[edges.ends[:, 1]]
     errors = inverses(edges.transforms) @ motions
     residuals = np.einsum("nij,nj->ni", whitening, motions_of(errors))

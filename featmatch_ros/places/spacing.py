@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from featmatch_ros.geometry.se3 import angle_of, distance_of
 
@@ -30,6 +29,8 @@ def steps_between(first: np.ndarray, second: np.ndarray, depths: np.ndarray) -> 
 
 def gaps(poses: np.ndarray, depths: np.ndarray) -> np.ndarray:
     """The steps [N] that each of three or more views would leave open: those to its two nearest."""
+    from scipy.spatial import KDTree
+
     points = np.hstack([poses[:, :3, 3] / (STEP_WAY * np.median(depths)), poses[:, :3, 2] / STEP_TURN])
     _, nearest = KDTree(points).query(points, 3)  # each is among its own
     return np.asarray(steps_between(poses[:, None], poses[nearest], depths[:, None]).sum(1))
