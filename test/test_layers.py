@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from featmatch_ros.odometry.build import build_estimator
+
 PACKAGE = Path(__file__).resolve().parents[1] / "featmatch_ros"
 LAYERS = (
     "geometry sensors models runtime matching tracking matcher odometry places front_end "
@@ -125,4 +127,16 @@ def test_no_other_file_computes_the_name_of_an_import():
 def test_the_library_and_the_commands_load_neither_ros_nor_pytorch_nor_matplotlib():
     heavy = {"rclpy", "torch", "matplotlib"}
     script = f"import sys, featmatch_ros.cli.main; print(sorted({heavy} & sys.modules.keys()))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_a_warm_start_loads_only_what_a_pose_needs():
+    build_estimator()
+    script = """
+import sys
+from featmatch_ros.odometry.build import build_estimator
+build_estimator()
+needless = {"onnx", "onnxruntime", "scipy.linalg", "scipy.sparse", "numba.np.linalg", "av", "rosbags"}
+print(sorted(needless & sys.modules.keys()))
+"""
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"

@@ -1,13 +1,14 @@
 """The graphs that a model needs under some settings, each with its optimisation profile."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-import onnx
-
 from featmatch_ros.models.extractors.base import Trunk
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.imported.families import ImportedExtractor, ImportedMatcher
 from featmatch_ros.models.lightglue.attention import CpuAttention
 from featmatch_ros.models.lightglue.network import any_layer, assignment, stage
@@ -37,7 +38,7 @@ class Part:
     resident: bool = True  # runs in FP16 inside a CUDA graph; else in FP32 through the host
     on_cpu: Callable[[], onnx.ModelProto | Trunk | None] = lambda: None  # a quicker form for ONNX Runtime
 
-    def through_host(self) -> "Part":
+    def through_host(self) -> Part:
         """The same graph, taking any number of keypoints up to its largest."""
         profile = dict(self.profile)
         for name in profile.keys() & {"K", "N"}:
@@ -45,7 +46,7 @@ class Part:
             profile[name] = 1, usual, largest
         return replace(self, profile=profile, resident=False)
 
-    def at_largest(self) -> "Part":
+    def at_largest(self) -> Part:
         """The same graph for one shape, for which TensorRT picks quicker kernels."""
         fixed = {name: (largest, largest, largest) for name, (_, _, largest) in self.profile.items()}
         return replace(self, name=f"{self.name}-full", profile=fixed)

@@ -4,10 +4,11 @@ The paper's full-resolution map of 128 channels is never stored. The score head'
 linear, so it runs before upsampling; descriptors read the four levels only where they need them.
 """
 
+from __future__ import annotations
+
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from featmatch_ros.models.extractors.base import Detection, Extractor, Refinement
 from featmatch_ros.models.graph.builder import (
@@ -18,6 +19,7 @@ from featmatch_ros.models.graph.builder import (
     bilinear_corners,
     gather_pixels,
 )
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require
 
 WIDTHS = (16, 32, 64, 128)

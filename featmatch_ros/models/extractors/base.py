@@ -15,16 +15,18 @@ In FP16, the runtime's own kernels may do the first and the last steps:
 A dimension named "H/8" is the image's padded height divided by 8, rounded down.
 """
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.models.graph.builder import Weights
+from featmatch_ros.models.graph.late_onnx import onnx
 
 LOGITS = 72  # a cell's 64 pixels, its dustbin, and padding to a multiple of 16 bytes
 

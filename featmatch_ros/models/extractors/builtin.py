@@ -5,8 +5,9 @@ probability, so its scores rank keypoints of different cells poorly. This one re
 resolution, with the encoder's end as context, and scores each pixel by itself.
 """
 
+from __future__ import annotations
+
 import numpy as np
-import onnx
 
 from featmatch_ros.models.extractors.base import (
     Conv,
@@ -27,6 +28,7 @@ from featmatch_ros.models.extractors.superpoint import (
     sampling_graph,
 )
 from featmatch_ros.models.graph.builder import Graph, Tensor, Weights
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require, rows
 
 BLOCK = 2  # pixels along each side of what one position of the detector scores

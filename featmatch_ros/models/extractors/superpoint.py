@@ -1,10 +1,11 @@
 """SuperPoint (arXiv 1712.07629), at whatever widths the checkpoint has."""
 
+from __future__ import annotations
+
 import re
 from itertools import takewhile
 
 import numpy as np
-import onnx
 
 from featmatch_ros.models.extractors.base import (
     LOGITS,
@@ -17,6 +18,7 @@ from featmatch_ros.models.extractors.base import (
     Trunk,
 )
 from featmatch_ros.models.graph.builder import Graph, Tensor, Weights, bilinear
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.weights.checkpoint import Shapes, layer_shapes, require, rows
 
 CELL = 8  # pixels along each side of a cell of the feature map

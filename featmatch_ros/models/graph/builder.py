@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import onnx
-from onnx import helper, numpy_helper
+
+from featmatch_ros.models.graph.late_onnx import onnx
 
 OPSET = 17
 IR_VERSION = 8
@@ -18,7 +18,7 @@ Dims = Sequence[int | str]
 
 
 def _onnx_type(dtype: Any) -> int:
-    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+    return onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
 class Graph:
@@ -26,38 +26,38 @@ class Graph:
 
     def __init__(self, name: str, half: bool) -> None:
         self.real = np.float16 if half else np.float32
-        self._proto = helper.make_graph([], name, [], [])
+        self._proto = onnx.helper.make_graph([], name, [], [])
 
     def input(self, name: str, dtype: Any, shape: Dims) -> Tensor:
         """Declare an input. A text in `shape` names a dimension that is set at run time."""
-        self._proto.input.append(helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
+        self._proto.input.append(onnx.helper.make_tensor_value_info(name, _onnx_type(dtype), shape))
         return Tensor(self, name, dtype)
 
     def output(self, name: str, value: Tensor, shape: Dims) -> None:
         """Declare an output."""
-        self._proto.node.append(helper.make_node("Identity", [value.name], [name], name))
-        info = helper.make_tensor_value_info(name, _onnx_type(value.dtype), shape)
+        self._proto.node.append(onnx.helper.make_node("Identity", [value.name], [name], name))
+        info = onnx.helper.make_tensor_value_info(name, _onnx_type(value.dtype), shape)
         self._proto.output.append(info)
 
     def constant(self, value: Any, dtype: Any) -> Tensor:
         """A number or an array that is stored in the graph."""
         name = f"constant{len(self._proto.initializer)}"
-        self._proto.initializer.append(numpy_helper.from_array(np.asarray(value, dtype), name))
+        self._proto.initializer.append(onnx.numpy_helper.from_array(np.asarray(value, dtype), name))
         return Tensor(self, name, dtype)
 
     def op(self, kind: str, *inputs: Tensor | None, dtype: Any, **attributes: Any) -> Tensor:
         """Append an operator whose one output has type `dtype`. None skips an optional input."""
         name = f"{kind}{len(self._proto.node)}"
         names = [tensor.name if tensor else "" for tensor in inputs]
-        self._proto.node.append(helper.make_node(kind, names, [name], name, **attributes))
+        self._proto.node.append(onnx.helper.make_node(kind, names, [name], name, **attributes))
         return Tensor(self, name, dtype)
 
     def model(self) -> onnx.ModelProto:
         """The finished graph."""
-        opsets = [helper.make_opsetid("", OPSET)]
+        opsets = [onnx.helper.make_opsetid("", OPSET)]
         if any(node.domain == ONNX_RUNTIME for node in self._proto.node):
-            opsets.append(helper.make_opsetid(ONNX_RUNTIME, 1))
-        return helper.make_model(
+            opsets.append(onnx.helper.make_opsetid(ONNX_RUNTIME, 1))
+        return onnx.helper.make_model(
             self._proto, opset_imports=opsets, ir_version=IR_VERSION, producer_name="featmatch_ros"
         )
 
@@ -172,16 +172,16 @@ class Tensor:
 
 def weights_as_inputs(model: onnx.ModelProto) -> tuple[onnx.ModelProto, Weights]:
     """Turns a graph's floating-point arrays into inputs, and gives their values by name."""
-    arrays = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    arrays = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
     weights = {name: array for name, array in arrays.items() if array.ndim and array.dtype.kind == "f"}
     del model.graph.initializer[:]
     for name, array in arrays.items():
         if name in weights:
             model.graph.input.append(
-                helper.make_tensor_value_info(name, _onnx_type(array.dtype), array.shape)
+                onnx.helper.make_tensor_value_info(name, _onnx_type(array.dtype), array.shape)
             )
         else:
-            model.graph.initializer.append(numpy_helper.from_array(array, name))
+            model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     return model, weights
 
 

@@ -4,11 +4,13 @@ A tile of 8x8 pixels is evaluated at 8 points along each axis. There the convolu
 per point, and the tile's 6x6 results are read back from those.
 """
 
+from __future__ import annotations
+
 import numpy as np
-import onnx
 
 from featmatch_ros.models.extractors.base import Conv
 from featmatch_ros.models.graph.builder import Graph, Tensor
+from featmatch_ros.models.graph.late_onnx import onnx
 
 POINTS = (0, 1, -1, 2, -2, 0.5, -0.5)  # and infinity
 TILE = len(POINTS) + 1

@@ -4,15 +4,17 @@ Families are told apart by the rank and type of their tensors. A name only says 
 matcher's two like tensors belongs to the first image.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import read_bytes
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.weights.checkpoint import MAX_BYTES
 
 

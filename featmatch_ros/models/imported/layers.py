@@ -4,18 +4,19 @@ Exporters rename weights as they please, so layers are known by their shapes and
 guess only: `runtime/lifting.py` compares it with the file itself.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-import onnx
-from onnx import numpy_helper
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.files import sha256
 from featmatch_ros.models.extractors.superpoint import CELL, ENCODER
 from featmatch_ros.models.graph.builder import Weights
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.lightglue.weights import WIDTH
 
 MLP = "ffn.0", "ffn.1", "ffn.3"
@@ -39,7 +40,7 @@ def _constants(graph: onnx.GraphProto) -> Weights:
     stored |= {n.output[0]: n.attribute[0].t for n in graph.node if n.op_type == "Constant"}
     floats = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
     constants = {
-        name: numpy_helper.to_array(tensor).astype(np.float32, copy=False)
+        name: onnx.numpy_helper.to_array(tensor).astype(np.float32, copy=False)
         for name, tensor in stored.items()
         if tensor.data_type in floats
     }

@@ -4,11 +4,12 @@ TensorRT-RTX has no NonZero, and classic TensorRT stalls on it. What follows suc
 a little indexing, so TensorRT takes the head and ONNX Runtime the tail.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 
-import onnx
-
 from featmatch_ros.errors import InputError
+from featmatch_ros.models.graph.late_onnx import onnx
 
 DATA_DEPENDENT = {"NonZero", "Compress", "Unique", "NonMaxSuppression", "If", "Loop"}
 

@@ -4,13 +4,15 @@ Both images are stacked as [2, N, ...] and padded to one N; `valid` is 1 for a r
 for padding. No shape depends on the data. The caller may stop after any stage.
 """
 
+from __future__ import annotations
+
 import math
 from typing import NamedTuple
 
 import numpy as np
-import onnx
 
 from featmatch_ros.models.graph.builder import Graph, Tensor, Weights, weights_as_inputs
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.models.lightglue.attention import Attention, padding_mask, swap_images
 from featmatch_ros.models.lightglue.weights import HEAD_SIZE, HEADS, WIDTH, Block, LightGlueWeights, Linear
 

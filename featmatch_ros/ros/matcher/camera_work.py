@@ -172,9 +172,9 @@ class CameraWork:
             stamp, [*others, images.left, images.right], [*others, images.depth], [*others, images.mask]
         )
         descriptors = settings.publish_descriptors and self._output.wants_features()
-        loan = self.odometry and Loan(
-            self.odometry, self.tracks_topic, header, self.tracker, self._resets.count
-        )
+        loan = None
+        if self.odometry:
+            loan = Loan(self.odometry, self.tracks_topic, header, self.tracker, self._resets.count)
         self.front_end.odometry = loan
         if self.revisits and self.front_end.mapper is not None:
             self.revisits.prepare(self.front_end.mapper, self.head, header.frame_id)

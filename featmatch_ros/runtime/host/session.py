@@ -1,5 +1,7 @@
 """One graph on ONNX Runtime."""
 
+from __future__ import annotations
+
 import ctypes
 import os
 import platform
@@ -7,9 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-import onnx
 
 from featmatch_ros.errors import BackendError, InputError
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.runtime.forks import never_free_in_child
 from featmatch_ros.runtime.host.library import onnx_runtime
 

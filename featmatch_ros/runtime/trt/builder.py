@@ -1,8 +1,9 @@
 """An ONNX graph to a serialised engine. One path serves TensorRT 10.3, 11 and RTX."""
 
-import onnx
+from __future__ import annotations
 
 from featmatch_ros.errors import EngineBuildError
+from featmatch_ros.models.graph.late_onnx import onnx
 from featmatch_ros.runtime.parts import Profile, input_shapes
 from featmatch_ros.runtime.trt.flavour import is_rtx, tensorrt, tensorrt_version
 from featmatch_ros.runtime.trt.logger import recent_errors, tensorrt_logger
