@@ -56,7 +56,7 @@ class Refinement(NamedTuple):
 
 
 class Outcome(Protocol):
-    """What a launch has found. The CPU works a part out when it is first read, so ask for no more."""
+    """What a launch has found. A part may be worked out or waited for when it is first read."""
 
     @property
     def located(self) -> int:

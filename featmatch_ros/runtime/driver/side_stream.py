@@ -15,9 +15,8 @@ class SideStream:
         self._side = own(
             cuda.call("cuStreamCreate", int(api.CUstream_flags.CU_STREAM_NON_BLOCKING)), "cuStreamDestroy"
         )
-        self._event = own(
-            cuda.call("cuEventCreate", int(api.CUevent_flags.CU_EVENT_DISABLE_TIMING)), "cuEventDestroy"
-        )
+        flags = int(api.CUevent_flags.CU_EVENT_DISABLE_TIMING)
+        self._event, self._mark = (own(cuda.call("cuEventCreate", flags), "cuEventDestroy") for _ in range(2))
 
     def fork(self) -> None:
         """Have what follows here wait for all that the device's stream holds now, and for no more."""
@@ -27,6 +26,14 @@ class SideStream:
     def start(self, graph: CudaGraph) -> None:
         """Launch a graph, beside whatever the device's stream has got since the last `fork`."""
         cuda.call("cuGraphLaunch", graph.executable, self._side)
+
+    def mark(self) -> None:
+        """Note the end of what has been launched here so far."""
+        cuda.call("cuEventRecord", self._mark, self._side)
+
+    def wait_for_mark(self) -> None:
+        """Block until that is done, whatever has followed it."""
+        wait_until_done("cuEventQuery", self._mark)
 
     def wait(self) -> None:
         """Block until what was launched here is done."""

@@ -55,7 +55,7 @@ def locate(
         by_tracks = predict(points[missing], points[trusted], aligned[trusted], predicting)
         second = align_again(*images, points[missing], by_tracks, check_edges)
         aligned[missing] = second.points
-        trusted[missing] = second.trusted
+        trusted[missing] = second.trusted & inside(second.points, size)
 
     missing = expected & ~trusted
     if missing.any():
@@ -64,7 +64,7 @@ def locate(
         refined = Prediction(2 * coarse.points, warps[missing])
         fine = align_again(*images, points[missing], refined, check_edges)
         aligned[missing] = fine.points
-        trusted[missing] = coarse.trusted & fine.trusted
+        trusted[missing] = coarse.trusted & fine.trusted & inside(fine.points, size)
 
     moved = np.where(trusted[:, None], aligned, predicted)
     in_view = expected & inside(moved, size)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from operator import is_
-from typing import NamedTuple, cast
+from typing import cast
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,32 +13,24 @@ from featmatch_ros.runtime.driver.memory import GrowingBuffer
 from featmatch_ros.runtime.driver.side_stream import SideStream
 from featmatch_ros.runtime.gpu.slot import GpuSlot
 from featmatch_ros.sensors.gyro import rotation_between
-from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage, Stereo
+from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.config import EmitterTuning, TrackerConfig
 from featmatch_ros.tracking.cuda.graph import LaunchGraph
 from featmatch_ros.tracking.cuda.guides import GuideBuffer
+from featmatch_ros.tracking.cuda.outcome import CudaOutcome
 from featmatch_ros.tracking.cuda.pictures import GpuPicture, PicturePool
 from featmatch_ros.tracking.cuda.program import TrackingKernels
 from featmatch_ros.tracking.cuda.refine import RefineGraph
-from featmatch_ros.tracking.cuda.requests import lens_of, rotation_members, tracks_in, write_tracks
+from featmatch_ros.tracking.cuda.requests import lens_of, rotation_members, write_tracks
 from featmatch_ros.tracking.cuda.structs import CAPACITY, Resident, Way
 from featmatch_ros.tracking.emitter import Look
 from featmatch_ros.tracking.guide import BY_FLOW, Guide
-from featmatch_ros.tracking.keyframe import Overlap
 from featmatch_ros.tracking.spacing import cell_side, seed_spacing
-from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame, TrackState
+from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame, TrackState
 from featmatch_ros.tracking.stream import Stream
 
 _NO_PICTURE = 0, 0, 0
 _TRACKS, _RIGHT, _KEYFRAME = map(int, Resident)
-
-
-class CudaOutcome(NamedTuple):
-    """An `Outcome`, copied from pinned memory."""
-
-    located: int
-    followed: Followed
-    completed: Completed
 
 
 def _write_sightings(rows: np.ndarray, tracks: TrackState) -> None:
@@ -67,11 +59,16 @@ class CudaBackend(Backend):
         self._by_flow: set[str] = set()
         self._has_rotation = True
         self._is_stereo = False
+        self._outcome: CudaOutcome | None = None  # the last, until the backend is next used
 
     def _settle(self) -> None:
-        """Take the context. An error may have kept the last launch from being finished."""
+        """Take the context, and let the last launch end. An error may have kept it from being finished."""
         self._device.enter()
-        if self._graph.is_running:
+        outcome, self._outcome = self._outcome, None
+        if outcome:
+            tracks, _, _, stereo = outcome.completed
+            self._resident = tracks, stereo.right if stereo else NO_TRACKS, self._resident[2]
+        elif self._graph.is_running:
             self._graph.wait()
 
     def picture(self, grey: np.ndarray) -> Picture:
@@ -195,27 +192,15 @@ class CudaBackend(Backend):
             stream.correction,
             self._write_lists(tracks, in_right, in_keyframe),
         )
-        graph.start(self._is_stereo, changing)
+        graph.follow(changing)
         if right:
             _ = self._in_use["right"].grey
-            graph.start_right()
+        graph.complete(self._is_stereo)
 
     def finish(self) -> Outcome:
-        graph, words = self._graph, self._graph.words
         self._device.enter()
-        counts = graph.wait()
-        moving = tracks_in(words["movers"], counts.movers) if counts.movers else NO_TRACKS
-        followed = Followed(tracks_in(words["followed"], counts.passed), counts.in_view, moving)
-        tracks, stereo = tracks_in(words["tracks"], counts.tracks), None
-        if self._is_stereo:
-            stereo = Stereo(
-                graph.result["has_right"][: counts.tracks].astype(bool),
-                tracks_in(words["right"], counts.right),
-                graph.result["candidates"][: counts.tracks].copy(),
-            )
-        self._resident = tracks, stereo.right if stereo else NO_TRACKS, self._resident[2]
-        completed = Completed(tracks, counts.seeds, Overlap(counts.shared, counts.travelled), stereo)
-        return CudaOutcome(counts.located, followed, completed)
+        self._outcome = CudaOutcome(self._graph, self._is_stereo)
+        return self._outcome
 
     def refine(self, job: Refinement) -> Callable[[], np.ndarray]:
         self._device.enter()

@@ -17,6 +17,7 @@ LOCATE_THREADS = 128
 BLOCK_THREADS = 256  # in the other steps
 WIDE_THREADS = 1024  # between the steps
 BLOCKS_PER_SM = 4  # of BLOCK_THREADS, in a grid whose blocks take items in turn
+POINT_BLOCKS = 512  # at least; points differ in cost, so a small GPU does better with a block for each
 
 
 def tracking_program(config: TrackerConfig) -> Program:
@@ -49,9 +50,10 @@ class TrackingKernels:
         self._levels = config.flow.levels
         self.emitter = config.emitter
         self._first_try = device.arena.empty((), structs.FIRST_TRY)
-        self._spans = device.arena.empty((), structs.SPANS)
+        self._findings = device.arena.empty((), structs.FINDINGS)
         self._seeding = device.arena.empty((), structs.SEEDING)
         self.locate_request = device.arena.empty((), structs.LOCATE_REQUEST)
+        self.located = device.arena.empty((), structs.LOCATED)
         self.motion = device.arena.empty((), structs.MOTION)
         self.seed_request = device.arena.empty((), structs.SEED_REQUEST)
 
@@ -64,7 +66,8 @@ class TrackingKernels:
 
     def launch_by_point(self, name: str, /, **arguments: DeviceArray) -> None:
         """One of the kernels whose blocks take a point each."""
-        self._kernels[name]((self._blocks * BLOCK_THREADS // LOCATE_THREADS, 1), LOCATE_THREADS, **arguments)
+        grid = max(self._blocks * BLOCK_THREADS // LOCATE_THREADS, POINT_BLOCKS)
+        self._kernels[name]((grid, 1), LOCATE_THREADS, **arguments)
 
     def _level_shapes(self, shape: Shape) -> list[tuple[int, int]]:
         return [(blocks(shape[0], 1 << n), blocks(shape[1], 1 << n)) for n in range(self._levels + 1)]
@@ -89,12 +92,12 @@ class TrackingKernels:
     def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
         given = {"request": self.locate_request, "first": self._first_try}
         self.launch_by_point("predict_points", **given)
-        self.launch_by_point("align_points", **given)
+        self.launch_by_point("align_points", **given, result=self.located)
         self.launch_by_point(finish, **given, **arguments)
 
-    def locate(self, result: DeviceArray) -> None:
-        """From `locate_request` to a `Located`."""
-        self._align_and_finish("finish_points", result=result)
+    def locate(self) -> None:
+        """From `locate_request` to `located`."""
+        self._align_and_finish("retry_points", result=self.located)
 
     def refine(self, refining: DeviceArray, request: DeviceArray, points: DeviceArray) -> None:
         """From a `RefineRequest` to the matches' `points`. It overwrites `locate_request`."""
@@ -103,8 +106,8 @@ class TrackingKernels:
 
     def reject(self, result: DeviceArray) -> None:
         """From `motion` to `VERDICTS`."""
-        given = {"motion": self.motion, "spans": self._spans, "passed": result.field("passed")}
-        self._launch("reject_tracks", 2, **given, joins=False)
+        given = {"motion": self.motion, "findings": self._findings, "passed": result.field("passed")}
+        self._launch("reject_tracks", structs.TESTS, **given, joins=False)
         self._launch("reject_tracks", **given, joins=True)
 
     def seed(self, result: DeviceArray) -> None:

@@ -11,6 +11,7 @@ from featmatch_ros.tracking.state import HISTORY
 CAPACITY = MAX_KEYPOINTS  # of tracks, keypoints and matches alike
 MAX_CORNERS = 8 * CAPACITY
 LENS_COEFFICIENTS = 14
+TESTS = 3  # of the rejection
 
 _POINT = np.float32, (2,)
 _MATRIX = np.float32, (3, 3)
@@ -36,13 +37,18 @@ class Resident(IntFlag):
     KEYFRAME = 4  # as the last request had it
 
 
-class FrameCounts(NamedTuple):
+class FollowedCounts(NamedTuple):
     """Described in frame.cuh."""
 
     located: int
     in_view: int
     passed: int
     movers: int
+
+
+class FrameCounts(NamedTuple):
+    """Described in frame.cuh."""
+
     kept: int
     seeds: int
     tracks: int
@@ -86,9 +92,7 @@ MOTION = _struct(
     ("depths magnifications", _REALS),
     ("ages", _INTEGERS),
 )
-SPANS = _struct(
-    ("passed voters", (np.uint8, (2, CAPACITY))), ("by_depth", _FLAGS), ("vote", (np.uint8, (2,)))
-)
+FINDINGS = _struct(("passed voters", (np.uint8, (TESTS, CAPACITY))), ("vote", (np.uint8, (2,))))
 SEED_REQUEST = _struct(
     ("image", PICTURE),
     ("mask", np.uint64),
@@ -162,8 +166,10 @@ FRAME_REQUEST = _struct(
     ("in_keyframe in_right", (SIGHTING, (CAPACITY,))),
     ("movers", _POINTS),
 )
+FOLLOWED_COUNTS = _struct((" ".join(FollowedCounts._fields), np.int32))
 FRAME_COUNTS = _struct((" ".join(FrameCounts._fields), np.int32))
 FRAME_RESULT = _struct(
+    ("followed_counts", FOLLOWED_COUNTS),
     ("counts", FRAME_COUNTS),
     ("followed movers tracks right", (TRACK, (CAPACITY,))),
     ("candidates", _POINTS),
@@ -180,7 +186,7 @@ BY_NAME = {
     "FirstTry": FIRST_TRY,
     "Located": LOCATED,
     "Motion": MOTION,
-    "Spans": SPANS,
+    "Findings": FINDINGS,
     "SeedRequest": SEED_REQUEST,
     "Seeding": SEEDING,
     "Seeds": SEEDS,
@@ -196,6 +202,7 @@ BY_NAME = {
     "Sighting": SIGHTING,
     "Sightings": SIGHTINGS,
     "FrameRequest": FRAME_REQUEST,
+    "FollowedCounts": FOLLOWED_COUNTS,
     "FrameCounts": FRAME_COUNTS,
     "FrameResult": FRAME_RESULT,
     "Following": FOLLOWING,

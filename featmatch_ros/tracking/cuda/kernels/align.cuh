@@ -20,37 +20,15 @@ struct Patches {
   float wanted[WANTED][WANTED], seen[SEEN][SEEN];
 };
 
-// Of the image at full size for a SCALE of 1, and at half size for 2. `at` is in pixels of that size.
-template <int SCALE>
-__device__ float sample(const Picture& image, float2 at) {
-  if (SCALE == 1) return image.bilinear(at);
-  float sum = 0;
-#pragma unroll
-  for (int corner = 0; corner < 4; ++corner)
-    sum += image.bilinear(at * 2 + float2{corner % 2 ? 0.75f : -0.75f, corner / 2 ? 0.75f : -0.75f});
-  return sum / 4;
-}
-
-// The same at a whole pixel, where the four samples come to [3 2 3] both ways.
-template <int SCALE>
-__device__ float sample_whole(const Picture& image, int x, int y) {
-  if (SCALE == 1) return image.pixel(x, y);
-  const auto along = [&](int row) {
-    return 3 * (image.pixel(2 * x - 1, row) + image.pixel(2 * x + 1, row)) + 2 * image.pixel(2 * x, row);
-  };
-  return (3 * (along(2 * y - 1) + along(2 * y + 1)) + 2 * along(2 * y)) / 64;
-}
-
 // The later image's brightness at the prediction, over the earlier one's at the point, from a grid over the
-// template at that SCALE.
-template <int SCALE>
+// template.
 __device__ float brightness_ratio(const Picture& before, const Picture& after, float2 point,
                                   Prediction prediction) {
   constexpr int SIDE = WANTED / 2 + 2;
   const Matrix2 inverse = prediction.warp.inverse(0.01f);
   float sums[2] = {};
   FOR_EACH(i, SIDE * SIDE) {
-    const float2 offset = float2{float(i % SIDE * 2 - SIDE + 1), float(i / SIDE * 2 - SIDE + 1)} * SCALE;
+    const float2 offset = {float(i % SIDE * 2 - SIDE + 1), float(i / SIDE * 2 - SIDE + 1)};
     sums[0] += before.bilinear(point + inverse * offset) + ALIGNING_BLACK_LEVEL;
     sums[1] += after.bilinear(prediction.point + offset) + ALIGNING_BLACK_LEVEL;
   }
@@ -60,14 +38,13 @@ __device__ float brightness_ratio(const Picture& before, const Picture& after, f
 
 // Fills the patch with pixel(x, y), counted from its middle and smoothed by [1 2 1] both ways. A lane goes
 // down a column of its warp's rows, and gets the columns beside it from its neighbours.
-template <bool UNROLLED, int SIDE, class Pixel>
+template <int SIDE, class Pixel>
 __device__ void cut_patch(float (&patch)[SIDE][SIDE], Pixel pixel) {
   static_assert(SIDE + 2 <= WARP);
   constexpr int ROWS = (SIDE + LOCATE_WARPS - 1) / LOCATE_WARPS;
   const int lane = threadIdx.x % WARP, first_row = threadIdx.x / WARP * ROWS;
   float above = 0, middle = 0;
-  constexpr int AT_ONCE = UNROLLED ? ROWS + 2 : 1;
-#pragma unroll AT_ONCE
+#pragma unroll
   for (int k = 0; k < ROWS + 2; ++k) {
     const float left = pixel(min(lane, SIDE + 1) - 1 - SIDE / 2, first_row + k - 1 - SIDE / 2);
     const float below =
@@ -159,23 +136,18 @@ __device__ bool looks_alike(const Patches& patches, const Window<WINDOW>& window
   return sums[0] / (WINDOW * WINDOW) < ALIGNING_MAX_RESIDUAL * contrast + 1;
 }
 
-// Points are in pixels of the full size, whatever the SCALE.
-template <int SCALE>
 __device__ __noinline__ Alignment align(Picture before, Picture after, float2 point, Prediction prediction,
                                         float gain, bool check_edges) {
   if (!after.holds(prediction.point)) return {prediction.point, false};
-  const float2 predicted = prediction.point * (1.0f / SCALE);
+  const float2 predicted = prediction.point;
   const float2 centre = {rintf(predicted.x), rintf(predicted.y)};
   const Matrix2 inverse = prediction.warp.inverse(0.01f);
 
   __shared__ Patches patches;
   __syncthreads();
-  cut_patch<SCALE == 1>(patches.seen, [&](int x, int y) {
-    return sample_whole<SCALE>(after, int(centre.x) + x, int(centre.y) + y);
-  });
-  cut_patch<SCALE == 1>(patches.wanted, [&](int x, int y) {
-    const float earlier =
-        sample<SCALE>(before, point * (1.0f / SCALE) + inverse * float2{float(x), float(y)});
+  cut_patch(patches.seen, [&](int x, int y) { return after.pixel(int(centre.x) + x, int(centre.y) + y); });
+  cut_patch(patches.wanted, [&](int x, int y) {
+    const float earlier = before.bilinear(point + inverse * float2{float(x), float(y)});
     return fminf(fmaxf(gain * (earlier + ALIGNING_BLACK_LEVEL) - ALIGNING_BLACK_LEVEL, 0), 255);
   });
   __syncthreads();
@@ -185,10 +157,10 @@ __device__ __noinline__ Alignment align(Picture before, Picture after, float2 po
   float2 shift = start;
   bool trusted = window.fit(&shift) && within(shift, start, ALIGNING_MAX_CORRECTION) &&
                  looks_alike(patches, window, shift);
-  if (SCALE == 1 && trusted && check_edges) {
+  if (trusted && check_edges) {
     float2 core = shift;
     Window<ALIGNING_CORE>(patches).fit(&core);
     trusted = within(core, shift, ALIGNING_MAX_CORE_SHIFT);
   }
-  return {(centre + shift) * SCALE, trusted};
+  return {centre + shift, trusted};
 }

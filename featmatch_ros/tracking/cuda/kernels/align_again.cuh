@@ -8,9 +8,9 @@ __device__ float own_gain(float ratio, float image_gain) {
   return fminf(fmaxf(ratio, image_gain / ALIGNING_MAX_OWN_GAIN), image_gain * ALIGNING_MAX_OWN_GAIN);
 }
 
-template <int SCALE>
-__device__ Alignment align_again(const LocateRequest& request, float image_gain, int i, Prediction prediction) {
-  const float ratio = brightness_ratio<SCALE>(request.before, request.after, request.points[i], prediction);
-  const float gain = own_gain(ratio, image_gain);
-  return align<SCALE>(request.before, request.after, request.points[i], prediction, gain, request.check_edges);
+// With the point's own gain.
+__device__ __noinline__ Alignment align_again(Picture before, Picture after, float2 point, Prediction prediction,
+                                              float image_gain, bool check_edges) {
+  const float gain = own_gain(brightness_ratio(before, after, point, prediction), image_gain);
+  return align(before, after, point, prediction, gain, check_edges);
 }

@@ -20,6 +20,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
   const int inner = side - 2 - 2 * DOT_RADIUS;
   FOR_EACH(i, inner * inner) {
     const int y = i / inner + DOT_RADIUS, x = i % inner + DOT_RADIUS, own = smooth[y][x];
+    if (own < smooth[y][x + DOT_RADIUS] + EMITTER_DOT_HEIGHT ||
+        own < smooth[y - DOT_RADIUS][x] + EMITTER_DOT_HEIGHT)
+      continue;  // as most do
     bool is_dot = true;
 #pragma unroll
     for (int k = 0; k < (2 * DOT_RADIUS + 1) * (2 * DOT_RADIUS + 1); ++k) {

@@ -1,5 +1,5 @@
 // tracking/cpu/backend.py and follow.py, between the steps. Each kernel reads one step's result, and writes
-// the next one's request. All but the first two and the last are one block.
+// the next one's request. All but the first two and the last two are one block.
 #include "frame.cuh"
 
 // The lists that are resident come from the `last` launch's result, or stay as they are.
@@ -100,8 +100,8 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   motion->focal = setup.lens.focal_length;
   motion->turn = setup.turn;
   motion->rotation = setup.rotation;
-  result->counts.located = found;
-  result->counts.in_view = in_view;
+  result->followed_counts.located = found;
+  result->followed_counts.in_view = in_view;
 }
 
 // Row i of the source's tracks, in the target.
@@ -158,9 +158,9 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
     seed->movers[(setup.mover_count + k) % CAPACITY] = result->movers[k].point;  // the oldest give way
   }
   if (threadIdx.x != 0) return;
-  seed->track_count = result->counts.passed = passed;
+  seed->track_count = result->followed_counts.passed = passed;
   seed->mover_count = min(setup.mover_count + movers, CAPACITY);
-  result->counts.movers = movers;
+  result->followed_counts.movers = movers;
 }
 
 // The frame's tracks: those that the seeding keeps, and then its seeds.
@@ -169,8 +169,8 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
                     FrameResult* result) {
   __shared__ unsigned short list[CAPACITY];
   const FrameSetup& setup = frame->setup;
-  const int kept =
-      min(list_if(result->counts.passed, list, [&](int k) { return seeds->kept[k]; }), setup.budget);
+  const int passed = result->followed_counts.passed;
+  const int kept = min(list_if(passed, list, [&](int k) { return seeds->kept[k]; }), setup.budget);
   FOR_EACH(k, kept) {
     following->kept[k] = following->passed[list[k]];
     result->tracks[k] = result->followed[list[k]];
@@ -203,12 +203,18 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   counts.travelled = travelled;
 }
 
-extern "C" __global__ void store_frame(const FrameResult* result, FrameResult* on_host) {
+// The host takes this in while the rest is worked out.
+extern "C" __global__ void store_followed(const FrameResult* result, FrameResult* on_host) {
+  const FollowedCounts& counts = result->followed_counts;
+  copy_items(&on_host->followed_counts, &counts, 1);
+  copy_items(on_host->followed, result->followed, counts.passed);
+  copy_items(on_host->movers, result->movers, counts.movers);
+}
+
+extern "C" __global__ void store_completed(const FrameResult* result, FrameResult* on_host) {
   const FrameCounts& counts = result->counts;
   copy_items(&on_host->counts, &counts, 1);
-  copy_items(on_host->followed, result->followed, counts.passed);
   copy_items(on_host->tracks, result->tracks, counts.tracks);
-  copy_items(on_host->movers, result->movers, counts.movers);
   copy_items(on_host->right, result->right, counts.right);
   copy_items(on_host->candidates, result->candidates, counts.tracks);
   copy_items((u64*)on_host->has_right, (const u64*)result->has_right, (counts.tracks + 7) / 8);

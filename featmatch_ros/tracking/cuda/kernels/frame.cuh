@@ -84,15 +84,19 @@ struct FrameRequest {
   float2 movers[CAPACITY];
 };
 
-struct FrameCounts {
+struct FollowedCounts {
   int located, in_view;  // of the request's tracks
   int passed, movers;    // those that move with the scene, and with an object
-  int kept, seeds;       // the passed ones that are not crowded, and the ids that were used up
+};
+
+struct FrameCounts {
+  int kept, seeds;  // the passed ones that are not crowded, and the ids that were used up
   int tracks, right;
   int shared, travelled;  // with the keyframe, and those of them that have moved far since
 };
 
 struct FrameResult {
+  FollowedCounts followed_counts;
   FrameCounts counts;
   Track followed[CAPACITY], movers[CAPACITY], tracks[CAPACITY], right[CAPACITY];
   float2 candidates[CAPACITY];  // by track, like `has_right`

@@ -30,9 +30,11 @@ struct Vote {
   bool may_be_still, by_gyro;
 };
 
-// What the two spans have found, each on its own. They are the ways from `before` and from `oldest`.
-struct Spans {
-  bool passed[2][CAPACITY], voters[2][CAPACITY];
-  bool by_depth[CAPACITY];  // those that both have judged
+// The rejection's tests, in their order: by depth, and of the ways from `before` and from `oldest`.
+enum Test { BY_DEPTH, LAST_STEP, WHOLE_HISTORY, TESTS };
+
+// What each has found on its own.
+struct Findings {
+  bool passed[TESTS][CAPACITY], voters[TESTS][CAPACITY];
   Vote vote;
 };

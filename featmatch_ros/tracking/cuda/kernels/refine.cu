@@ -41,7 +41,8 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
       Prediction prediction =
           predict(request->points[i], request->points, first->points, first->trusted, request->count);
       if (aligned.trusted) prediction.point = aligned.point;
-      const Alignment second = align_again<1>(*request, first->gain, i, prediction);
+      const Alignment second =
+          align_again(request->before, request->after, request->points[i], prediction, first->gain, false);
       if (second.trusted) aligned = second;
     }
     const bool is_kept = aligned.trusted && request->after.holds(aligned.point) &&

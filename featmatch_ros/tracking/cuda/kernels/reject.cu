@@ -34,7 +34,7 @@ __device__ void follow_depth(const Motion& motion, Scratch& scratch) {
   const Span span = {motion, scratch, motion.before};
   const auto votes = [&](int i) { return scratch.voters[i] && motion.depths[i] > 0; };
   const int voters = list_if(motion.count, scratch.list, votes);
-  if (voters < MIN_POINTS) return;
+  if (voters < MIN_POINTS || !motion.focal) return;
   const Resection problem = {motion.before, motion.now, motion.depths, motion.rotation, motion.focal};
   Pose pose = ransac(problem, scratch.list, voters, motion.threshold, 1);
   ROLLED for (int iteration = 0; iteration < 2; ++iteration) {
@@ -145,47 +145,51 @@ __device__ void judge(const Span& span, Scratch& scratch, float threshold, Vote 
   }
 }
 
-// Whether the verdicts on the whole history stand, although it was judged beside the last frame and not after
-// it. They do if that has rejected hardly any of its voters.
-__device__ bool whole_history_stands(const Motion& motion, const Spans& spans) {
-  const auto voted = [&](int i) {
-    return spans.by_depth[i] && spans.voters[1][i] && is_known(motion.oldest[i]);
-  };
-  const int refuted = count_if(motion.count, [&](int i) { return voted(i) && !spans.passed[0][i]; });
-  return refuted <= MAX_REFUTED_SHARE * count_if(motion.count, voted);
+// Whether a test's verdicts stand, although it ran beside the earlier ones and not after them. They do if
+// those have rejected hardly any of the voters that it has believed.
+__device__ bool stands(const Span& span, const bool* passed, const bool* voters) {
+  const auto believed = [&](int i) { return passed[i] && voters[i] && is_known(span.before[i]); };
+  const int count = span.motion.count;
+  const int refuted = count_if(count, [&](int i) { return believed(i) && !span.scratch.passed[i]; });
+  return refuted < MAX_REFUTED_SHARE * count_if(count, believed);
 }
 
-// Launched twice. First, two blocks judge a span each. Then one block joins their verdicts, and judges the
-// whole history again if it must. Under MIN_POINTS tracks cannot be checked, and pass.
+// Launched twice. First, a block runs each test. Then one block joins their verdicts, and runs a test again
+// if it must. Under MIN_POINTS tracks cannot be checked, and pass.
 extern "C" __global__ void __launch_bounds__(BLOCK_THREADS)
-    reject_tracks(const Motion* motion, Spans* spans, u8* passed, int joins) {
+    reject_tracks(const Motion* motion, Findings* findings, u8* passed, int joins) {
   __shared__ Scratch scratch;
-  const int count = motion->count, whole_history = joins || blockIdx.x;
+  const int count = motion->count;
   if (count < MIN_POINTS) {
     FOR_EACH(i, count) passed[i] = true;
     return;
   }
-  Vote voted;
-  if (!joins) {
-    FOR_EACH(i, count) scratch.passed[i] = true;
-    voted = vote(*motion, scratch);
-    if (motion->focal > 0) follow_depth(*motion, scratch);
-    if (whole_history)
-      FOR_EACH(i, count) spans->by_depth[i] = scratch.passed[i];
-    if (whole_history && threadIdx.x == 0) spans->vote = voted;
-  } else if (whole_history_stands(*motion, *spans)) {
-    FOR_EACH(i, count) passed[i] = spans->passed[0][i] && spans->passed[1][i];
+  const auto take = [&](int test) {
+    FOR_EACH(i, count) {
+      scratch.passed[i] &= findings->passed[test][i];
+      scratch.voters[i] = findings->voters[test][i];
+    }
+  };
+  FOR_EACH(i, count) scratch.passed[i] = true;
+  const Vote voted = joins ? findings->vote : vote(*motion, scratch);
+  if (joins) take(BY_DEPTH);
+  const int first = joins ? LAST_STEP : blockIdx.x, last = joins ? WHOLE_HISTORY : blockIdx.x;
+  ROLLED for (int test = first; test <= last; ++test) {
+    const Span span = {*motion, scratch, test == WHOLE_HISTORY ? motion->oldest : motion->before};
+    if (test == BY_DEPTH)
+      follow_depth(*motion, scratch);
+    else if (joins && stands(span, findings->passed[test], findings->voters[test]))
+      take(test);
+    else
+      judge(span, scratch, motion->threshold * (test == WHOLE_HISTORY ? REJECTING_DRIFT : 1), voted);
+  }
+  if (joins) {
+    FOR_EACH(i, count) passed[i] = scratch.passed[i];
     return;
-  } else {
-    FOR_EACH(i, count) scratch.passed[i] = spans->passed[0][i], scratch.voters[i] = spans->voters[0][i];
-    voted = spans->vote;
   }
-
-  const Span span = {*motion, scratch, whole_history ? motion->oldest : motion->before};
-  judge(span, scratch, motion->threshold * (whole_history ? REJECTING_DRIFT : 1), voted);
   FOR_EACH(i, count) {
-    spans->passed[whole_history][i] = scratch.passed[i];
-    spans->voters[whole_history][i] = scratch.voters[i];
-    if (joins) passed[i] = scratch.passed[i];
+    findings->passed[first][i] = scratch.passed[i];
+    findings->voters[first][i] = scratch.voters[i];
   }
+  if (first == BY_DEPTH && threadIdx.x == 0) findings->vote = voted;
 }
