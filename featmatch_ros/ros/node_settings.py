@@ -106,7 +106,7 @@ class MatcherSettings(NodeSettings, Settings):
         150, "The oldest this many tracks go to VINS.", between=(1, MAX_KEYPOINTS), live=True
     )
     vins_rate: float = option(
-        0.0, "The most clouds a second for VINS. 0 is every frame.", between=(0, 1000), live=True
+        10.0, "The most clouds a second for VINS. 0 is every frame.", between=(0, 1000), live=True
     )
     max_places: int = option(
         0,

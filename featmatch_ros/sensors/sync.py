@@ -67,10 +67,15 @@ class Partner(Generic[T]):
 
 
 class LivePartner(Partner[T]):
-    """A partner whose items arrive one by one, and may stop. For one thread."""
+    """A partner whose items arrive one by one, and may stop. For one thread.
 
-    def __init__(self, has_publisher: Callable[[], bool], min_tolerance: float = 0) -> None:
+    An item stands in for later ones that are missing, for as many seconds as it `lasts`.
+    """
+
+    def __init__(self, has_publisher: Callable[[], bool], min_tolerance: float = 0, lasts: float = 0) -> None:
         super().__init__((), min_tolerance)
+        self._lasts_ns = round(lasts * SECOND)
+        self._passed: tuple[int, T] | None = None  # the last that was skipped, if items last
         self._has_publisher = has_publisher
         self._cadence = Cadence()
         self._absent_until = 0.0
@@ -85,10 +90,25 @@ class LivePartner(Partner[T]):
         """Keep an item among the last `capacity`. After a jump back in time it replaces all others."""
         if self._items and has_jumped_back(self._items[-1][0], stamp):
             self._items.clear()
+            self._passed = None
         self._items.append((stamp, item))
         self._skip(max(0, len(self._items) - capacity))
         self._cadence.add(stamp)
         self.alive = True
+
+    def _skip(self, count: int) -> None:
+        if count and self._lasts_ns:
+            self._passed = self._items[count - 1]
+        super()._skip(count)
+
+    def take(self, stamp: int, tolerance: float) -> T | None:
+        """As `Partner.take`, or else the newest earlier item that lasts."""
+        if not self._items:
+            return None
+        if (own := super().take(stamp, tolerance)) is not None:
+            return own
+        known = reversed([*filter(None, [self._passed]), *self._items])
+        return next((item for other, item in known if 0 < stamp - other <= self._lasts_ns), None)
 
     def _is_due(self, stamp: int, tolerance: float, image_period: int | None) -> bool:
         """False for a stream at a lower rate than the images, when no item is due at this stamp."""
@@ -101,14 +121,14 @@ class LivePartner(Partner[T]):
 
     def is_awaited(self, stamp: int, tolerance: float, images: Cadence) -> bool:
         """Whether the item for this stamp has yet to come, and is expected to."""
+        if self.alive is None:
+            return time.monotonic() > self._absent_until and self._has_publisher()
         # At 60 Hz, depth's tolerance also spans the last frame's item, but this frame's is better.
         earliest = stamp - min(self._reach_ns(tolerance), 0.6 * (self._cadence.period or math.inf))
         # An item that is far ahead of every image is from before a jump back.
         newest = max(stamp, images.newest or stamp)
         if any(earliest <= other and not has_jumped_back(other, newest) for other, _ in self._items):
             return False
-        if self.alive is None:
-            return time.monotonic() > self._absent_until and self._has_publisher()
         return self.alive and self._is_due(stamp, tolerance, images.period)
 
 

@@ -35,6 +35,15 @@ def test_an_image_waits_for_its_partner_whichever_comes_first():
     assert [bundle["right"] for bundle in ready(sync) + offer(sync, 10.1)] == [10.003, 10.1]
 
 
+@pytest.mark.parametrize("is_ahead", [False, True])
+def test_an_item_that_lasts_stands_in_for_missing_ones_even_if_a_later_one_is_nearer(is_ahead):
+    masks = LivePartner(lambda: True, lasts=1)
+    for seconds in (10, 11.3)[: 1 + is_ahead]:
+        masks.add(nanoseconds(seconds), seconds, 10)
+    taken = [masks.take(nanoseconds(seconds), TOLERANCE) for seconds in (9.9, 10, 10.1, 10.9, 11.1)]
+    assert taken == [None, 10, 10, 10, None]
+
+
 def test_the_nearest_partner_is_taken_and_depth_has_a_wider_tolerance():
     sync = stereo()
     for seconds in (9.996, 10.001, 10.004):

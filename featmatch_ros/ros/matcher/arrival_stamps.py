@@ -1,11 +1,14 @@
-"""Stamps for pairing the images of a driver that leaves all of its own at 0."""
+"""Time for the images of a driver that leaves all of its stamps at 0."""
 
 import math
 import statistics
 from collections import deque
+from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 from featmatch_ros.sensors.clock import NOMINAL_RATE, SECOND
+from featmatch_ros.tracking.tracks import Observations, Tracks
 
 MOMENTS = 16  # that are remembered
 
@@ -31,7 +34,7 @@ class ArrivalStamps:
         moment = self._next.get(topic, 0)
         fresh = self._begun[-1][0] + 1 if self._begun else 0
         if not self._is_lossless:
-            since = now - self._period / 2
+            since = now - self.period / 2
             moment = next((n for n, begun in self._begun if n >= moment and begun >= since), fresh)
         if moment == fresh:
             self._begun.append((moment, now))
@@ -39,7 +42,22 @@ class ArrivalStamps:
         return moment * SECOND // NOMINAL_RATE
 
     @property
-    def _period(self) -> float:
+    def period(self) -> float:
+        """Seconds between two moments. Infinite where arrivals cannot tell: at first, and in a replay."""
+        if self._is_lossless or len(self._begun) < 2:
+            return math.inf
         times = [begun for _, begun in self._begun]
-        intervals = [later - earlier for earlier, later in pairwise(times)]
-        return statistics.median_high(intervals) if intervals else math.inf
+        return statistics.median_high(later - earlier for earlier, later in pairwise(times))
+
+
+def at_real_speed(tracks: Tracks, waited: float, period: float) -> Tracks:
+    """A tracker takes unstamped frames for 30 Hz. This one came `waited` seconds after its last.
+
+    Whole periods are counted, since arrivals jitter. Without a period the velocities are 0: not known.
+    """
+    factor = 1 / (NOMINAL_RATE * period * max(1, round(waited / period))) if period > 0 else 0
+
+    def scaled(seen: Observations) -> dict[str, Any]:
+        return {name: getattr(seen, name) * factor for name in ("velocities", "undistorted_velocities")}
+
+    return replace(tracks, **scaled(tracks), right=replace(tracks.right, **scaled(tracks.right)))

@@ -17,7 +17,7 @@ from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.reader import Reader
 from featmatch_ros.ros.matcher.arrival_stamps import ArrivalStamps
 from featmatch_ros.ros.matcher.camera_work import CameraWork
-from featmatch_ros.ros.matcher.frame_images import Bundle
+from featmatch_ros.ros.matcher.frame_images import MASK_SECONDS, Bundle
 from featmatch_ros.ros.matcher.worker import Worker
 from featmatch_ros.ros.messages import ImageMessage
 from featmatch_ros.ros.node_settings import MatcherSettings
@@ -68,7 +68,7 @@ class CameraInput:
             partners["right"] = self._partner(image_type, topics.images[1])
         depth_type = CompressedImage if topics.depth == topics.compressed_depth else Image
         partners["depth"] = self._partner(depth_type, topics.depth, DEPTH_TOLERANCE)
-        partners["mask"] = self._partner(Image, topics.mask)
+        partners["mask"] = self._partner(Image, topics.mask, lasts=MASK_SECONDS)
         self._sync = Synchroniser(partners, lambda name: name == "mask" or work.wants_tracks())
         node.active.callback(self._stop)
         self._health.begin()
@@ -81,14 +81,14 @@ class CameraInput:
         self._reader.subscribe(kind, topic, callback, self._qos, event_callbacks=events)
 
     def _partner(
-        self, kind: type[ImageMessage], topic: str, min_tolerance: float = 0
+        self, kind: type[ImageMessage], topic: str, min_tolerance: float = 0, lasts: float = 0
     ) -> LivePartner[ImageMessage]:
         def has_publisher() -> bool:
             if topic == self._topics.depth and self._topics.compressed_depth in self._added_topics:
                 return True
             return bool(self._node.count_publishers(topic))
 
-        partner = LivePartner[ImageMessage](has_publisher, min_tolerance)
+        partner = LivePartner[ImageMessage](has_publisher, min_tolerance, lasts)
         self._subscribe(kind, topic, partial(self._on_partner, topic, partner))
         return partner
 
@@ -179,7 +179,7 @@ class CameraInput:
         for arrived, image, partners in self._sync.ready(now, settings.sync_tolerance, patience):
             if not self._complete:
                 self._completed_at = now
-            self._complete.append(Bundle(arrived, image, **partners))
+            self._complete.append(Bundle(arrived, image, **partners, period=self._arrivals.period))
         while self._complete and (settings.lossless or not self._awaits_info(now)):
             bundle = self._complete.popleft()
             frame = partial(self._work.submit, bundle)
@@ -207,9 +207,10 @@ class CameraInput:
                 "Check the right camera, and sync_tolerance against the two stamps",
             )
         if partners["mask"].alive is False:
+            outcome = "an earlier one stands in" if bundle.mask else "frames go unmasked"
             problems.report(
                 "mask",
-                f"no mask on {self._topics.mask} came in time, so frames go unmasked. "
+                f"no mask on {self._topics.mask} came in time, so {outcome}. "
                 "It must carry its image's stamp; for a slow segmenter, raise sync_wait",
                 log_interval=30,
             )

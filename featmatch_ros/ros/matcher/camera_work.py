@@ -19,6 +19,7 @@ from featmatch_ros.ros.base.imu_input import ImuInput
 from featmatch_ros.ros.base.lifecycle import ManagedNode
 from featmatch_ros.ros.base.progress import ProgressOutput
 from featmatch_ros.ros.base.transforms import Transforms
+from featmatch_ros.ros.matcher.arrival_stamps import at_real_speed
 from featmatch_ros.ros.matcher.camera_output import Answer, CameraOutput
 from featmatch_ros.ros.matcher.frame_images import Bundle, FrameImages, decode_frame
 from featmatch_ros.ros.matcher.health import Health
@@ -77,6 +78,7 @@ class CameraWork:
         self._resets = ResetCounter(self.tracks_topic, outlives_process=not settings.lossless)
         self._reset_count = 0
         self._has_tracked = False
+        self._last_arrival = 0.0  # of the previous frame, on the monotonic clock
         self._live_tracks = 0  # of the previous frame
         self._has_imu_mounting = False
         self._held_samples: deque[ImuSample] = deque(maxlen=MAX_SAMPLES)  # until it has one
@@ -193,6 +195,9 @@ class CameraWork:
             return self._dropped(bundle, result)
         matches, tracks = result.matches[self.head], result.tracks[self.head]
         header = bundle.image.header
+        if tracks is not None and not stamp_ns(header.stamp):
+            tracks = at_real_speed(tracks, bundle.arrived - self._last_arrival, bundle.period)
+        self._last_arrival = bundle.arrived
         self._has_tracked |= tracks is not None
         count_before = self._reset_count
         self._count_resets()

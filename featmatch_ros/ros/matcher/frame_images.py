@@ -1,5 +1,6 @@
 """A frame's messages -> the arrays that the tracker takes."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -10,13 +11,22 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.depth import DepthUnit
-from featmatch_ros.io.encodings import decode_depth, depth_in_metres, split_side_by_side, unconverted_colour
+from featmatch_ros.io.encodings import (
+    decode_depth,
+    depth_in_metres,
+    split_side_by_side,
+    stamp_ns,
+    unconverted_colour,
+)
 from featmatch_ros.ros.messages import ImageMessage, pixels_of
 from featmatch_ros.ros.node_settings import MatcherSettings
+from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.colour import Colour, Pixels, grey_on_host
 from featmatch_ros.sensors.grey import to_one_channel
 
 MAX_ASPECT_ERROR = 0.03  # between a mask and its image
+MASK_SECONDS = 1.0  # for which a mask stands in for later ones that are missing
+MASK_DRIFT = 0.25  # image widths a second, at which what it hides is taken to spread meanwhile
 
 
 class Bundle(NamedTuple):
@@ -26,7 +36,8 @@ class Bundle(NamedTuple):
     image: ImageMessage
     right: ImageMessage | None = None
     depth: ImageMessage | None = None
-    mask: ImageMessage | None = None
+    mask: ImageMessage | None = None  # an earlier frame's, if its own is missing
+    period: float = math.inf  # seconds between arrivals, if the stamps are 0 and that can be told
 
     @property
     def size(self) -> int:
@@ -53,10 +64,11 @@ class FrameImages:
             self.problems[partner] = f"going on without a bad {partner}: {error}"
 
 
-def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool) -> np.ndarray:
+def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool, age: float) -> np.ndarray:
     """255 where any channel is not 0. A segmenter may work at another scale than the camera.
 
-    With `side_by_side`, it may have masked the left half or the whole frame.
+    With `side_by_side`, it may have masked the left half or the whole frame. What it hides grows with its
+    `age` in seconds.
     """
     samples = decode_depth(message)
     mask = np.atleast_3d(samples).any(axis=2).astype(np.uint8) * 255
@@ -66,11 +78,15 @@ def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool) 
         mask = mask[:, :columns]
     if abs(columns * height / (rows * width) - 1) > MAX_ASPECT_ERROR:
         raise InputError(f"it is {columns}x{rows}, which is not the shape of the {width}x{height} image")
+    if (margin := math.ceil(MASK_DRIFT * age * columns)) > 0:
+        mask = cv2.erode(mask, np.ones((2 * margin + 1, 2 * margin + 1), np.uint8))
     return cv2.resize(mask, (width, height), interpolation=cv2.INTER_NEAREST_EXACT)
 
 
 def _pixels(message: ImageMessage) -> Pixels:
     """Where it can be, a view of the message's memory."""
+    if getattr(message, "encoding", "") == "mono8":  # the usual one, by the shortest way
+        return decode_depth(message)[..., 0]
     return unconverted_colour(message) or to_one_channel(pixels_of(message))
 
 
@@ -101,7 +117,8 @@ def decode_frame(
             images.depth = depth_in_metres(samples, unit.scale_of(samples, "depth_scale"))
     if bundle.mask:
         with images.optional("mask"):
-            images.mask = mask_of(
-                bundle.mask, images.left.shape[1], images.left.shape[0], settings.side_by_side
-            )
+            age = (stamp_ns(bundle.image.header.stamp) - stamp_ns(bundle.mask.header.stamp)) / SECOND
+            age = min(age - settings.sync_tolerance, MASK_SECONDS)
+            height, width = images.left.shape[:2]
+            images.mask = mask_of(bundle.mask, width, height, settings.side_by_side, age)
     return images

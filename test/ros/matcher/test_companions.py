@@ -63,6 +63,17 @@ def test_masks_latched_calibration_and_compressed_depth_at_half_rate(probe):
     assert all(each.calibrated and max(each.x) < 161 for each in tracks)
 
 
+def test_a_segmenter_that_is_slower_than_the_camera_masks_every_frame(probe):
+    probe.activate(**FAST, sync_wait=0.0)
+    probe.send(np.tile(np.repeat(np.uint8([1, 0]), 80), (120, 1)), 10.0, "mask")
+    probe.settle()
+    edges = [
+        max(probe.ask(image(n), 10 + age, answer="tracks").x) for n, age in enumerate((0, 0.2, 0.5, 1.5))
+    ]
+    assert np.less([140, 120, 100, 280], edges).all()
+    assert np.less(edges, [161, 145, 121, 320]).all()
+
+
 def compressed_depth(metres):
     png = cv2.imencode(".png", (1000 * metres).astype(np.uint16))[1]
     return CompressedImage(format="16UC1; compressedDepth png", data=bytes(12) + png.tobytes())

@@ -10,8 +10,11 @@ from support.encoded import encode
 from tools.probe import header
 
 
-def decoded(mask, width=64, **settings):
-    image, mask = (image_message(header(1), each) for each in (np.zeros((48, width), np.uint8), mask))
+def decoded(mask, width=64, age=0, **settings):
+    image, mask = (
+        image_message(header(1), np.zeros((48, width), np.uint8)),
+        image_message(header(1 - age), mask),
+    )
     return decode_frame(Bundle(0, image, mask=mask), MatcherSettings(**settings), for_tracks=True)
 
 
@@ -26,6 +29,15 @@ def test_a_mask_is_scaled_to_the_left_image(shape, side_by_side):
     assert np.array_equal(
         decoded(mask, 128 if side_by_side else 64, side_by_side=side_by_side).mask, expected
     )
+
+
+@pytest.mark.parametrize(("age", "margin"), [(0.004, 0), (0.25, 4), (0.5, 8)])
+def test_what_an_earlier_frames_mask_hides_grows_with_its_age(age, margin):
+    mask = np.ones((24, 32), np.uint8)
+    mask[:6, :8] = 0
+    expected = np.full((48, 64), 255)
+    expected[: 12 + margin, : 16 + margin] = 0
+    assert np.array_equal(decoded(mask, age=age).mask, expected)
 
 
 def test_a_mask_of_another_shape_is_named_and_does_not_cost_the_frame():

@@ -88,6 +88,15 @@ def test_lost_frames_are_counted_and_velocities_use_the_real_interval(probe):
     assert "going missing" in probe.log
 
 
+def test_a_replay_without_stamps_claims_no_velocities(probe):
+    probe.activate(**FAST, lossless=True)
+    tracks = probe.listen(msg.Tracks, "tracks")
+    for n in range(2):
+        probe.send(image(n), 0)
+    probe.until(lambda: len(tracks) == 2)
+    assert (max(tracks[1].age), any(tracks[1].vx)) == (1, False)
+
+
 def test_a_best_effort_camera_that_started_first_is_heard(probe):
     camera = probe.publisher(Image, "image", BEST_EFFORT, wait=False)
     probe.activate(**FAST)
