@@ -67,9 +67,16 @@ class DepthUnit(NamedTuple):
         return scale
 
     def _usual_scale(self, samples: np.ndarray, median: float, option: str) -> float:
-        """The layout's unit, unless the integers are likelier to be millimetres."""
-        is_converted = not (samples[depth_in_metres(samples, 1) > 0] % (self.usual / MILLIMETRES)).any()
-        if is_converted or _likelier(median, self.usual, MILLIMETRES) == self.usual:
+        """The layout's unit, if the integers show that they are no millimetres.
+
+        Those of a depth camera show it only as millimetres that were multiplied. An image without holes is
+        of a rendered room, and so of about a usual depth.
+        """
+        values = samples[depth_in_metres(samples, 1).reshape(samples.shape) > 0]
+        factor = self.usual / MILLIMETRES
+        is_multiplied = values[0] % factor == 0 and np.gcd.reduce(values - values.min()) in (0, factor)
+        is_room = values.size == samples.size and _likelier(median, self.usual, MILLIMETRES) == self.usual
+        if is_multiplied or is_room:
             return self.usual
         raise InputError(
             f"nothing states its unit: the median depth is {median / MILLIMETRES:.3g} m if it is in "

@@ -94,6 +94,8 @@ def _set_rate(stream: Stream, rate: float | None) -> None:
         stream.shots = evenly_stamped
         stream.is_restamped, stream.timed = stream.timed, False
         stream.has_rate = True
+    elif stream.times_problem:
+        raise InputError(f"{stream.times_problem}. Mend it, move it away, or give --fps")
     elif not stream.has_rate and stream.count != 1:
         log.warning(
             "the images of %s have no times, so %d Hz is assumed for their stamps, and results have no "

@@ -36,6 +36,7 @@ class Stream:
     depth_scale: float = 0.0  # a depth image's units per metre, if the user or the sensor gives them
     frame_id: str = ""  # in the recording's TF
     has_rate: bool = True  # else nothing says how far apart the images are, and nothing per second is known
+    times_problem: str = ""  # why the times that were saved with it cannot be used
     files: Sequence[Path] = ()  # of its shots, in their order, if they are picture files
     is_restamped: bool = False  # it had times, and the user's rate has replaced them
     is_topic: bool = False  # else its name is a path

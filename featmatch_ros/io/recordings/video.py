@@ -1,62 +1,107 @@
-"""Video files, through OpenCV, and the times files that loggers write beside them."""
+"""Video files, and the times files that loggers write beside them."""
 
 import logging
-import math
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-import cv2
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.ffmpeg import import_av
+from featmatch_ros.io.ffmpeg import import_av, packet_of
 from featmatch_ros.io.recordings.listings import TIMES_NAMES, listed_stamps
 from featmatch_ros.io.recordings.streams import NOMINAL_PERIOD_NS, Shot, Stream
 from featmatch_ros.io.recordings.tables import read_table
 from featmatch_ros.io.recordings.time_units import SECONDS
-from featmatch_ros.io.video_names import opencv_name
+from featmatch_ros.io.recordings.video_decoder import Picture, VideoDecoder
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.settings import check_image_size
 
 log = logging.getLogger(__name__)
 
-BARE_STREAMS = ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg"  # which need not state a rate
+BARE_FORMATS = "h264", "hevc", "mjpeg", "jpeg_pipe"  # which have no times, and need not state a rate
 FFMPEGS_GUESS = 25  # Hz, for those
 
 
-def _capture(path: Path) -> cv2.VideoCapture:
-    with opencv_name(path) as name:
-        return cv2.VideoCapture(name, cv2.CAP_FFMPEG)
-
-
-def _shots(path: Path, count: int, period_ns: int, has_times: bool) -> Iterator[Shot]:
-    """A frame whose own time does not advance comes one period after the last."""
-    capture = _capture(path)
-    last_stamp = -period_ns
-    decoded = 0
-    try:
-        while (image := capture.read()[1]) is not None:
-            stamp = round(capture.get(cv2.CAP_PROP_POS_MSEC) * 10**6) if has_times else 0
-            last_stamp = stamp if stamp > last_stamp else last_stamp + period_ns
-            decoded += 1
-            yield Shot(last_stamp, partial(np.asarray, image), f"{path.name}:{decoded - 1}")
-    finally:
-        capture.release()
-    if decoded < count - 1:
-        log.warning("%s ends after %d of its %d frames", path, decoded, count)
-
-
-def _own_times(path: Path) -> list[int | None]:
-    """The file's own time for each frame, from its packets. Its header may only estimate their number."""
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The file's video stream. A playlist may name other files, but no address."""
     av = import_av()
-    times = []
-    with suppress(av.FFmpegError, IndexError), path.open("rb") as file, av.open(file) as container:
-        for packet in container.demux(container.streams.video[0]):
-            if packet.size and not packet.is_discard:
-                times.append(None if packet.pts is None else round(packet.pts * packet.time_base * SECOND))
-    return times
+    with path.open("rb") as file:
+        try:
+            container = av.open(file, container_options={"protocol_whitelist": "file"})
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(f"{path} is not a bag, an image or a video that can be read") from error
+        with container:
+            video = container.streams.best("video")
+            if video is None or video.codec_context is None:
+                raise InputError(f"{path} is not a bag or an image, and holds no video that can be read")
+            yield video
+
+
+def _packets(video: Any) -> Iterator[Any]:
+    """As far as the file can be read."""
+    with suppress(import_av().FFmpegError):
+        yield from (packet for packet in video.container.demux(video) if packet.size)
+
+
+def _time_of(packet: Any) -> int | None:
+    """Nanoseconds. AVI keeps only the order of sending, and FFmpeg guesses when a picture is shown."""
+    ticks = packet.dts if packet.stream.container.format.name == "avi" else packet.pts
+    start = packet.stream.start_time or 0
+    return None if ticks is None else round((ticks - start) * float(packet.time_base) * SECOND)
+
+
+def _pictures(video: Any, decoder: VideoDecoder, times: list[int | None]) -> Iterator[Picture]:
+    """The whole ones. Meanwhile `times` gains an entry for each packet that is to be shown."""
+    av = import_av()
+    is_h264 = video.codec_context.name == "h264"
+    start_codes = av.BitStreamFilterContext("h264_mp4toannexb", video) if is_h264 else None
+    for packet in _packets(video):
+        index, annex_b = len(times), b""
+        if not packet.is_discard:
+            times.append(_time_of(packet))
+        with suppress(av.FFmpegError):  # the decoder will refuse it too
+            annex_b = (
+                b"".join(map(bytes, start_codes.filter(packet_of(bytes(packet))))) if start_codes else b""
+            )
+        yield from decoder.pictures(packet, index, annex_b)
+    yield from decoder.rest()
+
+
+def _lost(path: Path) -> np.ndarray:
+    raise InputError(f"{path} has lost or damaged data, on which its pictures rest until the next keyframe")
+
+
+def _shots(path: Path, period_ns: int, has_times: bool) -> Iterator[Shot]:
+    """A shot for each packet. A picture that is left out keeps its place, and fails to load.
+
+    A frame whose own time does not advance comes one period after the last.
+    """
+    times: list[int | None] = []
+    count, last_ns = 0, -period_ns
+
+    def shot(load: Callable[[], np.ndarray], index: int) -> Shot:
+        nonlocal count
+        count += 1
+        own_ns = times[index] if has_times and index < len(times) else None
+        return Shot((count - 1) * period_ns if own_ns is None else own_ns, load, f"{path.name}:{count - 1}")
+
+    with _opened(path) as video:
+        decoder = VideoDecoder(video.codec_context)
+        is_avi = video.container.format.name == "avi"
+        for picture in _pictures(video, decoder, times):
+            if picture.follows_loss:
+                yield from (shot(partial(_lost, path), index) for index in range(count, picture.packet))
+            whole = shot(picture.pixels, count if is_avi else picture.packet)
+            last_ns = whole.stamp_ns if whole.stamp_ns > last_ns else last_ns + period_ns
+            yield whole._replace(stamp_ns=last_ns)
+        if decoder.is_broken:
+            yield from (shot(partial(_lost, path), index) for index in range(count, len(times)))
+        if len(times) < video.frames - 1:
+            log.warning("%s ends after %d of its %d frames", path, len(times), video.frames)
 
 
 def _times_files(path: Path) -> Iterator[Path]:
@@ -64,46 +109,46 @@ def _times_files(path: Path) -> Iterator[Path]:
     return filter(Path.is_file, (path.with_name(name) for name in (*own, *TIMES_NAMES)))
 
 
-def _restamped(
-    shots: Callable[[], Iterator[Shot]], stamps: list[int], own: list[int | None]
-) -> Iterator[Shot]:
-    """A frame's row is found by its own time if it has one, so that a frame that is lost shifts no other."""
-    known = np.sort([time for time in own if time is not None])
-    between = (known[1:] + known[:-1]) / 2 - known[0] if len(set(known)) == len(stamps) else None
-    for index, shot in zip(range(len(stamps)), shots(), strict=False):
-        yield shot._replace(
-            stamp_ns=stamps[index if between is None else between.searchsorted(shot.stamp_ns)]
-        )
+def _restamped(shots: Callable[[], Iterator[Shot]], stamps: list[int], period_ns: int) -> Iterator[Shot]:
+    """Each shot at its row's time. With a period, the row is found by the shot's own time."""
+    for index, shot in enumerate(shots()):
+        row = round(shot.stamp_ns / period_ns) if period_ns else index
+        if row < len(stamps):
+            yield shot._replace(stamp_ns=stamps[row])
 
 
-def _with_listed_times(stream: Stream, path: Path) -> Stream:
-    """A file that we came upon stops nothing if it is bad: it may belong to something else."""
-    own: list[int | None] = []
+def _with_listed_times(stream: Stream, path: Path, period_ns: int) -> Stream:
+    """A table of times that is named after the video must fit it. Any other may belong to something else."""
     for listing in _times_files(path):
         try:
             stamps = listed_stamps(read_table(listing), SECONDS)
-            own = own or _own_times(path)
-            if not own or len(stamps) != len(own):
-                raise InputError(f"{listing} has {len(stamps)} times for {len(own)} frames")
         except InputError as error:
             log.warning("cannot use these times: %s", error)
-        else:
+            continue
+        with _opened(path) as video:
+            own = [_time_of(packet) or 0 for packet in _packets(video) if not packet.is_discard]
+        periods = round(max(own, default=0) / period_ns) + 1  # more than the frames, if some are lost
+        if stamps and len(stamps) in (len(own), max(len(own), periods)):
             log.info("using the times in %s", listing)
-            shots = partial(_restamped, stream.shots, stamps, own)
+            shots = partial(_restamped, stream.shots, stamps, period_ns if len(stamps) > len(own) else 0)
             return Stream(stream.name, len(own), shots)
+        problem = f"{listing} has {len(stamps)} times for {len(own)} frames"
+        if stamps and listing.name not in TIMES_NAMES:
+            stream.times_problem = problem
+            break
+        log.warning("cannot use these times: %s", problem)
     return stream
 
 
 def open_video(path: Path) -> Stream:
     """A video's frames, at the times in a file beside it, or else at its own."""
-    probe = _capture(path)
-    if not probe.isOpened():
-        raise InputError(f"{path} is not a bag, an image or a video that OpenCV can read")
-    check_image_size(int(probe.get(cv2.CAP_PROP_FRAME_WIDTH)), int(probe.get(cv2.CAP_PROP_FRAME_HEIGHT)))
-    count = max(0, int(probe.get(cv2.CAP_PROP_FRAME_COUNT)))
-    rate = probe.get(cv2.CAP_PROP_FPS)
-    probe.release()
-    has_rate = 0 < rate < math.inf and not (path.suffix.lower() in BARE_STREAMS and rate == FFMPEGS_GUESS)
+    with _opened(path) as video:
+        check_image_size(video.codec_context.width, video.codec_context.height)
+        is_bare = video.container.format.name in BARE_FORMATS
+        rate = float(video.guessed_rate or 0)
+        count = video.frames or round(rate * (video.container.duration or 0) / import_av().time_base)
+    has_rate = rate > 0 and not (is_bare and rate == FFMPEGS_GUESS)
     period_ns = round(SECOND / rate if has_rate else NOMINAL_PERIOD_NS)
-    shots = partial(_shots, path, count, period_ns, has_rate)
-    return _with_listed_times(Stream(str(path), count, shots, timed=has_rate, has_rate=has_rate), path)
+    shots = partial(_shots, path, period_ns, has_rate)
+    stream = Stream(str(path), count, shots, timed=has_rate, has_rate=has_rate)
+    return _with_listed_times(stream, path, period_ns)

@@ -50,3 +50,19 @@ def test_depth_that_may_be_millimetres_needs_its_unit(tmp_path):
 )
 def test_depth_is_at_5000_a_metre_where_something_shows_that(tmp_path, folder, header, sample):
     assert listed_depth(tmp_path / folder, sample, header) == pytest.approx(sample / 5000)
+
+
+@pytest.mark.parametrize(
+    "samples",
+    [[11446, 9000, 0], [11446, 9000, 65535], [2290, 2300, 3450], [8010, 9020, 0]],
+    ids=["a far scene with holes", "with a sky", "whole centimetres", "both"],
+)
+def test_millimetres_are_not_taken_for_the_layouts_unit(tmp_path, samples):
+    row = np.resize(samples, 32)
+    with pytest.raises(InputError, match="--depth-scale 1000 or --depth-scale 5000"):
+        listed_depth(tmp_path, row)
+    assert listed_depth(tmp_path, row, depth_scale=1000) == pytest.approx(samples[0] / 1000)
+
+
+def test_a_depth_cameras_millimetres_times_five_may_have_holes(tmp_path):
+    assert listed_depth(tmp_path, np.resize([3505, 3510, 0, 9000], 32)) == pytest.approx(0.701)

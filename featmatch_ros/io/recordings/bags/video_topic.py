@@ -3,17 +3,12 @@
 import logging
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import partial
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.io.ffmpeg import import_av
-from featmatch_ros.io.recordings.bags.h264_numbers import FrameNumbers
+from featmatch_ros.io.ffmpeg import import_av, packet_of
 from featmatch_ros.io.recordings.streams import Shot
-from featmatch_ros.settings import MAX_IMAGE_PIXELS
+from featmatch_ros.io.recordings.video_decoder import Picture, VideoDecoder
 
 log = logging.getLogger(__name__)
 
@@ -61,59 +56,23 @@ def _pictures(packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[tu
             held += packet
 
 
-class _Decoder:
-    """Gives only whole pictures. After a lost or a damaged one it starts anew, and so awaits a keyframe."""
-
-    def __init__(self, codec: Codec) -> None:
-        self._av = import_av()
-        self._context = self._av.CodecContext.create(codec.name, "r")
-        self._context.options = {"max_pixels": str(MAX_IMAGE_PIXELS)}
-        self._numbers = FrameNumbers() if codec is H264 else None  # H.265's decoder sees a loss by itself
-
-    def frames(self, data: bytes, index: int) -> Iterator[Any]:
-        """Take a picture's packet, and give the frames that are due. Each has its packet's index as `pts`."""
-        if self._numbers and self._numbers.follows_gap(data):
-            yield from self.rest()
-        packet = self._av.Packet(len(data))  # with the padding that FFmpeg reads beyond the end
-        packet.update(data)
-        packet.pts = index
-        yield from self._decode(packet)
-
-    def rest(self) -> Iterator[Any]:
-        """Give the frames that are held back, and forget the references."""
-        yield from self._decode(None)
-        self._context.flush_buffers()
-
-    def _decode(self, packet: Any) -> Iterator[Any]:
-        with suppress(self._av.FFmpegError):
-            for frame in self._context.decode(packet):
-                if frame.is_corrupt:
-                    self._context.flush_buffers()
-                    return
-                yield frame
-
-
 def decoded_shots(topic: str, packets: Iterable[tuple[int, bytes]], codec: Codec) -> Iterator[Shot]:
-    """The pictures of a topic's stamped packets. Each takes its stamp through the decoder with it."""
-    decoder = _Decoder(codec)
+    """The whole pictures of a topic's stamped packets."""
+    av = import_av()
+    decoder = VideoDecoder(av.CodecContext.create(codec.name, "r"))
     stamps: list[int] = []  # in the order of sending, which B-frames are not shown in
 
-    def frames() -> Iterator[Any]:
+    def pictures() -> Iterator[Picture]:
         for stamp, data in _pictures(packets, codec):
             stamps.append(stamp)
-            yield from decoder.frames(data, len(stamps) - 1)
+            yield from decoder.pictures(packet_of(data), len(stamps) - 1, data)
         yield from decoder.rest()
 
     decoded = 0
-    for frame in frames():
-        if frame.pts is not None:
-            yield Shot(stamps[frame.pts], partial(_pixels, frame), f"{topic}:{decoded}")
-            decoded += 1
+    for picture in pictures():
+        yield Shot(stamps[picture.packet], picture.pixels, f"{topic}:{decoded}")
+        decoded += 1
     if not decoded:
         raise InputError(f"{topic} holds no keyframe, so its video cannot be decoded. Record for longer")
     if decoded < len(stamps):
         log.warning("only %d of the %d pictures in %s could be decoded", decoded, len(stamps), topic)
-
-
-def _pixels(frame: Any) -> np.ndarray:
-    return np.asarray(frame.to_ndarray(format="bgr24"))
