@@ -4,7 +4,6 @@ import argparse
 import logging
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 
@@ -12,13 +11,10 @@ from tqdm import tqdm
 
 from featmatch_ros import __version__
 from featmatch_ros.cli import bench, build, compare, demo, doctor, evaluate, match, play, render, track
+from featmatch_ros.cli.signals import Terminated, unwinding_on_sigterm
 from featmatch_ros.errors import FeatmatchError, InputError
 
 COMMANDS = (build, match, track, evaluate, compare, play, bench, doctor, demo, render)
-
-
-class _Terminated(BaseException):
-    """SIGTERM arrived."""
 
 
 class _StderrHandler(logging.Handler):
@@ -31,9 +27,7 @@ class _StderrHandler(logging.Handler):
 
 def make_parser() -> argparse.ArgumentParser:
     """Each command is a module, with `add_arguments`, `run`, and its help as its docstring."""
-    parser = argparse.ArgumentParser(
-        prog="featmatch", description="SuperPoint and LightGlue for visual odometry."
-    )
+    parser = argparse.ArgumentParser(prog="featmatch", description="Matches, tracks and poses from cameras.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
@@ -58,30 +52,13 @@ def _logging_to_stderr() -> Iterator[logging.Logger]:
         log.removeHandler(handler)
 
 
-@contextmanager
-def _unwinding_on_sigterm() -> Iterator[None]:
-    """Let SIGTERM finish the open files as Ctrl-C does. Only the main thread can take signals."""
-
-    def terminate(*_: object) -> None:
-        raise _Terminated
-
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    previous = signal.signal(signal.SIGTERM, terminate)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Returns the exit status: 2 for bad input, 1 for any other failure, 128 + N after signal N."""
     words = list(sys.argv[1:] if argv is None else argv)
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
     args = make_parser().parse_args(words[:ros_start])
     args.ros_args = words[ros_start:]
-    with _logging_to_stderr() as log, _unwinding_on_sigterm():
+    with _logging_to_stderr() as log, unwinding_on_sigterm():
         try:
             return int(args.run(args) or 0)
         except (FeatmatchError, OSError) as error:
@@ -90,6 +67,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             log.error("interrupted")
             return 128 + signal.SIGINT
-        except _Terminated:
+        except Terminated:
             log.error("terminated")
             return 128 + signal.SIGTERM

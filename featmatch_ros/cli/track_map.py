@@ -2,10 +2,14 @@
 
 import logging
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from featmatch_ros.cli.options import positive
+from featmatch_ros.cli.signals import signals_held
 from featmatch_ros.errors import InputError
+from featmatch_ros.files import partial_file, writing
 from featmatch_ros.places.map_file import stored_capacity
 from featmatch_ros.places.mapper import Mapper
 from featmatch_ros.places.status import MapStatus
@@ -53,19 +57,30 @@ def check_map_flags(args: Namespace) -> None:
         raise InputError("--fixed-map needs --places")
 
 
-def open_map(args: Namespace, networks: Tracker) -> Mapper:
-    """An empty one, unless there is a file to load."""
+@contextmanager
+def opened_map(args: Namespace, networks: Tracker) -> Iterator[Mapper]:
+    """An empty one, unless there is a file to load. A run that is cut short saves what it has mapped."""
     is_stored = args.places and (args.fixed_map or args.places.expanduser().exists())
     capacity = args.max_places or max(MAX_PLACES, stored_capacity(args.places) if is_stored else 0)
-    mapper = Mapper(networks, capacity, extend=not args.fixed_map, history=None)
-    if is_stored:
-        try:
+    if args.places and not args.fixed_map:
+        with writing(args.places), partial_file(args.places.expanduser()):
+            pass  # a folder that cannot be written is refused before the work, and not after it
+    with closing(Mapper(networks, capacity, extend=not args.fixed_map, history=None)) as mapper:
+        if is_stored:
             mapper.load(args.places)
-        except InputError:
-            mapper.close()
+            log.info("loaded %d places from %s", len(mapper), args.places)
+        try:
+            yield mapper
+        except BaseException:
+            _save(args, mapper)
             raise
-        log.info("loaded %d places from %s", len(mapper), args.places)
-    return mapper
+
+
+def _save(args: Namespace, mapper: Mapper) -> None:
+    if args.places and mapper.has_changed:
+        with signals_held():
+            mapper.save(args.places)
+            log.info("saved %d places to %s", len(mapper), args.places)
 
 
 def finish_map(args: Namespace, mapper: Mapper) -> None:
@@ -74,6 +89,4 @@ def finish_map(args: Namespace, mapper: Mapper) -> None:
         log.warning("at the end, %s", mapper.status.value)
     if count := mapper.counts["relocalised"]:
         log.info("%d time(s) a place was recognised, and gave the pose in the map", count)
-    if args.places and mapper.has_changed:
-        mapper.save(args.places)
-        log.info("saved %d places to %s", len(mapper), args.places)
+    _save(args, mapper)

@@ -4,6 +4,7 @@ import csv
 import json
 import resource
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -14,6 +15,7 @@ import pytest
 from rosbags.highlevel import AnyReader
 
 from featmatch_ros.cli.main import main
+from featmatch_ros.places.map import Map
 from support import sample
 
 FAST = ["--model", "builtin", "--backend", "cpu", "--preset", "fast"]
@@ -104,3 +106,31 @@ def test_a_full_disk_leaves_readable_exports(recording, tmp_path):
     out = tmp_path / "out"
     assert json.loads((out / "summary.json").read_text())["frames"] >= frames_done(out) - 1
     check_exports(out)
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_a_signal_in_the_middle_of_mapping_saves_a_whole_map(
+    recording, tmp_path, monkeypatch, number, status
+):
+    add = Map.add
+
+    def interrupted_add(*arguments):  # by now the graph has a node, and the node no place
+        signal.raise_signal(number)
+        return add(*arguments)
+
+    words = ["track", str(recording), "--odometry", "--places", str(tmp_path / "map.npz"), *FAST]
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
+    with monkeypatch.context() as patch:
+        patch.setattr(Map, "add", interrupted_add)
+        ended = main([*words, "--out", str(tmp_path / "first")])
+    signal.signal(signal.SIGINT, handler)
+    assert ended == status
+    assert main([*words, "--out", str(tmp_path / "second"), "--stride", "401", "--fixed-map"]) == 0
+    assert json.loads((tmp_path / "second/summary.json").read_text())["map"]["relocalised"] == 1
+
+
+def test_a_map_that_could_not_be_saved_is_refused_before_the_work(recording, tmp_path, capsys):
+    places = recording / "times.txt/map.npz"
+    assert main(["track", str(recording), "--out", str(tmp_path), "--places", str(places), *FLAGS]) == 2
+    assert "cannot write" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
