@@ -28,6 +28,7 @@ IMAGES = 50
 JUDGED_PAIRS = 10
 OTHER_SIZES = (640, 480), (1280, 720), (1920, 1080)
 LIFTED = "from LightGlue-ONNX's files"
+LIFTED_TWIN = "from checkpoints, with those files' limits"
 
 Points = tuple[np.ndarray, np.ndarray]
 Push = Callable[[np.ndarray], Points]
@@ -35,8 +36,8 @@ F = TypeVar("F")
 
 
 def model_options(model: str, weights: Path) -> Keywords:
-    """The stand-in matcher does the official one's arithmetic, and one projection more."""
-    options = Keywords(model=model, weights=weights)
+    """Unrefined, as the peers are. The stand-in does the official matcher's work, and one projection more."""
+    options = Keywords(model=model, weights=weights, refine_matches=False)
     if model == "superpoint" and not (weights / "superpoint_lightglue.pth").is_file():
         options["matcher_weights"] = weights / STAND_IN
     return options
@@ -133,10 +134,21 @@ def sift(inputs: Inputs) -> Iterator[Row]:
 
 
 def lifted_files(inputs: Inputs) -> Iterator[Row]:
-    """LightGlue-ONNX's two files, which must lie beside the checkpoints."""
+    """LightGlue-ONNX's two files, which must lie beside the checkpoints; and those, to the same effect."""
     extractor, matcher = (inputs.weights / f"superpoint{end}.onnx" for end in ("", "_lightglue"))
-    push = partial(_pushed, Matcher(extractor_onnx=extractor, matcher_onnx=matcher))
-    yield judged_row(inputs, LIFTED, push)._replace(table="scaling")
+    lifted = Matcher(extractor_onnx=extractor, matcher_onnx=matcher, refine_matches=False)
+    limits = lifted.settings
+    twin = Matcher(
+        **model_options("superpoint", inputs.weights)
+        | Keywords(
+            early_exit=False,
+            max_keypoints=limits.max_keypoints,
+            keypoint_threshold=limits.keypoint_threshold,
+            match_threshold=limits.match_threshold,
+        )
+    )
+    for name, each in ((LIFTED, lifted), (LIFTED_TWIN, twin)):
+        yield judged_row(inputs, name, partial(_pushed, each))._replace(table="scaling")
 
 
 def imported_route(inputs: Inputs) -> Iterator[Row]:

@@ -54,7 +54,7 @@ GROUPS = {
 }
 RATIOS = [
     *((name, SUPERPOINT) for name in fp16_peer.NAMES.values()),
-    (matching_rows.LIFTED, SUPERPOINT),
+    (matching_rows.LIFTED, matching_rows.LIFTED_TWIN),
     (pytorch_peer.NAME, SUPERPOINT),
     ("EuRoC: 200 tracks", "EuRoC: `Matcher.push`"),
     ("EuRoC: 1000 tracks", "EuRoC: `Matcher.push`"),

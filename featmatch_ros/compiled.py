@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -59,7 +59,8 @@ def native(function: F) -> F:
     """Its machine code, from `prepare` or an `entry`. Arrays must be of the examples' types, in C's order."""
     if function not in _machine_code:
         prepare(function, *_examples[function])
-    return cast(F, _machine_code[function])
+    code: F = _machine_code[function]
+    return code
 
 
 def prepare(function: Callable[..., Any], *examples: object) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,8 +45,7 @@ class Result:
     revisits: tuple[Revisit, ...] = ()  # if the mapper has a `revisit_age`
 
 
-@dataclass(frozen=True)
-class _Submitted:
+class _Submitted(NamedTuple):
     heads: list[Images | None]
     guess: np.ndarray | None
 
@@ -221,13 +221,13 @@ class FrontEnd:
             for tracker, head in zip(self.trackers, submitted.heads, strict=True)
         ]
         matches, tracks = zip(*found, strict=True)
-        odometry, result = self.odometry, Result(matches, tracks)
-        if odometry is not None and any(each is not None for each in tracks):
+        odometry, pose, status = self.odometry, None, None
+        if odometry is not None and tracks.count(None) < len(tracks):
             if len(tracks) > 1:
                 odometry.mount([each.camera.pose if each.camera else np.eye(4) for each in self.trackers])
-            pose = odometry.update(tracks, submitted.guess)
+            pose, status = odometry.update(tracks, submitted.guess), odometry.status
             self._correct_pairs(odometry, tracks)
-            result = Result(matches, tracks, pose, odometry.status)
+        result = Result(matches, tracks, pose, status)
         return result if self.mapper is None else self._mapped(self.mapper, submitted, result)
 
     def _mapped(self, mapper: Mapper, submitted: _Submitted, result: Result) -> Result:

@@ -10,6 +10,7 @@ from featmatch_ros.compiled import compiled, entry, native
 from featmatch_ros.geometry.small import Vector, column, cross, dot, median_of, plus, sweep, turn, unit
 
 DIRECTIONS = 60  # of translation that are tried, about 18 degrees apart
+GRID_RAYS = 50  # at least, on which they are tried; that only has to find the valley
 ALIGNMENTS = 8  # steps at most, towards the rotation that alone fits best
 ITERATIONS = 3  # at most
 DAMPING = 1e-9
@@ -54,7 +55,8 @@ def fit_rotation(before: np.ndarray, after: np.ndarray, min_sigma: float) -> tup
         turn(rotation, step)
         if dot(step, step) < 1e-6:
             break
-    step, t = _best_of_grid(a, b)
+    every = max(a.shape[1] // GRID_RAYS, 1)
+    step, t = _best_of_grid(_thinned(a, every), _thinned(b, every))
     turn(a, step)
     turn(rotation, step)
 
@@ -94,6 +96,15 @@ def _unit_rays(normalised: np.ndarray) -> np.ndarray:
     for i in range(len(normalised)):
         rays[0, i], rays[1, i], rays[2, i] = unit((normalised[i, 0], normalised[i, 1], 1.0))
     return rays
+
+
+@compiled
+def _thinned(rays: np.ndarray, every: int) -> np.ndarray:
+    """One in so many of the rays [3, N]."""
+    kept = np.empty((3, rays.shape[1] // every))
+    for i in range(kept.shape[1]):
+        kept[0, i], kept[1, i], kept[2, i] = column(rays, i * every)
+    return kept
 
 
 @compiled

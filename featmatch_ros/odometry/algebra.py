@@ -240,17 +240,22 @@ def inverted(matrix: np.ndarray) -> np.ndarray:
 @compiled
 def add_gram(normal: np.ndarray, columns: np.ndarray, places: np.ndarray, weights: np.ndarray) -> None:
     """Add J^T W J. `columns` [C, K] holds J^T, and `places` [C] says where each belongs in `normal`."""
-    weighted = np.empty(len(weights))
-    for i in range(len(places)):
-        for k in range(len(weights)):
-            weighted[k] = weights[k] * columns[i, k]
-        for j in range(i + 1):
-            total = 0.0
+    last = len(places) - 1
+    sums = np.empty((last + 1, last + 1))
+    for i in range(0, last + 1, 2):  # two by two, so that each column is read half as often
+        for j in range(0, i + 1, 2):
+            below, beside = min(i + 1, last), min(j + 1, last)
+            a = b = c = d = 0.0
             for k in range(len(weights)):
-                total += weighted[k] * columns[j, k]
-            normal[places[i], places[j]] += total
-            if j < i:
-                normal[places[j], places[i]] += total
+                upper, lower = weights[k] * columns[i, k], weights[k] * columns[below, k]
+                a, b = a + upper * columns[j, k], b + upper * columns[beside, k]
+                c, d = c + lower * columns[j, k], d + lower * columns[beside, k]
+            sums[i, j], sums[i, beside], sums[below, j], sums[below, beside] = a, b, c, d
+    for i in range(last + 1):
+        for j in range(i):
+            normal[places[i], places[j]] += sums[i, j]
+            normal[places[j], places[i]] += sums[i, j]
+        normal[places[i], places[i]] += sums[i, i]
 
 
 @compiled

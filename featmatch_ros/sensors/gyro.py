@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.compiled import entry, native, read_only
-from featmatch_ros.geometry.matrices import inverted
 from featmatch_ros.geometry.se3 import angle_of, angles_of
-from featmatch_ros.geometry.small import turn
+from featmatch_ros.geometry.small import sweep, turn
 from featmatch_ros.geometry.two_view_rotation import RelativeRotation
 from featmatch_ros.sensors.imu import ImuSamples
 
@@ -93,16 +92,41 @@ class BiasFilter:
         """Take in one frame's samples, and the rotation that the images show for it."""
         tuning = self._tuning
         interval = samples.duration
-        covariance = self._covariance + tuning.walk**2 * interval * _EYE
         integrated = integrate(samples, self.bias)[-1]
         innovation = np.array(angles_of(seen.matrix.dot(integrated)))
-        jacobian = samples.calibration.camera_from_imu[:3, :3] * interval
-
+        jacobian = np.multiply(samples.calibration.camera_from_imu[:3, :3], interval, order="C")
         systematic = tuning.relative_error * angle_of(integrated)
         noise = seen.covariance + (samples.calibration.gyro_noise**2 * interval + systematic**2) * _EYE
-        shared = jacobian.dot(covariance)
-        information = inverted(shared.dot(jacobian.T) + noise)
-        nis = float(innovation.dot(information).dot(innovation))
-        gain = shared.T.dot(information) / max(1.0, nis / tuning.gate)
-        self.bias = self.bias + gain.dot(innovation)
-        self._covariance = covariance - gain.dot(shared)
+        walk = tuning.walk**2 * interval
+        native(correct_bias)(self.bias, self._covariance, walk, innovation, jacobian, noise, tuning.gate)
+
+
+@entry(np.zeros(3), np.eye(3), 0.0, np.zeros(3), np.eye(3), np.eye(3), 0.0)
+def correct_bias(
+    bias: np.ndarray,
+    covariance: np.ndarray,
+    walk: float,
+    innovation: np.ndarray,
+    jacobian: np.ndarray,
+    noise: np.ndarray,
+    gate: float,
+) -> None:
+    """One step of `BiasFilter`, in place. Sweeping S out of [S, H P, r] leaves the Kalman update."""
+    normal = np.zeros((7, 7))
+    for i in range(3):
+        covariance[i, i] += walk
+        normal[i, 6] = normal[6, i] = innovation[i]
+    for i in range(3):
+        for j in range(3):
+            for k in range(3):
+                normal[i, 3 + j] = normal[3 + j, i] = normal[i, 3 + j] + jacobian[i, k] * covariance[k, j]
+        for j in range(3):
+            normal[i, j] = noise[i, j]
+            for k in range(3):
+                normal[i, j] += normal[i, 3 + k] * jacobian[j, k]
+    sweep(normal, 3)
+    share = 1 / max(1.0, -normal[6, 6] / gate)
+    for i in range(3):
+        bias[i] -= share * normal[3 + i, 6]
+        for j in range(3):
+            covariance[i, j] += share * normal[3 + i, 3 + j]

@@ -11,7 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from featmatch_ros.compiled import entry, native
 from featmatch_ros.geometry.se3 import angles_of
+from featmatch_ros.geometry.small import median_of
 from featmatch_ros.geometry.two_view import median
 from featmatch_ros.geometry.two_view_rotation import RelativeRotation, best_orthogonal
 from featmatch_ros.sensors.clock import SECOND
@@ -23,7 +25,6 @@ LAGS = np.arange(-100, 101) * 0.005  # seconds that are tried
 MAX_GYRO = 70.0  # rad/s and
 MAX_ACCEL = 500.0  # m/s^2, beyond the range of any IMU on a robot
 MIN_GRAVITY, MAX_GRAVITY = 5.0, 20.0  # m/s^2 that an accelerometer may read at the start
-_SUM = np.ones(3)
 _GIVE_OFFSET = (
     "Stamp both with one clock, or give the time offset: timeshift_cam_imu in the calibration, "
     "or imu_offset for a node, or --imu-offset for a recording"
@@ -131,7 +132,21 @@ class _Interval(NamedTuple):
 
 
 def _median_length(vectors: np.ndarray) -> float:
-    return math.sqrt(median((vectors * vectors).dot(_SUM)))
+    return native(median_miss)(np.ascontiguousarray(vectors), 0.0)
+
+
+@entry(np.zeros((2, 3)), 0.0)
+def median_miss(vectors: np.ndarray, max_bias: float) -> float:
+    """The median length of vectors [N, 3], less their own median as far as that is within `max_bias`."""
+    count, bias = len(vectors), np.empty(3)
+    for axis in range(3):
+        bias[axis] = median_of(vectors[:, axis], count)
+    share = min(1.0, max_bias / max(math.sqrt(bias[0] ** 2 + bias[1] ** 2 + bias[2] ** 2), 1e-12))
+    squares = np.zeros(count)
+    for i in range(count):
+        for axis in range(3):
+            squares[i] += (vectors[i, axis] - share * bias[axis]) ** 2
+    return math.sqrt(median_of(squares, count))
 
 
 class ImuJudge:
@@ -182,10 +197,7 @@ class ImuJudge:
         return self._of_rotation.fault is None
 
     def _disagreement(self, seen: np.ndarray, measured: np.ndarray) -> float:
-        differences = measured - seen
-        bias = median(differences, axis=0)
-        allowed_share = min(1.0, self._tuning.max_bias / max(math.hypot(*bias.tolist()), 1e-12))
-        return _median_length(differences - allowed_share * bias)
+        return native(median_miss)(np.subtract(measured, seen, order="C"), self._tuning.max_bias)
 
     def _judge_rotation(self) -> None:
         tuning = self._tuning

@@ -100,7 +100,8 @@ class FrameTracking:
     def _in_right(self, completed: Completed) -> np.ndarray:
         """Which tracks [N] the right image has served: with a depth, if the pair is calibrated."""
         assert completed.stereo
-        return completed.stereo.has_right if self._stream.calibrated_rig is None else completed.tracks.depths
+        is_calibrated = self._stream.calibrated_rig is not None
+        return completed.tracks.depths > 0 if is_calibrated else completed.stereo.has_right
 
     def _shows_anything(self, matches: Matches) -> bool:
         """Whether the frame has more than noise to start tracks on."""

@@ -117,8 +117,8 @@ class Inertial:
         if self._noted is None:
             return
         (samples, tracks, stamp_ns), self._noted = self._noted, None
-        frozen = not tracks.velocities.any()  # a repeated image says nothing about the gyro
-        if samples and self._camera and tracks.size >= 2 * MIN_POINTS and not frozen:
+        # A repeated image says nothing about the gyro.
+        if samples and self._camera and tracks.size >= 2 * MIN_POINTS and np.count_nonzero(tracks.velocities):
             focal = self._camera.focal_length
             before, now = tracks.history[:, 1] / focal, tracks.normalised
             seen = relative_rotation(before, now, MIN_SIGMA / focal)

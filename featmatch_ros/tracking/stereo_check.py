@@ -43,7 +43,7 @@ class StereoCheck:
         tuning = self._tuning
         if self._frozen:
             return StereoFault.FROZEN
-        if np.count_nonzero(depths) > tuning.healthy_share * len(depths):
+        if np.count_nonzero(depths > 0) > tuning.healthy_share * len(depths):
             return None
         if len(depths if matches is None else matches) < tuning.min_matches:
             return None
