@@ -80,11 +80,16 @@ class AlignTuning(NamedTuple):
     max_own_gain: float = 1.25  # times the image's, or its inverse; more suggests a covered point
 
 
-@dataclass(frozen=True)
-class RefineTuning:
-    """The alignment of matches, for `refine_matches`."""
+class RefineTuning(NamedTuple):
+    """The alignment of matches, for `refine_matches`, and its second fit. Distances are pixels."""
 
     reach: float = 4.0  # pixels of the network's input; a point that aligns further off keeps its keypoint
+    window: int = 21  # the side of the patch,
+    margin: int = 5  # and by how much it may move; together at most 31 across
+    iterations: int = 10
+    tolerance: float = 1.5  # mean absolute residuals, at which a pixel has half its weight,
+    min_tolerance: float = 0.5  # and so many grey levels more
+    max_residual: float = 0.6  # that mean, as a share of the template's contrast
 
 
 @dataclass(frozen=True)
@@ -229,7 +234,7 @@ class TrackerConfig:
     look_alikes: LookAlikeTuning = LookAlikeTuning()
     predicting: PredictTuning = field(default_factory=PredictTuning)
     aligning: AlignTuning = field(default_factory=AlignTuning)
-    refining: RefineTuning = RefineTuning()
+    refining: RefineTuning = field(default_factory=RefineTuning)
     voting: VoteTuning = VoteTuning()
     consensus: ConsensusTuning = field(default_factory=ConsensusTuning)
     rejecting: RejectTuning = RejectTuning()

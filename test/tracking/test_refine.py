@@ -11,6 +11,7 @@ from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.state import Picture
 from support.images import pairs_of, room, shifted
+from support.steps import CONFIG
 from support.tracking import matches_between
 
 CAMERA = scene.stereo_rig(640, 400)[0]  # `fast` sees it at half the size
@@ -81,6 +82,30 @@ def test_a_match_that_cannot_be_aligned_keeps_its_keypoint(base):
     assert np.array_equal(points[-1], ends[-1])
     assert np.median(np.hypot(*(starts - (5, 3) - points)[starts[:, 0] > 120].T)) < 0.03
     assert (np.hypot(*(points - CpuBackend().refine(job)()).T) < 0.1).mean() > 0.95
+
+
+def errors_of(arithmetic, before, after, starts):
+    """Of coarse matches, once refined, where the scene has moved by (-5, -3)."""
+    ends = starts - np.random.default_rng(0).normal((5, 3), 1, starts.shape).astype(np.float32)
+    guide = Guide(matches_between(starts, ends))
+    job = Refinement(Picture(before), Picture(after), guide, 0.1, 8, CONFIG)
+    return np.hypot(*(starts - (5, 3) - arithmetic.refine(job)()).T)
+
+
+def test_a_nearer_object_at_the_edge_of_the_window_does_not_drag_the_point(arithmetic):
+    before, after = (image.copy() for image in shifted(320, 240, 5, 3))
+    starts = np.mgrid[40:300:40, 30:220:20].reshape(2, -1).T.astype(np.float32)
+    for x in range(45, 300, 40):  # posts in a quarter of each window, which move two pixels further up
+        after[:-5, x - 5 : x + 3] = before[5:, x : x + 8]
+    assert np.median(errors_of(arithmetic, before, after, starts)) < 0.1
+
+
+def test_light_that_changes_unevenly_does_not_move_the_point(arithmetic):
+    before, after = (image // 2 for image in shifted(320, 240, 5, 3))
+    glare = 40 * (np.arange(320) // 80 % 2).astype(np.uint8) * (np.arange(240) < 100)[:, None]
+    starts = np.mgrid[20:300:40, 30:220:25].reshape(2, -1).T.astype(np.float32)
+    errors = errors_of(arithmetic, before, after + glare, starts)
+    assert np.median(errors[(starts[:, 0] // 80 % 2 == 1) & (starts[:, 1] < 90)]) < 0.03
 
 
 @pytest.mark.parametrize("reference", ["previous", "keyframe"])

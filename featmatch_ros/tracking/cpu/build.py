@@ -1,10 +1,10 @@
 """Compiles the CPU's steps before their first frame."""
 
 from featmatch_ros.compiled import native
-from featmatch_ros.tracking.cpu import align, dots, flow, predict
+from featmatch_ros.tracking.cpu import align, dots, flow, predict, refine
 
 
 def build_steps() -> None:
     """The first time on a machine this takes ten seconds, and from then on half a second in each process."""
-    for step in (predict.predict_all, align.align_all, flow.fit_level, dots.count_dots):
+    for step in (predict.predict_all, align.align_all, refine.polish_all, flow.fit_level, dots.count_dots):
         native(step)

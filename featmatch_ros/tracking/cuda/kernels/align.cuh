@@ -56,6 +56,14 @@ __device__ void cut_patch(float (&patch)[SIDE][SIDE], Pixel pixel) {
   }
 }
 
+// Bilinearly, beside a pixel of a patch of this side.
+template <int SIDE>
+__device__ float shifted(const float* pixel, float2 shift) {
+  const float left = floorf(shift.x), top = floorf(shift.y), u = shift.x - left, v = shift.y - top;
+  const float* p = pixel + int(top) * SIDE + int(left);
+  return (1 - v) * (p[0] + u * (p[1] - p[0])) + v * (p[SIDE] + u * (p[SIDE + 1] - p[SIDE]));
+}
+
 // A thread's pixels of a window of this side. A pixel beyond the window's last has a weight of 0.
 template <int SIDE>
 struct Window {
@@ -78,9 +86,7 @@ struct Window {
 
   // The shifted crop less the template. The shift must be under MARGIN both ways.
   __device__ float difference(int k, float2 shift) const {
-    const float left = floorf(shift.x), top = floorf(shift.y), u = shift.x - left, v = shift.y - top;
-    const float* p = seen[k] + int(top) * SEEN + int(left);
-    return (1 - v) * (p[0] + u * (p[1] - p[0])) + v * (p[SEEN] + u * (p[SEEN + 1] - p[SEEN])) - wanted[k];
+    return shifted<SEEN>(seen[k], shift) - wanted[k];
   }
 
   // Lucas-Kanade: moves `shift` to where the window fits best. False if it has too little texture, or would
