@@ -22,6 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("results", type=Path, nargs="+", metavar="RESULTS", help="a folder that `track` wrote; or several")
     add("--truth", type=Path, metavar="F", help="TUM, EuRoC or KITTI poses of the first camera")
+    add("--trust-truth", action="store_true", help="use it even if it does not move as the run does")
     add("--json", type=Path, metavar="F", help="write the figures")
     add("--report", type=Path, metavar="F", help="write a self-contained HTML page")
 
@@ -50,7 +51,7 @@ def run(args: Namespace) -> None:
     """Print the figures. Nothing is written unless every run can be judged."""
     _check_outputs(args)
     report = _report_writer() if args.report else None
-    truth = read_truth(args.truth) if args.truth else None
+    truth = read_truth(args.truth)._replace(is_trusted=args.trust_truth) if args.truth else None
     runs = [evaluate(path, str(name), truth) for path, name in folder_names(args.results).items()]
     if truth and not any(each.judgement for each in runs):
         raise InputError(f"{args.results[0]} has no poses to hold against a truth. Track it with --odometry")

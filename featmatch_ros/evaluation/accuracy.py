@@ -6,19 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.geometry.se3 import difference, inverse, rigid
+from featmatch_ros.geometry.two_view_rotation import best_orthogonal
 
 GATE_95 = 12.592  # of a chi-square with six degrees of freedom
 MIN_PATH = 0.5  # metres; a shorter path has no drift worth stating
 SEGMENT_SHARE = 0.25  # of the path, over which drift is measured
 # A Gaussian error lies within twice the root of its covariance's trace 95 to 99% of the time, by its shape.
 SIGMA_BOUND = 2
-
-
-def best_rotation(source: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """The rotation [3, 3] that brings vectors [N, 3] nearest to others, by Kabsch's method."""
-    left, _, right = np.linalg.svd(target.T @ source)
-    left[:, 2] *= np.sign(np.linalg.det(left @ right))
-    return np.asarray(left @ right)
 
 
 def nees(error: np.ndarray, covariance: np.ndarray) -> float:
@@ -49,13 +43,13 @@ class PosePairs(NamedTuple):
 
     def alignment(self) -> np.ndarray:
         """The transform [4, 4] that brings the estimated positions nearest to the true ones."""
-        rotation = best_rotation(*self.centred())
+        rotation = best_orthogonal(*self.centred())
         return rigid(rotation, self.true[:, :3, 3].mean(0) - rotation @ self.estimated[:, :3, 3].mean(0))
 
     def aligned_errors(self) -> np.ndarray:
         """The distances [N] from the true positions after that fit, in metres."""
         estimated, true = self.centred()
-        return np.asarray(np.linalg.norm(estimated @ best_rotation(estimated, true).T - true, axis=1))
+        return np.asarray(np.linalg.norm(estimated @ best_orthogonal(estimated, true).T - true, axis=1))
 
     def ate(self) -> float:
         """The absolute trajectory error: the RMS of `aligned_errors`."""

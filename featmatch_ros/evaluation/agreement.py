@@ -1,26 +1,26 @@
 """Whether a truth moves like a run at all, and along the same axes.
 
-A poor run drifts, jumps or has the wrong scale, but over a second it still turns or moves as the camera did.
-So the tests compare short motions, limit what any one of them counts for, and allow for any scale.
+A poor run drifts, jumps or has the wrong scale, but over a second it still turns as the camera did. How those
+turns vary marks a recording: even on a straight road a car pitches and sways as on no other. So the tests
+compare short motions, and limit what any one of them counts for.
 """
 
 import math
 
 import numpy as np
 
-from featmatch_ros.evaluation.accuracy import PosePairs, best_rotation
+from featmatch_ros.evaluation.accuracy import MIN_PATH, PosePairs
 from featmatch_ros.geometry.se3 import angle_of, difference
+from featmatch_ros.geometry.two_view_rotation import best_orthogonal
 
 MIN_POSES = 8  # fewer show nothing
 MAX_MOTIONS = 500
 STILL = 0.02  # metres and radians; a motion of this size may be all noise
-CLEAR_TURN = math.radians(3)  # over one motion
-CLEAR_PATH = 0.2  # metres from the positions' mean
+MAX_SCALE_ERROR = 1.25
 # Shares of a motion or a path that are left after the best fit.
-OTHER_SHAPE = 0.6
-OTHER_TURNS = 0.5
+UNLIKE = 0.5
 ALIKE = 0.25
-SAME = 0.05
+SAME = 0.1
 MAX_AXES_ANGLE = math.radians(15)
 
 
@@ -28,17 +28,21 @@ def _lengths(vectors: np.ndarray) -> np.ndarray:
     return np.asarray(np.linalg.norm(vectors, axis=-1))
 
 
-def _share_left(estimated: np.ndarray, true: np.ndarray, shortest: float) -> float:
-    """The mean share of vectors [N, 3] that remains after the best rotation. None counts for more than 1."""
-    sizes = np.maximum(_lengths(estimated), _lengths(true)).clip(shortest)[:, None]
+def _share_left(estimated: np.ndarray, true: np.ndarray) -> float:
+    """The median share of vectors [N, 3] that is left by the rotation which fits most of them best."""
+    sizes = np.maximum(_lengths(estimated), _lengths(true))
+    sizes = sizes.clip(max(np.median(sizes), 1e-12))[:, None]
     estimated, true = estimated / sizes, true / sizes
-    return float(_lengths(estimated @ best_rotation(estimated, true).T - true).clip(max=1).mean())
+    left = np.zeros(len(sizes))
+    for _ in range(2):
+        kept = left <= np.percentile(left, 75)
+        left = _lengths(estimated @ best_orthogonal(estimated[kept], true[kept]).T - true)
+    return float(np.median(left))
 
 
-def _shape_left(estimated: np.ndarray, true: np.ndarray) -> float:
-    """`_share_left` at the best scale too."""
-    estimated, true = (each / max(np.median(_lengths(each)), 1e-12) for each in (estimated, true))
-    return _share_left(estimated, true, 1)
+def is_of_other_size(pairs: PosePairs) -> bool:
+    """Whether the true path is long enough to show a scale, and the run has another."""
+    return pairs.distances()[-1] > MIN_PATH and not 1 / MAX_SCALE_ERROR < pairs.scale() < MAX_SCALE_ERROR
 
 
 class Agreement:
@@ -71,7 +75,7 @@ class Agreement:
 
     def axes_angle(self) -> float:
         """The radians between the truth's axes and the camera's, if the motions clearly show any. Else 0."""
-        rotation = best_rotation(*self._comparable().reshape(2, -1, 3))
+        rotation = best_orthogonal(*self._comparable().reshape(2, -1, 3))
         is_clear = self.misfit() > ALIKE / 2 and self.misfit(rotation) < self.misfit() / 2
         return angle_of(rotation) if is_clear and angle_of(rotation) > MAX_AXES_ANGLE else 0.0
 
@@ -80,42 +84,27 @@ class Agreement:
         is_constant = _lengths(self._turns[1]).max() < 1e-9 and self._steps[1].any()
         return bool(is_constant and np.percentile(_lengths(self._turns[0]), 75) > STILL)
 
-    def _turns_left(self) -> float | None:
-        """The share of the clear turns that no mounting explains. None if there are too few to tell."""
-        is_clear = _lengths(self._turns).max(0) > CLEAR_TURN
-        if is_clear.mean() < 1 / 3 or self.lacks_orientations():
-            return None
-        estimated, true = self._turns[:, is_clear]
-        return _share_left(estimated, true, CLEAR_TURN)
+    def _turns_vary_alike(self, limit: float) -> bool:
+        """Whether at some mounting the turns differ from later ones in the same way. A drift cancels."""
+        estimated, true = self._turns - np.roll(self._turns, self._turns.shape[1] // 3, axis=1)
+        return _share_left(estimated, true) < limit
+
+    def _has_same_steps(self) -> bool:
+        """As a run has whose heading drifts."""
+        estimated, true = self._steps
+        return bool(np.median(_lengths(estimated - true)) < SAME * np.median(_lengths(true)))
 
     def turns_otherwise(self) -> bool:
-        """Whether there are clear turns, and they are not the same ones."""
-        return (self._turns_left() or 0) > OTHER_TURNS
-
-    def _is_of_like_size(self) -> bool:
-        return 0.5 < self._pairs.scale() < 2
-
-    def _moves_the_same(self) -> bool:
-        """Whether the whole path fits closely, or the steps fit as they are, as under a drift in heading."""
-        estimated, true = self._steps
-        steps_left = _lengths(estimated - true).mean() / max(_lengths(true).mean(), 1e-12)
-        has_same_steps = steps_left < 2 * SAME and _lengths(true).mean() > STILL
-        return bool(has_same_steps) or (
-            _shape_left(*self._pairs.centred()) < SAME and self._is_of_like_size()
-        )
-
-    def _moves_otherwise(self) -> bool:
-        """Whether both clearly move, and neither their paths nor their steps have one shape."""
-        positions = self._pairs.centred()
-        sizes = [np.median(_lengths(each)) for each in positions]
-        if min(sizes) < STILL or max(sizes) < CLEAR_PATH:
-            return False
-        left = min(_shape_left(*positions), _shape_left(*self._steps))
-        return left > (OTHER_SHAPE if self._is_of_like_size() else ALIKE)
+        """Whether the truth's turns clearly vary, and neither they nor its steps are the run's."""
+        is_clear = np.linalg.norm(self._turns[1].std(0)) > STILL
+        return is_clear and not (self._turns_vary_alike(UNLIKE) or self._has_same_steps())
 
     def is_unrelated(self) -> bool:
-        """Turns that are clearly the same or clearly others decide. Else the paths do."""
-        if self.turns_otherwise():
-            return not self._moves_the_same()
-        turns_left = self._turns_left()
-        return (turns_left is None or turns_left > ALIKE) and self._moves_otherwise()
+        """Whether nothing shows that both are of one recording: not the turns, the steps or the path."""
+        if self._turns_vary_alike(ALIKE):
+            return False
+        size = np.median(_lengths(self._pairs.centred()[1]))
+        share = ALIKE if self.lacks_orientations() else SAME
+        noise = 0 if self.turns_otherwise() else STILL  # a camera that only turns has no path to tell by
+        has_same_path = np.median(self._pairs.aligned_errors()) < max(noise, share * size)
+        return is_of_other_size(self._pairs) or not (has_same_path or self._has_same_steps())

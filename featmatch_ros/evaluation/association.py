@@ -108,10 +108,9 @@ def associate(truth: Truth, folder: ResultFolder, timeline: Timeline) -> Associa
     """Refuses a truth whose times, or whose number of rows, cannot be this run's."""
     if truth.stamps_ns is None:
         return _by_count(truth, folder, len(timeline))
-    association = _by_time(truth, folder, timeline.stamps_ns)
     if not timeline.has_rate:
-        association.warnings.append(
-            "the images had no times, so the truth is paired with assumed ones. Track them with --fps, "
+        raise InputError(
+            f"the images of {folder.path} had no times to find their true poses by. Track them with --fps, "
             "or give KITTI poses"
         )
-    return association
+    return _by_time(truth, folder, timeline.stamps_ns)

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.evaluation.accuracy import MIN_PATH, PosePairs
-from featmatch_ros.evaluation.agreement import ALIKE, MIN_POSES, Agreement
+from featmatch_ros.evaluation.accuracy import PosePairs
+from featmatch_ros.evaluation.agreement import ALIKE, MIN_POSES, Agreement, is_of_other_size
 from featmatch_ros.evaluation.association import Association, associate
 from featmatch_ros.evaluation.result_folder import ResultFolder
 from featmatch_ros.evaluation.timeline import Timeline
@@ -18,7 +18,6 @@ from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.io.calibration import read_calibration
 
 MOTION_SECONDS = 1.0
-MAX_SCALE_ERROR = 1.25
 MIN_COVERED = 0.95  # of the poses, under which the truth's gaps get a warning
 ONLY_POSITIONS = "so only its positions are used, and there is no drift or test of the covariance"
 
@@ -88,22 +87,21 @@ def _orientation_problem(agreement: Agreement) -> str:
             f"the truth's axes are {math.degrees(angle):.0f}° from the camera's (x right, y down, "
             f"z forward), {ONLY_POSITIONS}. If it is another sensor's, the ATE includes their distance"
         )
-    return ""
+    return f"the truth turns otherwise than the run, {ONLY_POSITIONS}" if agreement.turns_otherwise() else ""
 
 
 def _doubts(pairs: PosePairs, poses: int) -> Iterator[str]:
     if len(pairs.true) < MIN_COVERED * poses:
         yield f"the truth covers only {len(pairs.true)} of the {poses} poses"
-    scale = pairs.scale()
-    if pairs.distances()[-1] > MIN_PATH and not 1 / MAX_SCALE_ERROR < scale < MAX_SCALE_ERROR:
+    if is_of_other_size(pairs):
         yield (
-            f"the path is {scale:.3g} times the truth's size. Check the baseline or the depth scale, "
-            "and the truth's units and times"
+            f"the path is {pairs.scale():.3g} times the truth's size. Check the baseline or the depth scale, "
+            "and the truth's units"
         )
 
 
 def judge(truth: Truth, folder: ResultFolder, timeline: Timeline) -> Judgement:
-    """Refuses a truth that is plainly another run's."""
+    """Refuses a truth that nothing shows to be this run's, unless the user trusts it."""
     association = associate(truth, folder, timeline)
     frames = np.flatnonzero(timeline.has_pose & (association.rows >= 0))
     readings = list(_readings(truth, association, folder))
@@ -113,18 +111,19 @@ def judge(truth: Truth, folder: ResultFolder, timeline: Timeline) -> Judgement:
         warnings.append(f"only {len(frames)} frame(s) have both a pose and a truth, so there is no ATE")
         return Judgement(reading.poses, frames, None, None, warnings)
     estimated = timeline.poses[frames]
+    agreement = None
     if len(frames) >= MIN_POSES:
         lag = round(MOTION_SECONDS / (timeline.period or MOTION_SECONDS))
         agreements = [Agreement(PosePairs(estimated, each.poses[frames]), frames, lag) for each in readings]
         reading, agreement = _chosen(readings, agreements)
-        if agreement.is_unrelated():
-            raise InputError(
-                f"{truth.path} is not the truth of {folder.path}: at no scale or mounting does it move "
-                "as the run does. Check that it is this recording's, and on the camera's clock"
-            )
         problem = _orientation_problem(agreement)
-        if not problem and agreement.turns_otherwise():
-            warnings.append("the truth's path is like the run's, but it turns otherwise. Check its rotations")
     pairs = PosePairs(estimated, reading.poses[frames])
+    if not truth.is_trusted and (agreement.is_unrelated() if agreement else is_of_other_size(pairs)):
+        size = f", and the run is {pairs.scale():.3g} times its size" if is_of_other_size(pairs) else ""
+        raise InputError(
+            f"{truth.path} does not seem to be the truth of {folder.path}: at no mounting does it move as the "
+            f"run does{size}. Check that it is this recording's, and on the camera's clock. If it is, the run "
+            "has failed: --trust-truth gives its figures"
+        )
     warnings += [*reading.warnings, *filter(None, [problem]), *_doubts(pairs, int(timeline.has_pose.sum()))]
     return Judgement(reading.poses, frames, pairs, None if problem else pairs.errors_since_start(), warnings)

@@ -31,6 +31,7 @@ class Truth(NamedTuple):
     stamps_ns: np.ndarray | None  # int64 [N], rising; None for KITTI
     poses: np.ndarray  # [N, 4, 4]
     reordered: np.ndarray | None = None  # with w at the quaternion's other end, unless a header rules it out
+    is_trusted: bool = False  # the user says that it is the run's, however little they agree
 
 
 def _numbers(table: Table, columns: list[int]) -> np.ndarray:

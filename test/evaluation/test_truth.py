@@ -121,6 +121,7 @@ def test_eurocs_own_truth_is_moved_from_the_body_to_the_camera(poses, exact, tmp
     [
         (lambda time: walk(time) @ rigid(MOUNTING[:3, :3], np.zeros(3)), "axes are 89° from the camera's"),
         (lambda time: rigid(np.eye(3), walk(time)[:3, 3]), "orientation never changes"),
+        (lambda time: rigid(walk(3 * time + 11)[:3, :3], walk(time)[:3, 3]), "turns otherwise"),
     ],
 )
 def test_orientations_that_are_not_the_cameras_leave_only_the_ate(path, warning, poses, tmp_path, figures):
@@ -225,14 +226,31 @@ def test_a_run_of_the_wrong_scale_gets_its_figures_and_a_warning(factor, poses, 
 def test_a_straight_drive_whose_heading_drifts_is_not_refused():
     paths = [integrated(np.tile([0, 0, 1, 0, yaw, 0], (100, 1))) for yaw in (np.radians(0.6), 1e-5)]
     agreement = Agreement(PosePairs(*paths), np.arange(101), 10)
-    assert agreement.turns_otherwise()
     assert not agreement.is_unrelated()
 
 
-def test_a_truth_for_images_without_times_gets_a_warning(poses, tmp_path, figures):
+def test_a_truth_for_images_without_times_is_refused(poses, tmp_path, refusal):
     folder = copy_of(poses, tmp_path / "run")
     edit_table(folder / "odometry.csv", lambda rows: [row | {"vx": ""} for row in rows])
-    assert "had no times" in figures(folder, "--truth", write_tum(tmp_path / "truth", walk))["warnings"][0]
+    assert "--fps" in refusal("evaluate", folder, "--truth", write_tum(tmp_path / "truth", walk))
+
+
+def test_a_trusted_truth_gives_a_failed_run_its_figures(poses, tmp_path, figures, refusal):
+    truth = write_tum(tmp_path / "truth", drive)
+    assert "--trust-truth" in refusal("evaluate", poses, "--truth", truth)
+    assert figures(poses, "--truth", truth, "--trust-truth")["ate_m"] > 1
+
+
+@pytest.mark.parametrize(("speed", "is_same_road"), [(1.0, True), (1.5, True), (1.15, False), (1.5, False)])
+def test_straight_drives_are_told_apart_by_how_they_sway(speed, is_same_road):
+    for seed in range(10):
+        random = np.random.default_rng(seed)
+        sways = np.diff(random.normal(0, [0] * 3 + [0.002] * 3, (2, 51, 6)), axis=1)
+        noise = random.normal(0, [0.005] * 3 + [0.0001] * 3, (50, 6))
+        estimated = sways[0] + noise + [0, 0, speed, 0, 0, 0]
+        true = sways[0 if is_same_road else 1] + [0, 0, 1, 0, 0, 0]
+        pairs = PosePairs(integrated(estimated), integrated(true))
+        assert Agreement(pairs, np.arange(51), 10).is_unrelated() != is_same_road
 
 
 def integrated(twists):
