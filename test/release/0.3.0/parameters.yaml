@@ -97,7 +97,7 @@
     # The oldest this many tracks go to VINS. Allowed: 1 to 4096. (live)
     vins_max_features: 150
     # The most clouds a second for VINS. 0 is every frame. Allowed: 0 to 1000. (live)
-    vins_rate: 0.0
+    vins_rate: 10.0
     # Keep a map of this many places, and publish revisits. 0: none, or 2000 with places_file. Allowed: 0 to 100000.
     max_places: 0
     # Seconds before a place can be revisited. Allowed: 0 to 86400. (live)

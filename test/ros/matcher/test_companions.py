@@ -65,6 +65,7 @@ def test_masks_latched_calibration_and_compressed_depth_at_half_rate(probe):
 
 def test_a_segmenter_that_is_slower_than_the_camera_masks_every_frame(probe):
     probe.activate(**FAST, sync_wait=0.0)
+    probe.listen(msg.Tracks, "tracks")
     probe.send(np.tile(np.repeat(np.uint8([1, 0]), 80), (120, 1)), 10.0, "mask")
     probe.settle()
     edges = [
