@@ -121,9 +121,9 @@ def judge(truth: Truth, folder: ResultFolder, timeline: Timeline) -> Judgement:
     if not truth.is_trusted and (agreement.is_unrelated() if agreement else is_of_other_size(pairs)):
         size = f", and the run is {pairs.scale():.3g} times its size" if is_of_other_size(pairs) else ""
         raise InputError(
-            f"{truth.path} does not seem to be the truth of {folder.path}: at no mounting does it move as the "
-            f"run does{size}. Check that it is this recording's, and on the camera's clock. If it is, the run "
-            "has failed: --trust-truth gives its figures"
+            f"{truth.path} does not seem to be the truth of {folder.path}: at no mounting does it move as "
+            f"the run does{size}. Check that it is this recording's, and on the camera's clock. If it is, "
+            "the run has failed: --trust-truth gives its figures"
         )
     warnings += [*reading.warnings, *filter(None, [problem]), *_doubts(pairs, int(timeline.has_pose.sum()))]
     return Judgement(reading.poses, frames, pairs, None if problem else pairs.errors_since_start(), warnings)

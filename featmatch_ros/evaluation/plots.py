@@ -35,10 +35,7 @@ def _rendered(draw: Callable[[Figure], None], size: tuple[float, float], kind: s
     with style.context(["default", STYLE]):
         figure = Figure(figsize=size, dpi=DPI, layout="constrained")
         draw(figure)
-        figure.savefig(
-            file,
-            format=kind,
-        )
+        figure.savefig(file, format=kind)
     return file.getvalue()
 
 

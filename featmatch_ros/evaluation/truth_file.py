@@ -11,15 +11,15 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.se3 import checked_rigid, rigid, rotation_of
-from featmatch_ros.io.recordings.tables import TIME_NAME, Table, read_table
+from featmatch_ros.io.recordings.tables import Table, read_table
 from featmatch_ros.io.recordings.time_units import NANOSECONDS, SECONDS, in_nanoseconds
 
 FORMATS = "TUM has 8 (time x y z qx qy qz qw), EuRoC 8 or 17 (time x y z qw qx qy qz ...) and KITTI 12"
 STAMPED_WIDTHS = 8, 11, 17  # EuRoC's may go on with a velocity and two biases
 KITTI_WIDTHS = 12, 16  # without and with the matrix's last row
 # Columns' names without their axis, as in tx, p_RS_R_x [m], q_RS_w [] and field.pose.orientation.w.
-POSITION_NAME = r"(^[tp]?_?|^p_\w+_|pos(ition)?[._]?|translation[._])"
-QUATERNION_NAME = r"(\bq_?|\bq_\w+_|(quat(ernion)?|ori(entation)?|rot(ation)?)[._]?)"
+POSITION_NAME = r"(^[tp]?_?|^p_\w+_|pos(ition)?[._/]?|translation[._/])"
+QUATERNION_NAME = r"(\bq_?|\bq_\w+_|(quat(ernion)?|ori(entation)?|rot(ation)?)[._/]?)"
 MAX_COORDINATE = 1e9  # metres
 MAX_DISORDER_NS = 500_000_000  # by which a logger may write a row late
 
@@ -54,10 +54,9 @@ def _checked_width(table: Table) -> int:
 
 def _named_columns(table: Table) -> list[int] | None:
     """The columns of the time, x, y, z, qx, qy, qz and qw, if the header names them all."""
-    time = table.named(r"header.stamp$")  # a bag's own time comes first, and is that of the reception
     patterns = [rf"{POSITION_NAME}{axis}\b" for axis in "xyz"]
     patterns += [rf"{QUATERNION_NAME}{axis}\b" for axis in "xyzw"]
-    columns = [table.named(TIME_NAME) if time is None else time, *map(table.named, patterns)]
+    columns = [table.time_column, *map(table.named, patterns)]
     found = [column for column in columns if column is not None]
     return found if len(set(found)) == len(columns) else None
 
@@ -107,8 +106,10 @@ def _poses(values: np.ndarray) -> np.ndarray:
 
 def _stamped(table: Table, columns: list[int], w_first: bool | None) -> Truth:
     """`w_first` is None where no header tells. Nanoseconds or further columns then suggest EuRoC's order."""
-    times = table.column(columns[0])
+    times = table.times(columns[0])
     values = _numbers(table, columns[1:])
+    if unit := re.search(r"[\[(]([cm]m)[\])]", table.names[columns[1]] if table.names else ""):
+        values[:, :3] /= 100 if unit[1] == "cm" else 1000
     for index in np.flatnonzero(np.abs(np.linalg.norm(values[:, 3:], axis=1) - 1) > 0.02)[:1]:
         raise table.error(table.rows[index], "the quaternion's length is not 1")
     stamps, rows = _stamps(table, times)

@@ -168,9 +168,10 @@ def serialised_transforms(stamp_ns: int, links: Sequence[Link]) -> bytes:
     return LITTLE_ENDIAN_CDR + fields
 
 
-def serialised_pose(header: Header, transform: np.ndarray, covariance: np.ndarray) -> bytes:
-    """A geometry_msgs/PoseWithCovarianceStamped."""
-    return b"".join((LITTLE_ENDIAN_CDR, _aligned(_header(header), 8), _pose(transform), _doubles(covariance)))
+def serialised_pose(header: Header, transform: np.ndarray, covariance: np.ndarray | None = None) -> bytes:
+    """A geometry_msgs/PoseWithCovarianceStamped, or without a covariance a PoseStamped."""
+    spread = b"" if covariance is None else _doubles(covariance)
+    return b"".join((LITTLE_ENDIAN_CDR, _aligned(_header(header), 8), _pose(transform), spread))
 
 
 def serialised_path(header: Header, poses: Sequence[tuple[int, np.ndarray]]) -> bytes:

@@ -11,7 +11,6 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.io.compressed_depth import decode_compressed_depth
 from featmatch_ros.pictures import decode_picture
 from featmatch_ros.sensors.colour import TO_GREY, Colour, Layout
-from featmatch_ros.sensors.grey import to_grey
 from featmatch_ros.settings import check_image_size
 
 BAYER = {
@@ -162,11 +161,6 @@ def unconverted_colour(message: RawImage | CompressedImage) -> Colour | None:
         return None
     samples = _pixels(message, *_layout(encoding), message.height, message.step)
     return Colour(samples[..., 0] if samples.shape[2] == 1 else samples, EIGHT_BIT_COLOUR[encoding])
-
-
-def decode_grey(message: RawImage | CompressedImage) -> np.ndarray:
-    """uint8 [H, W], which may share the message's memory."""
-    return to_grey(decode_image(message))
 
 
 def decode_depth(message: RawImage | CompressedImage) -> np.ndarray:

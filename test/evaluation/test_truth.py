@@ -41,6 +41,17 @@ SAVED = {
         ECHO_HEADER
         + as_text([["17", "3", row[0], "map", *row[1:]] for row in pose_rows(walk, TIMES, "xyzw", True)], ",")
     ).encode(),
+    "millimetres": (
+        "t,x [mm],y [mm],z [mm],qx,qy,qz,qw\n"
+        + as_text(
+            [[row[0], *(f"{1000 * float(cell):.6f}" for cell in row[1:4]), *row[4:]] for row in TUM], ","
+        )
+    ).encode(),
+    "a message's fields as paths": (
+        "header/stamp/sec header/stamp/nanosec position/x position/y position/z "
+        "orientation/x orientation/y orientation/z orientation/w\n"
+        + as_text([[*row[0].split("."), *row[1:]] for row in TUM])
+    ).encode(),
     "kitti": as_text([row[:12] for row in KITTI]).encode(),
     "kitti with commas and a BOM": as_text([row[:12] for row in KITTI], ",").encode("utf-8-sig"),
     "whole matrices": as_text(KITTI).encode(),

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmatch_ros import InputError
-from featmatch_ros.io.encodings import decode_depth, decode_grey, depth_in_metres
-from support.encoded import BAYER, PLAIN, YUV, compress, encode, tinted
+from featmatch_ros.io.encodings import decode_depth, depth_in_metres
+from support.encoded import BAYER, PLAIN, YUV, compress, decode_grey, encode, tinted
 from support.images import room
 
 COLOUR = tinted(room())

@@ -5,6 +5,9 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 
+from featmatch_ros.io.encodings import decode_image
+from featmatch_ros.sensors.grey import to_grey
+
 PATTERNS = ("rggb", "bggr", "gbrg", "grbg")
 PLAIN = [
     "mono8",
@@ -70,3 +73,7 @@ def compress(image, suffix, label):
 def tinted(grey):
     """Channels that differ, so that a swap of red and blue shows."""
     return np.dstack([grey // 4, grey, (grey * 0.5 + 120).astype(np.uint8)])
+
+
+def decode_grey(message):
+    return to_grey(decode_image(message))

@@ -3,7 +3,7 @@
 import difflib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +18,8 @@ DISTORTION_KEYS = (
     "dist_coefs distortion_matrix distortion_vector distortion dist d"
 ).split()
 MODEL_KEYS = "distortion_model", "dist_model", "lens_model", "distortion_type"
-DEPTH_SCALE_KEYS = (
-    "DepthMapFactor RGBD.DepthMapFactor depth_scale depth_factor depth_unit depth_units".split()
-)
+# The end of a key after those that it lies under: RGBD.DepthMapFactor, png_depth_scale, depth: {unit: mm}.
+DEPTH_SCALE_KEY = re.compile(r"depth(map)?(scale|scaling)?(factor|scale|shift|units?)$")
 UNITS_PER_METRE = {"m": 1.0, "cm": 100.0, "centim": 100.0, "mm": 1000.0, "millim": 1000.0}
 
 
@@ -49,6 +48,9 @@ class Fields:
 
     def __contains__(self, key: str) -> bool:
         return self.get(key) is not None
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key, value in self._entries.items() if value is not None)
 
     def __getitem__(self, key: str) -> Any:
         if key not in self:
@@ -136,8 +138,15 @@ def lens_of(fields: Fields, keys: Iterable[str] = DISTORTION_KEYS) -> dict[str, 
 
 def depth_scale_of(fields: Fields) -> float:
     """Units per metre of the depth images, or 0. No unit is over a metre, so under 1 it is metres a unit."""
-    key = fields.first(DEPTH_SCALE_KEYS)
-    if key is None:
+    sections = [
+        ("", fields),
+        *((name, fields.section(name)) for name in fields if isinstance(fields.get(name), dict)),
+    ]
+    found = (
+        (each, key) for name, each in sections for key in each if DEPTH_SCALE_KEY.search(_plain(name + key))
+    )
+    fields, key = next(found, (fields, ""))
+    if not key:
         return 0.0
     unit = re.sub(r"(met(er|re))s?$", "m", str(fields[key]).lower())
     value = UNITS_PER_METRE[unit] if unit in UNITS_PER_METRE else fields.number(key)

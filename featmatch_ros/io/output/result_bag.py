@@ -3,13 +3,12 @@
 import time
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 from rosbags.typesys import Stores, get_typestore
 
 from featmatch_ros.errors import InputError
-from featmatch_ros.geometry.se3 import quaternion
 from featmatch_ros.io import cdr
 from featmatch_ros.io.definitions import own_types
 from featmatch_ros.io.output.growing_bag import GrowingBag
@@ -20,7 +19,6 @@ from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.tracking.tracker import Tracker
 from featmatch_ros.tracking.tracks import Observations, Tracks
 
-Message = Any  # rosbags generates the classes
 Seen = TypeVar("Seen", bound=Observations)
 
 ODOM_FRAME = "camera_odom"  # the first optical frame, which is not ROS's level `odom`
@@ -58,12 +56,9 @@ class ResultBag:
         self._has_rate = has_rate
         self._reference_ns = 0
         self._next_commit = 0.0
-        self._store = get_typestore(Stores.ROS2_HUMBLE)
-        self._store.register(own_types())
-        self._bag = GrowingBag(folder, TOPICS if with_odometry else TRACKER_TOPICS, self._store)
-
-    def _new(self, type_name: str, *values: Any) -> Message:
-        return self._store.types[type_name](*values)
+        store = get_typestore(Stores.ROS2_HUMBLE)
+        store.register(own_types())
+        self._bag = GrowingBag(folder, TOPICS if with_odometry else TRACKER_TOPICS, store)
 
     def _add_tracks(self, stamp_ns: int, tracks: Tracks, matches: Matches) -> None:
         header = cdr.Header(stamp_ns, self._frame_id)
@@ -78,18 +73,11 @@ class ResultBag:
             self._reference_ns = stamp_ns
 
     def _add_odometry(self, stamp_ns: int, pose: Pose | None, reason: str) -> None:
-        stamp = self._new("builtin_interfaces/msg/Time", *divmod(stamp_ns, SECOND))
-        header = self._new("std_msgs/msg/Header", stamp, ODOM_FRAME)
-
-        def write(topic: str, *fields: object) -> None:
-            message = self._new(TOPICS[topic], header, *fields)
-            self._bag.write(topic, stamp_ns, bytes(self._store.serialize_cdr(message, TOPICS[topic])))
-
-        write("/odom/status", state_of(pose), pose.inliers if pose else 0, reason)
+        header = cdr.Header(stamp_ns, ODOM_FRAME)
+        status = cdr.serialised_status(header, state_of(pose), pose.inliers if pose else 0, reason)
+        self._bag.write("/odom/status", stamp_ns, status)
         if pose:
-            position = self._new("geometry_msgs/msg/Point", *pose.transform[:3, 3])
-            rotation = self._new("geometry_msgs/msg/Quaternion", *quaternion(pose.transform[:3, :3]))
-            write("/camera_pose", self._new("geometry_msgs/msg/Pose", position, rotation))
+            self._bag.write("/camera_pose", stamp_ns, cdr.serialised_pose(header, pose.transform))
 
     def add(self, stamp_ns: int, tracks: Tracks | None, pose: Pose | None, reason: str) -> None:
         """One frame's messages. `tracks` is None if its image is missing, and `reason` is the odometry's."""

@@ -159,9 +159,7 @@ class Recording:
                 continue
             has_read_any = True
             if follower:
-                follower.advance(
-                    stamp_ns if first is None or first.recorded_ns is None else first.recorded_ns
-                )
+                follower.advance(recorded_ns)
             depth = None
             if (image := images[0]) is not None:
                 if self.side_by_side:

@@ -11,7 +11,7 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.streams import ImuStream
-from featmatch_ros.io.recordings.tables import TIME_NAME, Row, Table, mostly_rises, number, read_table
+from featmatch_ros.io.recordings.tables import Row, Table, mostly_rises, number, read_table
 from featmatch_ros.io.recordings.time_units import LONGEST_IMU_PERIOD, NANOSECONDS, in_nanoseconds
 from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.sensors.imu_units import NEAR_GRAVITY, G, distance_from_gravity
@@ -21,11 +21,14 @@ log = logging.getLogger(__name__)
 COLUMNS = "a time, three angular rates in rad/s and three accelerations in m/s^2"
 JUDGED_ROWS = 1000
 # The words in columns' names: w_RS_S_x, gyro_x, gx, xgyro, field.angular_velocity.x, Gyroscope X (deg/s).
-GYRO_NAME = r"gyr|omega|ang(ular)?[ _]?(vel|rate)|rotation_?rate|\b[wg](_rs_s)?_?\b|(rad|deg|°)[ /]?s|dps"
+GYRO_NAME = (
+    r"gyr|omega|ang(ular)?[ _]?(vel|rate)|rotation_?rate|(?<![\[(])\b[wg](_rs_s)?_?\b|(rad|deg|°)[ /]?s|dps"
+)
 ACCEL_NAME = r"acc(?!ura)|\b(lin_?)?a(_rs_s)?_?\b"
-OTHER_NAME = r"mag|orient|quat|pos|euler|angle|bias|cov|grav|\b[mq]_?\b"
+OTHER_NAME = r"mag|orient|quat|pos|euler|angle|bias|cov|grav|(^|\.)[mq]_?\b"
 UNIT = re.compile(r" *[\[(](?![012][\])]).*")
 AXES = r"(.*[_. ])([xyz])([_. ].*)", r"(.*)([xyz])()", r"(.*)([012])(\]?)", r"()([xyz])(.+)"
+RATE_AXES = {"roll": "x", "pitch": "y", "yaw": "z"}
 # Units that a header may state. One in g needs no entry, since `AccelUnit` tells it.
 FACTORS = {r"deg|°|dps": math.pi / 180, r"mrad": 1e-3, r"[\[(_ ]mg\b": G / 1000}
 
@@ -39,6 +42,8 @@ def _triples(names: list[str]) -> list[_Triple]:
     """Every three columns whose names differ only in their axes."""
     groups: dict[str, dict[int, int]] = {}
     for column, name in enumerate(names):
+        if found := re.fullmatch(r"(.*)(roll|pitch|yaw)(.*(?:rate|speed|vel).*)", name):
+            name = f"{found[1]}gyro_{RATE_AXES[found[2]]}_{found[3]}"
         bare = UNIT.sub("", name)
         if found := next(filter(None, (re.fullmatch(pattern, bare) for pattern in AXES)), None):
             before, axis, after = found.groups()
@@ -112,13 +117,7 @@ def imu_file(path: Path) -> ImuStream:
         raise InputError(f"{table.path} holds no IMU samples. Each line should have {COLUMNS}")
     named = _named_sensors(table)
     gyro, accel = named or _unnamed_sensors(table)
-    # rostopic's first column is the time of arrival.
-    candidates = table.named(r"header\.stamp"), table.named(TIME_NAME), 0
-    columns = [
-        next(each for each in candidates if each is not None) if named else 0,
-        *gyro.columns,
-        *accel.columns,
-    ]
+    columns = [(table.time_column or 0) if named else 0, *gyro.columns, *accel.columns]
     table = _whole_rows(table, columns)
     times = table.times(columns[0])
     if not mostly_rises(times):

@@ -9,7 +9,6 @@ from pathlib import Path
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.recordings.tables import (
     SAMPLE_LINES,
-    TIME_NAME,
     Row,
     Table,
     is_picture_name,
@@ -21,8 +20,10 @@ from featmatch_ros.pictures import SUFFIXES
 
 log = logging.getLogger(__name__)
 
-# Nanoseconds, microseconds, milliseconds or seconds since 1970, perhaps after a word.
-UNIX_TIME_IN_NAME = re.compile(r"(?:.*[^\d.])?(\d{19}|1\d{15}|1\d{12}|\d{10}\.\d+|1\d{9}[-_]\d{1,9})")
+# Nanoseconds, microseconds, milliseconds or seconds since 1970, perhaps between words.
+UNIX_TIME_IN_NAME = re.compile(
+    r"(?:.*[^\d.])?(\d{19}|1\d{15}|1\d{12}(?:\.\d+)?|\d{10}\.\d+|1\d{9}[-_]\d{1,9})\D*"
+)
 SECONDS_AS_NAME = re.compile(r"\d{1,10}\.\d+")
 TIMES_NAMES = [
     f"{stem}.{kind}" for kind in ("txt", "csv") for stem in ("times", "timestamps", "frame_timestamps")
@@ -59,7 +60,7 @@ def _time_column(table: Table) -> int:
     )
     if not numeric:
         raise table.error(sample[0], "there is no time")
-    named = table.named(TIME_NAME)
+    named = table.time_column
     if named is not None and named in numeric:
         return named
     if len(numeric) == 1 or any(map(is_picture_name, sample[0].fields[numeric[0] : numeric[1]])):

@@ -32,6 +32,16 @@ def frame_numbers(files: Sequence[Path]) -> list[int] | None:
     return [key[0] for key in keys] if keys and len(keys[0]) == 1 else None
 
 
+def check_one_series(folder: Path, files: Sequence[Path]) -> None:
+    """Refuse files, in their order, of which each frame's number has several."""
+    twins = [pair for pair in pairwise(files) if _numbers(pair[0]) == _numbers(pair[1]) != ()]
+    if 3 * len(twins) >= len(files) > 3 and len(set(map(_numbers, files))) > 1:
+        raise InputError(
+            f"{folder} holds several pictures of each frame, such as {twins[0][0].name} and "
+            f"{twins[0][1].name}. Give each kind a folder, or give a listing of times and pictures"
+        )
+
+
 def places_in_time(files: Sequence[Path]) -> Sequence[int]:
     """Each file's count of periods since the first. A few gaps in a regular numbering are lost frames."""
     numbers = [key[0] for key in _frame_keys(files) or []]

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
@@ -15,13 +15,12 @@ from featmatch_ros.io.text import MAX_BYTES, read_text
 from featmatch_ros.pictures import SUFFIXES
 
 NUMBER = re.compile(r"[-+]?(\d{1,30}([.,]\d*)?|[.,]\d+)([eE][-+]?\d{1,3})?")
-DATE = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)([.,]\d+)?(Z|[-+]\d\d:\d\d)?")
+DATE = re.compile(r"(\d{4}[-/]\d\d[-/]\d\d)[T ](\d\d:\d\d:\d\d)([.,]\d+)?(?:Z|([-+]\d\d):?(\d\d))?")
 COMMENT = re.compile(r"#(?!DIV/0!|N/A|VALUE!|REF!|NUM!|NAME\?)")  # but not a spreadsheet's error
 TIME_NAME = r"^(?!.*expos).*(time|stamp)|^(t|ts|sec|secs|seconds)\b"  # of a column
-FRACTION_NAMES = {
-    9: r"(\b|_)(ns|nsecs?|nanosec\w*)$",
-    6: r"(\b|_)(us|usecs?|microsec\w*)$",
-}  # by their digits
+# The names of a time's second column, by its digits.
+FRACTION_NAMES = {9: r"(\b|_)(ns|nsecs?|nanosec\w*)$", 6: r"(\b|_)(us|usecs?|microsec\w*)$"}
+UNIT_NAME = re.compile(r"[\[(]?([mnuµ]?(s|sec|m|g)|m?(rad|deg|°|dps).*|m[ /].*|-)[\])]?")
 MAX_LINES, MAX_FIELDS, MAX_LINE_LENGTH = 1_500_000, 15_000_000, 10_000  # an hour of an IMU at 400 Hz fits
 SAMPLE_LINES = 50  # that decide the delimiter
 
@@ -38,12 +37,18 @@ class Table(NamedTuple):
 
     path: Path
     header: str
-    names: list[str]  # of the columns, in lower case; none unless the header's last line has one for each
+    names: list[str]  # of the columns, in lower case; none unless a line of the header has one for each
     rows: list[Row]
 
     def named(self, pattern: str) -> int | None:
         """The first column whose name matches."""
         return next((index for index, name in enumerate(self.names) if re.search(pattern, name)), None)
+
+    @property
+    def time_column(self) -> int | None:
+        """The one that is named so. A message's own stamp goes before the time at which it was recorded."""
+        stamp = self.named(r"header.stamp")
+        return self.named(TIME_NAME) if stamp is None else stamp
 
     def error(self, row: Row, problem: str) -> InputError:
         """An error that names the line and shows it."""
@@ -77,13 +82,12 @@ def number(field: str) -> Decimal | None:
         return Decimal(field.replace(",", "."))
     if not (date := DATE.fullmatch(field)):
         return None
-    day, clock, fraction, zone = date.groups("")
+    day, clock, fraction, hours, minutes = date.groups("")
     try:
-        moment = datetime.fromisoformat(f"{day}T{clock}{zone.strip('Z')}")
+        moment = datetime.fromisoformat(f"{day.replace('/', '-')}T{clock}{hours or '+00'}:{minutes or '00'}")
     except ValueError:
         return None
-    seconds = int(moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp())
-    return seconds + Decimal(f"0{fraction.replace(',', '.')}")
+    return int(moment.timestamp()) + Decimal(f"0{fraction.replace(',', '.')}")
 
 
 def mostly_rises(values: Sequence[Decimal]) -> bool:
@@ -135,6 +139,25 @@ def _fields(line: str, delimiter: str) -> list[str]:
     return [field.strip(" '") for field in fields if field or delimiter != " "]
 
 
+def _names(header: list[str], delimiter: str, row: list[str]) -> list[str]:
+    """From the header's last line that has a word for each of a row's fields. A line of units is added."""
+    widths = range(max(index for index, field in enumerate(row, 1) if field), len(row) + 1)
+    units = [""] * len(row)
+    for line in reversed(header[-SAMPLE_LINES:]):
+        line = line.lstrip("#% ").lower()
+        splits = (
+            _fields(line, delimiter),
+            *(list(map(str.strip, line.split(other))) for other in "\t,;"),
+            re.findall(r"\S+(?: [\[(].*?[\])])?", line),  # as in `x [m] y [m]`
+        )
+        words = next((each for each in splits if len(each) in widths), [])
+        if 2 * sum(bool(UNIT_NAME.fullmatch(word)) for word in words) > len(words) > 1:
+            units = [f" [{word.strip('[]()')}]" for word in words]
+        elif words:
+            return [word.rstrip(",;") + unit for word, unit in zip(words, units, strict=False)]
+    return []
+
+
 def _without_empty_columns(rows: list[Row], names: list[str]) -> tuple[list[Row], list[str]]:
     used = sorted({index for row in rows for index, field in enumerate(row.fields) if field})
 
@@ -161,8 +184,7 @@ def read_table(path: Path) -> Table:
     """Fields are divided by commas, semicolons or white space, and may be quoted. `#` starts a comment."""
     lines = _lines(path)
     delimiter = _delimiter([line for line in lines if line.strip() and not line.startswith("#")])
-    header: list[str] = []
-    titles: set[str] = set()  # which a logger may repeat
+    header: dict[str, None] = {}  # its lines, which a logger may repeat
     rows: list[Row] = []
     for line_number, line in enumerate(lines, 1):
         fields = _fields(re.sub(r"\s#\s.*", "", line) if rows else line, delimiter)
@@ -171,13 +193,11 @@ def read_table(path: Path) -> Table:
         first = next(filter(None, fields))
         is_comment = COMMENT.match(first)
         is_data = not is_comment and (number(first) is not None or any(map(is_picture_name, fields)))
-        if is_data or (rows and not is_comment and line not in titles):
+        if is_data or (rows and not is_comment and line not in header):
             rows.append(Row(line_number, fields))
         elif not rows:
-            header.append(line)
-            titles.add(line)
-    names = _fields(header[-1].lstrip("#% ").lower(), delimiter) if header else []
-    if not rows or len(names) != len(rows[0].fields):
-        names = []
-    rows, names = _without_empty_columns(rows, names)
-    return Table(path, "\n".join(header), names, rows)
+            header[line] = None
+    rows, names = _without_empty_columns(
+        rows, _names(list(header), delimiter, rows[0].fields) if rows else []
+    )
+    return Table(path, "\n".join([*header, *names]), names, rows)

@@ -65,6 +65,16 @@ FORCE, IN_G = "1,2,9.5", "0.101972,0.203943,0.968730"
         (f"Time (s),{xyz('Gyroscope {} (deg/s)')},{xyz('Accelerometer {} (g)')}", f"{{s}},{DEGREES},{IN_G}"),
         (f"time,{xyz('Acc{}(g)')},{xyz('As{}(°/s)')},{xyz('Angle{}(°)')}", f"{{s}},{IN_G},{DEGREES},7,8,9"),
         (f"time,{xyz('{}acc [mg]')},{xyz('{}gyro [mrad/s]')}", "{s},101.972,203.943,968.73,100,-200,300"),
+        (f"t,{xyz('Acc {} (m/s2)', 'zyx')},{xyz('Gyro {} (rad/s)', 'zyx')}", "{s},9.5,2,1,0.3,-0.2,0.1"),
+        ("t,az,ay,ax,gz,gy,gx\ns,m/s2,m/s2,m/s2,mrad/s,mrad/s,mrad/s", "{s},9.5,2,1,300,-200,100"),
+        ("# t [s] az [m/s^2] ay [m/s^2] ax [m/s^2] wz [1/s] wy [1/s] wx [1/s]", "{s} 9.5 2 1 0.3 -0.2 0.1"),
+        ("Time\tAcc Z\tAcc Y\tAcc X\tGyro Z\tGyro Y\tGyro X", "{s}\t9.5\t2\t1\t0.3\t-0.2\t0.1"),
+        ("# t, az, ay, ax, gz, gy, gx\n# --------", "{s} 9.5 2 1 0.3 -0.2 0.1"),
+        ("t,az,ay,ax,yaw_rate,pitch_rate,roll_rate", "{s},9.5,2,1,0.3,-0.2,0.1,"),
+        (
+            f"__time,{xyz('/imu/angular_velocity/{}')},/imu/header/stamp,{xyz('/imu/acceleration/{}')}",
+            f"7,{RATES},{{s}},{FORCE}",
+        ),
         (f"time,{xyz('gyro_{}_dps')},{xyz('accel_{}_mss')}", f"{{s}},{DEGREES},{FORCE}"),
         (f"t,{xyz('accelerometer_m_s2[{}]', '012')},{xyz('gyro_rad[{}]', '012')}", f"{{s}},{FORCE},{RATES}"),
         (

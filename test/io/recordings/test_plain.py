@@ -111,3 +111,42 @@ def test_a_fraction_may_lack_its_leading_zeros_or_its_trailing_ones(
 def test_names_that_are_seconds_from_any_origin(tmp_path):
     three_images(tmp_path, ("12.1", "12.15", "12.2"))
     assert values(open_recording(tmp_path)) == [(12.1e9, 0), (12.15e9, 1), (12.2e9, 2)]
+
+
+@pytest.mark.parametrize(
+    ("left", "right"),
+    [
+        ("left-{}.png", "right-{}.png"),
+        ("{}_Left.png", "{}_Right.png"),
+        ("Left/{}.png", "Right/{}.png"),
+        ("image_left/{}_left.png", "image_right/{}_right.png"),
+    ],
+)
+def test_a_stereo_pair_is_told_by_the_names_of_its_files_or_folders(tmp_path, left, right):
+    for index in range(3):
+        save(tmp_path / left.format(index), index)
+        save(tmp_path / right.format(index), 10 + index)
+    assert values(open_recording(tmp_path, rate=1)) == [(n * 10**9, n) for n in range(3)]
+    assert values(open_recording(tmp_path, rate=1, stereo=True)) == [(n * 10**9, n, 10 + n) for n in range(3)]
+
+
+def test_two_kinds_of_picture_are_not_taken_for_one_camera(tmp_path):
+    for name in ("0.png", "0_mask.png", "1.png", "1_mask.png"):
+        save(tmp_path / name, 0)
+    with pytest.raises(InputError, match=r"several pictures of each frame, such as 0\.png and 0_mask\.png"):
+        open_recording(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["1700000000.{}_grey.png", "a_Color_1700000000{}00.00000000.png"])
+def test_a_unix_time_may_stand_between_words(tmp_path, name):
+    for index in range(3):
+        save(tmp_path / name.format(index), index)
+    assert values(open_recording(tmp_path)) == [(START_NS + n * 10**8, n) for n in range(3)]
+
+
+@pytest.mark.parametrize("date", ["2023/11/14 22:13:20.{}", "2023-11-15T00:13:20.{}+0200"])
+def test_times_may_be_dates_in_other_spellings(tmp_path, date):
+    for index in range(3):
+        save(tmp_path / f"{index}.png", index)
+    (tmp_path / "times.txt").write_text("\n".join(map(date.format, range(3))))
+    assert values(open_recording(tmp_path)) == [(START_NS + n * 10**8, n) for n in range(3)]

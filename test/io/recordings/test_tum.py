@@ -66,3 +66,11 @@ def test_millimetres_are_not_taken_for_the_layouts_unit(tmp_path, samples):
 
 def test_a_depth_cameras_millimetres_times_five_may_have_holes(tmp_path):
     assert listed_depth(tmp_path, np.resize([3505, 3510, 0, 9000], 32)) == pytest.approx(0.701)
+
+
+@pytest.mark.parametrize(
+    "entry", ["png_depth_scale: 1000", "Camera.DepthMapFactor: 1000", "depth: {unit: mm}"]
+)
+def test_the_calibration_may_state_the_unit_under_any_usual_key(tmp_path, entry):
+    (tmp_path / "camera.yaml").write_text(f"K: [30, 0, 16, 0, 30, 12, 0, 0, 1]\nD: [0, 0, 0, 0, 0]\n{entry}")
+    assert listed_depth(tmp_path, 11446) == pytest.approx(11.446)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from featmatch_ros.io.encodings import EIGHT_BIT_COLOUR, decode_grey
+from featmatch_ros.io.encodings import EIGHT_BIT_COLOUR
 from featmatch_ros.ros.matcher.frame_images import Bundle, decode_frame
 from featmatch_ros.ros.messages import image_message
 from featmatch_ros.ros.node_settings import MatcherSettings
 from featmatch_ros.sensors.colour import grey_on_host
-from support.encoded import encode
+from support.encoded import decode_grey, encode
 from tools.probe import header
 
 

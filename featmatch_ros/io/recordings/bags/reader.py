@@ -8,10 +8,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import zstandard
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
+from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io.recordings.bags.container import Container, Record, Topic
 from featmatch_ros.io.recordings.bags.shared_pass import SharedPass
 from featmatch_ros.io.recordings.bags.unpacking import unpacked_chunk
@@ -38,6 +40,12 @@ def typestore(ros1: bool = False) -> Typestore:
             get_types_from_msg("geometry_msgs/TransformStamped[] transforms", name.replace("/", "/msg/"))
         )
     return store
+
+
+def transform_of(message: Any) -> np.ndarray:
+    """A geometry_msgs/Transform -> [4, 4]."""
+    q, t = message.rotation, message.translation
+    return rigid(rotation_of(q.x, q.y, q.z, q.w), np.array([t.x, t.y, t.z]))
 
 
 def _unpacked(data: bytes) -> bytes:

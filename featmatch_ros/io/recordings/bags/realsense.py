@@ -18,8 +18,8 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
-from featmatch_ros.geometry.se3 import rigid, rotation_of
-from featmatch_ros.io.recordings.bags.reader import BagReader, Message
+from featmatch_ros.geometry.se3 import rigid
+from featmatch_ros.io.recordings.bags.reader import BagReader, Message, transform_of
 
 log = logging.getLogger(__name__)
 
@@ -53,8 +53,7 @@ def _numbers(fields: dict[str, str], key: str, count: int) -> np.ndarray:
 def _transform(message: Any) -> np.ndarray:
     """[4, 4] from a geometry_msgs/Transform, or from a string whose rotation is by columns."""
     if hasattr(message, "rotation"):
-        q, t = message.rotation, message.translation
-        return rigid(rotation_of(q.x, q.y, q.z, q.w), np.array([t.x, t.y, t.z]))
+        return transform_of(message)
     fields = _fields(message)
     rotation = _numbers(fields, "rotation", 9).reshape(3, 3).T
     if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-3):

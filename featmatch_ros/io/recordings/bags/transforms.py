@@ -2,24 +2,15 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
-from featmatch_ros.geometry.se3 import rigid, rotation_of
 from featmatch_ros.io.recordings.bags import realsense
-from featmatch_ros.io.recordings.bags.reader import TF_TYPES, BagReader
+from featmatch_ros.io.recordings.bags.reader import TF_TYPES, BagReader, transform_of
 
 MAX_MESSAGES = 2000  # of each TF topic, from its start
 
 Links = dict[str, tuple[str, np.ndarray]]  # child -> its parent, and parent_from_child
-
-
-def _matrix(transform: Any) -> np.ndarray:
-    """A geometry_msgs/Transform -> [4, 4]."""
-    q = transform.rotation
-    t = transform.translation
-    return rigid(rotation_of(q.x, q.y, q.z, q.w), np.array([t.x, t.y, t.z]))
 
 
 def _ancestors(links: Links, frame: str) -> dict[str, np.ndarray]:
@@ -56,7 +47,7 @@ class Transforms:
                     yield (
                         link.child_frame_id.strip("/"),
                         link.header.frame_id.strip("/"),
-                        _matrix(link.transform),
+                        transform_of(link.transform),
                     )
 
     @cached_property
