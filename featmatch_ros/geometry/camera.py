@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -112,7 +113,7 @@ class Camera:
         """A copy with these fields of its `labels` changed."""
         return replace(self, labels=self.labels._replace(**labels))
 
-    @property
+    @cached_property
     def _lens(self) -> lenses.Lens:
         return MODELS[self.model].lens(self.distortion)
 

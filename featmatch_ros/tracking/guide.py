@@ -89,7 +89,7 @@ def _inverse_depths(pixels: np.ndarray, tracks: TrackState) -> np.ndarray:
     known = tracks.depths > 0
     if not known.any() or not len(pixels):
         return np.zeros(len(pixels))
-    return np.asarray(1 / tracks.depths[known][nearest(pixels, tracks.points[known], 1)[0]])
+    return np.asarray(1 / tracks.depths[known][nearest(pixels, tracks.points[known])])
 
 
 def _roll(rotation: np.ndarray) -> float:

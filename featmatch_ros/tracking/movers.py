@@ -35,7 +35,7 @@ class Movers(NamedTuple):
         """
         if not len(self.points):
             return self
-        velocities = tracks.velocities[leaders := nearest(self.points, tracks.points, 1)[0]]
+        velocities = tracks.velocities[leaders := nearest(self.points, tracks.points)]
         is_led = np.hypot(*(tracks.points[leaders] - self.points).T) < tuning.reach * np.hypot(
             *frame.view.size
         )

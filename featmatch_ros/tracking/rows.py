@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from featmatch_ros.compiled import entry, native, read_only
+from featmatch_ros.compiled import compiled, entry, native, read_only
 
 # Examples for the compiler.
 INTEGERS, POINTS = read_only(np.zeros(2, np.int64)), read_only(np.zeros((2, 2), np.float32))
@@ -18,6 +18,7 @@ def shared_rows(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
     return native(find_shared)(np.ascontiguousarray(ids, np.int64), np.ascontiguousarray(others, np.int64))
 
 
+@compiled
 @entry(INTEGERS, INTEGERS)
 def find_shared(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`shared_rows`, for arrays of int64. Each search goes on from the last find, as the orders are alike."""
@@ -35,18 +36,18 @@ def find_shared(ids: np.ndarray, others: np.ndarray) -> tuple[np.ndarray, np.nda
     return rows[:count], shared[:count]
 
 
-@entry(*[INTEGERS] * 4, POINTS, POINTS, 0.0, 0)
+@entry(*[INTEGERS] * 3, POINTS, POINTS, 0.0, 0)
 def compare_rows(
     ids: np.ndarray,
     ages: np.ndarray,
-    rows: np.ndarray,
-    others: np.ndarray,
+    later_ids: np.ndarray,
     before: np.ndarray,
     now: np.ndarray,
     distance: float,
     min_age: int,
 ) -> tuple[int, int, int]:
-    """`TrackState.count_near`, for the rows that are shared."""
+    """`TrackState.count_near`."""
+    rows, others = find_shared(ids, later_ids)
     count, near, newest = 0, 0, -1
     for k in range(len(rows)):
         row, other = rows[k], others[k]

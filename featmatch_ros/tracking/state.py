@@ -78,9 +78,9 @@ class TrackState(NamedTuple):
     ) -> tuple[int, int, int]:
         """Of the tracks that are this old and go on: their number, that of those whose `column` [N, 2] has
         changed by less than the limit, and the highest id."""
-        ids, ages = np.ascontiguousarray(self.ids, np.int64), np.ascontiguousarray(self.ages, np.int64)
+        integers = [np.ascontiguousarray(each, np.int64) for each in (self.ids, self.ages, later.ids)]
         values = packed(getattr(self, column)), packed(getattr(later, column))
-        return native(compare_rows)(ids, ages, *shared_rows(ids, later.ids), *values, limit, min_age)
+        return native(compare_rows)(integers[0], integers[1], integers[2], *values, limit, min_age)
 
     def with_rays(self) -> "TrackState":
         """Without those that have no ray under the camera's model."""

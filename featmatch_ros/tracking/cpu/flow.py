@@ -44,7 +44,7 @@ def _filled(points: np.ndarray, guesses: np.ndarray) -> np.ndarray:
     filled = np.zeros_like(points, np.float32, "C")
     filled[known] = guesses[known]
     if known.any() and not known.all():
-        filled[~known] = guesses[known][nearest(points[~known], points[known], 1)[0]]
+        filled[~known] = guesses[known][nearest(points[~known], points[known])]
     return filled
 
 

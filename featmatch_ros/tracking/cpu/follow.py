@@ -5,11 +5,11 @@ import numpy as np
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.config import MoverTuning, TrackerConfig
+from featmatch_ros.tracking.cpu.crowding import count_alike, count_near
 from featmatch_ros.tracking.cpu.flow import flow
 from featmatch_ros.tracking.cpu.locate import Located, locate
 from featmatch_ros.tracking.cpu.reject import reject
 from featmatch_ros.tracking.guide import BY_FLOW, NO_WARP, Guide, Hints
-from featmatch_ros.tracking.spacing import close_pairs
 from featmatch_ros.tracking.state import (
     NO_TRACKS,
     Followed,
@@ -101,9 +101,6 @@ def _moving_together(
     if rejected.size + len(movers) <= tuning.companions or not rejected.size:
         return NO_TRACKS
     reach = tuning.reach * np.hypot(*frame.view.size)
-    first, second = close_pairs(rejected.points, reach)
-    alike = np.hypot(*(rejected.velocities[first] - rejected.velocities[second]).T) * interval < tuning.alike
-    companions = np.bincount(np.concatenate([first[alike], second[alike]]), minlength=rejected.size)
-    is_new = rejected.ages == 1
-    companions[is_new] += (np.linalg.norm(rejected.points[is_new, None] - movers, axis=2) < reach).sum(1)
+    companions = count_alike(rejected.points, rejected.velocities * interval, reach, tuning.alike)
+    companions += count_near(rejected.points, movers, reach) * (rejected.ages == 1)
     return rejected.select(companions >= tuning.companions)

@@ -10,7 +10,8 @@ from featmatch_ros.geometry.camera import rays
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.tracking.config import SeedTuning
 from featmatch_ros.tracking.corners import best_corners
-from featmatch_ros.tracking.spacing import cell_side, clear_of, seed_spacing, spaced, uncrowded
+from featmatch_ros.tracking.cpu.crowding import count_near, first_spaced, uncrowded
+from featmatch_ros.tracking.spacing import cell_side, seed_spacing
 from featmatch_ros.tracking.state import TrackedFrame
 
 
@@ -79,18 +80,6 @@ def _leaving(points: np.ndarray, flow: np.ndarray, size: tuple[int, int], tuning
     )
 
 
-def _first_spaced(ranked: np.ndarray, count: int, spacing: float) -> np.ndarray:
-    """The first `count` points that keep their distance. Batches spare most points the comparison."""
-    chosen = ranked[:0]
-    batch = count + 32
-    for start in range(0, len(ranked), batch):
-        merged = np.vstack([chosen, ranked[start : start + batch]])
-        chosen = merged[spaced(merged, spacing)]
-        if len(chosen) >= count:
-            break
-    return chosen[:count]
-
-
 def seed(
     frame: TrackedFrame,
     tracks: np.ndarray,
@@ -118,10 +107,10 @@ def seed(
         flow = _affine_flow(points, tracks, guide)
     costs += tuning.leaving_cost * _leaving(points, flow, size, tuning)
 
-    free = clear_of(taken, points, spacing) & clear_of(movers, points, tuning.mover_reach * side)
-    order = np.flatnonzero(free)
+    near = count_near(points, taken, spacing) + count_near(points, movers, tuning.mover_reach * side)
+    order = np.flatnonzero(near == 0)
     order = order[np.argsort(costs[order], kind="stable")]
     neighbours = _earlier_in_cell(_cells(np.vstack([taken, points[order]]), side))[len(taken) :]
     crowding = tuning.neighbour_cost if isinstance(guide, Matches) else tuning.flow_neighbour_cost
     order = order[np.argsort(costs[order] + crowding * neighbours, kind="stable")]
-    return Seeds(kept, _first_spaced(points[order], budget - len(taken), spacing))
+    return Seeds(kept, first_spaced(points[order], budget - len(taken), spacing))

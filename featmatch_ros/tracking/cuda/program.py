@@ -57,7 +57,7 @@ class TrackingKernels:
         self.motion = device.arena.empty((), structs.MOTION)
         self.seed_request = device.arena.empty((), structs.SEED_REQUEST)
 
-    def launch_wide(self, name: str, blocks: int = 1, /, **arguments: DeviceArray) -> None:
+    def launch_wide(self, name: str, blocks: int = 1, /, **arguments: DeviceArray | int) -> None:
         """One of the kernels that run between the steps."""
         self._kernels[name]((blocks, 1), WIDE_THREADS, **arguments)
 
@@ -87,7 +87,7 @@ class TrackingKernels:
         """From an image [H, W] to what `count_dots` of dots.cu describes."""
         (height, width), (step, side) = image.shape, patch_layout(image.shape, self.emitter)
         sizes = {"width": width, "height": height, "step": step, "side": side}
-        self._launch("count_dots", looks.shape[0], pixels=image, **sizes, looks=looks)
+        self.launch_wide("count_dots", looks.shape[0], pixels=image, **sizes, looks=looks)
 
     def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
         given = {"request": self.locate_request, "first": self._first_try}
