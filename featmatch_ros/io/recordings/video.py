@@ -30,8 +30,13 @@ def _opened(path: Path) -> Iterator[Any]:
     """The file's video stream. A playlist may name other files, but no address."""
     av = import_av()
     with path.open("rb") as file:
+        open_file = partial(av.open, file, container_options={"protocol_whitelist": "file"})
         try:
-            container = av.open(file, container_options={"protocol_whitelist": "file"})
+            try:
+                container = open_file()
+            except UnicodeDecodeError:  # older PyAVs must be told to bear a title that is not UTF-8
+                file.seek(0)
+                container = open_file(metadata_errors="ignore")
         except (av.FFmpegError, OSError) as error:
             raise InputError(f"{path} is not a bag, an image or a video that can be read") from error
         with container:
@@ -59,7 +64,9 @@ def _pictures(video: Any, decoder: VideoDecoder, times: list[int | None]) -> Ite
     av = import_av()
     is_h264 = video.codec_context.name == "h264"
     start_codes = av.BitStreamFilterContext("h264_mp4toannexb", video) if is_h264 else None
+    sent = 0
     for packet in _packets(video):
+        sent += 1
         index, annex_b = len(times), b""
         if not packet.is_discard:
             times.append(_time_of(packet))
@@ -69,6 +76,8 @@ def _pictures(video: Any, decoder: VideoDecoder, times: list[int | None]) -> Ite
             )
         yield from decoder.pictures(packet, index, annex_b)
     yield from decoder.rest()
+    if sent < video.frames - 1:
+        log.warning("%s ends after %d of its %d frames", video.container.name, sent, video.frames)
 
 
 def _lost(path: Path) -> np.ndarray:
@@ -94,14 +103,14 @@ def _shots(path: Path, period_ns: int, has_times: bool) -> Iterator[Shot]:
         is_avi = video.container.format.name == "avi"
         for picture in _pictures(video, decoder, times):
             if picture.follows_loss:
-                yield from (shot(partial(_lost, path), index) for index in range(count, picture.packet))
+                own_ns = times[picture.packet] or 0
+                earlier = [index for index in range(count, picture.packet) if (times[index] or 0) <= own_ns]
+                yield from (shot(partial(_lost, path), index) for index in earlier)
             whole = shot(picture.pixels, count if is_avi else picture.packet)
             last_ns = whole.stamp_ns if whole.stamp_ns > last_ns else last_ns + period_ns
             yield whole._replace(stamp_ns=last_ns)
         if decoder.is_broken:
             yield from (shot(partial(_lost, path), index) for index in range(count, len(times)))
-        if len(times) < video.frames - 1:
-            log.warning("%s ends after %d of its %d frames", path, len(times), video.frames)
 
 
 def _times_files(path: Path) -> Iterator[Path]:
@@ -146,7 +155,8 @@ def open_video(path: Path) -> Stream:
         check_image_size(video.codec_context.width, video.codec_context.height)
         is_bare = video.container.format.name in BARE_FORMATS
         rate = float(video.guessed_rate or 0)
-        count = video.frames or round(rate * (video.container.duration or 0) / import_av().time_base)
+        seconds = (video.container.duration or 0) / import_av().time_base
+        count = video.frames or round(seconds * float(video.average_rate or 0))
     has_rate = rate > 0 and not (is_bare and rate == FFMPEGS_GUESS)
     period_ns = round(SECOND / rate if has_rate else NOMINAL_PERIOD_NS)
     shots = partial(_shots, path, period_ns, has_rate)

@@ -1,4 +1,5 @@
 import os
+import struct
 from contextlib import closing
 
 import av
@@ -66,17 +67,15 @@ X264_REORDERED = "libx264", {"x264-params": "bframes=2:b-adapt=0:scenecut=0"}
 X265 = "libx265", {"x265-params": "bframes=0:scenecut=0:log-level=none:pools=none"}
 
 
-def sliding_wall(path, encoder, options, kept_share=1, rotation=0):
+def sliding_wall(path, encoder, options, kept_share=1, first=0):
     """PICTURES at 20 Hz with a keyframe in twelve. The fifth packet keeps only a share of its bytes."""
     with av.open(str(path), "w") as container:
         stream = container.add_stream(encoder, 20, options={"g": "12", "b": "3M", **options})
         context = stream.codec_context
         context.width, context.height = 128, 96
         context.pix_fmt = "yuvj420p" if encoder == "mjpeg" else "yuv420p"
-        if rotation:
-            stream.set_display_rotation(rotation)
         frames = [av.VideoFrame.from_ndarray(picture, "gray") for picture in PICTURES]
-        for index, frame in enumerate(frames):
+        for index, frame in enumerate(frames, first):
             frame.pts = index
         packets = [packet for frame in (*frames, None) for packet in stream.encode(frame)]
         whole = packets[4]
@@ -144,7 +143,17 @@ def test_the_videos_own_times_file_must_fit_it(tmp_path):
 
 
 def test_a_phones_video_is_turned_as_players_turn_it(tmp_path):
-    path = sliding_wall(tmp_path / "movie.mp4", *X264, rotation=-90)
+    path = sliding_wall(tmp_path / "movie.mp4", *X264)
+    upright, turned = (struct.pack(">5i", a, b, 0, -b, a) for a, b in ((1 << 16, 0), (0, 1 << 16)))
+    before, _, after = path.read_bytes().rpartition(upright)  # the start of the track's matrix
+    path.write_bytes(before + turned + after)
     image = next(open_recording(path).frames()).images[0]
     assert cv2.absdiff(image, cv2.rotate(PICTURES[0], cv2.ROTATE_90_CLOCKWISE)).mean() < 2.5
     assert cv2.absdiff(image, cv2.VideoCapture(str(path)).read()[1][..., 0]).mean() < 2.5
+
+
+def test_a_video_that_was_trimmed_between_keyframes_starts_at_the_cut(tmp_path, caplog):
+    frames = list(open_recording(sliding_wall(tmp_path / "cut.mp4", *X264_REORDERED, first=-4)).frames())
+    assert [frame.stamp_ns for frame in frames] == [n * 5 * 10**7 for n in range(26)]
+    assert cv2.absdiff(frames[0].images[0], PICTURES[4]).mean() < 2.5
+    assert not caplog.text
