@@ -105,7 +105,7 @@ def add_rig(parser: ArgumentParser) -> None:
         "--depth-scale",
         type=positive(float),
         metavar="S",
-        help="depth units per metre. Default: the calibration's, else 1000 (5000 in TUM), or 1 for floats",
+        help="depth units per metre. Default: the calibration's, else 1000, or 1 for floats; TUM's is 5000",
     )
     add(
         "--aligned-depth", action="store_true", help="the depth is in the image's pixels, whatever its labels"

@@ -5,6 +5,8 @@ import pytest
 
 from featmatch_ros.evaluation.accuracy import PosePairs
 from featmatch_ros.evaluation.agreement import Agreement
+from featmatch_ros.evaluation.figures import evaluate
+from featmatch_ros.evaluation.truth_file import read_truth
 from featmatch_ros.geometry.se3 import exp, inverse, rigid
 from support.results import as_text, copy_of, edit_table, pose_rows, write_kitti, write_run, write_tum
 from support.synthetic import drive, parked, stream, walk
@@ -80,9 +82,10 @@ def poses(good, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def exact(poses, tmp_path, figures):
-    found = accuracy(figures(poses, "--truth", write_tum(tmp_path / "exact.txt", walk)))
+@pytest.fixture(scope="module")
+def exact(poses, tmp_path_factory):
+    truth = read_truth(write_tum(tmp_path_factory.mktemp("truth") / "exact.txt", walk))
+    found = accuracy(evaluate(poses, "exact", truth).figures)
     assert 0 < found[0] < 0.01
     return pytest.approx(found, rel=1e-3)
 

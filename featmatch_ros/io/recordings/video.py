@@ -62,18 +62,19 @@ def _time_of(packet: Any) -> int | None:
 def _pictures(video: Any, decoder: VideoDecoder, times: list[int | None]) -> Iterator[Picture]:
     """The whole ones. Meanwhile `times` gains an entry for each packet that is to be shown."""
     av = import_av()
-    is_h264 = video.codec_context.name == "h264"
-    start_codes = av.BitStreamFilterContext("h264_mp4toannexb", video) if is_h264 else None
+    start_codes = None
+    if video.codec_context.name == "h264":
+        with suppress(av.FFmpegError):  # the decoder will refuse it too, as it will a damaged packet
+            start_codes = av.BitStreamFilterContext("h264_mp4toannexb", video)
     sent = 0
     for packet in _packets(video):
         sent += 1
         index, annex_b = len(times), b""
         if not packet.is_discard:
             times.append(_time_of(packet))
-        with suppress(av.FFmpegError):  # the decoder will refuse it too
-            annex_b = (
-                b"".join(map(bytes, start_codes.filter(packet_of(bytes(packet))))) if start_codes else b""
-            )
+        if start_codes:
+            with suppress(av.FFmpegError):
+                annex_b = b"".join(map(bytes, start_codes.filter(packet_of(bytes(packet)))))
         yield from decoder.pictures(packet, index, annex_b)
     yield from decoder.rest()
     if sent < video.frames - 1:
