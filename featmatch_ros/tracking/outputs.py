@@ -10,7 +10,7 @@ from featmatch_ros.tracking.backend import Stereo
 from featmatch_ros.tracking.emitter import carried_depths
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
 from featmatch_ros.tracking.stream import Stream
-from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
+from featmatch_ros.tracking.tracks import Tracks, ViewFault
 
 
 def measure_depth(stream: Stream, frame: TrackedFrame, depth: np.ndarray | None) -> None:
@@ -40,11 +40,8 @@ def tracks_of(
     frame: TrackedFrame,
     stereo: Stereo | None,
     matches: Matches | None,
-    stereo_fault: StereoFault | None,
     is_repeat: bool,
     view_fault: ViewFault | None = None,
-    *,
-    reset_count: int,
 ) -> Tracks:
     """Nothing in it is shared with the tracker's state."""
     tracks, inertial = frame.tracks, stream.inertial
@@ -63,14 +60,14 @@ def tracks_of(
         depths=tracks.depths.astype(np.float32),
         stamp_ns=frame.stamp_ns,
         is_keyframe=stream.keyframe is not None and frame.view is stream.keyframe.view,
-        reset_count=reset_count,
+        reset_count=stream.reset_count,
         focal_length=stream.camera.focal_length if stream.camera else 0.0,
         left_from_right=None if rig is None else rig.copy(),
         matches=matches,
         imu=samples and samples.copy(),
         imu_window=inertial.window,
         imu_health=inertial.health,
-        stereo_fault=stereo_fault,
+        stereo_fault=stream.stereo_fault,
         is_repeat=is_repeat,
         view_fault=view_fault,
         right_candidates=stereo.candidates if stereo and rig is not None else None,

@@ -15,6 +15,8 @@ from featmatch_ros.tracking.keyframe import Overlap, is_keyframe
 from featmatch_ros.tracking.movers import NO_MOVERS
 from featmatch_ros.tracking.recover import Recovery
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
+from featmatch_ros.tracking.stereo_check import StereoCheck
+from featmatch_ros.tracking.tracks import StereoFault
 
 NO_CORRECTION = 0.0, 0.0, 0.0
 
@@ -32,9 +34,7 @@ class Stream:
         self.is_right_rolled = False  # so far that its image must be turned for the networks
         self.previous: TrackedFrame | None = None
         self.keyframe: TrackedFrame | None = None
-        self.lit: TrackedFrame | None = (
-            None  # the last frame, if the emitter has kept it from being `previous`
-        )
+        self.lit: TrackedFrame | None = None  # the last frame, if the emitter keeps it from being `previous`
         self.lit_depth: np.ndarray | None = None  # its depth image
         self.recovery = Recovery(config.recovery)
         self.movers = NO_MOVERS
@@ -42,7 +42,10 @@ class Stream:
         self.fixed = FixedCheck(config.fixed)
         self.emitter = EmitterCheck(config.emitter)
         self.choice = GuideChoice(config)
+        self.stereo_check = StereoCheck(config.stereo)
+        self.stereo_fault: StereoFault | None = None  # of the last frame
         self.next_id = 0
+        self.reset_count = 0
 
     def calibrate(self, camera: Camera | None, right_camera: Camera | None) -> None:
         """The tracks carry on, without their history."""
@@ -61,6 +64,11 @@ class Stream:
         """The calibrated transform [4, 4] with its correction; None without a calibrated pair."""
         rig = self.calibrated_rig
         return None if rig is None else perturbed(rig, np.array([0.0, 0.0, 0.0, *self.correction]))
+
+    @property
+    def reference(self) -> TrackedFrame | None:
+        """The frame that the option `reference` names."""
+        return self.keyframe if self.settings.reference == "keyframe" else self.lit or self.previous
 
     def held_frames(self) -> list[TrackedFrame]:
         """Those whose features and images are still needed."""
@@ -95,3 +103,4 @@ class Stream:
         self.recovery.frames = []
         self.movers = NO_MOVERS
         self.inertial.start_anew()
+        self.reset_count += 1

@@ -12,40 +12,28 @@ from typing_extensions import Unpack
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.keywords import Keywords
-from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import NetworkUser, serialised
 from featmatch_ros.sensors.clock import Clock, nanoseconds
 from featmatch_ros.sensors.frame import HeadImages
-from featmatch_ros.sensors.grey import is_same
 from featmatch_ros.sensors.image_like import ImageLike
 from featmatch_ros.sensors.imu import ImuSample
 from featmatch_ros.settings import Settings
-from featmatch_ros.tracking.backend import Backend, Stereo
+from featmatch_ros.tracking.backend import Backend
 from featmatch_ros.tracking.build import build_tracker
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cpu.backend import CpuBackend
 from featmatch_ros.tracking.cuda.backend import CudaBackends
 from featmatch_ros.tracking.emitter import ALTERNATING
-from featmatch_ros.tracking.frame_tracking import FrameTracking
-from featmatch_ros.tracking.guide import Guide
+from featmatch_ros.tracking.frame_work import Collected, FrameWork
 from featmatch_ros.tracking.inputs import Images, Inputs
-from featmatch_ros.tracking.launches import Launches, Predictor
-from featmatch_ros.tracking.outputs import measure_depth, only, tracks_of
-from featmatch_ros.tracking.refine import start_refining
-from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
-from featmatch_ros.tracking.stereo_check import StereoCheck
+from featmatch_ros.tracking.launches import Predictor
+from featmatch_ros.tracking.state import TrackedFrame
 from featmatch_ros.tracking.stream import Stream
 from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
 
 log = logging.getLogger(__name__)
 
 ID_LIMIT = 1 << 32
-
-Collected = tuple[Matches | None, Tracks | None]
-
-
-def _no_matches() -> None:
-    return None
 
 
 class Tracker(NetworkUser):
@@ -73,10 +61,7 @@ class Tracker(NetworkUser):
         )
         self._stream = Stream(self.config, Settings())
         self._clock = Clock()
-        self._stereo_check = StereoCheck(self.config.stereo)
         self._collectable: Collected | Exception | None = None
-        self.reset_count = 0
-        self.stereo_fault: StereoFault | None = None  # why the last right image was not used
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
         self._inputs = Inputs(self.settings.bit_depth, self._mask)
@@ -99,6 +84,16 @@ class Tracker(NetworkUser):
     def right_camera(self) -> Camera | None:
         """The right camera's."""
         return self._stream.right_camera
+
+    @property
+    def reset_count(self) -> int:
+        """How often the stream has started anew."""
+        return self._stream.reset_count
+
+    @property
+    def stereo_fault(self) -> StereoFault | None:
+        """Why the last right image was not used."""
+        return self._stream.stereo_fault
 
     @property
     def imu_problem(self) -> str:
@@ -159,7 +154,7 @@ class Tracker(NetworkUser):
     def reset(self) -> None:
         """Start anew with the next image. Ids keep counting."""
         self._clock = Clock()
-        self._restart()
+        self._stream.restart()
 
     @serialised
     def update(
@@ -178,7 +173,8 @@ class Tracker(NetworkUser):
         """
         stamp_ns = None if stamp is None else nanoseconds(stamp)
         images = self.check(HeadImages(image, right, depth, mask))
-        _, tracks = self._start_tracking(images, stamp_ns, True, descriptors, None)[0]()
+        finish, _ = self._take_in(images, stamp_ns, descriptors).start_tracking(images, True, None)
+        _, tracks = finish()
         assert tracks is not None
         return tracks
 
@@ -210,12 +206,11 @@ class Tracker(NetworkUser):
         matched: all tracks end, and `reset_count` rises. Until `collect`, the frame's arrays must not change.
         """
         images = given if isinstance(given, Images) else self.check(given, tracks)
+        work = self._take_in(images, stamp_ns, descriptors)
         if tracks:
-            finish, uses_networks = self._start_tracking(
-                images, stamp_ns, matches or descriptors, descriptors, predict
-            )
+            finish, uses_networks = work.start_tracking(images, matches or descriptors, predict)
         else:
-            finish, uses_networks = self._start_matching(images, stamp_ns, descriptors), True
+            finish, uses_networks = work.start_matching(), True
         self._collectable = None
         self._networks.leave(partial(self._settle, finish), None if uses_networks else self)
 
@@ -248,14 +243,15 @@ class Tracker(NetworkUser):
         # An image that is not kept; this frame, the last, a lit one, the keyframe, and two for recovery.
         return [None, *[self._mask] * 6]
 
-    def _new_frame(self, images: Images, stamp_ns: int | None) -> TrackedFrame:
+    def _take_in(self, images: Images, stamp_ns: int | None, descriptors: bool) -> FrameWork:
         """Take in a frame's left image, and start the stream anew if it must."""
         self._networks.require_open()
         self.check_stamp(stamp_ns)
         stream, picture = self._stream, self._backend.picture(images.left)
         size = picture.size  # which reads it, so that a GPU loads it from now on
         held = [frame.view for frame in stream.held_frames()]
-        view = next(view for view in self._claim_views()[1:] if view not in held)
+        spare, *views = self._claim_views()
+        view = next(view for view in views if view not in held)
         view.size = size
         self._networks.set_mask(view, stream.fixed.masked(images.mask, images.left.shape))
         self._inputs.accept(images)
@@ -263,138 +259,9 @@ class Tracker(NetworkUser):
         now, jumped = self._clock.advance(stamp_ns)
         if stream.previous and (jumped or stream.previous.view.size != size):
             log.warning("starting anew: %s", "time jumped back" if jumped else "the image size changed")
-            self._restart()
+            stream.restart()
         if stream.next_id + stream.settings.max_tracks > ID_LIMIT:
             stream.next_id = 0
-            self._restart()
-        return TrackedFrame(view, picture, now)
-
-    def _start_matching(
-        self, images: Images, stamp_ns: int | None, descriptors: bool
-    ) -> Callable[[], Collected]:
-        stream, networks = self._stream, self._networks
-        frame = self._new_frame(images, stamp_ns)
-        last, view = stream.lit or stream.previous, frame.extracted(networks)
-        matching = networks.start_match(last.extracted(networks), view, descriptors) if last else None
-        refined = self._refine(last, frame, Guide(matching)) if matching else None
-
-        def finish() -> Collected:
-            stream.inertial.compare()
-            matches = refined() if refined else self._match(None, frame, descriptors)
-            self._is_lit(frame)
-            if any(held.tracks.size for held in stream.held_frames()):
-                self._restart()
-            if last:
-                stream.fixed.watch_matches(last, frame, matches)
-            stream.lit = stream.lit_depth = None
-            stream.previous = frame
-            return matches, None
-
-        return finish
-
-    def _start_tracking(
-        self,
-        images: Images,
-        stamp_ns: int | None,
-        matches: bool,
-        descriptors: bool,
-        predict: Predictor | None,
-    ) -> tuple[Callable[[], Collected], bool]:
-        """Gives the call that finishes the frame, and whether the networks have been started."""
-        stream = self._stream
-        frame = self._new_frame(images, stamp_ns)
-        right = None if images.right is None else self._backend.picture(images.right)
-        stream.inertial.advance(stream.previous, frame)
-        launches = Launches(self._backend, stream, frame, predict=predict)
-        tracking = FrameTracking(self._networks, launches, right, self._claim_views()[0], descriptors)
-        stream.inertial.cut_window(stream.previous, frame)
-        matched: Callable[[], Matches | None] = _no_matches
-        if matches and self._reference is stream.previous:
-            matched = self._refine(stream.previous, frame, tracking.networks_guide())
-        elif matches:
-            matched = partial(self._match, self._reference, frame, descriptors)
-        return partial(self._finish_tracking, frame, tracking, matched, images.depth), tracking.uses_networks
-
-    def _finish_tracking(
-        self,
-        frame: TrackedFrame,
-        tracking: FrameTracking,
-        matched: Callable[[], Matches | None],
-        depth: np.ndarray | None,
-    ) -> Collected:
-        stream = self._stream
-        result = partial(tracks_of, stream, reset_count=self.reset_count)
-        if tracking.right:  # a GPU works meanwhile
-            self._stereo_check.watch(frame.picture, tracking.right)
-        stream.inertial.compare()
-        is_repeat = stream.previous is not None and is_same(stream.previous.grey, frame.grey)
-        outcome = tracking.wait()
-        if self._is_lit(frame) and stream.previous:
-            matches = matched()
-            stream.lit, stream.lit_depth = frame, None if depth is None else depth.copy()
-            return matches, result(frame, None, matches, self.stereo_fault, False, ViewFault.LIT)
-        (frame.tracks, _, overlap, stereo), right_matches = tracking.finish(outcome, is_repeat)
-        matches = matched()
-        stereo = self._trusted(frame, stereo, right_matches)
-        frame.right = stereo.right if stereo else NO_TRACKS
-        measure_depth(stream, frame, depth)
-        stream.remember(frame, overlap)
-        is_scene = stream.fixed.judge(
-            frame, stream.camera, stream.inertial.samples, depth is not None, is_repeat
-        )
-        if is_scene is None:
-            return matches, result(frame, stereo, matches, self.stereo_fault, is_repeat)
-        tracks = result(
-            *only(is_scene, frame, stereo), matches, self.stereo_fault, is_repeat, ViewFault.FIXED
-        )
-        stream.inertial.note(frame.tracks.select(is_scene), frame.stamp_ns)  # the rest would blame the gyro
-        stream.end(stream.fixed.ended)
-        return matches, tracks
-
-    def _is_lit(self, frame: TrackedFrame) -> bool:
-        """Whether an emitter that alternates has lit it. Each frame must be asked about once."""
-        tuning = self.config.emitter
-        is_large = min(frame.view.size) >= tuning.min_side
-        return is_large and self._stream.emitter.is_lit(self._backend.look(frame.picture, tuning))
-
-    @property
-    def _reference(self) -> TrackedFrame | None:
-        """The frame that the option `reference` names."""
-        stream = self._stream
-        return stream.keyframe if self.settings.reference == "keyframe" else stream.lit or stream.previous
-
-    def _match(self, source: TrackedFrame | None, frame: TrackedFrame, descriptors: bool) -> Matches:
-        networks = self._networks
-        view = frame.extracted(networks)
-        if source is None:
-            return Matches.none(networks.features(view, descriptors))
-        return self._refine(
-            source, frame, Guide(networks.match(source.extracted(networks), view, descriptors))
-        )()
-
-    def _refine(
-        self, source: TrackedFrame | None, frame: TrackedFrame, guide: Guide
-    ) -> Callable[[], Matches]:
-        """The matches as users get them. Tracks are guided by the keypoints, whatever `refine_matches` is."""
-        if source is None:
-            return lambda: guide.matches
-        pictures = source.picture, frame.picture
-        return start_refining(self._backend, self.config, self.settings, pictures, frame.view.size, guide)
-
-    def _trusted(self, frame: TrackedFrame, stereo: Stereo | None, matches: Matches | None) -> Stereo | None:
-        """What the right camera sees, unless it has a fault. Then the frame loses its depths too."""
-        reported, self.stereo_fault = self.stereo_fault, None
-        if stereo:
-            cameras = self.camera, self.right_camera
-            rig = None if matches is None else self._stream.left_from_right
-            self.stereo_fault = self._stereo_check.fault(matches, frame.tracks.depths, cameras, rig)
-        if not self.stereo_fault:
-            return stereo
-        if self.stereo_fault != reported:
-            log.warning("%s", self.stereo_fault.value)
-        frame.tracks = frame.tracks._replace(depths=np.zeros(frame.tracks.size))
-        return None
-
-    def _restart(self) -> None:
-        self._stream.restart()
-        self.reset_count += 1
+            stream.restart()
+        frame = TrackedFrame(view, picture, now)
+        return FrameWork(self._networks, self._backend, stream, frame, spare, descriptors)
