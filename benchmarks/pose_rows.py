@@ -193,6 +193,7 @@ def start_rows(inputs: Inputs) -> Iterator[list[str]]:
     if inputs.on_gpu:
         feeds[PEER] = [peer_rig(left, right, frames), *peer_frames(frames)]
     environment = os.environ | {"FEATMATCH_HOME": str(engine_cache(inputs, "poses"))}
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # a warm start has bytecode, as pip leaves it
     for contender, feed in feeds.items():
         with NamedTemporaryFile() as file:
             file.writelines(map(pickle.dumps, feed))
