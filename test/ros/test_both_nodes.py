@@ -145,6 +145,7 @@ def test_the_side_camera_carries_the_rigs_pose_while_the_front_one_is_covered(pr
     )
     for name in mountings:
         probe.publisher(Image, f"{name}/depth")
+        probe.listen(msg.Tracks, f"{name}/tracks")
         probe.send_calibration(hazards.LEFT, sides=[f"{name}/"])
     for frame in range(8):
         stamp = hazards.START + frame / hazards.RATE
@@ -152,7 +153,7 @@ def test_the_side_camera_carries_the_rigs_pose_while_the_front_one_is_covered(pr
             image, depth = scene.render(hazards.LEFT, scene.walk(frame / hazards.RATE) @ mounting)
             probe.send(depth.astype(np.float32), stamp, f"{name}/depth")
             is_covered = name == "front" and frame > 2
-            probe.ask(image * np.uint8(not is_covered), stamp, f"{name}/image", f"{name}/matches")
+            probe.ask(image * np.uint8(not is_covered), stamp, f"{name}/image", f"{name}/tracks")
     assert "front: too few tracks" in probe.diagnosis("odometry")["message"]
     assert [each.state for each in statuses] == ["tracking"] * 8
     assert (len(poses), position_errors(poses).max() < 0.02) == (8, True)
@@ -168,12 +169,13 @@ def test_one_camera_with_an_imu_has_a_pose_once_its_scale_is_known(probe):
     imu = probe.publisher(Imu, "imu")
     probe.until(lambda: imu.get_subscription_count() == 4)  # each node's, best effort and reliable
     probe.send_calibration(hazards.LEFT)
+    probe.listen(msg.Tracks, "tracks")
     rows = hazards.imu_rows("clean", 40)
     for frame in range(40):
         stamp = hazards.START + frame / hazards.RATE
         while rows[0][0] < stamp + 0.5 / hazards.IMU_RATE:
             imu.publish(imu_message(*rows.pop(0)))
-        probe.ask(scene.render(hazards.LEFT, scene.walk(frame / hazards.RATE))[0], stamp, answer="matches")
+        probe.ask(scene.render(hazards.LEFT, scene.walk(frame / hazards.RATE))[0], stamp, answer="tracks")
     probe.until(lambda: len(statuses) == 40 and poses and poses[-1].header == statuses[-1].header)
     assert Reason.NO_SCALE.value in {each.reason for each in statuses}
     assert {each.state for each in statuses[-10:]} == {"tracking"}
