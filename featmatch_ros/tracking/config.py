@@ -155,8 +155,9 @@ class SeedTuning:
     enough_keypoints: float = 2.5  # half-cells that hold one, per track; with fewer, corners are added
     corner_cost: float = -0.5  # as if each had an average match
     min_corner: float = 3e-5  # in `best_corners`' units
-    noise_detail: float = 0.65  # of the detail at half size, which noise keeps at most at a quarter
-    noise_matches: float = 0.4  # of the keypoints; with more matched, it is a fine texture and not noise
+    noise_detail: float = 0.65  # of its most detail, which noise keeps at most as it shrinks
+    noise_likeness: float = 0.35  # the correlation with the last image, from which on detail is no noise
+    noise_matches: float = 0.4  # of the keypoints or the budget; with more found again, it is no noise either
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,10 @@ class FixedCheck:
         """Whether the doubt rests on more than a passing event."""
         return self.is_in_doubt and self._strikes >= self._tuning.strikes
 
+    def rested_since(self, frame: TrackedFrame) -> TrackedFrame | None:
+        """The frame since which most tracks have rested, if the one just judged is due for such a look."""
+        return self._anchor if self._looked_ns == frame.stamp_ns and self._anchor is not frame else None
+
     def masked(self, mask: np.ndarray | None, shape: tuple[int, ...]) -> np.ndarray | None:
         """The caller's mask for the next image, uint8 [H, W], with 0 on what is fixed too."""
         if self._mask is None or self._mask.shape != shape:

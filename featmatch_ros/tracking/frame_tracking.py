@@ -16,7 +16,7 @@ from featmatch_ros.tracking.guide import (
     reversed_matches,
 )
 from featmatch_ros.tracking.launches import Launches
-from featmatch_ros.tracking.state import Followed, Picture, TrackedFrame
+from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame
 
 
 class FrameTracking:
@@ -80,10 +80,9 @@ class FrameTracking:
             matches = self.networks_guide().matches
             if previous:
                 outcome = self._follow_and_recover(previous, matches, outcome)
-            if not frame.tracks.size and not self._shows_anything(matches):
-                outcome = launches.run(
-                    None, None
-                )  # the extractor finds keypoints even in a dark camera's noise
+            if self._shows_nothing(previous, matches):
+                frame.tracks = NO_TRACKS
+                outcome = launches.run(None, None)
         completed = outcome.completed
         stream.next_id += completed.ids_used
         if not self.right or (completed.stereo and stream.choice.accepts_stereo(self._in_right(completed))):
@@ -103,11 +102,15 @@ class FrameTracking:
         is_calibrated = self._stream.calibrated_rig is not None
         return completed.tracks.depths > 0 if is_calibrated else completed.stereo.has_right
 
-    def _shows_anything(self, matches: Matches) -> bool:
-        """Whether the frame has more than noise to start tracks on."""
-        picture, tuning = self._frame.picture, self._stream.config.seeding
+    def _shows_nothing(self, previous: TrackedFrame | None, matches: Matches) -> bool:
+        """Whether the frame is blank or mere noise. That has keypoints too, and a few align by chance."""
+        frame, tuning = self._frame, self._stream.config.seeding
+        if not frame.tracks.size and not has_texture(frame.picture, tuning):
+            return True
         is_matched = len(matches) > tuning.noise_matches * len(matches.keypoints1)
-        return has_texture(picture, tuning) and (is_matched or not looks_like_noise(picture.grey, tuning))
+        if is_matched or frame.tracks.size > tuning.noise_matches * self._stream.settings.max_tracks:
+            return False
+        return looks_like_noise(frame.grey, previous.grey if previous else None, tuning)
 
     def _take(self, previous: TrackedFrame, followed: Followed) -> None:
         """Give the frame the previous one's tracks, and those of a recent loss."""

@@ -101,7 +101,9 @@ class FrameWork:
             frame, stream.camera, stream.inertial.samples, depth is not None, is_repeat
         )
         if is_scene is None:
-            return matches, tracks_of(stream, frame, stereo, matches, is_repeat)
+            tracks = tracks_of(stream, frame, stereo, matches, is_repeat)
+            stream.note_creep(frame)
+            return matches, tracks
         tracks = tracks_of(stream, *only(is_scene, frame, stereo), matches, is_repeat, ViewFault.FIXED)
         stream.inertial.note(frame.tracks.select(is_scene), frame.stamp_ns)  # the rest would blame the gyro
         stream.end(stream.fixed.ended)

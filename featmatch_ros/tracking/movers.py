@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from featmatch_ros.tracking.config import MoverTuning
+from featmatch_ros.geometry.camera import Camera
+from featmatch_ros.geometry.consensus import follows_depth
+from featmatch_ros.tracking.config import MoverTuning, TrackerConfig
 from featmatch_ros.tracking.spacing import inside, nearest
-from featmatch_ros.tracking.state import TrackedFrame, TrackState
+from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 
 
 class Movers(NamedTuple):
@@ -53,3 +55,25 @@ class Movers(NamedTuple):
 
 
 NO_MOVERS = Movers(np.zeros((0, 2)), np.zeros((0, 2)), np.zeros(0, int))
+
+
+def have_crept(
+    earlier: TrackState, tracks: TrackState, camera: Camera, threshold: float, config: TrackerConfig
+) -> TrackState:
+    """Those `tracks` whose depths refute their way since an `earlier` frame, while most others have rested.
+
+    It is the rejection's test, over a span in which a slow motion adds up, and those that rest vote.
+    They bound the camera's own creep, but not so well as to judge what is many times nearer, or has no depth.
+    """
+    tuning = config.consensus
+    then, now = earlier.select(earlier.depths > 0).shared_with(tracks)
+    ways = np.hypot(*(now.points - then.points).T)
+    rests, has_left = ways < config.fixed.resting, ways > tuning.depth_limit * threshold
+    if np.count_nonzero(has_left) <= config.movers.companions or not rests.any():
+        return NO_TRACKS
+    focal, slack = camera.focal_length, camera.magnification(now.normalised)
+    passed = follows_depth(
+        then.history[:, 0], then.depths, now.history[:, 0], focal, threshold, slack, rests, tuning
+    )
+    is_judged = then.depths * tuning.depth_range > np.median(then.depths[rests])
+    return now.select(has_left & is_judged & ~passed)

@@ -12,7 +12,7 @@ from featmatch_ros.tracking.fixed import FixedCheck
 from featmatch_ros.tracking.guide import is_rolled
 from featmatch_ros.tracking.inertial import Inertial
 from featmatch_ros.tracking.keyframe import Overlap, is_keyframe
-from featmatch_ros.tracking.movers import NO_MOVERS
+from featmatch_ros.tracking.movers import NO_MOVERS, have_crept
 from featmatch_ros.tracking.recover import Recovery
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 from featmatch_ros.tracking.stereo_check import StereoCheck
@@ -79,6 +79,14 @@ class Stream:
         if moving.size:
             self.movers = self.movers.led_by(moving, frame, interval, self.config.movers).joined(moving)
             self.end(moving.ids)
+
+    def note_creep(self, frame: TrackedFrame) -> None:
+        """If the camera rests, take the frame's tracks that have crept for movers."""
+        if self.camera and (anchor := self.fixed.rested_since(frame)):
+            crept = have_crept(
+                anchor.tracks, frame.tracks, self.camera, self.settings.outlier_threshold, self.config
+            )
+            self.note_movers(crept, frame, 0.0)
 
     def end(self, ids: np.ndarray) -> None:
         """Take these tracks from every frame that is held."""

@@ -78,6 +78,11 @@ def _noisy(images, random):
     ]
 
 
+def with_creeper(way, random):
+    """A parked robot's two images, in which a panel has moved by `way` pixels."""
+    return _noisy(_with_panel(_room(0), (60 + way, 60), (90, 110), 16), random)
+
+
 def shots(name, seed=0, frames=FRAMES):
     """The frames of one of the HAZARDS, with a grey level of sensor noise."""
     random = np.random.default_rng(seed)

@@ -6,7 +6,8 @@ import pytest
 
 from featmatch_ros import Camera, Odometry, Tracker
 from featmatch_ros.sensors.frame import HeadImages
-from featmatch_ros.tracking.config import EmitterTuning, FixedTuning
+from featmatch_ros.tracking.config import EmitterTuning, FixedTuning, SeedTuning
+from featmatch_ros.tracking.corners import looks_like_noise
 from featmatch_ros.tracking.emitter import ALTERNATING, EmitterCheck
 from featmatch_ros.tracking.tracks import ViewFault
 from featmatch_ros.tracking.witnesses import share_passed_under
@@ -154,6 +155,27 @@ def test_the_scene_is_tracked_beside_a_body_that_fills_most_of_the_view(base):
 @pytest.mark.parametrize("sigma", [3, 25])
 def test_noise_alone_gives_no_tracks(base, sigma):
     assert not any(map(len, run(Tracker(share=base), exposed([np.full((HEIGHT, WIDTH), 60)] * 3, sigma))))
+
+
+def smooth_noise(seed, blur):
+    """A dark camera's, of 3 grey levels, after its own noise filter."""
+    noise = cv2.GaussianBlur(np.random.default_rng(seed).normal(0, 1, (HEIGHT, WIDTH)), (0, 0), blur)
+    return (12 + 3 * noise / noise.std()).round().clip(0).astype(np.uint8)
+
+
+@pytest.mark.parametrize("blur", [1, 1.5])
+@pytest.mark.parametrize("is_covered_later", [False, True])
+def test_smoothed_noise_gives_no_tracks_once_there_is_an_image_to_compare(base, blur, is_covered_later):
+    frames = [smooth_noise(seed, blur) for seed in range(4)]
+    results = run(Tracker(share=base), [image(0), image(1)] * is_covered_later + frames)
+    assert not any(map(len, results[1 + is_covered_later :]))
+
+
+def test_a_fine_texture_is_no_noise_since_it_lasts():
+    gravel, tuning = 5 * smooth_noise(0, 1), SeedTuning()
+    assert looks_like_noise(gravel, 5 * smooth_noise(1, 1), tuning)
+    assert not looks_like_noise(gravel, np.roll(gravel, (21, -37), (0, 1)), tuning)
+    assert not looks_like_noise(gravel, None, tuning)
 
 
 def lit(backend, frames, check=None):

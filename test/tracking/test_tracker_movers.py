@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from featmatch_ros import InputError, Tracker
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.movers import have_crept
+from featmatch_ros.tracking.state import TrackState
 from support import hazards
 from support.rigs import PINHOLE, image, shot
 
@@ -36,6 +39,27 @@ def test_a_known_object_stays_known_when_it_changes_its_pace_and_for_longer_than
     on_object = [(np.abs(tracks.points - middle) < half_size).all(1).sum() for tracks in results[10:]]
     assert np.mean(on_object) < 4
     assert max(on_object) < 8
+
+
+def test_an_object_that_creeps_before_a_standing_camera_loses_its_tracks(base):
+    tracker, random = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0)
+    for frame in range(14):
+        left, right = hazards.with_creeper(0.3 * frame, random)
+        tracks = tracker.update(left, frame / 10, right)
+    distances = (np.abs(tracks.points - (109, 115)) - (45, 55)).max(1)
+    assert np.count_nonzero(tracks.ages[distances < -8] == 13) <= 1
+    assert np.count_nonzero(tracks.ages[distances > 8] == 13) > 80
+
+
+@pytest.mark.parametrize(("near", "far"), [(1, 8), (0.3, 100)])
+def test_near_things_before_a_creeping_camera_have_not_crept(near, far):
+    random = np.random.default_rng(0)
+    points, depths = random.uniform(0, 240, (100, 2)), np.repeat([near, far], [30, 70])
+    flow = np.outer(6 * near / depths, (1, 0)) + random.normal(0, 0.1, (100, 2))
+    earlier = TrackState.new(0, points, PINHOLE)._replace(depths=depths)
+    assert not have_crept(
+        earlier, TrackState.new(0, points + flow, PINHOLE), PINHOLE, 1, TrackerConfig()
+    ).size
 
 
 def test_a_frames_mask_ends_tracks_and_holds_for_that_frame_alone(base):
