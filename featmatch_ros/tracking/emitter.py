@@ -1,8 +1,10 @@
 """A depth camera's emitter that lights every other frame: those are passed over, but their depth is kept."""
 
 import logging
+from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, rays
@@ -10,7 +12,7 @@ from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.geometry.two_view import MIN_POINTS
 from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.tracking.config import EmitterTuning
-from featmatch_ros.tracking.state import TrackedFrame
+from featmatch_ros.tracking.state import Picture, TrackedFrame
 
 log = logging.getLogger(__name__)
 
@@ -36,12 +38,26 @@ def patch_layout(shape: tuple[int, ...], tuning: EmitterTuning) -> tuple[int, in
     return step, min(tuning.patch_side, shape[0] // step // GRID[0], shape[1] // step // GRID[1])
 
 
+def dots_all_over(grey: np.ndarray, tuning: EmitterTuning) -> list[float]:
+    """A `Look`'s dots, as the mean of all patches in each cell of the GRID, and not from its middle one."""
+    step, side = patch_layout(grey.shape, tuning)
+    smooth = cv2.GaussianBlur(grey[::step, ::step], (3, 3), 0)
+    distances = np.hypot(*np.mgrid[-RADIUS : RADIUS + 1, -RADIUS : RADIUS + 1])
+    beside, ring = (
+        cv2.dilate(smooth, each.astype(np.uint8)).astype(np.int16)
+        for each in (distances < 2, np.ceil(distances) == RADIUS)
+    )
+    is_dot = (smooth >= beside) & (smooth >= ring + tuning.dot_height)
+    shares = cv2.resize(is_dot.astype(np.float32), GRID[::-1], interpolation=cv2.INTER_AREA)
+    return list(shares.ravel() * (side - 2 - 2 * RADIUS) ** 2)
+
+
 class EmitterCheck:
     """Follows one stream of images."""
 
     def __init__(self, tuning: EmitterTuning) -> None:
         self._tuning = tuning
-        self._dark: Look | None = None  # the last image that was not lit
+        self._dark: tuple[Look, Picture] | None = None  # the last image that was not lit
         self._lit_run = 0  # lit images since
         self._dark_run = 0
         self._flashes = 0  # runs of lit images that have followed one another closely
@@ -51,27 +67,34 @@ class EmitterCheck:
         """Whether the dots have come, gone and come again."""
         return self._flashes >= 2
 
-    def is_lit(self, look: Look) -> bool:
+    def is_lit(self, look: Look, picture: Picture) -> bool:
         """Whether the next image has dots all over that the last dark one lacks, unless they stay."""
         tuning, dark = self._tuning, self._dark
         may_be_lit = self._lit_run < (tuning.max_run if self.alternates else 1)
-        if dark and may_be_lit and self._has_new_dots(look, dark):
+        if dark and may_be_lit and self._has_new_dots(look, picture, *dark):
             self._flashes += not self._lit_run
             if self._flashes == 2 and not self._lit_run:
                 log.warning("%s", ALTERNATING)
             self._lit_run, self._dark_run = self._lit_run + 1, 0
             return True
-        self._dark, self._lit_run, self._dark_run = look, 0, self._dark_run + 1
+        self._dark, self._lit_run, self._dark_run = (look, picture), 0, self._dark_run + 1
         if self._dark_run > tuning.max_run:
             self._flashes = 0
         return False
 
-    def _has_new_dots(self, look: Look, dark: Look) -> bool:
+    def _has_new_dots(self, look: Look, picture: Picture, dark: Look, dark_picture: Picture) -> bool:
+        """Foliage may have moved into the patches. So until the emitter is known, the whole images decide."""
         tuning = self._tuning
-        is_as_bright = look.brightness < tuning.max_gain * dark.brightness
-        rise, least = tuning.rise, tuning.dots_per_patch
-        has_new = [now >= rise * then + least for now, then in zip(look.dots, dark.dots, strict=True)]
-        return is_as_bright and 2 * sum(has_new) >= len(has_new)
+        if look.brightness >= tuning.max_gain * dark.brightness or not self._have_risen(dark.dots, look.dots):
+            return False
+        if self.alternates:
+            return True
+        return self._have_risen(dots_all_over(dark_picture.grey, tuning), dots_all_over(picture.grey, tuning))
+
+    def _have_risen(self, before: Sequence[float], after: Sequence[float]) -> bool:
+        rise, least = self._tuning.rise, self._tuning.dots_per_patch
+        has_new = [now >= rise * then + least for then, now in zip(before, after, strict=True)]
+        return 2 * int(sum(has_new)) >= len(has_new)
 
 
 def carried_depths(

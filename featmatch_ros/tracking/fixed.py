@@ -86,6 +86,10 @@ class FixedCheck:
         """Whether the doubt rests on more than a passing event."""
         return self.is_in_doubt and self._strikes >= self._tuning.strikes
 
+    def is_contradicted(self, frame: TrackedFrame) -> bool:
+        """Whether the frame just judged has given evidence against its resting tracks."""
+        return self._evidence_ns == frame.stamp_ns
+
     def rested_since(self, frame: TrackedFrame) -> TrackedFrame | None:
         """The frame since which most tracks have rested, if the one just judged is due for such a look."""
         return self._anchor if self._looked_ns == frame.stamp_ns and self._anchor is not frame else None

@@ -15,6 +15,7 @@ from featmatch_ros.tracking.frame_tracking import FrameTracking
 from featmatch_ros.tracking.guide import Guide
 from featmatch_ros.tracking.inputs import Images
 from featmatch_ros.tracking.launches import Launches, Predictor
+from featmatch_ros.tracking.movers import NO_MOVERS
 from featmatch_ros.tracking.outputs import measure_depth, only, tracks_of
 from featmatch_ros.tracking.refine import start_refining
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame
@@ -107,13 +108,15 @@ class FrameWork:
         tracks = tracks_of(stream, *only(is_scene, frame, stereo), matches, is_repeat, ViewFault.FIXED)
         stream.inertial.note(frame.tracks.select(is_scene), frame.stamp_ns)  # the rest would blame the gyro
         stream.end(stream.fixed.ended)
+        if stream.fixed.is_contradicted(frame):  # what has moved against those may well be the scene
+            stream.movers = NO_MOVERS
         return matches, tracks
 
     def _is_lit(self) -> bool:
         """Whether an emitter that alternates has lit it. Each frame must be asked about once."""
-        tuning = self.stream.config.emitter
+        tuning, picture = self.stream.config.emitter, self.frame.picture
         is_large = min(self.frame.view.size) >= tuning.min_side
-        return is_large and self.stream.emitter.is_lit(self.backend.look(self.frame.picture, tuning))
+        return is_large and self.stream.emitter.is_lit(self.backend.look(picture, tuning), picture)
 
     def _match(self, source: TrackedFrame | None) -> Matches:
         networks = self.networks

@@ -8,6 +8,7 @@ from featmatch_ros import Camera, Odometry, Tracker
 from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.tracking.config import EmitterTuning, FixedTuning, SeedTuning
 from featmatch_ros.tracking.corners import looks_like_noise
+from featmatch_ros.tracking.cpu.dots import look_at
 from featmatch_ros.tracking.emitter import ALTERNATING, EmitterCheck
 from featmatch_ros.tracking.tracks import ViewFault
 from featmatch_ros.tracking.witnesses import share_passed_under
@@ -180,7 +181,7 @@ def test_a_fine_texture_is_no_noise_since_it_lasts():
 
 def lit(backend, frames, check=None):
     check, pictures = check or EmitterCheck(EmitterTuning()), map(backend.picture, frames)
-    return [check.is_lit(backend.look(picture, EmitterTuning())) for picture in pictures if picture.grey.size]
+    return [check.is_lit(backend.look(each, EmitterTuning()), each) for each in pictures if each.grey.size]
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -199,6 +200,14 @@ def test_dots_that_stay_or_flicker_with_the_light_are_no_lit_frames(arithmetic):
             lit(arithmetic, exposed(window(surface, n) * (light if n % 2 else 1) for n in range(4)))
         )
     assert sum(lit(arithmetic, projected(dots(), lambda n: n > 0))) == 1
+
+
+def test_foliage_that_moves_into_the_patches_is_no_lit_frame(arithmetic):
+    trees = 60 + dots(6000) * (np.arange(640) % 160 < 80)
+    frames = exposed(np.roll(trees, shift, 1) for shift in (120, 40))
+    before, after = (look_at(grey, EmitterTuning()).dots for grey in frames)
+    assert min(after) > 10 > 3 * max(before)
+    assert not any(lit(arithmetic, frames))
 
 
 def test_the_dark_frames_are_tracked_with_the_depth_of_the_lit_ones(base):
