@@ -16,6 +16,7 @@ PLAUSIBLE_DEPTH = 0.05, 100.0
 POSSIBLE_DEPTH = 0.005, 1000.0  # where the user has given the unit
 USUAL_DEPTH = 3.0
 MILLIMETRES = 1000.0  # the unit of integers, by REP 118
+MAX_DEPTH_QUANTUM = 0.0064  # metres between two values at 1 m; a Kinect has 0.0029, and later cameras less
 SAMPLES_A_SIDE = 32  # for that median
 SAME_PIXEL = 0.5  # pixels by which two cameras may disagree and still count as one
 SAME_PLACE = 1e-3  # metres, and radians
@@ -34,6 +35,23 @@ def _median(depth: np.ndarray) -> float:
 def _likelier(median: float, *scales: float) -> float:
     """Of these units per metre, the one that puts the median nearest to a usual depth."""
     return min(scales, key=lambda scale: abs(math.log(median / scale / USUAL_DEPTH)))
+
+
+def _seem_millimetres(samples: np.ndarray, median: float, finer: float) -> bool:
+    """Whether integers [H, W] speak for millimetres, against so many units per metre.
+
+    A depth camera's image has holes, and its values come in steps: none under a millimetre, and growing with
+    the square of the depth. A rendered image has only its median to go by.
+    """
+    measured = samples[depth_in_metres(samples, 1).reshape(samples.shape) > 0]
+    values = np.unique(measured).astype(np.int64)
+    steps, factor = np.diff(values), finer / MILLIMETRES
+    if values[0] % factor == 0 and np.gcd.reduce(steps) in (0, factor):
+        return False  # millimetres that were multiplied
+    if measured.size == samples.size or not len(steps):
+        return _likelier(median, finer, MILLIMETRES) == MILLIMETRES
+    is_too_coarse = np.median(steps / values[1:] ** 2) * finer > MAX_DEPTH_QUANTUM
+    return bool(steps.min() < factor - 1 or is_too_coarse or not (values % 10).any())  # or whole centimetres
 
 
 class DepthUnit(NamedTuple):
@@ -67,16 +85,8 @@ class DepthUnit(NamedTuple):
         return scale
 
     def _usual_scale(self, samples: np.ndarray, median: float, option: str) -> float:
-        """The layout's unit, if the integers show that they are no millimetres.
-
-        Those of a depth camera show it only as millimetres that were multiplied. An image without holes is
-        of a rendered room, and so of about a usual depth.
-        """
-        values = samples[depth_in_metres(samples, 1).reshape(samples.shape) > 0]
-        factor = self.usual / MILLIMETRES
-        is_multiplied = values[0] % factor == 0 and np.gcd.reduce(values - values.min()) in (0, factor)
-        is_room = values.size == samples.size and _likelier(median, self.usual, MILLIMETRES) == self.usual
-        if is_multiplied or is_room:
+        """The layout's unit, unless the integers seem to be millimetres."""
+        if not _seem_millimetres(samples, median, self.usual):
             return self.usual
         raise InputError(
             f"nothing states its unit: the median depth is {median / MILLIMETRES:.3g} m if it is in "

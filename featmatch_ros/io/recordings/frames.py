@@ -99,7 +99,6 @@ class Recording:
             return None
         if not self._depth_scale:
             stated = self.left.camera.labels.depth_scale if self.left.camera else 0.0
-            stated = stated or self.depth.stated_depth_scale
             unit = DepthUnit(self.depth.depth_scale, stated, self.depth.usual_depth_scale)
             try:
                 self._depth_scale = unit.scale_of(samples, "--depth-scale")

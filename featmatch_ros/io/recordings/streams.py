@@ -43,7 +43,6 @@ class Stream:
     is_rectified: bool | None = None  # if its layout says
     published: Camera | None = None  # the recording's own, which the user's file replaces as its `camera`
     infos: Callable[[], Iterator[tuple[int, Camera]]] | None = None  # each camera_info's stamp and camera
-    stated_depth_scale: float = 0.0  # of integers, if it is part of a data set whose unit is known
     usual_depth_scale: float = 0.0  # of integers in its layout; 0 for ROS's
     is_aligned: bool = False  # the user says that this depth is in the first camera's pixels
 

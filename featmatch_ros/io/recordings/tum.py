@@ -1,6 +1,5 @@
 """The layout of TUM RGB-D: rgb.txt and depth.txt list times and files, or an associations file lists both."""
 
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,18 +11,6 @@ from featmatch_ros.io.recordings.tables import Table, is_picture_name, read_tabl
 from featmatch_ros.io.recordings.time_units import SECONDS
 
 DEPTH_SCALE = 5000
-BENCHMARK = "rgbd_dataset_freiburg"  # in the names of its folders, and in its listings' headers
-HEADER_BYTES = 200
-
-
-def _is_of_benchmark(folder: Path) -> bool:
-    """Other data sets have its layout, but not always its unit."""
-    header = b""
-    with suppress(OSError):
-        if (listing := folder / "depth.txt").is_file():
-            with listing.open("rb") as file:
-                header = file.read(HEADER_BYTES)
-    return BENCHMARK in folder.resolve().name or BENCHMARK.encode() in header
 
 
 def _listed_stream(table: Table) -> Stream:
@@ -32,7 +19,6 @@ def _listed_stream(table: Table) -> Stream:
     stream = picture_stream(table.path, files, listed_stamps(table, SECONDS, files))
     stream.camera = camera_beside(folder)
     stream.usual_depth_scale = DEPTH_SCALE
-    stream.stated_depth_scale = DEPTH_SCALE if _is_of_benchmark(folder) else 0
     return stream
 
 

@@ -25,11 +25,11 @@ def test_an_associations_file_lists_images_and_depth(tmp_path, row, name):
     assert values(open_recording(tmp_path / name, find_range=True)) == [(10**9, 7, pytest.approx(2))]
 
 
-def listed_depth(folder, sample, header="", **options):
+def listed_depth(folder, sample, **options):
     save(folder / "rgb/a.png", 7)
     save(folder / "depth/a.png", sample, np.uint16)
     (folder / "rgb.txt").write_text("1.0 rgb/a.png")
-    (folder / "depth.txt").write_text(f"{header}1.0 depth/a.png")
+    (folder / "depth.txt").write_text("1.0 depth/a.png")
     return values(open_recording(folder, find_range=True, **options))[0][2]
 
 
@@ -39,25 +39,34 @@ def test_depth_that_may_be_millimetres_needs_its_unit(tmp_path):
     assert listed_depth(tmp_path, 2289, depth_scale=1000) == pytest.approx(2.289)
 
 
-@pytest.mark.parametrize(
-    ("folder", "header", "sample"),
-    [
-        ("rgbd_dataset_freiburg1_desk", "", 3503),
-        ("renamed", "# depth maps\n# file: 'rgbd_dataset_freiburg1_rpy.bag'\n", 3503),
-        ("millimetres_times_five", "", 3505),
-        ("too_far_for_millimetres", "", 11446),
-    ],
-)
-def test_depth_is_at_5000_a_metre_where_something_shows_that(tmp_path, folder, header, sample):
-    assert listed_depth(tmp_path / folder, sample, header) == pytest.approx(sample / 5000)
+@pytest.mark.parametrize("sample", [3505, 11446], ids=["millimetres times five", "too far for millimetres"])
+def test_rendered_depth_is_at_5000_a_metre(tmp_path, sample):
+    assert listed_depth(tmp_path, sample) == pytest.approx(sample / 5000)
+
+
+def kinect(nearest):
+    """Metres [24, 32] from there to twice as far, in steps of an eighth of a pixel of disparity."""
+    metres = 348 / np.rint(348 / np.linspace(nearest, 2 * nearest, 24 * 32))
+    metres[-1] = 0
+    return metres.reshape(24, 32)
+
+
+@pytest.mark.parametrize("nearest", [0.5, 1, 2, 4])
+def test_a_depth_cameras_steps_show_its_unit(tmp_path, nearest):
+    metres = kinect(nearest)
+    assert listed_depth(tmp_path, np.rint(5 * 1.031 * np.rint(1000 * metres))) == pytest.approx(
+        1.031 * metres[0, 0], abs=1e-3
+    )
+    with pytest.raises(InputError, match="--depth-scale 1000 or --depth-scale 5000"):
+        listed_depth(tmp_path, np.rint(1000 * metres))
 
 
 @pytest.mark.parametrize(
     "samples",
-    [[11446, 9000, 0], [11446, 9000, 65535], [2290, 2300, 3450], [8010, 9020, 0]],
-    ids=["a far scene with holes", "with a sky", "whole centimetres", "both"],
+    [[11446, 11447, 0], [11446, 11447, 65535], [8010, 8020, 0]],
+    ids=["with holes", "with a sky", "in whole centimetres"],
 )
-def test_millimetres_are_not_taken_for_the_layouts_unit(tmp_path, samples):
+def test_a_far_scene_in_millimetres_is_not_taken_for_a_near_one(tmp_path, samples):
     row = np.resize(samples, 32)
     with pytest.raises(InputError, match="--depth-scale 1000 or --depth-scale 5000"):
         listed_depth(tmp_path, row)
