@@ -15,6 +15,7 @@ import numpy as np
 from featmatch_ros.compiled import compiled
 from featmatch_ros.odometry.algebra import (
     dot,
+    identity,
     quantile,
 )
 from featmatch_ros.odometry.config import OdometryConfig
@@ -177,6 +178,13 @@ def select(problem: Problem, starts: np.ndarray, config: OdometryConfig) -> Sele
                 rival = difference(best.pose, other.pose)
             elif not was_contested and support(other, weights, limit * TIGHT) > 2 * MIN_SHARE:
                 ambiguity = difference(best.pose, other.pose)
+
+    # While a thing creeps before a camera at rest, the fit is a compromise or its own, and passes the gate.
+    tight = support(best, weights, limit * TIGHT)
+    if not was_contested and tight < CLEAR_SHARE:
+        still = fit(problem, identity(4), leverage, 0, config.gate)
+        if support(still, weights, limit * TIGHT) > max(tight, 2 * MIN_SHARE):
+            best, ambiguity = still, difference(still.pose, best.pose)
 
     agrees, used = np.zeros(count), np.zeros(count)
     for i in range(count):

@@ -126,3 +126,12 @@ def test_a_near_object_that_creeps_off_beside_a_parked_robot_is_covered(seed):
     box = Thing(lambda t: shifted(x=0.004 * max(0, t - 0.5)), (-0.7, -0.5, -0.1, 0.5), 0.8, 100)
     result = run(stream(parked, 60, things=[box], seed=seed), parked)
     assert result.honest
+
+
+@pytest.mark.parametrize("speed", [0.005, 0.01])
+def test_a_large_object_that_creeps_from_the_start_does_not_move_a_parked_robot(speed):
+    box = Thing(lambda t: shifted(x=speed * t), (-0.4, -0.3, 0.35, 0.3), 1.2, 40)
+    result = run(stream(parked, 30, (3, 5), things=[box], noise=0.04), parked)
+    assert set(result.states) == {"tracking"}
+    assert result.errors[-1] < 0.01
+    assert result.honest
