@@ -37,11 +37,9 @@ class Movers(NamedTuple):
         """
         if not len(self.points):
             return self
-        velocities = tracks.velocities[leaders := nearest(self.points, tracks.points)]
-        is_led = np.hypot(*(tracks.points[leaders] - self.points).T) < tuning.reach * np.hypot(
-            *frame.view.size
-        )
-        change = (velocities - self.velocities) * is_led[:, None]
+        leaders, reach = nearest(self.points, tracks.points), tuning.reach * np.hypot(*frame.view.size)
+        is_led = np.hypot(*(tracks.points[leaders] - self.points).T) < reach
+        change = (tracks.velocities[leaders] - self.velocities) * is_led[:, None]
         ages = np.where(is_led, np.minimum(self.ages, np.arange(len(is_led)) % tuning.turns), self.ages)
         return Movers(self.points + change * interval, self.velocities + change, ages)
 
