@@ -207,7 +207,7 @@ class FrontEnd:
         count = len(self.rig.cameras)
         for name in ("images", "depths", "masks"):
             entries = getattr(frame, name)
-            if not isinstance(entries, list | tuple) or len(entries) > count:
+            if not isinstance(entries, (list, tuple)) or len(entries) > count:
                 raise InputError(f"{name} must be a list with an entry for each of the {count} camera(s)")
         return frame
 

@@ -41,7 +41,7 @@ def _size_of(camera: Camera | None) -> tuple[int, int] | None:
 
 def _is_plain(image: ImageLike) -> TypeGuard[np.ndarray]:
     """Whether it is 8-bit grey already."""
-    return type(image) is np.ndarray and image.dtype == np.uint8 and image.ndim == 2 and image.size > 0
+    return type(image) is np.ndarray and image.dtype.char == "B" and image.ndim == 2 and image.size > 0
 
 
 class Inputs:

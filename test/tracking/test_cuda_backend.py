@@ -185,7 +185,7 @@ def test_submit_queues_the_whole_frame_and_waits_for_none_of_it(networks, monkey
         submitted, waited_for = len(calls), list(waits)
         assert tracker.collect()[1].ages.any()
     launches = [index for index, name in enumerate(calls) if name == "cuGraphLaunch"]
-    assert len(launches) == 4  # the upload and the tracking, for each image
+    assert len(launches) == 4  # each image's upload, and the launch's two graphs
     assert launches[-1] < submitted
     assert not waited_for
 
