@@ -17,7 +17,7 @@ from featmatch_ros.places.relative_pose import Points, RelativePose, relative_po
 from featmatch_ros.places.search import Sighting
 from featmatch_ros.places.spacing import steps_of
 from featmatch_ros.places.store import Name, Place
-from featmatch_ros.sensors.colour import grey_on_host
+from featmatch_ros.runtime.pipeline import host_grey
 from featmatch_ros.sensors.depth import sample_depth
 from featmatch_ros.tracking.inputs import Images
 from featmatch_ros.tracking.tracks import Tracks
@@ -37,8 +37,8 @@ class Shot(NamedTuple):
         images, tracks = self.images, self.tracks
         right = None if tracks.stereo_fault or tracks.left_from_right is None else images.right
         images = images._replace(
-            left=grey_on_host(images.left).copy(),
-            right=None if right is None else grey_on_host(right).copy(),
+            left=host_grey(images.left).copy(),
+            right=None if right is None else host_grey(right).copy(),
             depth=None if images.depth is None else images.depth.copy(),
             mask=None if images.mask is None else images.mask.copy(),
         )
@@ -88,7 +88,7 @@ class View:
     def features(self) -> Features:
         """Those of the left image."""
         self._pause()
-        features = self._matcher.extract(grey_on_host(self.shot.images.left))
+        features = self._matcher.extract(host_grey(self.shot.images.left))
         assert features.descriptors is not None
         kept = self._is_unmasked(features)
         arrays = {name: getattr(features, name)[kept] for name in ("keypoints", "scores", "descriptors")}
@@ -113,7 +113,7 @@ class View:
             return points
         self._pause()
         # Both go in as images, for only then are the matches refined. The left one's keypoints are the same.
-        pair = self._matcher.match(grey_on_host(images.left), grey_on_host(images.right))
+        pair = self._matcher.match(host_grey(images.left), host_grey(images.right))
         indices = {tuple(keypoint): index for index, keypoint in enumerate(self.features.keypoints.tolist())}
         own = np.array([indices.get(tuple(point), -1) for point in pair.points0.tolist()], int)
         seen = self.shot.right_camera.undistort(pair.points1[own >= 0])

@@ -4,11 +4,12 @@ import numpy as np
 
 from featmatch_ros.errors import InputError
 from featmatch_ros.sensors.colour import Pixels
+from featmatch_ros.sensors.device_image import DeviceImage
 
 MAX_DEPTH_STEP = 0.08  # between a pixel and its neighbours, as a share of its depth; more is an edge
 
 
-def check_depth(depth: np.ndarray, image: Pixels) -> None:
+def check_depth(depth: np.ndarray, image: Pixels | DeviceImage) -> None:
     """Refuse a depth image that cannot belong to the grey `image`."""
     if not isinstance(depth, np.ndarray) or depth.ndim != 2 or depth.dtype.kind != "f":
         raise InputError("depth must be a floating-point array [H, W] of metres")

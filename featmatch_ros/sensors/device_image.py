@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -35,3 +36,6 @@ class DeviceImage:
             (*self.shape, self.channels), self.dtype, stored, -extent.start, self.strides
         )
         return np.ascontiguousarray(samples if self.channels == 3 else samples[..., 0])
+
+
+Grey: TypeAlias = np.ndarray | DeviceImage  # uint8 [H, W] on the host, or what a kernel will make that of

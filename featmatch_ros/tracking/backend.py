@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from featmatch_ros.sensors.device_image import Grey
 from featmatch_ros.tracking.config import EmitterTuning, TrackerConfig
 from featmatch_ros.tracking.emitter import Look
 from featmatch_ros.tracking.guide import Guide
@@ -74,11 +75,11 @@ class Outcome(Protocol):
 class Backend(Protocol):
     """Serves one launch at a time."""
 
-    def picture(self, grey: np.ndarray) -> Picture:
-        """An image for later launches. It is copied when it is first read, and must not change before."""
+    def picture(self, grey: Grey) -> Picture:
+        """An image for later launches. It is copied when it is loaded or read, and must not change before."""
 
     def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
-        """What one of those shows of an emitter's dots. It must have been read, and have `min_side`."""
+        """What one of those shows of an emitter's dots. It must have been loaded, and have `min_side`."""
 
     def start(
         self,

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from featmatch_ros.runtime.self_check import agreement
+from featmatch_ros.sensors.device_image import Grey
 from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.config import EmitterTuning
 from featmatch_ros.tracking.emitter import Look
@@ -38,7 +39,7 @@ class ComparedBackend(Backend):
         self._examined = examined
         self._oracle = oracle
 
-    def picture(self, grey: np.ndarray) -> Picture:
+    def picture(self, grey: Grey) -> Picture:
         return self._examined.picture(grey)
 
     def look(self, picture: Picture, tuning: EmitterTuning) -> Look:

@@ -1,5 +1,6 @@
 """Checks and converts a frame's images, before anything in the tracker has changed."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeGuard
 
 import numpy as np
@@ -7,8 +8,9 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.runtime.driver.foreign import adopted
-from featmatch_ros.sensors.colour import Pixels, grey_on_host
+from featmatch_ros.sensors.colour import grey_on_host
 from featmatch_ros.sensors.depth import check_depth
+from featmatch_ros.sensors.device_image import DeviceImage, Grey
 from featmatch_ros.sensors.frame import HeadImages
 from featmatch_ros.sensors.grey import GreyConverter, Range
 from featmatch_ros.sensors.image_like import ImageLike
@@ -18,14 +20,14 @@ from featmatch_ros.settings import check_image_size
 class Images(NamedTuple):
     """One head's images in the tracker's own form, which it will not refuse."""
 
-    left: np.ndarray  # grey
-    right: np.ndarray | None
+    left: Grey
+    right: Grey | None
     depth: np.ndarray | None  # metres
     mask: np.ndarray | None  # uint8: 0 where nothing is tracked, and 1 elsewhere
     ranges: tuple[dict[str, Range], ...]  # of the left and the right stream's deep images, after these
 
 
-def check_mask(mask: np.ndarray, image: Pixels) -> None:
+def check_mask(mask: np.ndarray, image: Grey) -> None:
     """Refuse a mask that cannot belong to the `image`."""
     if not isinstance(mask, np.ndarray) or mask.ndim != 2 or mask.dtype.kind not in "biu":
         raise InputError("a mask must be an array [H, W] of booleans or integers, 0 where nothing is tracked")
@@ -45,21 +47,30 @@ def _is_plain(image: ImageLike) -> TypeGuard[np.ndarray]:
 
 
 class Inputs:
-    """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame."""
+    """Follows one stream. `fixed_mask` is the option `mask`, which holds for every frame.
 
-    def __init__(self, bit_depth: int, fixed_mask: np.ndarray | None) -> None:
+    An image in GPU memory stays there if the tracker `can_read` it.
+    """
+
+    def __init__(
+        self, bit_depth: int, fixed_mask: np.ndarray | None, can_read: Callable[[DeviceImage], bool]
+    ) -> None:
+        self._can_read = can_read
         self._bit_depth = bit_depth
         self._fixed_mask = fixed_mask
         self._ranges: tuple[dict[str, Range], ...] = {}, {}
 
-    def _grey(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> np.ndarray:
+    def _grey(self, image: ImageLike, camera: Camera | None, ranges: dict[str, Range]) -> Grey:
+        grey: Grey
         if _is_plain(image):
             grey = image
             check_image_size(grey.shape[1], grey.shape[0])
+        elif isinstance(image := adopted(image), DeviceImage) and self._can_read(image):
+            grey = image
         else:
             converter = GreyConverter(self._bit_depth)
             converter.ranges = ranges
-            grey = grey_on_host(converter.pixels(adopted(image), _size_of(camera)))
+            grey = grey_on_host(converter.pixels(image, _size_of(camera)))
         if camera:
             camera.require_size(grey.shape[1], grey.shape[0])
         return grey

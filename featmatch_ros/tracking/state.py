@@ -136,6 +136,10 @@ class Picture:
             self._grey = self._grey()
         return self._grey
 
+    def load(self) -> None:
+        """Take the image in now, and not at first need."""
+        _ = self.grey
+
     @property
     def size(self) -> tuple[int, int]:
         """Its width and height."""

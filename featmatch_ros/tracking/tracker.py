@@ -64,7 +64,7 @@ class Tracker(NetworkUser):
         self._collectable: Collected | Exception | None = None
         self._set_cameras(camera, right_camera, *further_cameras)
         super().__init__(share, private_context, **options)
-        self._inputs = Inputs(self.settings.bit_depth, self._mask)
+        self._inputs = Inputs(self.settings.bit_depth, self._mask, self._networks.can_read)
         self._on_gpu = self._networks.attached(CudaBackends, self.config)
         build_tracker()  # all compiles now, and not at the first image
         with self._networks.turn():
@@ -248,7 +248,8 @@ class Tracker(NetworkUser):
         self._networks.require_open()
         self.check_stamp(stamp_ns)
         stream, picture = self._stream, self._backend.picture(images.left)
-        size = picture.size  # which reads it, so that a GPU loads it from now on
+        picture.load()  # a GPU works on it from now on
+        size = picture.size
         held = [frame.view for frame in stream.held_frames()]
         spare, *views = self._claim_views()
         view = next(view for view in views if view not in held)

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from featmatch_ros.matching.matches import Matches
+from featmatch_ros.runtime.pipeline import host_grey
+from featmatch_ros.sensors.device_image import Grey
 from featmatch_ros.tracking.backend import Backend, Completed, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.config import EmitterTuning
 from featmatch_ros.tracking.cpu.build import build_steps
@@ -91,8 +93,8 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         build_steps()
 
-    def picture(self, grey: np.ndarray) -> Picture:
-        return Picture(grey.copy)
+    def picture(self, grey: Grey) -> Picture:
+        return Picture(host_grey(grey).copy)
 
     def look(self, picture: Picture, tuning: EmitterTuning) -> Look:
         return look_at(picture.grey, tuning)

@@ -12,6 +12,7 @@ from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.memory import GrowingBuffer
 from featmatch_ros.runtime.driver.side_stream import SideStream
 from featmatch_ros.runtime.gpu.slot import GpuSlot
+from featmatch_ros.sensors.device_image import Grey
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.backend import Backend, Outcome, Refinement, RightImage
 from featmatch_ros.tracking.config import EmitterTuning, TrackerConfig
@@ -71,7 +72,7 @@ class CudaBackend(Backend):
         elif self._graph.is_running:
             self._graph.wait()
 
-    def picture(self, grey: np.ndarray) -> Picture:
+    def picture(self, grey: Grey) -> Picture:
         self._settle()
         return self._pictures.picture(grey)
 
@@ -89,7 +90,7 @@ class CudaBackend(Backend):
             picture = self._pictures.picture(picture.grey)
         self._in_use[part] = picture
         if part != "right":  # that is copied while the GPU works on the left one
-            _ = picture.grey
+            picture.load()
         return picture.members
 
     def _mask(self, frame: TrackedFrame) -> int:
@@ -194,7 +195,7 @@ class CudaBackend(Backend):
         )
         graph.follow(changing)
         if right:
-            _ = self._in_use["right"].grey
+            self._in_use["right"].load()
         graph.complete(self._is_stereo)
 
     def finish(self) -> Outcome:

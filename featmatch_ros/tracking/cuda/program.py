@@ -7,6 +7,8 @@ from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.kernel import blocks, load_kernels
 from featmatch_ros.runtime.driver.memory import DeviceArray, Shape
 from featmatch_ros.runtime.gpu import kernels
+from featmatch_ros.runtime.gpu.upload import gather_grey
+from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.cuda import structs
 from featmatch_ros.tracking.cuda.requests import kernel_macros
@@ -24,7 +26,7 @@ def tracking_program(config: TrackerConfig) -> Program:
     """Every kernel of the tracker. The `config` reaches them as macros."""
     paths = [
         *sorted(Path(__file__).parent.glob("kernels/*.cu*")),
-        Path(kernels.__file__).with_name("types.cuh"),
+        *(Path(kernels.__file__).with_name(name) for name in ("types.cuh", "image.cu")),
     ]
     sizes: dict[str, float] = {
         "CAPACITY": structs.CAPACITY,
@@ -75,6 +77,10 @@ class TrackingKernels:
     def pyramid_size(self, shape: Shape) -> int:
         """The bytes of an image of this shape, and of the levels that follow it."""
         return sum(height * width for height, width in self._level_shapes(shape))
+
+    def gather_grey(self, image: DeviceImage, grey: DeviceArray) -> None:
+        """From an image that the device `can_read` to uint8 [H, W]. Not in a capture."""
+        gather_grey(self._kernels, image, grey)
 
     def build_pyramid(self, pyramid: DeviceArray, shape: Shape) -> None:
         """From the image at its start."""

@@ -12,7 +12,10 @@ from featmatch_ros.runtime.driver.device import Device
 from featmatch_ros.runtime.driver.foreign import adopted, as_bgr, by_dlpack
 from featmatch_ros.sensors.device_image import DeviceImage
 from featmatch_ros.sensors.grey import to_grey
+from support.encoded import tinted
 from support.images import room, shifted
+from support.rigs import RIGS, shot
+from support.tracking import assert_same_tracks
 
 GREY = room(320, 240).copy()
 BGRA = np.dstack([GREY, GREY // 2, 255 - GREY, GREY // 3])
@@ -78,7 +81,7 @@ def test_each_form_gives_the_features_of_the_host_image(base, on_gpu, form, monk
 
 
 @pytest.mark.gpu
-def test_matches_tracks_and_a_flat_image(base, on_gpu):
+def test_matches_and_a_flat_image(base, on_gpu):
     pair = [np.ascontiguousarray(image) for image in shifted(320, 240, 9, 5)]
     flat = 90 + GREY % 2
     with Matcher(share=base) as matcher:
@@ -86,11 +89,19 @@ def test_matches_tracks_and_a_flat_image(base, on_gpu):
         assert len(matcher.extract(on_gpu(flat))) == 0
         flat[-40:, -40:] = GREY[:40, :40]
         assert len(matcher.extract(on_gpu(flat))) == len(matcher.extract(flat)) > 0
-    points = []
-    for images in (pair, list(map(on_gpu, pair))):
-        with Tracker(share=base) as tracker:
-            points.append([tracker.update(image) for image in images][-1].points)
-    assert np.array_equal(*points)
+
+
+@pytest.mark.gpu
+def test_a_pair_gives_the_same_tracks_and_is_not_fetched_first(base, on_gpu, monkeypatch):
+    if base.backend == "tensorrt":
+        monkeypatch.delattr(DeviceImage, "on_host")
+    with Tracker(*RIGS["rectified"], share=base) as given, Tracker(*RIGS["rectified"], share=base) as wanted:
+        for left, right in [(0, 0), (1, 1), (1, 1), (2, 2), (3, 2)]:
+            pair = tinted(shot(left)[0]), shot(right, side=1)[0]
+            tracks = given.update(on_gpu(pair[0]), right=on_gpu(pair[1]))
+            assert_same_tracks(tracks, wanted.update(to_grey(pair[0]), right=pair[1]))
+    assert np.count_nonzero(tracks.ages == 4) > 50
+    assert tracks.stereo_fault  # the right image is frozen, which the host's copy shows
 
 
 @pytest.mark.gpu
