@@ -131,6 +131,8 @@ def _description(value: object, seen: set[FunctionType]) -> Iterator[str]:
             seen.add(value)
             yield f"{value.__module__} {value.__name__} {value.__defaults__}"
             yield from _code_description(value.__code__, value, seen)
+    elif isinstance(value, ModuleType):
+        yield value.__name__
     elif isinstance(value, type):
         yield f"{value.__module__} {value.__name__} {getattr(value, '_fields', '')}"
     else:
