@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from featmatch_ros.compiled import is_cached, prepare, read_only
+from featmatch_ros.compiled import is_cached, prepare
 from featmatch_ros.odometry import camera_update, drift, filter, propagation, wheels
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.imu_aid import NO_SAMPLES
@@ -21,8 +21,7 @@ def build_estimator() -> None:
     state, errors, config = filter.Filter.at_origin(1), drift.Drift.none(), OdometryConfig()
     matrix, vector, ids, points = np.eye(4), np.zeros(3), np.zeros(2, np.uint32), np.zeros((2, 2), np.float32)
     head = Head(0, matrix, matrix, True, 1.0, vector, matrix, vector, ids, matrix)
-    held, flags = read_only(points), read_only(np.zeros(2, bool))
-    view = View(read_only(ids.copy()), held, held, held[0], flags, state.poses)
+    view = View(ids, points, points, points[0], np.zeros(2, bool), state.poses)
     situation = camera_update.Situation(1.0, False, False, False)
     prepare(camera_update.update, state, head, view, situation, config)
     prepare(propagation.advance, state, NO_SAMPLES, 0.0, True, 0.0, config)

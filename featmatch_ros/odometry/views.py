@@ -10,7 +10,6 @@ from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.landmarks import INVERSE_DEPTH, RAY_X, RAY_Y, TRUST, VARIANCE, Head, View
-from featmatch_ros.tracking.rows import packed
 from featmatch_ros.tracking.tracks import Tracks
 
 PNP_PIXELS, PNP_SAMPLES = 3.0, 100
@@ -41,11 +40,11 @@ def view_of(tracks: Tracks) -> View:
     if not fits or (right is not None and right.shape != left.shape):  # compiled code checks no bounds
         raise InputError("the tracks' arrays need an entry for each id")
     return View(
-        np.ascontiguousarray(tracks.ids, np.uint32),
-        packed(left),
-        _NO_POINTS if right is None else packed(right),
-        packed(tracks.depths),
-        np.ascontiguousarray(tracks.has_depth, bool),
+        tracks.ids.astype(np.uint32),
+        left.astype(np.float32, "C"),
+        _NO_POINTS if right is None else right.astype(np.float32, "C"),
+        tracks.depths.astype(np.float32),
+        tracks.has_depth.astype(bool),
         _NO_STARTS,
     )
 
