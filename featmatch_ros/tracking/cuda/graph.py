@@ -38,6 +38,7 @@ class LaunchGraph:
         self._result = arena.empty((), structs.FRAME_RESULT)
         self._following = arena.empty((), structs.FOLLOWING)
         self._flow = arena.empty((), structs.FLOW)
+        self._located = arena.empty((), structs.LOCATED)
         self._verdicts = arena.empty((), structs.VERDICTS)
         self._seeds = arena.empty((), structs.SEEDS)
         self.request = structs.members(self._request_on_host)
@@ -52,7 +53,7 @@ class LaunchGraph:
     def _enqueue_following(self) -> None:
         kernels = self._kernels
         launch = kernels.launch_wide
-        frame, flow, located, result = self._frame, self._flow, kernels.located, self._result
+        frame, flow, located, result = self._frame, self._flow, self._located, self._result
         locate, motion, seed = kernels.locate_request, kernels.motion, kernels.seed_request
         state = {"frame": frame, "following": self._following, "result": result}
         verdicts = self._verdicts.field("passed")
@@ -62,7 +63,7 @@ class LaunchGraph:
         launch("find_sightings", COPY_BLOCKS, frame=frame, following=self._following)
         kernels.launch_by_point("flow_in_time", frame=frame, flow=flow)
         launch("begin_frame", frame=frame, flow=flow, locate=locate, located=located, seed=seed)
-        kernels.locate()
+        kernels.locate(self._located)
         launch("describe_motion", located=located, motion=motion, **state)
         kernels.reject(self._verdicts)
         launch("apply_verdicts", located=located, motion=motion, verdicts=verdicts, seed=seed, **state)
@@ -77,8 +78,8 @@ class LaunchGraph:
         if is_pair:
             kernels.launch_by_point("flow_in_stereo", flow=flow, **state)
             launch("begin_stereo", frame=self._frame, result=self._result, flow=flow, locate=locate)
-            kernels.locate()
-            launch("triangulate", locate=locate, located=kernels.located, **state)
+            kernels.locate(self._located)
+            launch("triangulate", locate=locate, located=self._located, **state)
         self._enqueue_store("store_completed")
 
     def _enqueue_store(self, name: str) -> None:

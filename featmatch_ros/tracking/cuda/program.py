@@ -52,10 +52,10 @@ class TrackingKernels:
         self._levels = config.flow.levels
         self.emitter = config.emitter
         self._first_try = device.arena.empty((), structs.FIRST_TRY)
+        self._unrefined = device.arena.empty((), structs.LOCATED)
         self._findings = device.arena.empty((), structs.FINDINGS)
         self._seeding = device.arena.empty((), structs.SEEDING)
         self.locate_request = device.arena.empty((), structs.LOCATE_REQUEST)
-        self.located = device.arena.empty((), structs.LOCATED)
         self.motion = device.arena.empty((), structs.MOTION)
         self.seed_request = device.arena.empty((), structs.SEED_REQUEST)
 
@@ -95,20 +95,23 @@ class TrackingKernels:
         sizes = {"width": width, "height": height, "step": step, "side": side}
         self.launch_wide("count_dots", looks.shape[0], pixels=image, **sizes, looks=looks)
 
-    def _align_and_finish(self, finish: str, /, **arguments: DeviceArray) -> None:
+    def _align(self, result: DeviceArray) -> dict[str, DeviceArray]:
+        """The first try at `locate_request`, into a `Located`. Gives what a later kernel needs of it."""
         given = {"request": self.locate_request, "first": self._first_try}
         self.launch_by_point("predict_points", **given)
-        self.launch_by_point("align_points", **given, result=self.located)
-        self.launch_by_point(finish, **given, **arguments)
+        self.launch_by_point("align_points", **given, result=result)
+        return given
 
-    def locate(self) -> None:
-        """From `locate_request` to `located`."""
-        self._align_and_finish("retry_points", result=self.located)
+    def locate(self, result: DeviceArray) -> None:
+        """From `locate_request` to a `Located`."""
+        self.launch_by_point("retry_points", **self._align(result), result=result)
 
     def refine(self, refining: DeviceArray, request: DeviceArray, points: DeviceArray) -> None:
         """From a `RefineRequest` to the matches' `points`. It overwrites `locate_request`."""
         self.launch_wide("begin_matches", on_host=request, refining=refining, locate=self.locate_request)
-        self._align_and_finish("finish_matches", refining=refining, points=points)
+        self.launch_by_point(
+            "finish_matches", **self._align(self._unrefined), refining=refining, points=points
+        )
 
     def reject(self, result: DeviceArray) -> None:
         """From `motion` to `VERDICTS`."""

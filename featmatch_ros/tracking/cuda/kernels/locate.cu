@@ -1,6 +1,12 @@
 // tracking/cpu/locate.py. A block takes a point. There are three kernels, because the exposure's gain
 // needs every prediction, and the second try every first one. The third needs no second, and runs beside it.
-#include "align_again.cuh"
+#include "align.cuh"
+#include "locate.cuh"
+
+// A point's ratio of brightness, within reach of the image's gain.
+__device__ float own_gain(float ratio, float image_gain) {
+  return fminf(fmaxf(ratio, image_gain / ALIGNING_MAX_OWN_GAIN), image_gain * ALIGNING_MAX_OWN_GAIN);
+}
 
 extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     predict_points(const LocateRequest* request, FirstTry* first) {
@@ -32,6 +38,13 @@ extern "C" __global__ void __launch_bounds__(LOCATE_THREADS)
     result->in_view[i] = request->after.holds(point);
     result->found[i] = request->after.holds(point) && aligned.trusted;
   }
+}
+
+// With the point's own gain.
+__device__ __noinline__ Alignment align_again(Picture before, Picture after, float2 point, Prediction prediction,
+                                              float image_gain, bool check_edges) {
+  const float gain = own_gain(brightness_ratio(before, after, point, prediction), image_gain);
+  return align(before, after, point, prediction, gain, check_edges);
 }
 
 // Predicted by the points that were found.
