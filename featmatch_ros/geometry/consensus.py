@@ -15,7 +15,7 @@ from featmatch_ros.geometry.pnp import solve_pnp
 from featmatch_ros.geometry.two_view import MIN_POINTS, line_distance, median
 
 SAMPLE = 7  # points that any fundamental matrix can be made to fit
-PLANE_POINTS = 48  # at least; they place a homography well within a pixel, and more only cost time
+GOLDEN = (5**0.5 - 1) / 2
 REFITS = 2  # a model from a noisy sample misses some of its inliers, and its first refit finds more
 
 
@@ -77,8 +77,8 @@ def _fundamental(before: np.ndarray, after: np.ndarray, threshold: float) -> np.
 def _parallax(before: np.ndarray, after: np.ndarray, voters: np.ndarray, threshold: float) -> np.ndarray:
     """Each point's distance from the homography that most voters follow; infinite if there is none."""
     rows = np.flatnonzero(voters)
-    rows = rows[:: max(1, len(rows) // PLANE_POINTS)]
-    matrix, _ = cv2.findHomography(before[rows], after[rows], cv2.RANSAC, threshold, maxIters=12)
+    rows = rows[np.argsort(rows * GOLDEN % 1)]  # RHO trusts the first ones most, so they are mixed
+    matrix, _ = cv2.findHomography(before[rows], after[rows], cv2.RHO, threshold, maxIters=12)
     if matrix is None:
         return np.full(len(before), np.inf)
     return _length(cv2.perspectiveTransform(before[None], matrix)[0] - after)
