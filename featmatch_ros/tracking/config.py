@@ -190,7 +190,8 @@ class FixedTuning:
     codec_margin: float = 2.0  # and beyond so many times the lower quartile of all squares' changes,
     max_artefacts: float = 4.0  # up to these grey levels
     look_period: float = 0.2  # seconds between such comparisons, after the first frames at rest
-    changed_share: float = 0.25  # of those tracks
+    changed_share: float = 0.25  # of those tracks,
+    overlaid_share: float = 0.1  # or this, once another sensor has shown that the camera moves
     strikes: int = 3  # frames with evidence, from which on tracks end
     doubt: float = 0.5  # seconds after the first evidence; each further one doubles them,
     max_doubt: float = 10.0  # up to these

@@ -192,20 +192,29 @@ class FixedCheck:
             witnesses.disparities_have_changed(then_right, now_right, tuning)
             or (has_depth_image and witnesses.depths_have_changed(then, now, tuning))
         )
+        has_turned = not may_pause and self._has_turned(anchor, frame, then, now, camera)
         has_passed = self._looks_at(frame) and witnesses.scene_has_passed(
-            anchor.grey, frame.grey, then.points, now.points, tuning
+            anchor.grey, frame.grey, then.points, now.points, tuning, has_ranged or has_turned
         )
         if has_passed:
             self._overlaid_ns = frame.stamp_ns
-        if has_ranged or has_passed:
-            self._is_gyro_alone = False
-            return True
+        self._is_gyro_alone &= not (has_ranged or has_passed)
+        return has_ranged or has_turned or has_passed
+
+    def _has_turned(
+        self,
+        anchor: TrackedFrame,
+        frame: TrackedFrame,
+        then: TrackState,
+        now: TrackState,
+        camera: Camera | None,
+    ) -> bool:
+        """The gyro's part of `_has_moved`."""
         rotation = rotation_between(anchor.attitude, frame.attitude)
-        if may_pause or camera is None or rotation is None or self._gyro.is_constant:
+        if camera is None or rotation is None or self._gyro.is_constant:
             return False
-        return witnesses.has_turned(
-            then, now, rotation, frame.seconds_since(anchor), camera.focal_length, tuning
-        )
+        seconds = frame.seconds_since(anchor)
+        return witnesses.has_turned(then, now, rotation, seconds, camera.focal_length, self._tuning)
 
     def _looks_at(self, frame: TrackedFrame) -> bool:
         """Whether its image is to be compared. That takes time, so a long rest is only sampled."""

@@ -120,14 +120,20 @@ def share_passed_under(
 
 
 def scene_has_passed(
-    before: np.ndarray, after: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: FixedTuning
+    before: np.ndarray,
+    after: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    tuning: FixedTuning,
+    is_moving: bool = False,
 ) -> bool:
     """Whether it has done so under enough of those points that rest, from `starts` to `ends` [N, 2].
 
     A fixed pattern rests exactly. Where a turn cancels a step, the scene's points only come near to that.
+    If the camera `is_moving` for sure, it remains to tell a pattern from an opaque body, which takes less.
     """
     flows = np.hypot(*(ends - starts).T)
     rests = flows < tuning.exactly
-    if np.count_nonzero(rests) < tuning.exact_share * np.count_nonzero(flows < tuning.resting):
-        return False
-    return share_passed_under(before, after, starts[rests], tuning) >= tuning.changed_share
+    is_exact = np.count_nonzero(rests) >= tuning.exact_share * np.count_nonzero(flows < tuning.resting)
+    enough = tuning.overlaid_share if is_moving else tuning.changed_share
+    return (is_exact or is_moving) and share_passed_under(before, after, starts[rests], tuning) >= enough

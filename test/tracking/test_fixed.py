@@ -11,7 +11,7 @@ from featmatch_ros.tracking.corners import looks_like_noise
 from featmatch_ros.tracking.cpu.dots import look_at
 from featmatch_ros.tracking.emitter import ALTERNATING, EmitterCheck
 from featmatch_ros.tracking.tracks import ViewFault
-from featmatch_ros.tracking.witnesses import share_passed_under
+from featmatch_ros.tracking.witnesses import scene_has_passed, share_passed_under
 from support.images import room
 from support.rigs import PINHOLE, PINHOLE_RIGHT, image, shot
 from support.tracking import corners
@@ -81,6 +81,22 @@ def is_passed_under(before, after, noise=2):
 @pytest.mark.parametrize("pattern", [*PATTERNS, {"height": -60, "sigma": 2.5, "count": 900}])
 def test_the_scene_shows_its_motion_behind_any_pattern(pattern):
     assert is_passed_under(*(window(wall(), x) + window(dots(**pattern)) for x in (0, 4)))
+
+
+def test_once_the_camera_is_known_to_move_a_little_of_that_tells_a_pattern_from_a_body():
+    def has_passed(frames, is_moving):
+        before, after = exposed(frames)
+        points = corners(before)
+        points = points[points[:, 1] > 64]
+        return scene_has_passed(before, after, points, points, FixedTuning(), is_moving)
+
+    is_bare = np.arange(WIDTH) > 90
+    mostly_bare = [np.where(is_bare, 100, window(wall(), x)) + window(dots(4000)) for x in (0, 4)]
+    assert not has_passed(mostly_bare, is_moving=False)
+    assert has_passed(mostly_bare, is_moving=True)
+    assert not has_passed(
+        [np.vstack([window(wall(), x)[:60], image(0)[60:]]) for x in (0, 4)], is_moving=True
+    )
 
 
 def test_what_happens_before_a_standing_camera_is_no_such_motion():
