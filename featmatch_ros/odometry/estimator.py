@@ -150,6 +150,8 @@ class Estimator:
             if outcome.is_keyframe and head.standby is None:
                 renewed.append(head.head.number)
                 begun += outcome.ranged * is_fresh
+        if not (inliers or self._is_carried or self.by_wheels) and any(h.recants(t) for h, t in heads):
+            self._forget_motion()
         if inliers and timing.interval > LONG_INTERVAL and not self.by_imu:
             self._take_mean_twist()
         if begun and not self.can_coast(max_coast):
@@ -204,6 +206,12 @@ class Estimator:
         if is_metric or not self._is_mapping:
             self._drop_map()
             self.has_scale = is_metric
+
+    def _forget_motion(self) -> None:
+        """A false standstill has given the speed and the IMU's biases, so there is nothing to coast on."""
+        self.imu.stop(self.state)
+        self.state.reset(TWIST, 0.0, UNKNOWN_TWIST)
+        self._is_aided = False
 
     def _drop_map(self) -> None:
         self.imu.stop(self.state)

@@ -30,7 +30,7 @@ from featmatch_ros.odometry.landmarks import (
 from featmatch_ros.odometry.repeats import RepeatWatch
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.odometry.views import ranged_in, shared_by, view_of, with_start
-from featmatch_ros.tracking.tracks import StereoFault, Tracks
+from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
 DEPTH_RIG = rigid(np.zeros(3), np.array([DEPTH_BASELINE, 0.0, 0.0]))
@@ -38,6 +38,7 @@ SAME_RIG = 1e-5  # metres and radians: the rounding of P[3] over another focal l
 RECENT = 0.25  # seconds
 LONGER_BASELINE = 2.0  # for one camera, whose map's unit drifts if its depths come from the shortest steps
 FIRST_NOISE = 0.3  # pixels, until it has been measured
+RESTING = 1.0  # pixels that a track moves in a frame
 MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
 # Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
 MATCHING_NOISE, USUAL_MISFIT, MAX_MISFIT = 0.06, 0.15, 1.0
@@ -74,6 +75,7 @@ class HeadState:
         self.has_moved = False  # its last frame, from the keyframe
         self.disagreement = 0.0  # of the halves of its view, as a share of a step
         self._fit: Reason | None = None  # what that says of the calibration
+        self._located: tuple[Tracks, float] | None = None  # its last such frame, and that one's interval
         self._rig_bytes = _bytes_of(tracks)
         self._pixels = focal * distance_of(rig)
 
@@ -126,6 +128,8 @@ class HeadState:
         outcome = native(update)(state, head, view, situation, config)
         self.inliers = outcome.inliers or outcome.ranged * (not len(head.ids))
         self.has_moved = outcome.has_moved
+        if outcome.inliers:
+            self._located = tracks, situation.interval
         if outcome.is_keyframe:
             renewed = Head(*head[:-2], outcome.ids, outcome.landmarks)
             if outcome.inliers:
@@ -139,6 +143,13 @@ class HeadState:
             self.unranged = 0 if outcome.ranged else self.unranged + 1
             self.has_had_range |= outcome.ranged > 0
         return outcome
+
+    def recants(self, tracks: Tracks) -> bool:
+        """Whether it was last located by tracks that rested, and these say that such are not the scene."""
+        if tracks.view_fault is not ViewFault.FIXED or self._located is None:
+            return False
+        (last, interval), self._located = self._located, None
+        return bool(np.median(np.hypot(*last.velocities.T)) * interval < RESTING)
 
     def _note_step(self, shared: int) -> None:
         """Before its keyframe is replaced by a located frame, which has `shared` so many of its landmarks."""

@@ -60,6 +60,7 @@ class FixedCheck:
 
     Evidence that comes once, as from a change of light, only withholds tracks for a moment. If it comes
     again, the doubt lasts longer, and the resting tracks end and are masked, so that others get the budget.
+    It lasts too if the scene has passed under the tracks and the next ones move, for then the camera does.
     """
 
     def __init__(self, tuning: FixedTuning) -> None:
@@ -71,6 +72,7 @@ class FixedCheck:
         self._rested = 0  # frames in which most have rested, since the last in which they did not
         self._looked_ns = 0  # when two images were last compared
         self._strikes = 0  # frames with evidence
+        self._most_strikes = tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt)
         self._evidence_ns = 0  # the last of those
         self._overlaid_ns = -math.inf  # when the scene was last seen to pass under a pattern
         self._is_gyro_alone = True  # no other witness has given any
@@ -128,7 +130,7 @@ class FixedCheck:
             self._mask, self._origins, self._scene_ids = None, NO_TRACKS, NO_TRACKS.ids
             return None
         is_scene = self._have_moved(frame.tracks, fixed)
-        if now_ns - self._overlaid_ns < tuning.overlay * SECOND:  # it drags at the tracks that do move
+        if self._is_overlaid(frame):  # it drags at the tracks that do move
             return np.zeros_like(is_scene)
         if self._mask is None and not fixed.size and 2 * np.count_nonzero(is_scene) > frame.tracks.size > 0:
             self._strikes = 0  # the scene has the majority, and the vote can do the rest
@@ -163,6 +165,8 @@ class FixedCheck:
             self._rested = 0
             if shared >= MIN_POINTS and not self.is_in_doubt:
                 self._moved_ns, self._last_moved_id = frame.stamp_ns, newest
+            elif shared >= MIN_POINTS and self._is_overlaid(frame):  # so that was no change of light
+                self._note_strikes(self._most_strikes)
             return NO_TRACKS
         then, now = anchor.tracks.shared_with(frame.tracks)
         rests = np.hypot(*(now.points - then.points).T) < tuning.resting
@@ -224,12 +228,17 @@ class FixedCheck:
             self._looked_ns = frame.stamp_ns
         return self._looked_ns == frame.stamp_ns
 
+    def _is_overlaid(self, frame: TrackedFrame) -> bool:
+        return frame.stamp_ns - self._overlaid_ns < self._tuning.overlay * SECOND
+
     def _strike(self, frame: TrackedFrame) -> None:
-        tuning = self._tuning
-        self._strikes = min(self._strikes + 1, tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt))
+        self._note_strikes(min(self._strikes + 1, self._most_strikes))
         self._evidence_ns = frame.stamp_ns
-        if self._strikes == tuning.strikes:
+
+    def _note_strikes(self, strikes: int) -> None:
+        if self._strikes < self._tuning.strikes <= strikes:
             log.warning("%s", ViewFault.FIXED.value)
+        self._strikes = strikes
 
     def _end(self, frame: TrackedFrame, fixed: TrackState) -> None:
         self.ended = fixed.ids

@@ -119,6 +119,15 @@ def share_passed_under(
     return float((has_changed.reshape(-1, 4).sum(1) >= 3).mean())
 
 
+def are_on_dots(grey: np.ndarray, points: np.ndarray, tuning: FixedTuning) -> bool:
+    """Whether most `points` [N, 2] are on spots that are brighter than all of a square around them."""
+    radius = tuning.dot_radius
+    corners = (np.rint(points).astype(int) - radius).clip(0, np.array(grey.shape[::-1]) - 2 * radius - 1)
+    _, squares = _squares(grey, corners, 2 * radius + 1)
+    rims = np.hstack([squares[:, 1], squares[:, -2], squares[:, :, 1], squares[:, :, -2]])
+    return bool(median(squares[:, 2:-2, 2:-2].max((1, 2)) - rims.max(1)) > tuning.dot_height)
+
+
 def scene_has_passed(
     before: np.ndarray,
     after: np.ndarray,
@@ -130,10 +139,14 @@ def scene_has_passed(
     """Whether it has done so under enough of those points that rest, from `starts` to `ends` [N, 2].
 
     A fixed pattern rests exactly. Where a turn cancels a step, the scene's points only come near to that.
-    If the camera `is_moving` for sure, it remains to tell a pattern from an opaque body, which takes less.
+    It takes less if the camera `is_moving` for sure, so that it only remains to tell a pattern from an
+    opaque body, or if the points are on dots, which a scene has few of.
     """
     flows = np.hypot(*(ends - starts).T)
     rests = flows < tuning.exactly
+    share = share_passed_under(before, after, starts[rests], tuning)
+    if share < tuning.overlaid_share:
+        return False
     is_exact = np.count_nonzero(rests) >= tuning.exact_share * np.count_nonzero(flows < tuning.resting)
-    enough = tuning.overlaid_share if is_moving else tuning.changed_share
-    return (is_exact or is_moving) and share_passed_under(before, after, starts[rests], tuning) >= enough
+    is_plain = is_exact and share >= tuning.changed_share
+    return bool(is_plain or is_moving or are_on_dots(before, starts[rests], tuning))

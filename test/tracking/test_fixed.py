@@ -1,5 +1,7 @@
 """What is fixed to the camera gives no tracks, and a camera that stands keeps its own."""
 
+import dataclasses
+
 import cv2
 import numpy as np
 import pytest
@@ -83,17 +85,20 @@ def test_the_scene_shows_its_motion_behind_any_pattern(pattern):
     assert is_passed_under(*(window(wall(), x) + window(dots(**pattern)) for x in (0, 4)))
 
 
-def test_once_the_camera_is_known_to_move_a_little_of_that_tells_a_pattern_from_a_body():
+def test_it_takes_less_on_dots_or_once_the_camera_is_known_to_move():
     def has_passed(frames, is_moving):
         before, after = exposed(frames)
         points = corners(before)
         points = points[points[:, 1] > 64]
         return scene_has_passed(before, after, points, points, FixedTuning(), is_moving)
 
-    is_bare = np.arange(WIDTH) > 90
-    mostly_bare = [np.where(is_bare, 100, window(wall(), x)) + window(dots(4000)) for x in (0, 4)]
-    assert not has_passed(mostly_bare, is_moving=False)
-    assert has_passed(mostly_bare, is_moving=True)
+    def mostly_bare(pattern):
+        return [np.where(np.arange(WIDTH) > 90, 100, window(wall(), x)) + window(pattern) for x in (0, 4)]
+
+    dirt = mostly_bare(dots(4000, height=-60))
+    assert not has_passed(dirt, is_moving=False)
+    assert has_passed(dirt, is_moving=True)
+    assert has_passed(mostly_bare(dots(4000)), is_moving=False)
     assert not has_passed(
         [np.vstack([window(wall(), x)[:60], image(0)[60:]]) for x in (0, 4)], is_moving=True
     )
@@ -157,6 +162,25 @@ def test_a_change_that_comes_once_withholds_the_tracks_for_a_moment(base):
     results = run(Tracker(share=base), exposed([view, *[view + 0.6 * window(wall(), 60) - 50] * 7]))
     assert not len(results[1])
     assert len(np.intersect1d(results[0].ids, results[-1].ids)) > 60
+
+
+def test_the_doubt_lasts_if_the_tracks_that_come_next_show_that_the_camera_does_move(base):
+    frames = projected(dots(4000), lit=lambda n: n < 2, count=12)
+    tracker = Tracker(share=base)
+    assert not any(map(len, run(tracker, frames)[1:]))
+    assert tracker.projector_problem == ViewFault.FIXED.value
+
+
+@pytest.mark.parametrize("speed, coasts", [(0, False), (1.3, True)])
+def test_the_imu_carries_on_from_a_motion_but_not_from_a_standstill_that_dots_may_have_feigned(
+    base, speed, coasts
+):
+    tracker, odometry = with_gyro(base, 0.0, seconds=2), Odometry()
+    frames = [*exposed(window(wall(), speed * n) for n in range(9)), np.zeros((HEIGHT, WIDTH), np.uint8)]
+    *sound, last = run(tracker, frames, depth=lambda _: np.full((HEIGHT, WIDTH), 2.0))
+    assert all(odometry.update(tracks) for tracks in sound)
+    withheld = dataclasses.replace(last, view_fault=ViewFault.FIXED)
+    assert (odometry.update(withheld) is not None) == coasts
 
 
 def test_the_scene_is_tracked_beside_a_body_that_fills_most_of_the_view(base):
