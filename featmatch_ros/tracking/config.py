@@ -191,7 +191,8 @@ class FixedTuning:
     max_artefacts: float = 4.0  # up to these grey levels
     look_period: float = 0.2  # seconds between such comparisons, after the first frames at rest
     changed_share: float = 0.25  # of those tracks,
-    overlaid_share: float = 0.1  # or this, once another sensor has shown that the camera moves, or on dots:
+    overlaid_share: float = 0.1  # or this, once another sensor has shown that the camera moves,
+    spread: float = 0.5  # or if they spread so far over a view of dots:
     dot_radius: int = 6  # spots that end within this,
     dot_height: float = 10.0  # and are so many grey levels above what is there
     strikes: int = 3  # frames with evidence, from which on tracks end

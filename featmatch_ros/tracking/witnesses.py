@@ -93,10 +93,11 @@ def _unexplained(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return np.asarray(np.sqrt((residuals * residuals).mean((1, 2))))
 
 
-def share_passed_under(
+def passed_under(
     before: np.ndarray, after: np.ndarray, points: np.ndarray, tuning: FixedTuning
-) -> float:
-    """The share of resting `points` [N, 2] around which the grey image has changed on most sides.
+) -> tuple[float, float]:
+    """The share of resting `points` [N, 2] around which the grey image has changed on most sides, and
+    their spread: the sigma of their places per that of all, along the axis where that is less.
 
     The scene does that as it moves behind a fixed pattern. An object that passes by changes one side.
     """
@@ -104,9 +105,9 @@ def share_passed_under(
     corners = np.rint(points).astype(int) - side
     corners = corners[((corners >= 0) & (corners + 2 * side <= before.shape[::-1])).all(1)]
     if len(corners) < MIN_POINTS:
-        return 0.0
-    corners = corners[:: -(-len(corners) // tuning.samples)]
-    corners = (corners[:, None] + side * np.array([(0, 0), (1, 0), (0, 1), (1, 1)])).reshape(-1, 2)
+        return 0.0, 0.0
+    places = corners[:: -(-len(corners) // tuning.samples)]
+    corners = (places[:, None] + side * np.array([(0, 0), (1, 0), (0, 1), (1, 1)])).reshape(-1, 2)
     (raw_before, smooth_before), (raw_after, smooth_after) = (
         _squares(each, corners, side) for each in (before, after)
     )
@@ -116,7 +117,9 @@ def share_passed_under(
     # A codec changes all squares a little, and the scene's edges some of them much.
     artefacts = min(tuning.codec_margin * float(np.sort(changes)[len(changes) // 4]), tuning.max_artefacts)
     has_changed = changes > max(math.hypot(tuning.change, tuning.noise_margin * noise), artefacts)
-    return float((has_changed.reshape(-1, 4).sum(1) >= 3).mean())
+    passed = places[has_changed.reshape(-1, 4).sum(1) >= 3]
+    spread = (passed.std(0) / places.std(0).clip(1)).min() if len(passed) else 0.0
+    return len(passed) / len(places), float(spread)
 
 
 def are_on_dots(grey: np.ndarray, points: np.ndarray, tuning: FixedTuning) -> bool:
@@ -140,13 +143,14 @@ def scene_has_passed(
 
     A fixed pattern rests exactly. Where a turn cancels a step, the scene's points only come near to that.
     It takes less if the camera `is_moving` for sure, so that it only remains to tell a pattern from an
-    opaque body, or if the points are on dots, which a scene has few of.
+    opaque body, or if it has done so all over a view of dots. A passer-by carries only some of those.
     """
     flows = np.hypot(*(ends - starts).T)
     rests = flows < tuning.exactly
-    share = share_passed_under(before, after, starts[rests], tuning)
+    share, spread = passed_under(before, after, starts[rests], tuning)
     if share < tuning.overlaid_share:
         return False
     is_exact = np.count_nonzero(rests) >= tuning.exact_share * np.count_nonzero(flows < tuning.resting)
     is_plain = is_exact and share >= tuning.changed_share
-    return bool(is_plain or is_moving or are_on_dots(before, starts[rests], tuning))
+    is_all_over = spread >= tuning.spread
+    return bool(is_plain or is_moving or (is_all_over and are_on_dots(before, starts[rests], tuning)))

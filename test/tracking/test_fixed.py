@@ -13,7 +13,7 @@ from featmatch_ros.tracking.corners import looks_like_noise
 from featmatch_ros.tracking.cpu.dots import look_at
 from featmatch_ros.tracking.emitter import ALTERNATING, EmitterCheck
 from featmatch_ros.tracking.tracks import ViewFault
-from featmatch_ros.tracking.witnesses import scene_has_passed, share_passed_under
+from featmatch_ros.tracking.witnesses import passed_under, scene_has_passed
 from support.images import room
 from support.rigs import PINHOLE, PINHOLE_RIGHT, image, shot
 from support.tracking import corners
@@ -77,7 +77,7 @@ def with_gyro(base, rate, seconds=1):
 
 def is_passed_under(before, after, noise=2):
     before, after = exposed([before, after], noise)
-    return share_passed_under(before, after, corners(before), FixedTuning()) >= FixedTuning().changed_share
+    return passed_under(before, after, corners(before), FixedTuning())[0] >= FixedTuning().changed_share
 
 
 @pytest.mark.parametrize("pattern", [*PATTERNS, {"height": -60, "sigma": 2.5, "count": 900}])
@@ -85,20 +85,22 @@ def test_the_scene_shows_its_motion_behind_any_pattern(pattern):
     assert is_passed_under(*(window(wall(), x) + window(dots(**pattern)) for x in (0, 4)))
 
 
-def test_it_takes_less_on_dots_or_once_the_camera_is_known_to_move():
+def test_it_takes_less_all_over_a_view_of_dots_or_once_the_camera_is_known_to_move():
     def has_passed(frames, is_moving):
         before, after = exposed(frames)
         points = corners(before)
         points = points[points[:, 1] > 64]
         return scene_has_passed(before, after, points, points, FixedTuning(), is_moving)
 
-    def mostly_bare(pattern):
-        return [np.where(np.arange(WIDTH) > 90, 100, window(wall(), x)) + window(pattern) for x in (0, 4)]
+    def bare_but_for(part, pattern):
+        return [np.where(part, window(wall(), x), 100) + window(pattern) for x in (0, 4)]
 
-    dirt = mostly_bare(dots(4000, height=-60))
-    assert not has_passed(dirt, is_moving=False)
-    assert has_passed(dirt, is_moving=True)
-    assert has_passed(mostly_bare(dots(4000)), is_moving=False)
+    columns = np.arange(WIDTH)
+    one_side, both_sides = columns <= 90, np.abs(columns - WIDTH / 2) > 105
+    assert not has_passed(bare_but_for(one_side, dots(4000)), is_moving=False)
+    assert has_passed(bare_but_for(one_side, dots(4000)), is_moving=True)
+    assert has_passed(bare_but_for(both_sides, dots(4000)), is_moving=False)
+    assert not has_passed(bare_but_for(both_sides, dots(4000, height=-60)), is_moving=False)
     assert not has_passed(
         [np.vstack([window(wall(), x)[:60], image(0)[60:]]) for x in (0, 4)], is_moving=True
     )
