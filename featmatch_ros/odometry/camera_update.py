@@ -222,7 +222,8 @@ def update(state: Filter, head: Head, view: View, situation: Situation, config: 
             keyframe.judge(pairs.known, pairs.seen, scene.agrees, flows, riding)
             assign(head.step, camera_model.pose_at(prediction, posterior.correction[len(state.mean) :][:6]))
         if inliers and situation.has_scale:
-            compare_halves(head, pairs, scene.used, bundle, change, covariance)
+            unaided = correction.unaided_covariance(measurement, prior)
+            compare_halves(head, pairs, scene.used, bundle, change, unaided)
         ids = pairs.ids
         landmarks = keyframe.renewed_landmarks(
             state, head, pairs, scene.agrees, bundle, change, skew, prior, posterior, covariance, config

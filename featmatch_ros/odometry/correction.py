@@ -30,7 +30,7 @@ from featmatch_ros.odometry.algebra import (
     whitened,
     zeros,
 )
-from featmatch_ros.odometry.camera_model import PARAMETERS
+from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
 from featmatch_ros.odometry.filter import KEYFRAME, STEREO_ROTATION, Filter, replace_rows, row_of
 from featmatch_ros.odometry.landmarks import Head
 
@@ -118,6 +118,17 @@ def parameters_covariance(prior: Prior, posterior: Posterior) -> np.ndarray:
     """S [PARAMETERS, PARAMETERS] after the update."""
     gain = block_of(posterior.gain, 0, len(prior.state_covariance), len(posterior.gain), PARAMETERS)
     covariance = prior.covariance.copy()
+    add_block(covariance, 0, 0, times(transposed(gain), gain), -1.0)
+    return covariance
+
+
+@compiled
+def unaided_covariance(measurement: Measurement, prior: Prior) -> np.ndarray:
+    """The same as it would be if nothing had predicted the pose."""
+    covariance = prior.covariance.copy()
+    add_diagonal(covariance, POSE, POSE, 6, 1.0)
+    vague = Prior(prior.state_covariance, prior.jacobian, prior.noise, prior.cross, covariance)
+    gain = times(innovation_of(measurement, vague).root, covariance)
     add_block(covariance, 0, 0, times(transposed(gain), gain), -1.0)
     return covariance
 

@@ -6,7 +6,8 @@ left and right, above and below, near and far. A half's pull is the way from the
 
     d = S sum(s J^T W e)
 
-for the residuals e after the update and the parameters' covariance S, with s = 1 in that half and else -1.
+for the residuals e after the update, with s = 1 in that half and else -1. S is the parameters' covariance by
+the images alone: an IMU resists each step's pull, but gives way to their sum through its biases.
 Noise pulls anew at each keyframe and a misfit does not, so each pull is multiplied by the one before. The
 root of that, less the step's own variance, is the disagreement. It is kept as a share of the steps' length.
 """

@@ -42,6 +42,17 @@ def test_a_wrong_model_is_named_and_gives_no_tight_pose(fault, seed):
     assert not (result.errors[5:] > 3 * result.sigmas[5:]).any()
 
 
+def test_an_imu_does_not_hide_a_wrong_lens_in_slow_motion():
+    def slowly(seconds):
+        return walk(0.3 * seconds)
+
+    runs = (
+        run(map(FAULTS["distortion"], stream(slowly, 30, noise=0.05, seed=seed, imu=True)), slowly)
+        for seed in range(4)
+    )
+    assert sum(result.reasons[-1] in MISFITS for result in runs) >= 2
+
+
 def test_far_from_any_fit_there_is_no_pose():
     result = run(map(FAULTS["disparities"], stream(walk, 10)), walk)
     assert (result.states[-1], result.reasons[-1]) == ("lost", Reason.NO_FIT.value)
