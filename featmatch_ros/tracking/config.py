@@ -44,13 +44,18 @@ class GuideTuning:
 
 @dataclass(frozen=True)
 class LookAlikeTuning:
-    """When the expected motion overrules the matches."""
+    """When the expected motion, or a search along the epipolar lines, overrules the matches."""
 
     min_period: float = 8.0  # pixels; the alignment itself bridges less
     slipped: float = 0.2  # of the matches, which must be that far from it for a try without them
     as_many: float = 0.8  # of the matches' share of the tracks in view, which it must find elsewhere
     as_alike: float = 1.25  # times the difference between the patches that the matches leave, at most
     gain: float = 0.1  # of the tracks, which it must find beyond the matches where both agree
+    probes: int = 6  # tracks whose epipolar lines are searched, when stereo starts anew
+    rival_misfit: float = 0.3  # 1 less the correlation; if half of them have a second match as good,
+    searched: int = 48  # so many are searched to guide the rest
+    copy_misfit: float = 0.1  # of a true match, at most
+    told_apart: float = 2.0  # times that match's misfit, which all other copies must exceed
 
 
 class PredictTuning(NamedTuple):
@@ -103,6 +108,9 @@ class VoteTuning:
     gyro_limit: float = 3.0  # for the errors of the bias, the mounting and the clock
     resting: float = 0.5  # the flow under which a track rests in the image
     clear_majority: float = 0.6  # of the area
+    behind: float = 2.0  # times the median depth and flow, from which on a track moves behind the others
+    behind_share: float = 2 / 3  # of those that are so far away, which must do that
+    settled_age: int = 10  # frames for which they must have been tracked, unless most tracks are new too
 
 
 @dataclass(frozen=True)

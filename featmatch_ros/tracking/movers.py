@@ -7,6 +7,7 @@ import numpy as np
 from featmatch_ros.geometry.camera import Camera
 from featmatch_ros.geometry.consensus import follows_depth
 from featmatch_ros.tracking.config import MoverTuning, TrackerConfig
+from featmatch_ros.tracking.cpu.voters import moving_background
 from featmatch_ros.tracking.spacing import inside, nearest
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 
@@ -62,11 +63,14 @@ def have_crept(
 
     It is the rejection's test, over a span in which a slow motion adds up, and those that rest vote.
     They bound the camera's own creep, but not so well as to judge what is many times nearer, or has no depth.
+    If it is the background that has crept, the camera does, and the near tracks that rest are given instead.
     """
     tuning = config.consensus
     then, now = earlier.select(earlier.depths > 0).shared_with(tracks)
     ways = np.hypot(*(now.points - then.points).T)
     rests, has_left = ways < config.fixed.resting, ways > tuning.depth_limit * threshold
+    if moving_background(ways, then.depths, now.ages, config.fixed.resting, config.voting) is not None:
+        return now.select(rests & (then.depths <= config.voting.behind * np.median(then.depths)))
     if np.count_nonzero(has_left) <= config.movers.companions or not rests.any():
         return NO_TRACKS
     focal, slack = camera.focal_length, camera.magnification(now.normalised)

@@ -78,9 +78,12 @@ def _noisy(images, random):
     ]
 
 
-def with_creeper(way, random):
-    """A parked robot's two images, in which a panel has moved by `way` pixels."""
-    return _noisy(_with_panel(_room(0), (60 + way, 60), (90, 110), 16), random)
+def with_panels(seconds, random, *panels):
+    """The two images at a time of the walk. Each panel is a corner, a size and a disparity."""
+    images = _room(seconds)
+    for panel in panels:
+        images = _with_panel(images, *panel)
+    return _noisy(images, random)
 
 
 def shots(name, seed=0, frames=FRAMES):

@@ -71,6 +71,16 @@ def test_the_gyro_tells_the_scene_from_a_larger_object_that_turns_with_the_camer
     assert passed[125:].mean() > 0.97
 
 
+@pytest.mark.parametrize(("age", "is_scene"), [(30, True), (3, False)])
+def test_what_moves_far_behind_a_resting_majority_is_the_scene_unless_it_has_just_come(steps, age, is_scene):
+    before, after, depths = two_views("general")
+    is_body = np.arange(200) < 150
+    after[is_body], depths[is_body] = before[is_body], 0.4
+    passed = steps.reject(motion(before, after, np.where(is_body, 100, age), depths), CAMERA, 1.0)
+    assert passed[is_body != is_scene].mean() > 0.95
+    assert passed[is_body == is_scene].mean() < 0.1
+
+
 def test_a_wrong_gyro_costs_no_tracks(steps):
     before, after, _ = two_views("general")
     for wrong in np.random.default_rng(0).normal(0, 0.03, (10, 3)):

@@ -44,11 +44,37 @@ def test_a_known_object_stays_known_when_it_changes_its_pace_and_for_longer_than
 def test_an_object_that_creeps_before_a_standing_camera_loses_its_tracks(base):
     tracker, random = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0)
     for frame in range(14):
-        left, right = hazards.with_creeper(0.3 * frame, random)
+        left, right = hazards.with_panels(0, random, ((60 + 0.3 * frame, 60), (90, 110), 16))
         tracks = tracker.update(left, frame / 10, right)
     distances = (np.abs(tracks.points - (109, 115)) - (45, 55)).max(1)
     assert np.count_nonzero(tracks.ages[distances < -8] == 13) <= 1
     assert np.count_nonzero(tracks.ages[distances > 8] == 13) > 80
+
+
+@pytest.mark.parametrize(
+    ("shake", "speeding"), [(0, 1), (0.5, 1), (0, 2)], ids=["rigid", "shaking", "gently"]
+)
+def test_what_moves_far_behind_a_body_that_holds_most_tracks_is_the_scene(base, shake, speeding):
+    tracker, random = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0)
+    for frame in range(11):
+        body = (0, 85 + shake * (frame % 2)), (320, 160), 30
+        left, right = hazards.with_panels((frame / 10) ** speeding, random, body)
+        tracks = tracker.update(left, frame / 10, right)
+    lasting = tracks.points[tracks.ages >= 2]
+    assert np.count_nonzero(lasting[:, 1] < 85) > 30
+    assert np.count_nonzero(lasting[:, 1] > 95) < 8
+
+
+@pytest.mark.parametrize(
+    ("start", "step", "width"), [(40, 6, 130), (-380, 30, 320)], ids=["there", "arrives"]
+)
+def test_a_desk_stays_the_scene_while_something_passes_between_it_and_the_wall(base, start, step, width):
+    tracker, random = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0)
+    for frame in range(14):
+        passer, desk = ((start + step * frame, 0), (width, 110), 10), ((0, 105), (320, 135), 30)
+        left, right = hazards.with_panels(0, random, passer, desk)
+        tracks = tracker.update(left, frame / 10, right)
+    assert np.count_nonzero(tracks.ages[tracks.points[:, 1] > 115] == 13) > 45
 
 
 @pytest.mark.parametrize(("near", "far"), [(1, 8), (0.3, 100)])
@@ -60,6 +86,14 @@ def test_near_things_before_a_creeping_camera_have_not_crept(near, far):
     assert not have_crept(
         earlier, TrackState.new(0, points + flow, PINHOLE), PINHOLE, 1, TrackerConfig()
     ).size
+
+
+def test_if_the_background_creeps_it_is_the_near_majority_that_ends():
+    points = np.random.default_rng(0).uniform(0, 240, (100, 2))
+    is_near = np.arange(100) < 70
+    earlier = TrackState.new(0, points, PINHOLE)._replace(depths=np.where(is_near, 0.5, 6))
+    later = TrackState.new(0, points + np.outer(~is_near, (3, 0)), PINHOLE)
+    assert have_crept(earlier, later, PINHOLE, 1, TrackerConfig()).ids.tolist() == list(range(70))
 
 
 def test_a_frames_mask_ends_tracks_and_holds_for_that_frame_alone(base):

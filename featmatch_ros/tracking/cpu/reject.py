@@ -47,11 +47,12 @@ def reject(motion: Motion, camera: Camera | None, threshold: float, config: Trac
     They must move as their depths say, where those are known. They must follow one epipolar geometry since
     the source frame, and one since the oldest frame of the history, where a slow drift has had time to show.
 
-    A wrong gyro chooses voters that lie together, and a fit fails far from those. So they are widened.
+    A wrong gyro or a background leaves voters that lie together, and a fit fails far from those. So they are
+    widened.
     """
     if len(motion.now) < MIN_POINTS:
         return np.ones(len(motion.now), bool)
-    voters, may_be_still, by_gyro = vote(motion, camera, threshold, config.voting)
+    voters, may_be_still, is_narrow = vote(motion, camera, threshold, config.voting)
     passed = _by_depth(motion, voters, camera, threshold, config)
     for back, allowed in ((0, threshold), (-1, config.rejecting.drift * threshold)):
         judged = passed & ~np.isnan(motion.history[:, back, 0])
@@ -63,7 +64,7 @@ def reject(motion: Motion, camera: Camera | None, threshold: float, config: Trac
         if has_voters and not verdicts.any():  # the voters were the outliers, so all vote
             voters[:] = True
             verdicts = follows(None, may_be_still)
-        for _ in range(config.rejecting.widenings if by_gyro else 0):
+        for _ in range(config.rejecting.widenings if is_narrow else 0):
             if not (verdicts & ~voters[judged]).any() or verdicts.all():
                 break
             voters[judged] |= verdicts

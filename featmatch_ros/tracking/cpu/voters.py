@@ -17,7 +17,7 @@ class Vote(NamedTuple):
 
     voters: np.ndarray
     may_be_still: bool
-    by_gyro: bool  # the gyro has taken the vote from some
+    is_narrow: bool  # the gyro or the depths have taken the vote from some, and the rest may lie together
 
 
 def _areas(points: np.ndarray, tuning: VoteTuning) -> np.ndarray:
@@ -40,6 +40,24 @@ def _resting_is_scene(
     return bool(median(at_rest) > median(moving)) if len(at_rest) and len(moving) else None
 
 
+def moving_background(
+    flows: np.ndarray, depths: np.ndarray, ages: np.ndarray, limit: float, tuning: VoteTuning
+) -> np.ndarray | None:
+    """Which tracks [N] move far behind most others, if that shows those to travel with the camera.
+
+    An object passes in front of the scene, so what lies behind is scene, however large the robot's body is.
+    A passer-by that fills an opening has newer tracks. `flows` are pixels, and rest under the `limit`.
+    """
+    is_ranged = depths > 0
+    if np.count_nonzero(is_ranged) < 2 * MIN_POINTS:
+        return None
+    is_far = depths > tuning.behind * median(depths[is_ranged])
+    moves = is_far & (flows > max(limit, tuning.behind * median(flows[is_ranged])))
+    moves &= ages >= min(median(ages), tuning.settled_age)
+    is_most = np.count_nonzero(moves) >= max(MIN_POINTS, tuning.behind_share * np.count_nonzero(is_far))
+    return moves if is_most else None
+
+
 def vote(motion: Motion, camera: Camera | None, threshold: float, tuning: VoteTuning) -> Vote:
     """The voters have passed earlier checks, agree with the gyro, and do not travel with the camera.
 
@@ -56,6 +74,12 @@ def vote(motion: Motion, camera: Camera | None, threshold: float, tuning: VoteTu
     if np.count_nonzero(motion.ages >= tuning.proven_age) >= 2 * MIN_POINTS:
         narrow(motion.ages >= tuning.proven_age)
     before = motion.history[:, 0]
+    flows = np.fmax(*(np.hypot(*(motion.now - motion.history[:, back]).T) for back in (0, -1)))
+    background = moving_background(
+        flows, motion.depths * voters, motion.ages, tuning.resting * threshold, tuning
+    )
+    if background is not None:
+        return Vote(background, False, True)
     turning = False
     by_gyro = False
     if camera and motion.rotation is not None:

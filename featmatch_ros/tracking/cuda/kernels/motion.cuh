@@ -27,7 +27,7 @@ struct Scratch {
 };
 
 struct Vote {
-  bool may_be_still, by_gyro;
+  bool may_be_still, is_narrow;
 };
 
 // The rejection's tests, in their order: by depth, and of the ways from `before` and from `oldest`.

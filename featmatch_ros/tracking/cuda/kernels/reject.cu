@@ -125,7 +125,7 @@ __device__ bool move_with_scene(const Span& span, Scratch& scratch, float thresh
 }
 
 // If the voters agree on nothing they were the outliers, and all vote. If those do not either, none passes.
-// The gyro's voters are widened by those that follow them.
+// Voters that may lie together are widened by those that follow them.
 __device__ void judge(const Span& span, Scratch& scratch, float threshold, Vote vote) {
   const int count = span.motion.count;
   const int judged = count_if(
@@ -135,7 +135,7 @@ __device__ void judge(const Span& span, Scratch& scratch, float threshold, Vote 
   const auto has_passed = [&](int i) { return span.judged(i) && scratch.passed[i]; };
   ROLLED for (int fits = 0;;) {
     if (move_with_scene(span, scratch, threshold, vote.may_be_still)) {
-      if (!vote.by_gyro || ++fits > REJECTING_WIDENINGS || count_if(count, has_passed) == judged) return;
+      if (!vote.is_narrow || ++fits > REJECTING_WIDENINGS || count_if(count, has_passed) == judged) return;
       if (!count_if(count, [&](int i) { return has_passed(i) && !scratch.voters[i]; })) return;
       FOR_EACH(i, count) scratch.voters[i] |= has_passed(i);
     } else {

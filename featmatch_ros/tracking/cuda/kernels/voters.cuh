@@ -72,14 +72,37 @@ __device__ Scene which_is_scene(const Motion& motion, Scratch& scratch, Predicat
   return at_rest > moving ? Scene::RESTING : Scene::MOVING;
 }
 
+// True if the far tracks move against the near majority. They are then the only voters.
+__device__ bool narrow_to_background(const Motion& motion, Scratch& scratch, float limit) {
+  const int count = motion.count;
+  const auto is_ranged = [&](int i) { return scratch.voters[i] && motion.depths[i] > 0; };
+  if (count_if(count, is_ranged) < 2 * MIN_POINTS) return false;
+  const float depth = scratch.median_if(count, is_ranged, [&](int i) { return motion.depths[i]; });
+  const auto is_far = [&](int i) { return is_ranged(i) && motion.depths[i] > VOTING_BEHIND * depth; };
+  const int far = count_if(count, is_far);
+  if (far < MIN_POINTS) return false;
+  const auto flow = [&](int i) {
+    return fmaxf(length(motion.now[i] - motion.before[i]), length(motion.now[i] - motion.oldest[i]));
+  };
+  const float least = fmaxf(limit, VOTING_BEHIND * scratch.median_if(count, is_ranged, flow));
+  const float needed = fmaxf(MIN_POINTS, VOTING_BEHIND_SHARE * far);
+  if (count_if(count, [&](int i) { return is_far(i) && flow(i) > least; }) < needed) return false;
+  const float age = fminf(median(count, [&](int i) { return motion.ages[i]; }), VOTING_SETTLED_AGE);
+  const auto moves = [&](int i) { return is_far(i) && flow(i) > least && motion.ages[i] >= age; };
+  if (count_if(count, moves) < needed) return false;
+  FOR_EACH(i, count) scratch.voters[i] = moves(i);
+  return true;
+}
+
 // Fills `scratch.voters`.
 __device__ Vote vote(const Motion& motion, Scratch& scratch) {
   FOR_EACH(i, motion.count) scratch.voters[i] = true;
   const auto proven = [&](int i) { return motion.ages[i] >= VOTING_PROVEN_AGE; };
   if (count_if(motion.count, proven) >= 2 * MIN_POINTS) narrow(motion, scratch, proven);
+  const float limit = VOTING_RESTING * motion.threshold;
+  if (narrow_to_background(motion, scratch, limit)) return {false, true};
   const bool by_gyro = motion.has_rotation && narrow_by_gyro(motion, scratch);
 
-  const float limit = VOTING_RESTING * motion.threshold;
   const auto rests = [&](int i) { return length(motion.now[i] - motion.before[i]) < limit; };
   const auto earlier_flow = [&](int i) { return length(motion.before[i] - motion.earlier[i]); };
   if (count_if(motion.count, [&](int i) { return earlier_flow(i) >= limit; }) >= 2 * MIN_POINTS)
