@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from featmatch_ros.geometry.se3 import inverse
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.sensors.gyro import rotation_between
@@ -13,10 +14,12 @@ from featmatch_ros.tracking.guide import (
     KnownMotion,
     is_rolled,
     match_unrolled,
+    matches_between,
     reversed_matches,
 )
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame
+from featmatch_ros.tracking.stereo_search import sure_matches
 
 
 class FrameTracking:
@@ -85,16 +88,21 @@ class FrameTracking:
                 outcome = launches.run(None, None)
         completed = outcome.completed
         stream.next_id += completed.ids_used
-        if not self.right or (completed.stereo and stream.choice.accepts_stereo(self._in_right(completed))):
+        if not self.right or self._accepts_stereo(completed):
             return completed, None
         frame.tracks = completed.tracks
-        launches.right = self._right_by_networks(self.right)
+        launches.right = self._right_anew(self.right)
         completed = launches.run(None, None).completed
         stream.choice.note_stereo(self._in_right(completed))
         return completed, launches.right.guide.matches
 
     def _accepts(self, previous: TrackedFrame, followed: Followed) -> bool:
         return self._stream.choice.accepts(previous.tracks, followed, self._frame.seconds_since(previous))
+
+    def _accepts_stereo(self, completed: Completed) -> bool:
+        """Flow needs the last frame's disparities to go on from, or it takes the nearest look-alike."""
+        has_gone_on = completed.stereo is not None and bool(completed.stereo.right.velocities.any())
+        return has_gone_on and self._stream.choice.accepts_stereo(self._in_right(completed))
 
     def _in_right(self, completed: Completed) -> np.ndarray:
         """Which tracks [N] the right image has served: with a depth, if the pair is calibrated."""
@@ -142,6 +150,19 @@ class FrameTracking:
             return matches
         unrolled = reversed_matches(match_unrolled(source.grey, rotation, self._match_image))
         return max(matches, unrolled, key=lambda each: each.scores.sum())
+
+    def _right_anew(self, picture: Picture) -> RightImage:
+        """By the networks, unless the texture repeats."""
+        stream, frame = self._stream, self._frame
+        if not (stream.camera and stream.right_camera and stream.left_from_right is not None):
+            return self._right_by_networks(picture)
+        right_from_left = inverse(stream.left_from_right)
+        rig = KnownMotion(stream.camera, stream.right_camera, right_from_left[:3, :3], right_from_left[:3, 3])
+        found = sure_matches(frame.grey, picture.grey, frame.tracks.points, rig, stream.config.look_alikes)
+        if found is None:
+            return self._right_by_networks(picture)
+        stream.stereo_check.is_repeating = not len(found[0])
+        return RightImage(picture, Guide(matches_between(*found, picture.size)))
 
     def _right_by_networks(self, picture: Picture) -> RightImage:
         """A right camera that is rolled against the left has its image turned upright for them."""

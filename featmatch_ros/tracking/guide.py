@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from featmatch_ros.geometry.camera import Camera, rays
+from featmatch_ros.matching.features import Features
 from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import Matching
 from featmatch_ros.tracking.config import GuideTuning
@@ -29,10 +30,10 @@ class KnownMotion(NamedTuple):
     translation: np.ndarray | None = None  # [3], metres
 
     def moved(self, pixels: np.ndarray, inverse_depths: np.ndarray) -> np.ndarray:
-        """Where the source's pixels [N, 2] are in the target; NaN where they have no ray."""
+        """Where the source's pixels [N or 1, 2] are in the target; NaN where they have no ray."""
         moved = rays(self.source.undistort(pixels)) @ self.rotation.T
         if self.translation is not None:
-            moved += inverse_depths[:, None] * self.translation
+            moved = moved + inverse_depths[:, None] * self.translation
         return self.target.project(moved[:, :2] / moved[:, 2:].clip(MIN_FORWARD)).astype(np.float32)
 
 
@@ -112,6 +113,13 @@ def match_unrolled(grey: np.ndarray, rotation: np.ndarray, match: Callable[[np.n
     matches = match(cv2.warpAffine(grey, upright, (width, height), borderMode=cv2.BORDER_REPLICATE))
     keypoints = rays(matches.keypoints1) @ cv2.invertAffineTransform(upright).T
     return replace(matches, features1=replace(matches.features1, keypoints=keypoints.astype(np.float32)))
+
+
+def matches_between(starts: np.ndarray, ends: np.ndarray, size: tuple[int, int]) -> Matches:
+    """Pairs of points [M, 2] that have been found without the networks, in images of this size."""
+    scores, rows = np.ones(len(starts), np.float32), np.arange(len(starts), dtype=np.int32)
+    first, second = (Features(*size, points.astype(np.float32), scores) for points in (starts, ends))
+    return Matches(first, second, np.stack([rows, rows], 1), scores, 0)
 
 
 def reversed_matches(matches: Matches) -> Matches:

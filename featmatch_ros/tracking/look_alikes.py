@@ -10,7 +10,7 @@ from featmatch_ros.tracking.config import LookAlikeTuning
 from featmatch_ros.tracking.rows import shared_rows
 from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
 
-_GRID = np.mgrid[-8:9:2, -8:9:2].reshape(2, -1).astype(np.float32)  # the offsets of a patch's samples
+_GRID = np.mgrid[-4:5, -4:5].reshape(2, -1).astype(np.float32)  # a patch's samples, in steps
 
 
 class SteadyFlow(NamedTuple):
@@ -49,9 +49,9 @@ def strays_from(expected: np.ndarray, before: TrackState, now: TrackState, tunin
     return _most_are_far(now.points[others] - expected[rows], tuning)
 
 
-def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
-    """A row for each point [N, 2], less its mean."""
-    x, y = (points[:, axis, None].astype(np.float32) + _GRID[axis] for axis in (0, 1))
+def patches_at(grey: np.ndarray, points: np.ndarray, step: int = 2) -> np.ndarray:
+    """A row for each point [N, 2], less its mean. Its samples are `step` pixels apart."""
+    x, y = (points[:, axis, None].astype(np.float32) + step * _GRID[axis] for axis in (0, 1))
     patches = cv2.remap(grey, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE).astype(np.float32)
     return np.asarray(patches - patches.mean(1, keepdims=True))
 
@@ -59,8 +59,8 @@ def _patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
 def _misfit(source: TrackedFrame, target: TrackedFrame, tracks: TrackState) -> float:
     """The median difference in grey levels between the tracks' patches in the two frames."""
     rows, others = shared_rows(source.tracks.ids, tracks.ids)
-    before = _patches(source.grey, source.tracks.points[rows])
-    return float(median(np.abs(_patches(target.grey, tracks.points[others]) - before).mean(1)))
+    before = patches_at(source.grey, source.tracks.points[rows])
+    return float(median(np.abs(patches_at(target.grey, tracks.points[others]) - before).mean(1)))
 
 
 def prefers_expected(

@@ -20,6 +20,7 @@ class StereoCheck:
         self._tuning = tuning
         self._left = self._right = Picture(np.zeros((0, 0), np.uint8))
         self._frozen = False
+        self.is_repeating = False  # the texture of the last pair, if a search has found that
 
     def watch(self, left: Picture, right: Picture) -> None:
         """Take in the next pair, which is kept."""
@@ -27,6 +28,7 @@ class StereoCheck:
         self._frozen = repeats and (self._frozen or not is_same(left.grey, self._left.grey))
         self._left = left
         self._right = right
+        self.is_repeating = False
 
     def fault(
         self,
@@ -43,6 +45,8 @@ class StereoCheck:
         tuning = self._tuning
         if self._frozen:
             return StereoFault.FROZEN
+        if self.is_repeating:
+            return StereoFault.REPEATING
         if np.count_nonzero(depths > 0) > tuning.healthy_share * len(depths):
             return None
         if len(depths if matches is None else matches) < tuning.min_matches:

@@ -17,6 +17,7 @@ class StereoFault(Enum):
     FROZEN = "the right camera is frozen: it repeats its image while the left one changes, so it is not used"
     SWAPPED = "left and right are swapped, or the calibration's baseline has the wrong sign"
     SAME = "the left and the right image are one and the same"
+    REPEATING = "the texture repeats so exactly that it is not known which copy the right camera sees"
 
 
 class ViewFault(Enum):

@@ -3,10 +3,11 @@
 import cv2
 import numpy as np
 
-from featmatch_ros import Features, Matches, Settings
+from featmatch_ros import Settings
 from featmatch_ros.demo import scene
 from featmatch_ros.matching.networks import View
 from featmatch_ros.sensors.clock import nanoseconds
+from featmatch_ros.tracking import guide
 from featmatch_ros.tracking.config import ChoiceTuning, TrackerConfig
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import Picture, TrackedFrame, TrackState
@@ -23,9 +24,7 @@ def corners(grey, count=150, margin=16):
 
 
 def matches_between(starts, ends, size=(320, 240)):
-    count = len(starts)
-    sides = (Features(*size, np.float32(points), np.ones(count, np.float32)) for points in (starts, ends))
-    return Matches(*sides, np.arange(count).repeat(2).reshape(-1, 2), np.ones(count, np.float32), 1)
+    return guide.matches_between(np.asarray(starts), np.asarray(ends), size)
 
 
 def true_matches(first, second):

@@ -45,11 +45,11 @@ def test_the_networks_take_over_at_a_leap_and_stay_for_a_few_frames(run):
     assert np.count_nonzero(results[4].ages == 4) > 50
 
 
-def test_the_right_image_gets_them_only_while_flow_finds_too_little_in_it(run):
+def test_the_right_image_gets_them_only_where_flow_finds_too_little_or_has_no_disparities_to_go_on(run):
     frames = [pair(n) for n in range(6)]
     frames[3][1] = BLACK
     results, counts = run(RIGS["rectified"], frames)
-    assert counts[2:] == [0, 2, 0, 0]
+    assert counts[2:] == [0, 2, 2, 0]
     assert results[-1].has_depth.sum() > 80
 
 

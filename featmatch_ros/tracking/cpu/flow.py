@@ -21,6 +21,7 @@ def flow(
 
     Each sets out from its guess [N, 2] of the offset; where that is NaN, from the nearest point's. A guess
     that leads straight to the point stands, since coarser levels mix in other depths and confuse look-alikes.
+    One that leads out of the image ends the search, for the same reason.
     """
     points, guesses = packed(points), _filled(points, guesses)
 
@@ -32,10 +33,11 @@ def flow(
         offsets[rows] = moved
 
     offsets, correlations = np.empty_like(points), np.empty(len(points))
+    stays = inside(points + guesses, after.size)
     descend(1, np.arange(len(points)))
-    descend(tuning.levels, np.flatnonzero(correlations < tuning.sure))
+    descend(tuning.levels, np.flatnonzero((correlations < tuning.sure) & stays))
     ends = points + offsets
-    found = (correlations >= tuning.min_correlation) & inside(ends, after.size)
+    found = stays & (correlations >= tuning.min_correlation) & inside(ends, after.size)
     return points[found], ends[found]
 
 

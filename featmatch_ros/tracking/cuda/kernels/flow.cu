@@ -78,14 +78,15 @@ __device__ void flow_tracks(Picture before, Picture after, const Track* tracks, 
       nearest = block_max(nearest);
       first = nearest ? guess(index_of(nearest)) : float2{};
     }
+    const bool stays = after.holds(point + first);
     float2 offset = first;
     float correlation = fit_level(before, after, 1, point, &offset);
-    if (correlation < FLOW_SURE) {
+    if (stays && correlation < FLOW_SURE) {
       offset = first;
       ROLLED for (int level = FLOW_LEVELS; level > 0; --level)
         correlation = fit_level(before, after, level, point, &offset);
     }
-    const bool found = correlation >= FLOW_MIN_CORRELATION && after.holds(point + offset);
+    const bool found = stays && correlation >= FLOW_MIN_CORRELATION && after.holds(point + offset);
     if (threadIdx.x == 0) flow->ends[i] = found ? point + offset : unknown();
   }
 }
