@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -16,8 +17,8 @@ from featmatch_ros.cli.bench import back_and_forth
 from featmatch_ros.keywords import Keywords
 from featmatch_ros.models.zoo import Model
 from featmatch_ros.runtime.driver.device import Device
-from featmatch_ros.runtime.host.pipeline import HostSlot
-from featmatch_ros.runtime.loader import host_pipeline
+from featmatch_ros.runtime.host.networks import OwnExtractor, OwnMatcher
+from featmatch_ros.runtime.host.pipeline import HostPipeline, HostSlot
 from featmatch_ros.runtime.trt.session import TrtSession
 from featmatch_ros.runtime.trt.store import EngineStore
 from tools.test_weights import STAND_IN
@@ -154,8 +155,13 @@ def lifted_files(inputs: Inputs) -> Iterator[Row]:
 def imported_route(inputs: Inputs) -> Iterator[Row]:
     """SuperPoint as unknown ONNX files run: FP32, free shapes, and every tensor through the host."""
     settings = superpoint_settings(inputs.weights)
-    store = EngineStore(Device(0))
-    pipeline = host_pipeline("tensorrt", Model(settings), settings, partial(TrtSession, store), ExitStack())
+    model, open_session = Model(settings), partial(TrtSession, EngineStore(Device(0)))
+    beside_a_file = replace(settings, matcher_onnx="unknown.onnx")  # so its engine is for no long strips
+    extractor, matcher = (
+        OwnExtractor(model, beside_a_file, open_session),
+        OwnMatcher(model, settings, open_session),
+    )
+    pipeline = HostPipeline("tensorrt", extractor, matcher, settings.max_keypoints, ExitStack())
 
     def extract(image: np.ndarray) -> HostSlot:
         slot = pipeline.new_slot()

@@ -78,7 +78,7 @@ def _require_same_size(model: Model, given: int, taken: int) -> None:
         )
 
 
-def host_pipeline(
+def _host_pipeline(
     backend: str, model: Model, settings: Settings, open_session: OpenSession, owned: ExitStack
 ) -> HostPipeline:
     """A pipeline whose graphs run in sessions from `open_session`. It closes `owned` when it closes."""
@@ -105,7 +105,7 @@ def _open_cpu(model: Model, settings: Settings, exported: set[Path] | None = Non
         sessions.callback(session.close)
         return session
 
-    pipeline = host_pipeline("cpu", model, settings, open_session, sessions)
+    pipeline = _host_pipeline("cpu", model, settings, open_session, sessions)
     same_model = settings.updated({"model": model.name})
     pipeline.reopen = lambda: _open_cpu(Model(same_model), same_model)  # so that no weights are kept
     return pipeline
@@ -125,7 +125,7 @@ def _on_tensorrt(model: Model, settings: Settings, store: EngineStore) -> Pipeli
     if settings.extractor_onnx or settings.matcher_onnx:
         owned = ExitStack()
         owned.callback(store.device.close)
-        return host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
+        return _host_pipeline("tensorrt", model, settings, partial(TrtSession, store), owned)
     _require_same_size(model, model.extractor.descriptor_size, model.matcher.descriptor_size)
     return GpuPipeline(model, settings, store)
 
