@@ -163,8 +163,8 @@ def unconverted_colour(message: RawImage | CompressedImage) -> Colour | None:
     return Colour(samples[..., 0] if samples.shape[2] == 1 else samples, EIGHT_BIT_COLOUR[encoding])
 
 
-def decode_depth(message: RawImage | CompressedImage) -> np.ndarray:
-    """A depth image's samples as they are; `depth_in_metres` applies their unit."""
+def decode_samples(message: RawImage | CompressedImage) -> np.ndarray:
+    """An image's samples as they are. `depth_in_metres` applies a depth image's unit."""
     if hasattr(message, "format"):
         return _decode_compressed(cast(CompressedImage, message))
     return _pixels(message, *_layout(message.encoding.lower()), message.height, message.step)

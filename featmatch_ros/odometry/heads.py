@@ -30,6 +30,7 @@ from featmatch_ros.odometry.landmarks import (
 from featmatch_ros.odometry.repeats import RepeatWatch
 from featmatch_ros.odometry.status import Reason
 from featmatch_ros.odometry.views import ranged_in, shared_by, view_of, with_start
+from featmatch_ros.tracking.config import FixedTuning
 from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
 
 DEPTH_BASELINE = 0.075  # metres: a depth camera's readings count as those of such a pair
@@ -38,7 +39,6 @@ SAME_RIG = 1e-5  # metres and radians: the rounding of P[3] over another focal l
 RECENT = 0.25  # seconds
 LONGER_BASELINE = 2.0  # for one camera, whose map's unit drifts if its depths come from the shortest steps
 FIRST_NOISE = 0.3  # pixels, until it has been measured
-RESTING = 1.0  # pixels that a track moves in a frame
 MIN_DISPARITY = 1.0  # pixels, of the scene's typical depth
 # Pixels off the epipolar lines: with perfect lenses, with a good calibration, and with a poor one.
 MATCHING_NOISE, USUAL_MISFIT, MAX_MISFIT = 0.06, 0.15, 1.0
@@ -149,7 +149,7 @@ class HeadState:
         if tracks.view_fault is not ViewFault.FIXED or self._located is None:
             return False
         (last, interval), self._located = self._located, None
-        return bool(np.median(np.hypot(*last.velocities.T)) * interval < RESTING)
+        return bool(np.median(np.hypot(*last.velocities.T)) * interval < FixedTuning.resting)
 
     def _note_step(self, shared: int) -> None:
         """Before its keyframe is replaced by a located frame, which has `shared` so many of its landmarks."""

@@ -65,6 +65,7 @@ class FixedCheck:
 
     def __init__(self, tuning: FixedTuning) -> None:
         self._tuning = tuning
+        self._most_strikes = tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt)
         self._gyro = _GyroRange(tuning)
         self._anchor: TrackedFrame | None = None  # the frame since which the tracks have rested
         self._moved_ns = -math.inf  # when most tracks last left their anchor,
@@ -72,7 +73,6 @@ class FixedCheck:
         self._rested = 0  # frames in which most have rested, since the last in which they did not
         self._looked_ns = 0  # when two images were last compared
         self._strikes = 0  # frames with evidence
-        self._most_strikes = tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt)
         self._evidence_ns = 0  # the last of those
         self._overlaid_ns = -math.inf  # when the scene was last seen to pass under a pattern
         self._is_gyro_alone = True  # no other witness has given any

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from featmatch_ros import InputError
 from featmatch_ros.io import compressed_depth
-from featmatch_ros.io.encodings import decode_depth, depth_in_metres
+from featmatch_ros.io.encodings import decode_samples, depth_in_metres
 
 A, B = 10100.0, -1009.0  # the transport's constants for its default range of 10 m
 HEADER = struct.pack("<iff", 0, A, B)
@@ -42,7 +42,7 @@ def rvl(samples):
 
 
 def decode(label, data):
-    return decode_depth(SimpleNamespace(format=label, data=data))
+    return decode_samples(SimpleNamespace(format=label, data=data))
 
 
 @pytest.mark.parametrize(("name", "codec"), [("", png), (" png", png), (" rvl", rvl)])

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmatch_ros import InputError
-from featmatch_ros.io.encodings import decode_depth, depth_in_metres
+from featmatch_ros.io.encodings import decode_samples, depth_in_metres
 from support.encoded import BAYER, PLAIN, YUV, compress, decode_grey, encode, tinted
 from support.images import room
 
@@ -126,7 +126,7 @@ def test_depth_is_millimetres_in_integers_and_metres_in_floats():
         message = SimpleNamespace(
             width=2, height=1, step=samples.nbytes, encoding=encoding, is_bigendian=0, data=samples.tobytes()
         )
-        return depth_in_metres(decode_depth(message), scale)[0].tolist()
+        return depth_in_metres(decode_samples(message), scale)[0].tolist()
 
     assert metres(np.array([1500, 0], "<u2"), "16UC1") == pytest.approx([1.5, 0])
     assert metres(np.array([1500, 0], "<u2"), "mono16", 5000) == pytest.approx([0.3, 0])

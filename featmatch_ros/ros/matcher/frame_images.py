@@ -12,7 +12,7 @@ import numpy as np
 from featmatch_ros.errors import InputError
 from featmatch_ros.io.depth import DepthUnit
 from featmatch_ros.io.encodings import (
-    decode_depth,
+    decode_samples,
     depth_in_metres,
     split_side_by_side,
     stamp_ns,
@@ -70,7 +70,7 @@ def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool, 
     With `side_by_side`, it may have masked the left half or the whole frame. What it hides grows with its
     `age` in seconds.
     """
-    samples = decode_depth(message)
+    samples = decode_samples(message)
     mask = np.atleast_3d(samples).any(axis=2).astype(np.uint8) * 255
     rows, columns = mask.shape
     if side_by_side and columns * height / (rows * width) > 1.5:
@@ -86,7 +86,7 @@ def mask_of(message: ImageMessage, width: int, height: int, side_by_side: bool, 
 def _pixels(message: ImageMessage) -> Pixels:
     """Where it can be, a view of the message's memory."""
     if getattr(message, "encoding", "") == "mono8":  # the usual one, by the shortest way
-        return decode_depth(message)[..., 0]
+        return decode_samples(message)[..., 0]
     return unconverted_colour(message) or to_one_channel(pixels_of(message))
 
 
@@ -112,7 +112,7 @@ def decode_frame(
             images.right = _pixels(bundle.right)
     if bundle.depth and for_tracks:
         with images.optional("depth image"):
-            samples = decode_depth(bundle.depth)
+            samples = decode_samples(bundle.depth)
             unit = DepthUnit(settings.depth_scale, stated_scale)
             images.depth = depth_in_metres(samples, unit.scale_of(samples, "depth_scale"))
     if bundle.mask:

@@ -13,7 +13,13 @@ from featmatch_ros.errors import InputError
 from featmatch_ros.io import topic_names
 from featmatch_ros.io.calibration.camera_info import rectified_choice
 from featmatch_ros.io.depth import coincide
-from featmatch_ros.io.encodings import decode_depth, decode_image, depth_in_metres, republish_advice, stamp_ns
+from featmatch_ros.io.encodings import (
+    decode_image,
+    decode_samples,
+    depth_in_metres,
+    republish_advice,
+    stamp_ns,
+)
 from featmatch_ros.io.recordings.bags import realsense
 from featmatch_ros.io.recordings.bags.container import Container
 from featmatch_ros.io.recordings.bags.imu_topics import (
@@ -85,7 +91,7 @@ class Bag:
             if codec := codec_of(label, bytes(message.data[:4])):
                 packets = ((stamp, bytes(packet.data)) for stamp, packet in messages if packet)
                 return decoded_shots(topic, packets, codec)
-        decode = decode_depth if depth else decode_image
+        decode = decode_samples if depth else decode_image
         return (
             Shot(stamp, partial(decode, message) if message else partial(_damaged, topic), f"{topic}:{index}")
             for index, (stamp, message) in enumerate(messages)
@@ -151,7 +157,7 @@ class Bag:
         """A name is not enough: a simulator's /depth_camera/image_raw is the colour image."""
         for message in self._reader.opening(topic):
             try:
-                depth_in_metres(decode_depth(message), 0)
+                depth_in_metres(decode_samples(message), 0)
             except InputError:
                 continue
             return True
