@@ -186,7 +186,7 @@ class FixedCheck:
         camera: Camera | None,
         has_depth_image: bool,
     ) -> bool:
-        """Whether any witness says so of the camera, between two frames in which these tracks rest."""
+        """Whether a witness says so of the camera, or none could, while these tracks have rested."""
         tuning = self._tuning
         # The scene's own tracks pause where a turn cancels a step, and before a late gyro or depth does.
         has_just_moved = frame.stamp_ns - self._moved_ns < tuning.pause * SECOND
@@ -197,13 +197,15 @@ class FixedCheck:
             or (has_depth_image and witnesses.depths_have_changed(then, now, tuning))
         )
         has_turned = not may_pause and self._has_turned(anchor, frame, then, now, camera)
-        has_passed = self._looks_at(frame) and witnesses.scene_has_passed(
+        looks = self._looks_at(frame)
+        has_passed = looks and witnesses.scene_has_passed(
             anchor.grey, frame.grey, then.points, now.points, tuning, has_ranged or has_turned
         )
         if has_passed:
             self._overlaid_ns = frame.stamp_ns
-        self._is_gyro_alone &= not (has_ranged or has_passed)
-        return has_ranged or has_turned or has_passed
+        is_bare = looks and not has_passed and witnesses.is_bare(anchor.grey, frame.grey, now.points, tuning)
+        self._is_gyro_alone &= not (has_ranged or has_passed or is_bare)
+        return has_ranged or has_turned or has_passed or is_bare
 
     def _has_turned(
         self,

@@ -1,7 +1,7 @@
 """Evidence that the camera has moved between two frames, although their tracks rest in the image.
 
 A camera that stands gives none: its gyro reads a bias, its depths stay, and what passes by leaves the
-surroundings of most tracks alone.
+surroundings of most tracks alone. But where there is nothing besides dots, no image can show that it stands.
 """
 
 import functools
@@ -129,6 +129,20 @@ def are_on_dots(grey: np.ndarray, points: np.ndarray, tuning: FixedTuning) -> bo
     _, squares = _squares(grey, corners, 2 * radius + 1)
     rims = np.hstack([squares[:, 1], squares[:, -2], squares[:, :, 1], squares[:, :, -2]])
     return bool(median(squares[:, 2:-2, 2:-2].max((1, 2)) - rims.max(1)) > tuning.dot_height)
+
+
+def is_bare(before: np.ndarray, after: np.ndarray, points: np.ndarray, tuning: FixedTuning) -> bool:
+    """Whether the `points` [N, 2] are on dots, with too little else in view to show a motion."""
+    side, width = tuning.square, 2 * tuning.dot_radius + 1
+    if min(after.shape) < side or not are_on_dots(after, points, tuning):
+        return False
+    rest = cv2.morphologyEx(cv2.blur(after, (3, 3)), cv2.MORPH_OPEN, np.ones((width, width), np.uint8))
+    squares = sliding_window_view(rest, (side, side))[::side, ::side, 2:-2:STEP, 2:-2:STEP]
+    shading = _shading(side)
+    samples = squares.reshape(-1, shading.shape[1]).astype(np.float32)
+    contrasts = (samples - samples @ np.linalg.pinv(shading) @ shading).std(1)
+    noise = SMOOTHED_NOISE * SIGMA_PER_MAD * float(median(cv2.absdiff(before, after)[::8, ::8].ravel()))
+    return bool(np.mean(contrasts > math.hypot(tuning.change, noise)) < tuning.overlaid_share)
 
 
 def scene_has_passed(

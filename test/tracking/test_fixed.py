@@ -57,10 +57,6 @@ def projected(pattern, lit=lambda n: True, speed=3.0, count=6):
     return exposed(window(wall(), speed * n) + window(pattern) * lit(n) for n in range(count))
 
 
-def bare_wall(count):
-    return exposed([100 + window(dots(3000))] * count)
-
-
 def run(tracker, frames, **more):
     return [
         tracker.update(grey, 1 + n / 10, **{name: given(n) for name, given in more.items()})
@@ -140,8 +136,11 @@ def test_a_projector_is_named_where_frames_are_only_matched(base):
 
 
 @pytest.mark.parametrize("witness", ["none", "gyro", "depth", "right"])
-def test_dots_on_a_bare_wall_need_another_sensor_to_say_that_the_camera_moves(base, witness):
-    frames, noise = bare_wall(4), np.random.default_rng(0).normal(1, 0.01, (4, HEIGHT, WIDTH))
+def test_a_view_that_is_all_body_needs_another_sensor_to_say_that_the_camera_moves(base, witness):
+    frames, noise = (
+        exposed([window(wall() + dots(3000))] * 4),
+        np.random.default_rng(0).normal(1, 0.01, (4, HEIGHT, WIDTH)),
+    )
     tracker = with_gyro(base, 0.4 if witness == "gyro" else 0.08)
     tracker.calibrate(PINHOLE, PINHOLE_RIGHT)
     given = {"right": lambda n: np.roll(frames[n], -8 - 2 * n, 1)} if witness == "right" else {}
@@ -151,6 +150,25 @@ def test_dots_on_a_bare_wall_need_another_sensor_to_say_that_the_camera_moves(ba
     else:
         assert [len(tracks) for tracks in results[1:]] == [0, 0, 0]
         assert not tracker.imu_problem
+
+
+@pytest.mark.parametrize(
+    ("level", "pattern", "noise"),
+    [(100, {"count": 3000}, 2), (20, {"count": 800, "sigma": 0.7}, 3)],
+    ids=["dots", "hot"],
+)
+def test_dots_with_nothing_else_in_view_are_scene_only_if_they_move(base, level, pattern, noise):
+    def lengths(speed):
+        frames = exposed((level + window(dots(**pattern), speed * n) for n in range(6)), noise)
+        return [len(tracks) for tracks in run(Tracker(share=base), frames)[1:]]
+
+    assert lengths(speed=0) == [0] * 5
+    assert min(lengths(speed=3)) > 80
+
+
+def test_a_standing_camera_keeps_its_tracks_on_dots_where_a_motion_would_show_between_them(base):
+    frames = exposed([60 + window(0.5 * wall() + dots(3000))] * 6)
+    assert np.count_nonzero(run(Tracker(share=base), frames)[-1].ages == 5) > 110
 
 
 def test_a_gyro_that_always_reads_the_same_is_biased(base):
