@@ -51,9 +51,10 @@ class LookAlikeTuning:
     as_many: float = 0.8  # of the matches' share of the tracks in view, which it must find elsewhere
     as_alike: float = 1.25  # times the difference between the patches that the matches leave, at most
     gain: float = 0.1  # of the tracks, which it must find beyond the matches where both agree
-    probes: int = 6  # tracks whose epipolar lines are searched, when stereo starts anew
-    rival_misfit: float = 0.3  # 1 less the correlation; if half of them have a second match as good,
-    searched: int = 48  # so many are searched to guide the rest
+    probes: int = 6  # tracks that are probed for copies, where no motion would choose among those
+    min_copies: int = 2  # that most must have nearby in their own image; on an epipolar line, one is enough
+    rival_misfit: float = 0.3  # 1 less the correlation; a place that is more alike may be a copy
+    searched: int = 48  # tracks that are compared with all their copies, if so
     copy_misfit: float = 0.1  # of a true match, at most
     told_apart: float = 2.0  # times that match's misfit, which all other copies must exceed
 

@@ -7,6 +7,7 @@ from featmatch_ros.matching.matches import Matches
 from featmatch_ros.matching.networks import Networks, View
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.tracking.backend import Completed, Outcome, RightImage
+from featmatch_ros.tracking.copies import sure_in_stereo, sure_in_time
 from featmatch_ros.tracking.corners import has_texture, looks_like_noise
 from featmatch_ros.tracking.guide import (
     BY_FLOW,
@@ -19,7 +20,6 @@ from featmatch_ros.tracking.guide import (
 )
 from featmatch_ros.tracking.launches import Launches
 from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame
-from featmatch_ros.tracking.stereo_search import sure_matches
 
 
 class FrameTracking:
@@ -144,7 +144,12 @@ class FrameTracking:
         return Launches(self._launches.backend, self._stream, self._frame).follow(held, matches).followed
 
     def _best_matches(self, source: TrackedFrame, matches: Matches) -> Matches:
-        """These, or better ones once the gyro's roll is undone."""
+        """These, or better ones: among copies at a first step, or once the gyro's roll is undone."""
+        if source is self._stream.previous and not source.tracks.ages.any():
+            tuning = self._stream.config.look_alikes
+            sure = sure_in_time(source.picture, self._frame.picture, source.tracks.points, tuning)
+            if sure and len(sure.starts):
+                return matches_between(*sure, source.view.size)
         rotation = rotation_between(self._frame.attitude, source.attitude)
         if rotation is None or not is_rolled(rotation, self._stream.config.guiding):
             return matches
@@ -158,10 +163,10 @@ class FrameTracking:
             return self._right_by_networks(picture)
         right_from_left = inverse(stream.left_from_right)
         rig = KnownMotion(stream.camera, stream.right_camera, right_from_left[:3, :3], right_from_left[:3, 3])
-        found = sure_matches(frame.grey, picture.grey, frame.tracks.points, rig, stream.config.look_alikes)
+        found = sure_in_stereo(frame.picture, picture, frame.tracks.points, rig, stream.config.look_alikes)
         if found is None:
             return self._right_by_networks(picture)
-        stream.stereo_check.is_repeating = not len(found[0])
+        stream.stereo_check.is_repeating = not len(found.starts)
         return RightImage(picture, Guide(matches_between(*found, picture.size)))
 
     def _right_by_networks(self, picture: Picture) -> RightImage:

@@ -5,27 +5,33 @@ from collections.abc import Callable
 import numpy as np
 
 from featmatch_ros.geometry.two_view import MIN_POINTS
-from featmatch_ros.tracking.config import RecoverTuning
+from featmatch_ros.tracking.config import TrackerConfig
+from featmatch_ros.tracking.copies import has_copies
 from featmatch_ros.tracking.state import Followed, TrackedFrame, TrackState
 
 
 class Recovery:
     """Holds the last frame before a sudden loss, and the keyframe of that time."""
 
-    def __init__(self, tuning: RecoverTuning) -> None:
+    def __init__(self, config: TrackerConfig) -> None:
         self.frames: list[TrackedFrame] = []
-        self._tuning = tuning
+        self._tuning, self._look_alikes = config.recovery, config.look_alikes
         self._waited = 0
 
     def note_loss(
         self, previous: TrackedFrame, keyframe: TrackedFrame | None, in_view: int, kept: int
     ) -> None:
-        """Hold these frames if only `kept` of the `in_view` tracks came through."""
+        """Hold these frames if only `kept` of the `in_view` tracks came through.
+
+        Not on repeating texture, where the tracks would come back on other copies.
+        """
         if in_view - kept < max(MIN_POINTS, self._tuning.sudden_loss * in_view):
             return
         # An occlusion that grows must not replace the frame that saw everything.
         best_held = max(map(_established, self.frames), default=0)
-        if _established(previous) >= self._tuning.replaces * best_held:
+        if _established(previous) < self._tuning.replaces * best_held:
+            return
+        if not has_copies(previous.picture, previous.tracks.points, self._look_alikes):
             self.frames = [previous, keyframe] if keyframe and keyframe is not previous else [previous]
             self._waited = 0
 

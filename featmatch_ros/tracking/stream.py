@@ -36,7 +36,7 @@ class Stream:
         self.keyframe: TrackedFrame | None = None
         self.lit: TrackedFrame | None = None  # the last frame, if the emitter keeps it from being `previous`
         self.lit_depth: np.ndarray | None = None  # its depth image
-        self.recovery = Recovery(config.recovery)
+        self.recovery = Recovery(config)
         self.movers = NO_MOVERS
         self.inertial = Inertial()
         self.fixed = FixedCheck(config.fixed)

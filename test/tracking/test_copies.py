@@ -1,4 +1,4 @@
-"""A stereo pair before tiles takes the true copy, or none."""
+"""Where no motion chooses among a texture's copies, their looks do, or none is taken."""
 
 import cv2
 import numpy as np
@@ -6,8 +6,9 @@ import pytest
 
 from featmatch_ros import Odometry, Tracker
 from featmatch_ros.tracking.config import LookAlikeTuning
+from featmatch_ros.tracking.copies import sure_in_stereo, sure_in_time
 from featmatch_ros.tracking.guide import KnownMotion
-from featmatch_ros.tracking.stereo_search import sure_matches
+from featmatch_ros.tracking.state import Picture
 from featmatch_ros.tracking.tracks import StereoFault
 from support.images import room
 from support.rigs import PINHOLE, PINHOLE_RIGHT, shot
@@ -33,7 +34,9 @@ def pair(disparity, unique, shift=0.0, period=24):
 @pytest.mark.parametrize("disparity", [9.3, 33.5, 61.8])
 def test_the_search_finds_the_true_copy_and_leaves_out_points_whose_copy_is_out_of_view(disparity):
     left, right = pair(disparity, unique=0.15)
-    starts, ends = sure_matches(left, right, corners(left, margin=4), RIG, LookAlikeTuning())
+    starts, ends = sure_in_stereo(
+        Picture(left), Picture(right), corners(left, margin=4), RIG, LookAlikeTuning()
+    )
     assert len(starts) > 20
     assert np.abs(starts - ends - (disparity, 0)).max() < 1.5
 
@@ -41,7 +44,9 @@ def test_the_search_finds_the_true_copy_and_leaves_out_points_whose_copy_is_out_
 @pytest.mark.parametrize("count", [0, 3, 150])
 def test_a_room_is_left_to_the_networks(count):
     left, right = (shot(0, side=side)[0] for side in (0, 1))
-    assert sure_matches(left, right, corners(left)[:count], RIG, LookAlikeTuning()) is None
+    given = Picture(left), Picture(right), corners(left)[:count]
+    assert sure_in_stereo(*given, RIG, LookAlikeTuning()) is None
+    assert sure_in_time(*given, LookAlikeTuning()) is None
 
 
 @pytest.mark.parametrize("disparity", [33.5, 61.8])
@@ -53,6 +58,25 @@ def test_every_depth_on_tiles_is_right_also_where_tracks_leave_the_right_image(b
         disparities = PINHOLE.fx * BASELINE / tracks.depths[tracks.has_depth]
         assert len(disparities) > 60
         assert np.abs(disparities - disparity).max() < 1
+
+
+@pytest.mark.parametrize("step", [15.5, 40.0])
+def test_a_first_step_of_over_half_a_period_is_found(base, step):
+    tracker = Tracker(PINHOLE, share=base)
+    for frame in range(2):
+        tracks = tracker.update(pair(0, unique=0.15, shift=step * frame)[0], frame)
+    velocities = tracks.velocities[tracks.ages == 1]
+    assert len(velocities) > 60
+    assert np.abs(np.add(velocities, (step, 0))).max() < 1
+
+
+def test_no_track_comes_back_on_another_copy_after_a_blackout(base):
+    tracker = Tracker(PINHOLE, share=base)
+    views = [pair(0, unique=0, shift=shift)[0] for shift in (0, 3, 6, 9, 62, 65)]
+    views[3][:] = 0
+    _, _, last, _, _, later = (tracker.update(grey, n / 10) for n, grey in enumerate(views))
+    assert min(len(last), len(later)) > 100
+    assert not np.isin(later.ids, last.ids).any()
 
 
 def test_copies_that_are_all_alike_give_no_depth_and_no_pose(base):

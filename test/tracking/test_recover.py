@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from featmatch_ros.demo import scene
-from featmatch_ros.tracking.config import RecoverTuning
+from featmatch_ros.tracking.config import TrackerConfig
 from featmatch_ros.tracking.recover import Recovery
 from featmatch_ros.tracking.state import NO_TRACKS, Followed
 from support.rigs import PINHOLE, image, pose
@@ -19,7 +19,7 @@ def into_frame_3(arithmetic, source):
 
 @pytest.mark.parametrize("blurred", [False, True], ids=["from the last frame", "from the keyframe"])
 def test_missing_tracks_return_once_each_and_the_search_ends(arithmetic, blurred):
-    recovery, sharp = Recovery(RecoverTuning()), tracked_frame(image(0), 0, POINTS)
+    recovery, sharp = Recovery(TrackerConfig()), tracked_frame(image(0), 0, POINTS)
     last = tracked_frame(np.full_like(image(0), 90), 1, POINTS) if blurred else sharp
     recovery.note_loss(last, sharp, 100, 20)
     tracks = recovery.restore(
@@ -34,13 +34,13 @@ def test_missing_tracks_return_once_each_and_the_search_ends(arithmetic, blurred
 
 
 def test_the_usual_wear_starts_no_search():
-    recovery = Recovery(RecoverTuning())
+    recovery = Recovery(TrackerConfig())
     recovery.note_loss(tracked_frame(image(0), 0, POINTS), None, 100, 75)
     assert not recovery.frames
 
 
 def test_a_growing_occlusion_keeps_the_frame_that_saw_everything_for_30_frames():
-    recovery = Recovery(RecoverTuning())
+    recovery = Recovery(TrackerConfig())
     whole, half = (tracked_frame(image(0), 0, POINTS[:count]) for count in (100, 50))
     for frame in (whole, half):
         frame.tracks.ages[:] = 3
