@@ -111,7 +111,7 @@ def sure_in_stereo(
         if sum(len(each) > 1 for each in places) < max(len(starts), tuning.probes) / 2:
             return None
     assert rig.translation is not None
-    along = rig.translation[None, :2] / np.hypot(*rig.translation[:2])
+    along = np.eye(2)[None, np.abs(rig.translation[:2]).argmax()]
     return _told_apart(left, right, starts, places, along, tuning)
 
 
@@ -122,9 +122,8 @@ def has_copies(picture: Picture, points: np.ndarray, tuning: LookAlikeTuning) ->
         return False
     for point in _spread(points, tuning.probes):
         left, top = (max(round(each - NEARBY) // 2, 0) for each in point.tolist())
-        is_alike = (
-            _likeness(picture, half[top : top + NEARBY, left : left + NEARBY], point) > 1 - tuning.copy_misfit
-        )
+        nearby = half[top : top + NEARBY, left : left + NEARBY]
+        is_alike = _likeness(picture, nearby, point) > 1 - tuning.copy_misfit
         copies = cv2.connectedComponents(is_alike.view(np.uint8))[0] - 2  # less the rest and the point itself
         singles += copies < tuning.min_copies
         if 2 * singles >= tuning.probes:
