@@ -44,9 +44,9 @@ extern "C" __global__ void __launch_bounds__(WIDE_THREADS)
   const auto is_seen = [&](int i) {
     const bool found = locate->count && located->found[i];
     normalised[i] = found ? setup.right_lens.normalise(located->points[i]) : unknown();
-    if (!is_known(normalised[i])) return false;
-    const float depth = stereo_depth(setup, result->tracks[i].normalised, normalised[i]);
-    result->tracks[i].depth = fmaxf(depth, 0);
+    const float depth =
+        is_known(normalised[i]) ? stereo_depth(setup, result->tracks[i].normalised, normalised[i]) : -1;
+    result->tracks[i].depth = fmaxf(depth, 0);  // a given track has that of an earlier launch
     return depth >= 0;
   };
   const int seen =
