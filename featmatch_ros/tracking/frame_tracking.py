@@ -19,6 +19,7 @@ from featmatch_ros.tracking.guide import (
     reversed_matches,
 )
 from featmatch_ros.tracking.launches import Launches
+from featmatch_ros.tracking.look_alikes import keep_disparities
 from featmatch_ros.tracking.state import NO_TRACKS, Followed, Picture, TrackedFrame
 
 
@@ -91,8 +92,11 @@ class FrameTracking:
         if not self.right or self._accepts_stereo(completed):
             return completed, None
         frame.tracks = completed.tracks
-        launches.right = self._right_anew(self.right)
+        launches.right = self._right_by_networks(self.right)
         completed = launches.run(None, None).completed
+        if not self._keeps_disparities(completed) and (by_search := self._right_by_search(self.right)):
+            launches.right = by_search
+            completed = launches.run(None, None).completed
         stream.choice.note_stereo(self._in_right(completed))
         return completed, launches.right.guide.matches
 
@@ -103,6 +107,14 @@ class FrameTracking:
         """Flow needs the last frame's disparities to go on from, or it takes the nearest look-alike."""
         has_gone_on = completed.stereo is not None and bool(completed.stereo.right.velocities.any())
         return has_gone_on and self._stream.choice.accepts_stereo(self._in_right(completed))
+
+    def _keeps_disparities(self, completed: Completed) -> bool:
+        assert completed.stereo
+        previous, (has_right, right, _) = self._stream.previous, completed.stereo
+        left, tuning = completed.tracks.select(has_right), self._stream.config.look_alikes
+        return previous is not None and keep_disparities(
+            left, right, self._frame.seconds_since(previous), tuning
+        )
 
     def _in_right(self, completed: Completed) -> np.ndarray:
         """Which tracks [N] the right image has served: with a depth, if the pair is calibrated."""
@@ -156,18 +168,18 @@ class FrameTracking:
         unrolled = reversed_matches(match_unrolled(source.grey, rotation, self._match_image))
         return max(matches, unrolled, key=lambda each: each.scores.sum())
 
-    def _right_anew(self, picture: Picture) -> RightImage:
-        """By the networks, unless the texture repeats."""
+    def _right_by_search(self, picture: Picture) -> RightImage | None:
+        """None unless the pair is calibrated, and the texture repeats."""
         stream, frame = self._stream, self._frame
         if not (stream.camera and stream.right_camera and stream.left_from_right is not None):
-            return self._right_by_networks(picture)
+            return None
         right_from_left = inverse(stream.left_from_right)
         rig = KnownMotion(stream.camera, stream.right_camera, right_from_left[:3, :3], right_from_left[:3, 3])
-        found = sure_in_stereo(frame.picture, picture, frame.tracks.points, rig, stream.config.look_alikes)
-        if found is None:
-            return self._right_by_networks(picture)
-        stream.stereo_check.is_repeating = not len(found.starts)
-        return RightImage(picture, Guide(matches_between(*found, picture.size)))
+        sure = sure_in_stereo(frame.picture, picture, frame.tracks.points, rig, stream.config.look_alikes)
+        if sure is None:
+            return None
+        stream.stereo_check.is_repeating = not len(sure.starts)
+        return RightImage(picture, Guide(matches_between(*sure, picture.size)))
 
     def _right_by_networks(self, picture: Picture) -> RightImage:
         """A right camera that is rolled against the left has its image turned upright for them."""

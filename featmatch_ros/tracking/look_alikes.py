@@ -43,6 +43,13 @@ def has_jumped(before: TrackState, now: TrackState, interval: float, tuning: Loo
     return 2 * near < count
 
 
+def keep_disparities(left: TrackState, right: TrackState, interval: float, tuning: LookAlikeTuning) -> bool:
+    """Whether enough of a pair's tracks had a disparity in the last frame, and next to none has slipped."""
+    had_one = right.velocities.any(1)
+    changes = np.hypot(*(right.velocities - left.velocities)[had_one].T) * interval
+    return len(changes) >= MIN_POINTS and bool(np.mean(changes > tuning.min_period) < tuning.slipped)
+
+
 def strays_from(expected: np.ndarray, before: TrackState, now: TrackState, tuning: LookAlikeTuning) -> bool:
     """Whether most tracks are a period or more from where those of `before` are `expected` [N, 2]."""
     rows, others = shared_rows(before.ids, now.ids)

@@ -8,7 +8,8 @@ from featmatch_ros import Odometry, Tracker
 from featmatch_ros.tracking.config import LookAlikeTuning
 from featmatch_ros.tracking.copies import sure_in_stereo, sure_in_time
 from featmatch_ros.tracking.guide import KnownMotion
-from featmatch_ros.tracking.state import Picture
+from featmatch_ros.tracking.look_alikes import keep_disparities
+from featmatch_ros.tracking.state import Picture, TrackState
 from featmatch_ros.tracking.tracks import StereoFault
 from support.images import room
 from support.rigs import PINHOLE, PINHOLE_RIGHT, shot
@@ -57,6 +58,7 @@ def test_every_depth_on_tiles_is_right_also_where_tracks_leave_the_right_image(b
         tracks = tracker.update(left, frame / 10, right)
         disparities = PINHOLE.fx * BASELINE / tracks.depths[tracks.has_depth]
         assert len(disparities) > 60
+        assert tracks.has_right[tracks.has_depth].all()
         assert np.abs(disparities - disparity).max() < 1
 
 
@@ -77,6 +79,20 @@ def test_no_track_comes_back_on_another_copy_after_a_blackout(base):
     _, _, last, _, _, later = (tracker.update(grey, n / 10) for n, grey in enumerate(views))
     assert min(len(last), len(later)) > 100
     assert not np.isin(later.ids, last.ids).any()
+
+
+def test_disparities_that_go_on_need_no_search_unless_many_have_slipped():
+    left = TrackState.new(0, np.zeros((40, 2)), None)._replace(velocities=np.full((40, 2), 30.0))
+
+    def keeps(carried, slipped):
+        velocities = np.zeros((40, 2))
+        velocities[:carried] = 32
+        velocities[:slipped, 0] += 240
+        return keep_disparities(left, left._replace(velocities=velocities), 0.1, LookAlikeTuning())
+
+    assert keeps(carried=30, slipped=2)
+    assert not keeps(carried=30, slipped=10)
+    assert not keeps(carried=5, slipped=0)
 
 
 def test_copies_that_are_all_alike_give_no_depth_and_no_pose(base):

@@ -100,7 +100,7 @@ def test_a_stereo_stream_needs_one_launch_for_each_later_frame(networks, rig):
     frames = [{"image": shot(3 * n, rig)[0], "right": shot(3 * n, rig, 1)[0]} for n in range(7)]
     del frames[4]["right"]
     results, relaunched = compare(networks, RIGS[rig], frames)
-    assert relaunched == [0]  # there the networks lead to the right image
+    assert relaunched == [0, 5]  # these have no disparities to go on from, so the networks lead
     assert 1 < sum(tracks.is_keyframe for tracks in results) < 7
     assert np.count_nonzero(results[-1].right.velocities[:, 0]) > 60
     assert results[-1].has_depth.sum() > 80

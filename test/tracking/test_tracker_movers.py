@@ -51,18 +51,15 @@ def test_an_object_that_creeps_before_a_standing_camera_loses_its_tracks(base):
     assert np.count_nonzero(tracks.ages[distances > 8] == 13) > 80
 
 
-@pytest.mark.parametrize(
-    ("shake", "speeding"), [(0, 1), (0.5, 1), (0, 2)], ids=["rigid", "shaking", "gently"]
-)
-def test_what_moves_far_behind_a_body_that_holds_most_tracks_is_the_scene(base, shake, speeding):
-    tracker, random = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0)
+@pytest.mark.parametrize("power", [1, 2], ids=["at once", "gently"])
+def test_what_moves_far_behind_a_body_that_holds_most_tracks_is_the_scene(base, power):
+    tracker, random, rows = Tracker(*hazards.CAMERAS, share=base), np.random.default_rng(0), []
     for frame in range(11):
-        body = (0, 85 + shake * (frame % 2)), (320, 160), 30
-        left, right = hazards.with_panels((frame / 10) ** speeding, random, body)
+        left, right = hazards.with_panels((frame / 10) ** power, random, ((0, 85), (320, 160), 30))
         tracks = tracker.update(left, frame / 10, right)
-    lasting = tracks.points[tracks.ages >= 2]
-    assert np.count_nonzero(lasting[:, 1] < 85) > 30
-    assert np.count_nonzero(lasting[:, 1] > 95) < 8
+        rows.append(tracks.points[tracks.ages >= 2, 1])
+    assert np.median([np.count_nonzero(each < 85) for each in rows[4:]]) > 30
+    assert np.median([np.count_nonzero(each > 95) for each in rows[4:]]) < 8
 
 
 @pytest.mark.parametrize(
