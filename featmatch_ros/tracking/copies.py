@@ -36,13 +36,18 @@ def _unit_patches(grey: np.ndarray, points: np.ndarray) -> np.ndarray:
     return np.asarray(patches / np.sqrt(np.einsum("ij,ij->i", patches, patches) + 1e-6)[:, None])
 
 
+def _misfits(grey: np.ndarray, places: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """1 less the correlation of each place's patch with the unit patch `wanted`. `@` would wake BLAS."""
+    return np.asarray(1 - np.einsum("ij,j->i", _unit_patches(grey, places), wanted))
+
+
 def _on_line(left: Picture, right: Picture, point: np.ndarray, rig: KnownMotion, limit: float) -> np.ndarray:
     """The places [K, 2] on its epipolar line, over half of the image, whose misfit is under the limit."""
     assert rig.translation is not None
     disparities = np.arange(-1, max(right.size) // 2)
     line = rig.moved(point[None], disparities / (rig.target.focal_length * np.linalg.norm(rig.translation)))
     line = np.nan_to_num(line, nan=-1)
-    misfits = 1 - _unit_patches(right.grey, line) @ _unit_patches(left.grey, point[None])[0]
+    misfits = _misfits(right.grey, line, _unit_patches(left.grey, point[None])[0])
     is_dip = misfits[1:-1] < np.minimum(misfits[:-2], misfits[2:]).clip(max=limit)
     return np.asarray(line[1:-1][is_dip & inside(line[1:-1], right.size)])
 
@@ -65,7 +70,7 @@ def _likest(
 ) -> tuple[np.ndarray, float, float]:
     """The best of the places, its misfit, and the least that is a period away.
 
-    A misfit is 1 less the correlation, once the place has been aligned along the unit vectors `axes` [A, 2].
+    Each place is first aligned along the unit vectors `axes` [A, 2].
     """
     if not len(places):
         return point, 1.0, 1.0
@@ -73,8 +78,9 @@ def _likest(
     wanted = _unit_patches(before, point[None])[0]
     steps = np.linalg.pinv((_unit_patches(before, point + axes) - _unit_patches(before, point - axes)) / 2)
     for _ in range(2):
-        places = places - ((_unit_patches(after, places) - wanted) @ steps).clip(-1, 1) @ axes
-    misfits = 1 - _unit_patches(after, places) @ wanted
+        shifts = np.einsum("ij,jk->ik", _unit_patches(after, places) - wanted, steps)
+        places = places - shifts.clip(-1, 1) @ axes
+    misfits = _misfits(after, places, wanted)
     best = places[misfits.argmin()]
     return best, misfits.min(), misfits[np.hypot(*(places - best).T) >= period].min(initial=1)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from featmatch_ros.geometry.camera import rays
+from featmatch_ros.geometry.matrices import product
 from featmatch_ros.geometry.se3 import angle_of
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
 from featmatch_ros.tracking.config import FixedTuning
@@ -140,7 +141,7 @@ def is_bare(before: np.ndarray, after: np.ndarray, points: np.ndarray, tuning: F
     squares = sliding_window_view(rest, (side, side))[::side, ::side, 2:-2:STEP, 2:-2:STEP]
     shading = _shading(side)
     samples = squares.reshape(-1, shading.shape[1]).astype(np.float32)
-    contrasts = (samples - samples @ np.linalg.pinv(shading) @ shading).std(1)
+    contrasts = (samples - product(product(samples, np.linalg.pinv(shading)), shading)).std(1)
     noise = SMOOTHED_NOISE * SIGMA_PER_MAD * float(median(cv2.absdiff(before, after)[::8, ::8].ravel()))
     return bool(np.mean(contrasts > math.hypot(tuning.change, noise)) < tuning.overlaid_share)
 

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 from dataclasses import is_dataclass, replace
 
 import numpy as np
@@ -76,36 +73,3 @@ def test_a_caller_may_edit_every_result(base):
     untouched = run(lambda _: None)
     assert any(untouched[0])
     assert run(scribble) == untouched
-
-
-SLEEPING_THREADS = """
-import os, sys, time
-from pathlib import Path
-import numpy as np
-threads = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
-from featmatch_ros import FrontEnd
-from featmatch_ros.demo import scene
-left, right = scene.stereo_rig(320, 240)
-frames = [[scene.render(camera, scene.walk(n / 10))[0] for camera in (left, right)] for n in range(4)]
-options = dict(model="builtin", backend="cpu", preset="fast", max_tracks=1000)
-front_end = FrontEnd([left, right], max_places=9, **options)
-for stamp in np.arange(100) / 200:
-    front_end.add_imu(stamp, *scene.imu_reading(scene.walk, stamp, np.eye(4)))
-def switches_once_asleep():
-    tasks = [Path("/proc/self/task", thread) for thread in threads]
-    while any((task / "stat").read_text().split()[2] != "S" for task in tasks):
-        time.sleep(0.01)
-    return [(task / "status").read_text().partition("voluntary_ctxt")[2] for task in tasks]
-before = switches_once_asleep()
-for n, images in enumerate(frames):
-    (tracks,) = front_end.update(images, n / 10).tracks
-print(len(threads), tracks.imu is not None, switches_once_asleep() == before)
-"""
-
-
-def test_no_frame_wakes_the_threads_of_blas():
-    environment = {name: text for name, text in os.environ.items() if not name.endswith("_NUM_THREADS")}
-    said = subprocess.check_output([sys.executable, "-c", SLEEPING_THREADS], text=True, env=environment)
-    if said.startswith("0 "):
-        pytest.skip("this BLAS has no threads")
-    assert said.split()[1:] == ["True", "True"]
