@@ -76,7 +76,11 @@ class FrameTracking:
         """From that `outcome`: the frame's tracks, and the matches to the right image if they were needed."""
         launches, stream, frame = self._launches, self._stream, self._frame
         previous = stream.previous
-        if previous and self._is_by_flow and not is_repeat and self._accepts(previous, outcome.followed):
+        if previous and self._is_by_flow and is_repeat:
+            in_place = matches_between(previous.tracks.points, previous.tracks.points, previous.view.size)
+            outcome = launches.run(previous, Guide(in_place, is_repeat=True))
+            self._take(previous, outcome.followed)
+        elif previous and self._is_by_flow and self._accepts(previous, outcome.followed):
             self._take(previous, outcome.followed)
         else:
             if self._is_by_flow:
@@ -89,7 +93,7 @@ class FrameTracking:
                 outcome = launches.run(None, None)
         completed = outcome.completed
         stream.next_id += completed.ids_used
-        if not self.right or self._accepts_stereo(completed):
+        if not self.right or self._accepts_stereo(completed, is_repeat):
             return completed, None
         frame.tracks = completed.tracks
         launches.right = self._right_by_networks(self.right)
@@ -103,9 +107,12 @@ class FrameTracking:
     def _accepts(self, previous: TrackedFrame, followed: Followed) -> bool:
         return self._stream.choice.accepts(previous.tracks, followed, self._frame.seconds_since(previous))
 
-    def _accepts_stereo(self, completed: Completed) -> bool:
+    def _accepts_stereo(self, completed: Completed, is_repeat: bool) -> bool:
         """Flow needs the last frame's disparities to go on from, or it takes the nearest look-alike."""
-        has_gone_on = completed.stereo is not None and bool(completed.stereo.right.velocities.any())
+        previous, stereo = self._stream.previous, completed.stereo
+        if not (previous and stereo):
+            return False
+        has_gone_on = previous.right.size > 0 if is_repeat else bool(stereo.right.velocities.any())
         return has_gone_on and self._stream.choice.accepts_stereo(self._in_right(completed))
 
     def _keeps_disparities(self, completed: Completed) -> bool:

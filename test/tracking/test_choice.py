@@ -39,6 +39,16 @@ def test_ordinary_frames_run_no_network(run):
     assert np.count_nonzero(results[-1].has_depth & (results[-1].ages == 6)) > 70
 
 
+def test_a_rig_that_stands_in_a_simulator_runs_none_either_and_keeps_its_tracks(run):
+    results, counts = run(RIGS["rectified"], [pair(n) for n in (0, 1, 2, 2, 2, 2, 3)])
+    assert counts == [2, 1, 0, 0, 0, 0, 0]
+    before, after = results[2], results[5]
+    _, rows, others = np.intersect1d(before.ids, after.ids, return_indices=True)
+    assert len(rows) > 0.95 * len(before)
+    assert np.array_equal(after.points[others], before.points[rows])
+    assert after.has_depth.sum() > 0.95 * before.has_depth.sum()
+
+
 def test_the_networks_take_over_at_a_leap_and_stay_for_a_few_frames(run):
     results, counts = run([PINHOLE], [[image(n)] for n in (0, 1, 2, 3, *range(15, 21))])
     assert counts == [1, 1, 0, 0, 2, 1, 1, 1, 0, 0]
