@@ -84,6 +84,15 @@ class Agreement:
         is_constant = _lengths(self._turns[1]).max() < 1e-9 and self._steps[1].any()
         return bool(is_constant and np.percentile(_lengths(self._turns[0]), 75) > STILL)
 
+    def has_other_scale(self) -> bool:
+        """Whether the steps account for most of a path's other size. A loss or a drift changes that too."""
+        if not is_of_other_size(self._pairs):
+            return False
+        estimated, true = _lengths(self._steps).sum(1)
+        scale = self._pairs.scale()
+        halfway = true * math.sqrt(scale)
+        return bool(estimated > halfway if scale > 1 else estimated < halfway)
+
     def _turns_vary_alike(self, limit: float) -> bool:
         """Whether at some mounting the turns differ from later ones in the same way. A drift cancels."""
         estimated, true = self._turns - np.roll(self._turns, self._turns.shape[1] // 3, axis=1)

@@ -90,10 +90,10 @@ def _orientation_problem(agreement: Agreement) -> str:
     return f"the truth turns otherwise than the run, {ONLY_POSITIONS}" if agreement.turns_otherwise() else ""
 
 
-def _doubts(pairs: PosePairs, poses: int) -> Iterator[str]:
+def _doubts(pairs: PosePairs, agreement: Agreement | None, poses: int) -> Iterator[str]:
     if len(pairs.true) < MIN_COVERED * poses:
         yield f"the truth covers only {len(pairs.true)} of the {poses} poses"
-    if is_of_other_size(pairs):
+    if agreement.has_other_scale() if agreement else is_of_other_size(pairs):
         yield (
             f"the path is {pairs.scale():.3g} times the truth's size. Check the baseline or the depth scale, "
             "and the truth's units"
@@ -125,5 +125,6 @@ def judge(truth: Truth, folder: ResultFolder, timeline: Timeline) -> Judgement:
             f"the run does{size}. Check that it is this recording's, and on the camera's clock. If it is, "
             "the run has failed: --trust-truth gives its figures"
         )
-    warnings += [*reading.warnings, *filter(None, [problem]), *_doubts(pairs, int(timeline.has_pose.sum()))]
+    warnings += [*reading.warnings, *filter(None, [problem])]
+    warnings += _doubts(pairs, agreement, int(timeline.has_pose.sum()))
     return Judgement(reading.poses, frames, pairs, None if problem else pairs.errors_since_start(), warnings)

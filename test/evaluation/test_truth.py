@@ -237,6 +237,18 @@ def test_a_run_of_the_wrong_scale_gets_its_figures_and_a_warning(factor, poses, 
     assert "times the truth's size" in found["warnings"][0]
 
 
+def test_the_scale_is_not_blamed_for_motion_that_a_loss_has_missed(poses, tmp_path, figures):
+    def resume_elsewhere(rows):
+        lost = [dict.fromkeys(row, "") | {"stamp": row["stamp"], "state": "lost"} for row in rows[29:31]]
+        return rows[:29] + lost + [row | {"x": float(row["x"]) + 5} for row in rows[31:]]
+
+    folder = copy_of(poses, tmp_path / "run")
+    edit_table(folder / "odometry.csv", resume_elsewhere)
+    found = figures(folder, "--truth", write_tum(tmp_path / "truth", walk))
+    assert found["scale"] > 1.5
+    assert not any("times the truth's size" in warning for warning in found["warnings"])
+
+
 def test_a_straight_drive_whose_heading_drifts_is_not_refused():
     paths = [integrated(np.tile([0, 0, 1, 0, yaw, 0], (100, 1))) for yaw in (np.radians(0.6), 1e-5)]
     agreement = Agreement(PosePairs(*paths), np.arange(101), 10)
