@@ -37,12 +37,13 @@ from featmatch_ros.odometry.views import ranged_in
 from featmatch_ros.odometry.wheel_aid import WheelAid
 from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.imu import ImuSamples
-from featmatch_ros.tracking.tracks import StereoFault, Tracks
+from featmatch_ros.tracking.tracks import StereoFault, Tracks, ViewFault
 
 HORIZON = 2.0  # seconds for which the last twist is extrapolated
 LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
 UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
 ROUGH_SCALE = 0.3  # the same, if the wheels have measured its first steps
+DRAG = 0.03  # the share of their way that tracks beside a fixed pattern lose, as measured in rendered rooms
 STILL = 1e-3  # metres and radians that a repeated image may hide
 
 
@@ -74,7 +75,7 @@ class Estimator:
         self.has_scale = False
         self._inverse_depth = 0.0  # the scene's typical one, in metres
         self._range_error, self._misfit = 0.0, UNKNOWN_MISFIT  # as those of the last head with ranges
-        self._disagreement = 0.0  # the largest of the heads that were last located
+        self._disagreement = 0.0  # the largest of the heads that were last located, or their drag
         self._is_aided = False  # by wheels or a proven IMU
         self._is_carried = False  # another head was located a moment ago
         self._is_mapping = False  # some head has had a keyframe since the scale was last unknown
@@ -141,7 +142,8 @@ class Estimator:
             if outcome is None:
                 continue
             if outcome.inliers:
-                self._disagreement = max(head.disagreement, self._disagreement if inliers else 0.0)
+                drag = DRAG * (tracks.view_fault is ViewFault.FIXED)
+                self._disagreement = max(head.disagreement, drag, self._disagreement if inliers else 0.0)
                 is_unfit = own_reason is Reason.NO_FIT and (is_unfit or not inliers)
             if outcome.inliers and not inliers:
                 self._judge_aids(outcome, wheel_step)

@@ -214,6 +214,22 @@ class FixedTuning:
 
 
 @dataclass(frozen=True)
+class LagTuning:
+    """What shows that a fixed pattern holds tracks back. Distances are pixels."""
+
+    first_frames: int = 3  # of a stream, which are all looked at, as those in doubt are
+    period: float = 0.4  # seconds between other looks
+    reach: float = 8.0  # where most tracks go further than this, those that stay are outliers
+    samples: int = 32  # tracks that are compared first
+    square: int = 32  # the side of a track's surroundings, at half the size
+    light: int = 9  # and the side of what counts as light there, rather than as scene
+    least: float = 0.25  # by which the surroundings must have gone further than the track,
+    parallax: float = 0.2  # and by this share of their way, which their depths may account for,
+    sigmas: float = 4.0  # and by so many times the noise
+    share: float = 0.15  # of the tracks; the edges of real scenes hold up to half as many
+
+
+@dataclass(frozen=True)
 class EmitterTuning:
     """What makes an image a lit one."""
 
@@ -258,4 +274,5 @@ class TrackerConfig:
     keyframe: KeyframeTuning = KeyframeTuning()
     stereo: StereoTuning = StereoTuning()
     fixed: FixedTuning = FixedTuning()
+    lag: LagTuning = LagTuning()
     emitter: EmitterTuning = EmitterTuning()

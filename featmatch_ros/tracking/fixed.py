@@ -1,7 +1,8 @@
 """Tells what is fixed to the camera from the scene: it rests in the image while the camera moves.
 
-The backends reject such tracks while they are a minority. Where they are most of the view, they agree that
-the camera stands, and only the evidence of `witnesses.py` can contradict them.
+The backends reject such tracks while they are a minority, and the steps are long. In slow motion they pass,
+and `lag.py` finds them. Where they are most of the view, they agree that the camera stands, and it takes
+that or the evidence of `witnesses.py` to contradict them.
 """
 
 import logging
@@ -17,7 +18,8 @@ from featmatch_ros.sensors.clock import SECOND
 from featmatch_ros.sensors.gyro import rotation_between
 from featmatch_ros.sensors.imu import ImuSamples
 from featmatch_ros.tracking import witnesses
-from featmatch_ros.tracking.config import FixedTuning
+from featmatch_ros.tracking.config import FixedTuning, TrackerConfig
+from featmatch_ros.tracking.lag import LagCheck
 from featmatch_ros.tracking.state import NO_TRACKS, TrackedFrame, TrackState
 from featmatch_ros.tracking.tracks import ViewFault
 
@@ -63,8 +65,9 @@ class FixedCheck:
     It lasts too if the scene has passed under the tracks and the next ones move, for then the camera does.
     """
 
-    def __init__(self, tuning: FixedTuning) -> None:
-        self._tuning = tuning
+    def __init__(self, config: TrackerConfig) -> None:
+        self._tuning = tuning = config.fixed
+        self._lag = LagCheck(config.lag)
         self._most_strikes = tuning.strikes + math.ceil(tuning.max_doubt / tuning.doubt)
         self._gyro = _GyroRange(tuning)
         self._anchor: TrackedFrame | None = None  # the frame since which the tracks have rested
@@ -75,6 +78,7 @@ class FixedCheck:
         self._strikes = 0  # frames with evidence
         self._evidence_ns = 0  # the last of those
         self._overlaid_ns = -math.inf  # when the scene was last seen to pass under a pattern
+        self._dragged = 0  # the number of tracks when some lagged, until half as many have got away
         self._is_gyro_alone = True  # no other witness has given any
         self._mask: np.ndarray | None = None
         self._masked_ns = 0  # when that was begun
@@ -120,7 +124,10 @@ class FixedCheck:
         self.ended = NO_TRACKS.ids
         if is_repeat:  # the odometry judges a frozen camera
             self._anchor = None
+        anchor = self._anchor
         fixed = self._fixed(frame, camera, has_depth_image)
+        if anchor and not fixed.size:
+            fixed = self._lagging(anchor, frame)
         if fixed.size:
             self._strike(frame)
             if self._strikes >= tuning.strikes:
@@ -128,11 +135,15 @@ class FixedCheck:
         self._review(now_ns)
         if not self.is_in_doubt:
             self._mask, self._origins, self._scene_ids = None, NO_TRACKS, NO_TRACKS.ids
+            self._dragged = 0
             return None
         is_scene = self._have_moved(frame.tracks, fixed)
-        if self._is_overlaid(frame):  # it drags at the tracks that do move
+        scene = np.count_nonzero(is_scene)
+        if 2 * scene > self._dragged:
+            self._dragged = 0
+        if self._dragged or self._is_overlaid(frame):  # a pattern drags at the tracks that do move
             return np.zeros_like(is_scene)
-        if self._mask is None and not fixed.size and 2 * np.count_nonzero(is_scene) > frame.tracks.size > 0:
+        if self._mask is None and not fixed.size and 2 * scene > frame.tracks.size:
             self._strikes = 0  # the scene has the majority, and the vote can do the rest
         return is_scene
 
@@ -176,6 +187,17 @@ class FixedCheck:
         if frame.seconds_since(anchor) < tuning.anchor_life:
             self._anchor = anchor
         return NO_TRACKS
+
+    def _lagging(self, anchor: TrackedFrame, frame: TrackedFrame) -> TrackState:
+        """The tracks that a pattern has held back since the anchor, however few of them rest."""
+        lagging = self._lag.lagging(anchor, frame, self.is_in_doubt or self._looked_ns == frame.stamp_ns)
+        if lagging.size:
+            self._anchor, self._is_gyro_alone = frame, False
+            if not len(self._scene_ids):
+                self._dragged = frame.tracks.size
+            if not self.is_in_doubt:
+                self._origins = anchor.tracks
+        return lagging
 
     def _has_moved(
         self,

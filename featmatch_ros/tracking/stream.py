@@ -39,7 +39,7 @@ class Stream:
         self.recovery = Recovery(config)
         self.movers = NO_MOVERS
         self.inertial = Inertial()
-        self.fixed = FixedCheck(config.fixed)
+        self.fixed = FixedCheck(config)
         self.emitter = EmitterCheck(config.emitter)
         self.choice = GuideChoice(config)
         self.stereo_check = StereoCheck(config.stereo)
@@ -105,7 +105,7 @@ class Stream:
         self.previous = None
         self.keyframe = None
         self.lit = self.lit_depth = None
-        self.fixed = FixedCheck(self.config.fixed)
+        self.fixed = FixedCheck(self.config)
         self.emitter = EmitterCheck(self.config.emitter)
         self.choice = GuideChoice(self.config)
         self.recovery.frames = []

@@ -4,7 +4,6 @@ A camera that stands gives none: its gyro reads a bias, its depths stay, and wha
 surroundings of most tracks alone. But where there is nothing besides dots, no image can show that it stands.
 """
 
-import functools
 import math
 
 import cv2
@@ -16,11 +15,11 @@ from featmatch_ros.geometry.matrices import product
 from featmatch_ros.geometry.se3 import angle_of
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
 from featmatch_ros.tracking.config import FixedTuning
+from featmatch_ros.tracking.squares import STEP, explain, sampled, shading
 from featmatch_ros.tracking.state import TrackState
 
 SIGMA_PER_MAD = 1.48  # of a normal distribution
 SMOOTHED_NOISE = 0.45  # the sigma of white noise after a binomial 3x3 filter, per that of what it removes
-STEP = 3  # pixels between a square's samples
 
 
 def _is_missed(flow: float, then: TrackState, now: TrackState, tuning: FixedTuning) -> bool:
@@ -61,14 +60,6 @@ def disparities_have_changed(then: TrackState, now: TrackState, tuning: FixedTun
     return bool(median(np.hypot(*(now.points - then.points).T)) > tuning.resting)
 
 
-@functools.cache
-def _shading(side: int) -> np.ndarray:
-    """1, x, y and, for the bands of a flickering lamp, y^2 [4, samples] over a square."""
-    ramp = np.linspace(-1, 1, len(range(2, side - 2, STEP)), dtype=np.float32)
-    x, y = np.meshgrid(ramp, ramp)
-    return np.stack([np.ones(x.size, np.float32), x.ravel(), y.ravel(), y.ravel() ** 2])
-
-
 def _squares(grey: np.ndarray, corners: np.ndarray, side: int) -> tuple[np.ndarray, np.ndarray]:
     """The squares [N, side, side] with these top left corners [N, 2], as they are and smoothed."""
     raw = sliding_window_view(grey, (side, side))[corners[:, 1], corners[:, 0]].astype(np.float32)
@@ -77,21 +68,9 @@ def _squares(grey: np.ndarray, corners: np.ndarray, side: int) -> tuple[np.ndarr
 
 def _unexplained(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The RMS of each square's change [N] that no change of light, small shift or blur accounts for."""
-    count, side, _ = before.shape
-
-    def at(squares: np.ndarray, x: int = 0, y: int = 0) -> np.ndarray:
-        return squares[:, 2 + y : side - 2 + y : STEP, 2 + x : side - 2 + x : STEP].reshape(count, -1)
-
-    middle = at(before)
-    centred = middle - middle.mean(1, keepdims=True)
-    shading = _shading(side)
-    terms = [at(before, x, y) - middle for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
-    terms += [centred * centred / 64, *(centred * each for each in shading[:3])]
-    terms += [np.broadcast_to(each, middle.shape) for each in shading]
-    basis, change = np.stack(terms, 1), (at(after) - middle)[:, :, None]
-    weights = np.linalg.solve(basis @ basis.transpose(0, 2, 1) + np.eye(len(terms)), basis @ change)
-    residuals = change - basis.transpose(0, 2, 1) @ weights
-    return np.asarray(np.sqrt((residuals * residuals).mean((1, 2))))
+    middle = sampled(before)
+    neighbours = [sampled(before, x, y) - middle for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    return explain(sampled(after) - middle, before, neighbours).residuals
 
 
 def passed_under(
@@ -139,9 +118,9 @@ def is_bare(before: np.ndarray, after: np.ndarray, points: np.ndarray, tuning: F
         return False
     rest = cv2.morphologyEx(cv2.blur(after, (3, 3)), cv2.MORPH_OPEN, np.ones((width, width), np.uint8))
     squares = sliding_window_view(rest, (side, side))[::side, ::side, 2:-2:STEP, 2:-2:STEP]
-    shading = _shading(side)
-    samples = squares.reshape(-1, shading.shape[1]).astype(np.float32)
-    contrasts = (samples - product(product(samples, np.linalg.pinv(shading)), shading)).std(1)
+    light = shading(side)
+    samples = squares.reshape(-1, light.shape[1]).astype(np.float32)
+    contrasts = (samples - product(product(samples, np.linalg.pinv(light)), light)).std(1)
     noise = SMOOTHED_NOISE * SIGMA_PER_MAD * float(median(cv2.absdiff(before, after)[::8, ::8].ravel()))
     return bool(np.mean(contrasts > math.hypot(tuning.change, noise)) < tuning.overlaid_share)
 
