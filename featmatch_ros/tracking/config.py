@@ -226,7 +226,9 @@ class LagTuning:
     least: float = 0.25  # by which the surroundings must have gone further than the track,
     parallax: float = 0.2  # and by this share of their way, which their depths may account for,
     sigmas: float = 4.0  # and by so many times the noise
-    share: float = 0.15  # of the tracks; the edges of real scenes hold up to half as many
+    spot: float = 7.0  # the detail that the filter takes from under such a track, per what it leaves
+    share: float = 0.125  # of the tracks; among near posts more may lag, but not on spots
+    memory: float = 5.0  # seconds after that for which lagging tracks need not be on spots
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 Dots, dirt and hot pixels are fine detail, which a median filter takes out. What it leaves is the scene. That
 shows a motion of under a pixel, whether the tracks rest or are only dragged, and however few of them are.
+A track beside the edge of a near thing lags too, but what it is on is seldom such a spot.
 """
 
 import math
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,9 +17,31 @@ from featmatch_ros.tracking.config import LagTuning
 from featmatch_ros.tracking.squares import explain, sampled
 from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame, TrackState
 
-MEDIAN = 5  # pixels at half the size, which takes out spots of up to eight full ones
+MEDIAN = 5  # pixels at half the size; two passes take out spots of up to nine full ones
 GREY, BLACK = 128, 16  # the level to which the light is evened out, and that below which it is noise
 ROUNDING = 0.3  # grey levels, RMS, that no residual is below
+CORE = 7  # pixels at half the size: what a track is on
+GRAIN = 50  # the detail that noise leaves there
+
+
+class Layers(NamedTuple):
+    """An image at half the size, as float32."""
+
+    spots: np.ndarray
+    rest: np.ndarray
+    scene: np.ndarray  # the rest, smoothed, and without soft shadows and flicker, which move too
+
+    @classmethod
+    def of(cls, picture: Picture, tuning: LagTuning) -> "Layers":
+        """The picture's."""
+        half = picture.shrunk(1)
+        rest = cv2.medianBlur(cv2.medianBlur(half, MEDIAN), MEDIAN).astype(np.float32)
+        smooth = cv2.GaussianBlur(rest + BLACK, (5, 5), 0)
+        return cls(half - rest, rest, cv2.divide(smooth, cv2.blur(smooth, (tuning.light,) * 2), scale=GREY))
+
+    def has_spots(self, points: np.ndarray, tuning: LagTuning) -> np.ndarray:
+        """Whether those are nearly all of the detail at each of the `points` [N, 2] of the full image."""
+        return _detail(self.spots, points) > tuning.spot * (_detail(self.rest, points) + GRAIN)
 
 
 class LagCheck:
@@ -27,6 +51,7 @@ class LagCheck:
         self._tuning = tuning
         self._frames = 0
         self._looked_ns = -math.inf
+        self._proven_ns = -math.inf  # when enough tracks on spots last lagged
 
     def lagging(self, anchor: TrackedFrame, frame: TrackedFrame, is_urgent: bool) -> TrackState:
         """The frame's tracks that have lagged since the anchor, if only a pattern explains so many."""
@@ -40,40 +65,43 @@ class LagCheck:
             return NO_TRACKS
         self._looked_ns = frame.stamp_ns
         then, now = anchor.tracks.shared_with(frame.tracks)
-        images = coarse(anchor.picture, tuning), coarse(frame.picture, tuning)
+        before, after = Layers.of(anchor.picture, tuning), Layers.of(frame.picture, tuning)
         stride = -(-now.size // tuning.samples)
-        lags, _ = compare(*images, then.points[::stride], now.points[::stride], tuning)
+        lags, _ = compare(before, after, then.points[::stride], now.points[::stride], tuning)
         if lags.mean() < tuning.share / 2:
             return NO_TRACKS
-        lags, rests = compare(*images, then.points, now.points, tuning)
-        # What passes before a standing camera has such tracks along its edges, but more of the view stays.
-        return now.select(lags) if lags.mean() > max(tuning.share, rests.mean()) else NO_TRACKS
-
-
-def coarse(picture: Picture, tuning: LagTuning) -> np.ndarray:
-    """Its image at half the size, without spots, and without soft shadows and flicker, which move too."""
-    smooth = cv2.GaussianBlur(np.add(cv2.medianBlur(picture.shrunk(1), MEDIAN), BLACK, dtype="f4"), (5, 5), 0)
-    return cv2.divide(smooth, cv2.blur(smooth, (tuning.light, tuning.light)), scale=GREY)
+        lags, rests = compare(before, after, then.points, now.points, tuning)
+        # What passes through a standing projector's light lags too, but more of the view stays.
+        if lags.mean() <= max(tuning.share, rests.mean()):
+            return NO_TRACKS
+        if np.mean(lags & before.has_spots(then.points, tuning)) > tuning.share:
+            self._proven_ns = frame.stamp_ns
+        return now.select(lags) if frame.stamp_ns - self._proven_ns < tuning.memory * SECOND else NO_TRACKS
 
 
 def _around(image: np.ndarray, points: np.ndarray, side: int) -> np.ndarray:
-    """The squares [N, side, side] of a `coarse` image around `points` [N, 2] of the full one."""
+    """The squares [N, side, side] of a layer, around `points` [N, 2] of the full image."""
     centres = (points / 2).tolist()
     return np.stack([cv2.getRectSubPix(image, (side, side), each) for each in centres])
 
 
+def _detail(layer: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The sum of its squared slopes at each point [N]."""
+    cores = _around(layer, points, CORE)
+    return np.asarray(sum(np.square(np.diff(cores, axis=axis)).sum((1, 2)) for axis in (1, 2)))
+
+
 def compare(
-    before: np.ndarray, after: np.ndarray, starts: np.ndarray, ends: np.ndarray, tuning: LagTuning
+    before: Layers, after: Layers, starts: np.ndarray, ends: np.ndarray, tuning: LagTuning
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Which points have gone less far than the `coarse` image around them [N], and where that rests [N].
+    """Which points have gone less far than the scene around them [N], and where that rests [N].
 
     One step of Lucas-Kanade, from each point's own way, gives the lead of its surroundings.
     """
-    first, second = _around(before, starts, tuning.square), _around(after, ends, tuning.square)
+    first, second = _around(before.scene, starts, tuning.square), _around(after.scene, ends, tuning.square)
     mean = (first + second) / 2
-    slopes = [
-        (sampled(mean, x, y) - sampled(mean, -x, -y)) / 4 for x, y in ((1, 0), (0, 1))
-    ]  # per full pixel
+    # A central difference spans four pixels of the full image.
+    slopes = [(sampled(mean, x, y) - sampled(mean, -x, -y)) / 4 for x, y in ((1, 0), (0, 1))]
     leads, spreads, residuals = explain(sampled(first) - sampled(second), mean, slopes)
     squared = (leads[:, None] @ np.linalg.solve(spreads, leads[:, :, None])).ravel()
     is_sure = squared > tuning.sigmas**2 * (residuals**2 + ROUNDING**2)

@@ -2,12 +2,13 @@
 
 import dataclasses
 
+import cv2
 import numpy as np
 import pytest
 
 from featmatch_ros import Odometry, Tracker
 from featmatch_ros.tracking.config import LagTuning
-from featmatch_ros.tracking.lag import coarse, compare
+from featmatch_ros.tracking.lag import Layers, compare
 from featmatch_ros.tracking.state import Picture
 from featmatch_ros.tracking.tracks import ViewFault
 from support.patterns import HEIGHT, WIDTH, dots, exposed, projected, run, wall, window
@@ -28,7 +29,7 @@ def faults(base, frames):
 
 def lagging_share(frames, own, noise=2):
     """Of points that follow the wall by so many pixels."""
-    before, after = (coarse(Picture(each), LagTuning()) for each in exposed(frames, noise))
+    before, after = (Layers.of(Picture(each), LagTuning()) for each in exposed(frames, noise))
     starts = corners(exposed([window(wall())])[0])
     return compare(before, after, starts, starts - (own, own / 3), LagTuning())[0].mean()
 
@@ -67,10 +68,25 @@ def test_a_scene_that_is_made_of_dots_is_no_pattern(base, speed):
     assert not any(faults(base, (window(wall() + dots(), speed * n) for n in range(6))))
 
 
-def test_a_standing_camera_keeps_its_tracks_while_things_pass_it(base):
+def test_nor_is_a_far_wall_between_near_posts(base):
+    columns = np.arange(WIDTH)
+    posts = [(columns + 3 * n) % 110 < 55 for n in range(4)]
+    frames = (np.where(posts[n], window(wall(), 150 + 3 * n), window(wall(), 1.5 * n)) for n in range(4))
+    assert not any(faults(base, frames))
+
+
+def test_a_standing_camera_keeps_its_tracks_while_something_passes_through_its_dots(base):
     view, columns = window(wall()), np.arange(WIDTH)
-    passing = [np.abs((columns + n) % 160 - 80) < 15 for n in range(6)]
-    assert not any(faults(base, (np.where(passing[n], window(wall(), 150 + n), view) for n in range(6))))
+    frames = (np.where(columns < 90 - n, window(wall(), 150 + n), view) for n in range(3))
+    assert not any(faults(base, (each + window(dots(**SPARSE)) for each in frames)))
+
+
+def test_specks_of_nine_pixels_count_as_spots():
+    points = np.array([(x, y) for x in range(30, 300, 40) for y in range(30, 220, 40)])
+    (grey,) = exposed([window(wall())])
+    for point in points.tolist():
+        cv2.circle(grey, point, 4, (0,), -1)
+    assert Layers.of(Picture(grey), LagTuning()).has_spots(points, LagTuning()).mean() > 0.4
 
 
 def test_a_lamps_rolling_bands_and_noise_leave_no_track_behind():
