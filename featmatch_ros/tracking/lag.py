@@ -102,9 +102,8 @@ def compare(
     mean = (first + second) / 2
     # A central difference spans four pixels of the full image.
     slopes = [(sampled(mean, x, y) - sampled(mean, -x, -y)) / 4 for x, y in ((1, 0), (0, 1))]
-    leads, spreads, residuals = explain(sampled(first) - sampled(second), mean, slopes)
-    squared = (leads[:, None] @ np.linalg.solve(spreads, leads[:, :, None])).ravel()
-    is_sure = squared > tuning.sigmas**2 * (residuals**2 + ROUNDING**2)
+    leads, explained, residuals = explain(sampled(first) - sampled(second), mean, slopes)
+    is_sure = explained > tuning.sigmas**2 * (residuals**2 + ROUNDING**2)
     own, theirs = np.hypot(*(ends - starts).T), np.hypot(*(ends - starts + leads).T)
     is_behind = theirs - own > np.maximum(tuning.least, tuning.parallax * theirs)
     return is_sure & is_behind, theirs < tuning.least

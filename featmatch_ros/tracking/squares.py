@@ -13,7 +13,7 @@ class Fit(NamedTuple):
     """For N squares. The weights are those of the K terms that were given."""
 
     weights: np.ndarray  # [N, K]
-    spreads: np.ndarray  # [N, K, K]: their covariance, for residuals of one grey level
+    explained: np.ndarray  # [N]: the sum of squares that only those account for
     residuals: np.ndarray  # [N]: RMS grey levels
 
 
@@ -37,8 +37,10 @@ def explain(change: np.ndarray, squares: np.ndarray, terms: Sequence[np.ndarray]
     centred = middle - middle.mean(1, keepdims=True)
     gains = [centred * centred / 64, *(centred * each for each in light[:3])]
     basis = np.stack([*terms, *gains, *(np.broadcast_to(each, middle.shape) for each in light)], 1)
-    spreads = np.linalg.inv(basis @ basis.transpose(0, 2, 1) + np.eye(basis.shape[1]))
-    weights = spreads @ (basis @ change[:, :, None])
-    residuals = change - (weights.transpose(0, 2, 1) @ basis)[:, 0]
+    normal, pulls = basis @ basis.transpose(0, 2, 1) + np.eye(basis.shape[1]), basis @ change[:, :, None]
     count = len(terms)
-    return Fit(weights[:, :count, 0], spreads[:, :count, :count], np.sqrt((residuals * residuals).mean(1)))
+    weights = np.linalg.solve(normal, pulls)
+    without = np.linalg.solve(normal[:, count:, count:], pulls[:, count:])  # an inverse wakes BLAS's threads
+    explained = (weights * pulls).sum((1, 2)) - (without * pulls[:, count:]).sum((1, 2))
+    residuals = change - (weights.transpose(0, 2, 1) @ basis)[:, 0]
+    return Fit(weights[:, :count, 0], explained, np.sqrt((residuals * residuals).mean(1)))
