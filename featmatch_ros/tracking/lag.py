@@ -17,6 +17,7 @@ from featmatch_ros.tracking.config import LagTuning
 from featmatch_ros.tracking.squares import explain, sampled
 from featmatch_ros.tracking.state import NO_TRACKS, Picture, TrackedFrame, TrackState
 
+BINOMIAL = np.array([1, 4, 6, 4, 1], np.float32) / 16
 MEDIAN = 5  # pixels at half the size; two passes take out spots of up to nine full ones
 GREY, BLACK = 128, 16  # the level to which the light is evened out, and that below which it is noise
 ROUNDING = 0.3  # grey levels, RMS, that no residual is below
@@ -33,10 +34,10 @@ class Layers(NamedTuple):
 
     @classmethod
     def of(cls, picture: Picture, tuning: LagTuning) -> "Layers":
-        """The picture's."""
-        half = picture.shrunk(1)
+        """The picture's. `pyrDown` would wake OpenCV's threads, which takes longer than a GPU's frame."""
+        half = cv2.sepFilter2D(picture.grey, -1, BINOMIAL, BINOMIAL)[::2, ::2].copy()
         rest = cv2.medianBlur(cv2.medianBlur(half, MEDIAN), MEDIAN).astype(np.float32)
-        smooth = cv2.GaussianBlur(rest + BLACK, (5, 5), 0)
+        smooth = cv2.sepFilter2D(rest, -1, BINOMIAL, BINOMIAL, delta=BLACK)
         return cls(half - rest, rest, cv2.divide(smooth, cv2.blur(smooth, (tuning.light,) * 2), scale=GREY))
 
     def has_spots(self, points: np.ndarray, tuning: LagTuning) -> np.ndarray:
@@ -66,8 +67,11 @@ class LagCheck:
         self._looked_ns = frame.stamp_ns
         then, now = anchor.tracks.shared_with(frame.tracks)
         before, after = Layers.of(anchor.picture, tuning), Layers.of(frame.picture, tuning)
-        stride = -(-now.size // tuning.samples)
-        lags, _ = compare(before, after, then.points[::stride], now.points[::stride], tuning)
+        is_proven = frame.stamp_ns - self._proven_ns < tuning.memory * SECOND
+        sample = slice(None, None, -(-now.size // tuning.samples))
+        lags, _ = compare(before, after, then.points[sample], now.points[sample], tuning)
+        if lags.any() and not is_proven:
+            lags &= before.has_spots(then.points[sample], tuning)
         if lags.mean() < tuning.share / 2:
             return NO_TRACKS
         lags, rests = compare(before, after, then.points, now.points, tuning)
@@ -76,7 +80,7 @@ class LagCheck:
             return NO_TRACKS
         if np.mean(lags & before.has_spots(then.points, tuning)) > tuning.share:
             self._proven_ns = frame.stamp_ns
-        return now.select(lags) if frame.stamp_ns - self._proven_ns < tuning.memory * SECOND else NO_TRACKS
+        return now.select(lags) if is_proven or self._proven_ns == frame.stamp_ns else NO_TRACKS
 
 
 def _around(image: np.ndarray, points: np.ndarray, side: int) -> np.ndarray:

@@ -69,8 +69,9 @@ def test_pytorchs_thread_local_capture_survives(work):
     assert_pytorchs_capture_survives(work, capture_error_mode="thread_local")
 
 
-def test_pytorchs_global_capture_survives_once_the_sizes_are_warm():
+def test_pytorchs_global_capture_survives_once_the_sizes_are_warm(home):
     """It forbids waits and allocations on threads that have not opted out, as TensorRT-RTX's own have not."""
+    a_matchers_life()  # the next one borrows its engine, so closing that frees none of other tests' spares
     with Matcher(**SMALL) as matcher:
         track_and_match(matcher)
 
