@@ -7,6 +7,7 @@ A track beside the edge of a near thing lags too, but what it is on is seldom su
 
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import cv2
 import numpy as np
@@ -50,6 +51,8 @@ class LagCheck:
 
     def __init__(self, tuning: LagTuning) -> None:
         self._tuning = tuning
+        # An anchor often comes again. A picture that is held would keep its buffer on a GPU.
+        self._known: WeakKeyDictionary[Picture, Layers] = WeakKeyDictionary()
         self._frames = 0
         self._looked_ns = -math.inf
         self._proven_ns = -math.inf  # when enough tracks on spots last lagged
@@ -66,7 +69,7 @@ class LagCheck:
             return NO_TRACKS
         self._looked_ns = frame.stamp_ns
         then, now = anchor.tracks.shared_with(frame.tracks)
-        before, after = Layers.of(anchor.picture, tuning), Layers.of(frame.picture, tuning)
+        before, after = self._layers(anchor.picture), self._layers(frame.picture)
         is_proven = frame.stamp_ns - self._proven_ns < tuning.memory * SECOND
         sample = slice(None, None, -(-now.size // tuning.samples))
         lags, _ = compare(before, after, then.points[sample], now.points[sample], tuning)
@@ -81,6 +84,11 @@ class LagCheck:
         if np.mean(lags & before.has_spots(then.points, tuning)) > tuning.share:
             self._proven_ns = frame.stamp_ns
         return now.select(lags) if is_proven or self._proven_ns == frame.stamp_ns else NO_TRACKS
+
+    def _layers(self, picture: Picture) -> Layers:
+        if picture not in self._known:
+            self._known[picture] = Layers.of(picture, self._tuning)
+        return self._known[picture]
 
 
 def _around(image: np.ndarray, points: np.ndarray, side: int) -> np.ndarray:
