@@ -43,7 +43,7 @@ HORIZON = 2.0  # seconds for which the last twist is extrapolated
 LONG_INTERVAL = 0.5  # over which the body may turn by a radian, too far for the twist's Jacobians
 UNKNOWN_SCALE = 3.0  # the sigma of the unit of a map that one camera starts
 ROUGH_SCALE = 0.3  # the same, if the wheels have measured its first steps
-DRAG = 0.03  # the share of their way that tracks beside a fixed pattern lose, as measured in rendered rooms
+DRAG = 0.03  # the share of their way that tracks beside a fixed pattern may lose; chosen on rendered rooms
 STILL = 1e-3  # metres and radians that a repeated image may hide
 
 
