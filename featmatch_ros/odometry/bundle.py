@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import add_gram, add_to, dot, quantile, zeros
+from featmatch_ros.geometry.algebra import add_gram, add_to, dot, quantile, zeros
 from featmatch_ros.odometry.camera_model import DEPTHS, PARAMETERS, POSE, RIGHT
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import LATENTS

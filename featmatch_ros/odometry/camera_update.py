@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry import camera_model, correction, keyframe
-from featmatch_ros.odometry.algebra import (
+from featmatch_ros.geometry.algebra import (
     add_diagonal,
     add_outer,
     add_to,
@@ -17,6 +16,7 @@ from featmatch_ros.odometry.algebra import (
     inverted,
     quantile,
 )
+from featmatch_ros.odometry import camera_model, correction, keyframe
 from featmatch_ros.odometry.camera_model import PARAMETERS, POSE, Prediction
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.correction import Posterior, Prior

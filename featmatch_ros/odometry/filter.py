@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import (
+from featmatch_ros.geometry.algebra import (
     add_block,
     add_column,
     add_diagonal,

@@ -8,7 +8,7 @@ discrepancy along G is a least-squares problem in Z = C^-1 U G, and what that ex
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import (
+from featmatch_ros.geometry.algebra import (
     add_block,
     add_diagonal,
     apply,

@@ -17,7 +17,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import dot, zeros
+from featmatch_ros.geometry.algebra import dot, zeros
 from featmatch_ros.odometry.bundle import LEFT_PLACES, RIGHT_PLACES, Bundle, depth_changes
 from featmatch_ros.odometry.camera_model import PARAMETERS, POSE
 from featmatch_ros.odometry.correction import INFLATION

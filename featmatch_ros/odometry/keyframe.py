@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import (
+from featmatch_ros.geometry.algebra import (
     add_block,
     add_diagonal,
     add_gram,

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import quantile, zeros
+from featmatch_ros.geometry.algebra import quantile, zeros
 from featmatch_ros.odometry.filter import LATENTS
 from featmatch_ros.odometry.lie import inverse
 

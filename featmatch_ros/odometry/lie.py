@@ -8,7 +8,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import apply, assign, block_of, dot, identity, zeros
+from featmatch_ros.geometry.algebra import apply, assign, block_of, dot, identity, zeros
 
 Vector = tuple[float, float, float]
 

@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry import camera_model
-from featmatch_ros.odometry.algebra import (
+from featmatch_ros.geometry.algebra import (
     add_block,
     add_diagonal,
     add_outer,
@@ -17,6 +16,7 @@ from featmatch_ros.odometry.algebra import (
     inverted,
     solve,
 )
+from featmatch_ros.odometry import camera_model
 from featmatch_ros.odometry.bundle import Bundle, depth_changes, reduce
 from featmatch_ros.odometry.camera_model import DEPTHS, PARAMETERS, POSE, RIGHT, SKEW, Prediction
 from featmatch_ros.odometry.config import OdometryConfig

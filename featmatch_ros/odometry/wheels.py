@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from featmatch_ros.compiled import compiled
-from featmatch_ros.odometry.algebra import add_column, dot
+from featmatch_ros.geometry.algebra import add_column, dot
 from featmatch_ros.odometry.config import OdometryConfig
 from featmatch_ros.odometry.filter import (
     CURRENT,
