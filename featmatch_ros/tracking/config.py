@@ -220,9 +220,7 @@ class LagTuning:
     first_frames: int = 3  # of a stream, which are all looked at, as those in doubt are
     period: float = 0.4  # seconds between other looks
     reach: float = 8.0  # where most tracks go further than this, those that stay are outliers
-    samples: int = 32  # tracks that are compared first
-    square: int = 32  # the side of a track's surroundings, at half the size
-    light: int = 9  # and the side of what counts as light there, rather than as scene
+    light: int = 9  # the side, at half the size, of what counts as light rather than as scene
     least: float = 0.25  # by which the surroundings must have gone further than the track,
     parallax: float = 0.2  # and by this share of their way, which their depths may account for,
     sigmas: float = 4.0  # and by so many times the noise

@@ -15,7 +15,7 @@ from featmatch_ros.geometry.matrices import product
 from featmatch_ros.geometry.se3 import angle_of
 from featmatch_ros.geometry.two_view import MIN_POINTS, median
 from featmatch_ros.tracking.config import FixedTuning
-from featmatch_ros.tracking.squares import STEP, explain, sampled, shading
+from featmatch_ros.tracking.squares import STEP, explain, shading
 from featmatch_ros.tracking.state import TrackState
 
 SIGMA_PER_MAD = 1.48  # of a normal distribution
@@ -66,11 +66,17 @@ def _squares(grey: np.ndarray, corners: np.ndarray, side: int) -> tuple[np.ndarr
     return raw, cv2.GaussianBlur(raw.reshape(-1, side), (3, 3), 0).reshape(raw.shape)
 
 
+def _sampled(squares: np.ndarray, x: int = 0, y: int = 0) -> np.ndarray:
+    """The grid [N, samples] of squares [N, side, side], shifted by up to two pixels."""
+    count, side, _ = squares.shape
+    return squares[:, 2 + y : side - 2 + y : STEP, 2 + x : side - 2 + x : STEP].reshape(count, -1)
+
+
 def _unexplained(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The RMS of each square's change [N] that no change of light, small shift or blur accounts for."""
-    middle = sampled(before)
-    neighbours = [sampled(before, x, y) - middle for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
-    return explain(sampled(after) - middle, before, neighbours).residuals
+    middle = _sampled(before)
+    neighbours = [_sampled(before, x, y) - middle for x, y in ((1, 0), (-1, 0), (0, 1), (0, -1))]
+    return explain(_sampled(after) - middle, middle, np.stack(neighbours, 1), before.shape[1]).residuals
 
 
 def passed_under(

@@ -8,8 +8,8 @@ import pytest
 
 from featmatch_ros import Odometry, Tracker
 from featmatch_ros.tracking.config import LagTuning
-from featmatch_ros.tracking.lag import Layers, compare
-from featmatch_ros.tracking.state import Picture
+from featmatch_ros.tracking.lag import compare
+from featmatch_ros.tracking.layers import Layers
 from featmatch_ros.tracking.tracks import ViewFault
 from support.patterns import HEIGHT, WIDTH, dots, exposed, projected, run, wall, window
 from support.rigs import PINHOLE
@@ -29,7 +29,7 @@ def faults(base, frames):
 
 def lagging_share(frames, own, noise=2):
     """Of points that follow the wall by so many pixels."""
-    before, after = (Layers.of(Picture(each), LagTuning()) for each in exposed(frames, noise))
+    before, after = (Layers.of(each, LagTuning()) for each in exposed(frames, noise))
     starts = corners(exposed([window(wall())])[0])
     return compare(before, after, starts, starts - (own, own / 3), LagTuning())[0].mean()
 
@@ -86,7 +86,7 @@ def test_specks_of_nine_pixels_count_as_spots():
     (grey,) = exposed([window(wall())])
     for point in points.tolist():
         cv2.circle(grey, point, 4, (0,), -1)
-    assert Layers.of(Picture(grey), LagTuning()).has_spots(points, LagTuning()).mean() > 0.4
+    assert Layers.of(grey, LagTuning()).has_spots(points, LagTuning()).mean() > 0.4
 
 
 def test_a_lamps_rolling_bands_and_noise_leave_no_track_behind():
