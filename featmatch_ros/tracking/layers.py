@@ -48,7 +48,7 @@ class Layers(NamedTuple):
 
 @entry(IMAGE)
 def halved(grey: np.ndarray) -> np.ndarray:
-    """As `pyrDown`, whose threads take longer to wake than a GPU's frame lasts. The border is repeated."""
+    """As `pyrDown`, but without waking OpenCV's threads. The border is repeated."""
     height, width = grey.shape
     half, sums = np.empty(((height + 1) // 2, (width + 1) // 2), np.uint8), np.empty(width + 4, np.uint16)
     for y in range(len(half)):
